@@ -1,0 +1,145 @@
+// Package callgraph holds the model of what was measured, and the arithmetic
+// that turns stacks and timings into each callee's share of its caller.
+// It does no I/O.
+package callgraph
+
+import (
+	"fmt"
+	"time"
+)
+
+// Frame is one level of a stack, at one call site.
+type Frame struct {
+	Function  string // linker name, or a name in brackets for code without one
+	File      string
+	Line      int    // the line that was executing
+	StartLine int    // the line that declares the function; 0 if unknown
+	Inlined   bool   // the function was inlined into the frame before it
+	Address   uint64 // link-time address in the executable; 0 for other code
+}
+
+// Kind says which instrument took a sample.
+type Kind uint8
+
+const (
+	// Wall samples cover every goroutine, whether it runs or waits.
+	Wall Kind = iota
+	// CPU samples cover only code that is on a processor.
+	CPU
+)
+
+func (k Kind) String() string {
+	if k == CPU {
+		return "cpu"
+	}
+	return "wall"
+}
+
+// NumFolds is the number of groups that sampling passes are dealt into at
+// random. The spread between the groups gives each share its margin.
+const NumFolds = 8
+
+// Folds is sampled time in nanoseconds, by the group of the pass that saw it.
+type Folds [NumFolds]int64
+
+// Total returns the time in all groups.
+func (f *Folds) Total() int64 {
+	var sum int64
+	for _, ns := range f {
+		sum += ns
+	}
+	return sum
+}
+
+// Add adds other to f, group by group.
+func (f *Folds) Add(other *Folds) {
+	for i, ns := range other {
+		f[i] += ns
+	}
+}
+
+// Sample is all that one instrument saw of one stack in one state.
+type Sample struct {
+	Kind  Kind
+	Stack int32 // index into Profile.Stacks
+	State State // Running for every CPU sample
+	Count int64 // observations behind Nanos
+	Nanos Folds
+}
+
+// Wait describes the goroutines that had been waiting at one place, without
+// having moved, when the profile ended.
+type Wait struct {
+	Stack      int32 // index into Profile.Stacks
+	State      State
+	Goroutines int           // a lower bound where goroutines are read in part
+	Longest    time.Duration // a lower bound: the wait may predate the profile
+}
+
+// Profile is a set of samples from one build over one period.
+type Profile struct {
+	From, To time.Time
+	Measured time.Duration // time under measurement; less than To-From across gaps
+	Frames   []Frame
+	Stacks   [][]int32 // indexes into Frames, outermost frame first
+	Samples  []Sample
+	Waits    []Wait
+}
+
+// Check reports the first index in p that points nowhere.
+func (p *Profile) Check() error {
+	for i, stack := range p.Stacks {
+		if len(stack) == 0 {
+			return fmt.Errorf("stack %d is empty", i)
+		}
+		for _, frame := range stack {
+			if frame < 0 || int(frame) >= len(p.Frames) {
+				return fmt.Errorf("stack %d names frame %d of %d", i, frame, len(p.Frames))
+			}
+		}
+	}
+	for i, s := range p.Samples {
+		if s.Stack < 0 || int(s.Stack) >= len(p.Stacks) {
+			return fmt.Errorf("sample %d names stack %d of %d", i, s.Stack, len(p.Stacks))
+		}
+	}
+	for i, w := range p.Waits {
+		if w.Stack < 0 || int(w.Stack) >= len(p.Stacks) {
+			return fmt.Errorf("wait %d names stack %d of %d", i, w.Stack, len(p.Stacks))
+		}
+	}
+	return nil
+}
+
+// Has reports whether p holds a sample of the given kind.
+func (p *Profile) Has(kind Kind) bool {
+	for i := range p.Samples {
+		if p.Samples[i].Kind == kind {
+			return true
+		}
+	}
+	return false
+}
+
+// Filter returns a profile with the samples that keep accepts. It shares its
+// frames and stacks with p.
+func (p *Profile) Filter(keep func(*Sample) bool) *Profile {
+	out := *p
+	out.Samples = nil
+	for i := range p.Samples {
+		if keep(&p.Samples[i]) {
+			out.Samples = append(out.Samples, p.Samples[i])
+		}
+	}
+	return &out
+}
+
+// Names of frames that stand for something other than a function.
+const (
+	// CutFrame replaces the outer frames of a stack that was too deep to read
+	// whole, or that could not be followed to its first frame.
+	CutFrame = "[cut]"
+	// UnsampledFrame holds the time of goroutines that were seen running but
+	// never caught by the CPU sampler.
+	UnsampledFrame = "[running]"
+)

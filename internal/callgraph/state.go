@@ -1,0 +1,25 @@
+package callgraph
+
+// State is what a goroutine was doing: one of the constants below, or the Go
+// runtime's own wait reason, such as "chan receive".
+type State string
+
+// The states that probe names itself, because the runtime's names for them
+// are missing or differ between releases.
+const (
+	Running  State = "running"
+	Runnable State = "CPU queue" // ready, but without a processor
+	Syscall  State = "syscall"
+	Cgo      State = "cgo call"
+	Network  State = "network" // in the poller: sockets, and also pipes
+	Sleep    State = "sleep"
+	Mutex    State = "mutex"
+	Group    State = "wait group"
+	Cond     State = "condition"
+)
+
+// MayUseCPU reports whether a goroutine in this state has a thread, which can
+// be on a processor.
+func (s State) MayUseCPU() bool {
+	return s == Running || s == Syscall || s == Cgo
+}
