@@ -1,0 +1,106 @@
+// Package export writes a profile in formats that people and other tools read.
+package export
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"path/filepath"
+	"strings"
+
+	"github.com/probe/probe/internal/callgraph"
+)
+
+// Format names a file format.
+type Format string
+
+// The formats that Write knows.
+const (
+	SVG    Format = "svg"    // an interactive flame graph in one file
+	Pprof  Format = "pprof"  // for go tool pprof
+	Folded Format = "folded" // one stack a line, with its time in microseconds
+)
+
+// ParseFormat returns the format of the given name.
+func ParseFormat(name string) (Format, error) {
+	switch format := Format(strings.ToLower(name)); format {
+	case SVG, Pprof, Folded:
+		return format, nil
+	}
+	return "", unknownFormat(name)
+}
+
+func unknownFormat(name string) error {
+	return fmt.Errorf("unknown format %q: use svg, pprof or folded", name)
+}
+
+// FormatFor returns the format that a file's extension stands for.
+func FormatFor(path string) (Format, bool) {
+	path = strings.ToLower(path)
+	switch filepath.Ext(path) {
+	case ".svg":
+		return SVG, true
+	case ".pprof", ".prof", ".pb":
+		return Pprof, true
+	case ".gz":
+		if format, _ := FormatFor(strings.TrimSuffix(path, ".gz")); format == Pprof {
+			return Pprof, true
+		}
+	case ".folded", ".collapsed":
+		return Folded, true
+	}
+	return "", false
+}
+
+// Options say what to write.
+type Options struct {
+	Format Format
+	Kind   callgraph.Kind // samples of the other kind are left out
+
+	// Title and Subtitle head a flame graph, and are comments in a pprof file.
+	Title, Subtitle string
+	// Executable and BuildID let pprof find the binary, to disassemble it.
+	Executable, BuildID string
+}
+
+// Write writes the samples of p that are of opts.Kind. If there are none, it
+// writes nothing and returns an error.
+func Write(w io.Writer, p *callgraph.Profile, opts Options) error {
+	var write func(io.Writer, *callgraph.Profile, Options) error
+	switch opts.Format {
+	case SVG:
+		write = writeSVG
+	case Pprof:
+		write = writePprof
+	case Folded:
+		write = writeFolded
+	default:
+		return unknownFormat(string(opts.Format))
+	}
+	if err := p.Check(); err != nil {
+		return fmt.Errorf("cannot export a damaged profile: %w", err)
+	}
+	p = p.Filter(func(s *callgraph.Sample) bool { return s.Kind == opts.Kind && s.Nanos.Total() > 0 })
+	if len(p.Samples) == 0 {
+		return fmt.Errorf("no %s samples to export: measure for longer, or while the service is busy", opts.Kind)
+	}
+	if overflows(p.Samples) {
+		return fmt.Errorf("the %s samples add up to more than 292 years: export a shorter period", opts.Kind)
+	}
+	if err := write(w, p, opts); err != nil {
+		return fmt.Errorf("writing %s: %w", opts.Format, err)
+	}
+	return nil
+}
+
+// overflows reports whether the samples' time is too long for an int64. Wall
+// time adds up over goroutines, so 100,000 of them get there in two days.
+func overflows(samples []callgraph.Sample) bool {
+	room := int64(math.MaxInt64)
+	for i := range samples {
+		if room -= samples[i].Nanos.Total(); room < 0 {
+			return true
+		}
+	}
+	return false
+}
