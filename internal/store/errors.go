@@ -1,0 +1,97 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"syscall"
+
+	"github.com/duckdb/duckdb-go/v2"
+)
+
+// The reasons why a store cannot be used. The errors that wrap them add the
+// path and the next step.
+var (
+	ErrEmpty      = errors.New("nothing is stored yet")
+	ErrNotStore   = errors.New("not a probe store")
+	ErrNewer      = errors.New("written by a newer version of probe")
+	ErrDamaged    = errors.New("the file is damaged")
+	ErrDiskFull   = errors.New("no room on the disk")
+	ErrPermission = errors.New("no permission")
+	ErrBusy       = errors.New("in use by another process")
+)
+
+// The kinds of file that are not a store. Each is also ErrNotStore.
+var (
+	ErrDirectory     = fmt.Errorf("a directory, %w", ErrNotStore)
+	ErrEmptyFile     = fmt.Errorf("an empty file, %w", ErrNotStore)
+	ErrSQLite        = fmt.Errorf("a SQLite database, %w", ErrNotStore)
+	ErrOtherDatabase = fmt.Errorf("another program's DuckDB database, %w", ErrNotStore)
+)
+
+var nextSteps = []struct {
+	cause error
+	step  string
+}{
+	{ErrEmpty, "run probe attach or probe index first"},
+	{ErrDirectory, "give --db the name of a file"},
+	{ErrNotStore, "it was left as it is; give --db a store, or a path that does not exist yet"},
+	{ErrNewer, "upgrade probe, or give --db another path"},
+	{ErrDamaged, "move it away to start a new store"},
+	{ErrDiskFull, "what was stored earlier is intact; free some space, or give --db a path on another disk"},
+	{ErrPermission, "check the owner and mode of the store and its directory, or give --db another path"},
+	{ErrBusy, "try again when that process has finished"},
+}
+
+// explain adds the store's path to err and, if the cause is known, the next step.
+func explain(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if cause := causeOf(err); cause != nil {
+		err = fmt.Errorf("%w (%w)", cause, err)
+	}
+	for _, next := range nextSteps {
+		if errors.Is(err, next.cause) {
+			return fmt.Errorf("store %s: %w; %s", path, err, next.step)
+		}
+	}
+	return fmt.Errorf("store %s: %w", path, err)
+}
+
+// DuckDB reports the system's errors, and its own about a file, only as text.
+var causesByText = []struct {
+	text  string
+	cause error
+}{
+	{"No space left on device", ErrDiskFull},
+	{"Disk quota exceeded", ErrDiskFull},
+	{"File too large", ErrDiskFull},
+	{"Permission denied", ErrPermission},
+	{"Operation not permitted", ErrPermission},
+	{"Read-only file system", ErrPermission},
+	{"Could not set lock on file", ErrBusy},
+	{"database file with version number", ErrNewer},
+	{"Corrupt database file", ErrDamaged},
+	{"Could not read enough bytes", ErrDamaged},
+	{"Could not read all bytes", ErrDamaged},
+}
+
+// causeOf returns the sentinel for an error of the system or of DuckDB, or nil.
+func causeOf(err error) error {
+	var duck *duckdb.Error
+	switch {
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
+		return ErrDiskFull
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+		return ErrPermission
+	case errors.As(err, &duck):
+		for _, known := range causesByText {
+			if strings.Contains(duck.Msg, known.text) {
+				return known.cause
+			}
+		}
+	}
+	return nil
+}

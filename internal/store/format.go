@@ -1,0 +1,60 @@
+package store
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/duckdb/duckdb-go/v2"
+)
+
+// formatVersion is the number of the last migration. A change to views.sql
+// needs a new one too, or existing stores would keep the old views.
+const formatVersion = 1
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+//go:embed views.sql
+var views string
+
+// version returns the format of the open database, or an error if this probe
+// must leave it alone.
+func (tx *Tx) version() (int, error) {
+	var version int64
+	err := tx.scan("SELECT version::BIGINT FROM probe_format", nil, func(r *row) { version = r.int() })
+	var duck *duckdb.Error
+	switch {
+	case errors.As(err, &duck) && (duck.Type == duckdb.ErrorTypeCatalog || duck.Type == duckdb.ErrorTypeBinder):
+		return 0, ErrOtherDatabase
+	case err != nil:
+		return 0, err
+	case version < 1:
+		return 0, ErrOtherDatabase
+	case version > formatVersion:
+		return 0, fmt.Errorf("%w (format %d; this one knows %d)", ErrNewer, version, formatVersion)
+	}
+	return int(version), nil
+}
+
+// migrate brings a database from the given format, 0 if it is new, to the present one.
+func (tx *Tx) migrate(from int) error {
+	if from == formatVersion {
+		return nil
+	}
+	names, err := fs.Glob(migrations, "migrations/*.sql")
+	if err != nil {
+		return err
+	}
+	script := "BEGIN;"
+	for _, name := range names[from:] {
+		text, err := migrations.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		script += string(text)
+	}
+	return tx.run(script + views +
+		fmt.Sprintf("DELETE FROM probe_format; INSERT INTO probe_format VALUES (%d); COMMIT", formatVersion))
+}

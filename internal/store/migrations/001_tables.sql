@@ -1,0 +1,160 @@
+-- Times are UTC. No table has an index: DuckDB would load and rewrite it at
+-- every flush, and the writer's lock already keeps keys unique.
+
+CREATE TABLE probe_format (version INTEGER NOT NULL);
+
+CREATE TABLE builds (
+    build_key      INTEGER NOT NULL,
+    build_id       VARCHAR NOT NULL,
+    path           VARCHAR NOT NULL,
+    arch           VARCHAR NOT NULL,
+    go_version     VARCHAR NOT NULL,
+    module         VARCHAR NOT NULL,
+    main_package   VARCHAR NOT NULL,
+    own_prefix     VARCHAR NOT NULL,
+    has_dwarf      BOOLEAN NOT NULL,
+    source_dir     VARCHAR NOT NULL,
+    generation     INTEGER NOT NULL, -- times that the build was indexed
+    function_count INTEGER NOT NULL
+);
+
+CREATE TABLE service_builds (
+    service_name VARCHAR   NOT NULL,
+    build_key    INTEGER   NOT NULL,
+    first_seen   TIMESTAMP NOT NULL,
+    last_seen    TIMESTAMP NOT NULL,
+    sequence     BIGINT    NOT NULL -- order of storing, for equal times
+);
+
+CREATE TABLE build_functions (
+    build_key     INTEGER   NOT NULL,
+    function_key  INTEGER   NOT NULL, -- position in the build's index
+    function_name VARCHAR   NOT NULL,
+    package_name  VARCHAR   NOT NULL,
+    file_path     VARCHAR   NOT NULL,
+    line_number   BIGINT    NOT NULL,
+    entry_offset  UBIGINT   NOT NULL,
+    flags         USMALLINT NOT NULL  -- static.Flags
+);
+
+CREATE TABLE build_edges (
+    build_key   INTEGER  NOT NULL,
+    caller_key  INTEGER  NOT NULL,
+    callee_key  INTEGER  NOT NULL,
+    kind        UTINYINT NOT NULL, -- static.EdgeKind
+    origin      UTINYINT NOT NULL, -- static.Origin
+    line_number INTEGER  NOT NULL
+);
+
+CREATE TABLE measurements (
+    measurement_id BIGINT    NOT NULL,
+    service_name   VARCHAR   NOT NULL,
+    host           VARCHAR   NOT NULL,
+    build_key      INTEGER   NOT NULL,
+    kind           VARCHAR   NOT NULL,
+    pid            BIGINT    NOT NULL,
+    from_time      TIMESTAMP NOT NULL,
+    to_time        TIMESTAMP NOT NULL,
+    cpu_hz         BIGINT    NOT NULL,
+    wall_hz        BIGINT    NOT NULL,
+    samples_taken  BIGINT    NOT NULL,
+    samples_lost   BIGINT    NOT NULL
+);
+
+CREATE TABLE flushes (
+    flush_id       BIGINT    NOT NULL,
+    measurement_id BIGINT    NOT NULL,
+    from_time      TIMESTAMP NOT NULL,
+    to_time        TIMESTAMP NOT NULL,
+    measured_ns    BIGINT    NOT NULL
+);
+
+-- The ids of frames and stacks are hashes of their content and their build.
+CREATE TABLE frames (
+    build_key     INTEGER NOT NULL,
+    frame_id      BIGINT  NOT NULL,
+    function_name VARCHAR NOT NULL,
+    file_path     VARCHAR NOT NULL,
+    line_number   BIGINT  NOT NULL,
+    start_line    BIGINT  NOT NULL,
+    is_inlined    BOOLEAN NOT NULL,
+    address       UBIGINT NOT NULL
+);
+
+CREATE TABLE stacks (
+    build_key INTEGER  NOT NULL,
+    stack_id  BIGINT   NOT NULL,
+    frame_ids BIGINT[] NOT NULL -- outermost first
+);
+
+CREATE TABLE samples (
+    flush_id     BIGINT   NOT NULL,
+    kind         UTINYINT NOT NULL, -- callgraph.Kind
+    stack_id     BIGINT   NOT NULL,
+    state        VARCHAR  NOT NULL,
+    observations BIGINT   NOT NULL,
+    -- Nanoseconds in each of callgraph.Folds.
+    ns0 BIGINT NOT NULL, ns1 BIGINT NOT NULL, ns2 BIGINT NOT NULL, ns3 BIGINT NOT NULL,
+    ns4 BIGINT NOT NULL, ns5 BIGINT NOT NULL, ns6 BIGINT NOT NULL, ns7 BIGINT NOT NULL
+);
+
+CREATE TABLE waits (
+    measurement_id BIGINT  NOT NULL,
+    flush_id       BIGINT  NOT NULL,
+    stack_id       BIGINT  NOT NULL,
+    state          VARCHAR NOT NULL,
+    goroutines     BIGINT  NOT NULL,
+    longest_ns     BIGINT  NOT NULL
+);
+
+-- A histogram is two lists of one length: ascending callgraph.Buckets, and the
+-- number in each.
+CREATE TABLE timings (
+    measurement_id  BIGINT    NOT NULL,
+    function_name   VARCHAR   NOT NULL,
+    from_time       TIMESTAMP NOT NULL,
+    to_time         TIMESTAMP NOT NULL,
+    measured_ns     BIGINT    NOT NULL,
+    calls           BIGINT    NOT NULL,
+    unfinished      BIGINT    NOT NULL,
+    in_flight       BIGINT    NOT NULL,
+    lost            BIGINT    NOT NULL,
+    max_ns          BIGINT    NOT NULL,
+    checked         BIGINT    NOT NULL,
+    errors          BIGINT    NOT NULL,
+    latency_buckets BIGINT[]  NOT NULL,
+    latency_calls   BIGINT[]  NOT NULL,
+    time_buckets    BIGINT[]  NOT NULL,
+    time_ns         BIGINT[]  NOT NULL
+);
+
+CREATE TABLE timed_callees (
+    measurement_id BIGINT   NOT NULL,
+    function_name  VARCHAR  NOT NULL,
+    ordinal        INTEGER  NOT NULL,
+    callee_name    VARCHAR  NOT NULL,
+    calls          BIGINT   NOT NULL,
+    calls_within   BIGINT   NOT NULL,
+    total_ns       BIGINT   NOT NULL,
+    time_buckets   BIGINT[] NOT NULL,
+    time_ns        BIGINT[] NOT NULL
+);
+
+CREATE TABLE endpoint_metrics (
+    service_name            VARCHAR   NOT NULL,
+    endpoint                VARCHAR   NOT NULL,
+    "timestamp"             TIMESTAMP NOT NULL,
+    p95_latency_ms          DOUBLE,
+    baseline_p95_latency_ms DOUBLE,
+    calls_per_minute        DOUBLE,
+    error_rate              DOUBLE
+);
+
+CREATE TABLE cross_service_calls (
+    caller_service  VARCHAR NOT NULL,
+    caller_function VARCHAR,
+    callee_service  VARCHAR NOT NULL,
+    callee_endpoint VARCHAR,
+    avg_latency_ms  DOUBLE,
+    p95_latency_ms  DOUBLE
+);

@@ -1,0 +1,105 @@
+package store
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/duckdb/duckdb-go/v2"
+)
+
+// ErrNotSelect is the answer to SQL that is not one query.
+var ErrNotSelect = errors.New("probe sql is read-only: give it one SELECT, DESCRIBE, SHOW or SUMMARIZE statement")
+
+// Table is the result of a user's query.
+type Table struct {
+	Columns []string
+	// Rows holds values that encoding/json accepts: nil, bool, string, integers,
+	// finite floats, json.Number, []any and map[string]any.
+	Rows    [][]any
+	Omitted int // rows past the limit
+}
+
+// Query runs one read-only statement and returns its first maxRows rows, or all
+// of them if maxRows is not positive. DuckDB is no sandbox: the statement must
+// come from the user whose credentials Options.As gives, never from a client.
+func (s *Store) Query(ctx context.Context, sql string, maxRows int) (*Table, error) {
+	if !isStorable(sql) {
+		return nil, errors.New("the query must be UTF-8 without NUL bytes")
+	}
+	var table *Table
+	err := s.use(ctx, querying, func(tx *Tx) (err error) {
+		if err := tx.exec("SET TimeZone = 'UTC'; SET lock_configuration = true"); err != nil {
+			return err
+		}
+		if err := tx.checkSelect(sql); err != nil {
+			return err
+		}
+		table, err = tx.table(sql, maxRows)
+		return err
+	})
+	return table, err
+}
+
+// checkSelect finds mistakes in sql without running it. A read-only database
+// would not be enough: COPY can overwrite its file.
+func (tx *Tx) checkSelect(sql string) error {
+	stmt, err := tx.conn.Prepare(sql)
+	if err != nil {
+		var duck *duckdb.Error
+		if errors.As(err, &duck) && duck.Type != duckdb.ErrorTypePermission {
+			return duck
+		}
+		if duck != nil {
+			return fmt.Errorf("%w, which uses no other file (%w)", ErrNotSelect, duck)
+		}
+		return ErrNotSelect
+	}
+	defer stmt.Close()
+	kind, err := stmt.(*duckdb.Stmt).StatementType()
+	if err == nil && kind != duckdb.STATEMENT_TYPE_SELECT {
+		return ErrNotSelect
+	}
+	return err
+}
+
+func (tx *Tx) table(sql string, maxRows int) (*Table, error) {
+	// The driver holds a whole result in memory, outside DuckDB's limit, so the
+	// rows that are left out are counted by a second run instead of fetched.
+	from := " FROM query('" + strings.ReplaceAll(sql, "'", "''") + "')"
+	limit := ""
+	if maxRows > 0 {
+		limit = fmt.Sprintf(" LIMIT %d", maxRows)
+	}
+	rows, err := tx.conn.QueryContext(tx.ctx, "SELECT *"+from+limit, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+
+	table := &Table{Columns: rows.Columns(), Rows: [][]any{}}
+	types := rows.(driver.RowsColumnTypeDatabaseTypeName)
+	values := make([]driver.Value, len(table.Columns))
+	for {
+		if err := rows.Next(values); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, fmt.Errorf("%w; cast the column to VARCHAR", err)
+		}
+		cells := make([]any, len(values))
+		for i, value := range values {
+			cells[i] = plain(value, types.ColumnTypeDatabaseTypeName(i))
+		}
+		table.Rows = append(table.Rows, cells)
+	}
+	if maxRows > 0 && len(table.Rows) == maxRows {
+		err = tx.scan("SELECT count(*)"+from, nil, func(r *row) { table.Omitted = max(int(r.int())-maxRows, 0) })
+		if err != nil {
+			return nil, err
+		}
+	}
+	return table, nil
+}

@@ -1,0 +1,193 @@
+-- The macros and views, which are replaced after every migration.
+
+-- FunctionID computes the same.
+CREATE OR REPLACE MACRO function_id_of(service, name) AS
+    left(sha256(strlen(service) || ':' || service || name), 16);
+
+-- main.(*HTTPServer).payNow gives [main, http, server, pay, now].
+CREATE OR REPLACE MACRO words_of(name) AS
+    regexp_extract_all(lower(regexp_replace(
+        regexp_replace(name, '(\p{Lu})(\p{Lu}\p{Ll})', '\1 \2', 'g'),
+        '([\p{Ll}\p{N}])(\p{Lu})', '\1 \2', 'g')), '[\p{L}\p{N}]+');
+
+-- callgraph.Bucket.Mid, in milliseconds.
+CREATE OR REPLACE MACRO bucket_ms(b) AS
+    CASE WHEN b < 32 THEN b
+         ELSE (((2 * (b % 32) + 65)::BIGINT << (b // 32 - 1)) - 1) // 2
+    END / 1e6::DOUBLE;
+
+-- The rank that callgraph.Histogram.Quantile looks for.
+CREATE OR REPLACE MACRO nearest_rank(percent, total) AS
+    greatest((percent * total + 99) // 100, 1);
+
+CREATE OR REPLACE VIEW newest_builds AS
+SELECT service_name, build_key, build_id, first_seen, last_seen
+FROM service_builds JOIN builds USING (build_key)
+QUALIFY row_number() OVER (PARTITION BY service_name ORDER BY last_seen DESC, sequence DESC) = 1;
+
+CREATE OR REPLACE VIEW functions AS
+WITH discovered AS (
+    SELECT service_name, function_name, min(first_seen) AS discovered_at
+    FROM service_builds JOIN build_functions USING (build_key)
+    GROUP BY ALL
+)
+SELECT function_id_of(service_name, function_name) AS function_id,
+       service_name, function_name, package_name, file_path,
+       nullif(line_number, 0) AS line_number,
+       nullif(entry_offset, 0) AS "offset",
+       words_of(function_name) AS name_tokens,
+       words_of(file_path) AS file_tokens,
+       flags & 1 <> 0 AS is_exported,
+       flags & 2 <> 0 AS has_dwarf,
+       discovered_at, last_seen, build_id
+FROM newest_builds
+JOIN build_functions USING (build_key)
+JOIN discovered USING (service_name, function_name);
+
+-- The measurements of each service's newest build, with the start of the hour
+-- that ends at that build's latest flush or timing.
+CREATE OR REPLACE VIEW contribution_windows AS
+WITH ends AS (
+    SELECT measurement_id, max(to_time) AS latest
+    FROM (SELECT measurement_id, to_time FROM flushes UNION ALL SELECT measurement_id, to_time FROM timings)
+    GROUP BY ALL
+)
+SELECT service_name, measurement_id,
+       max(latest) OVER (PARTITION BY service_name) - INTERVAL 1 HOUR AS since
+FROM measurements JOIN newest_builds USING (service_name, build_key) JOIN ends USING (measurement_id);
+
+-- A row without a callee is the caller's own time. A stack's time is charged
+-- only at the innermost occurrence of each function, so recursion counts once.
+CREATE OR REPLACE VIEW sampled_calls AS
+WITH stack_times AS (
+    SELECT service_name, stack_id,
+           sum(ns0 + ns1 + ns2 + ns3 + ns4 + ns5 + ns6 + ns7)::DOUBLE AS ns,
+           sum(observations)::BIGINT AS observations,
+           min(from_time) AS from_time, max(to_time) AS to_time
+    FROM contribution_windows JOIN flushes USING (measurement_id) JOIN samples USING (flush_id)
+    WHERE kind = 0 AND to_time >= since
+    GROUP BY ALL
+), names AS (
+    -- One frame stands for each function, which keeps text out of the large steps.
+    SELECT frame_id, function_name, min(frame_id) OVER (PARTITION BY function_name) AS name_id FROM frames
+), levels AS (
+    SELECT stack_id, unnest(frame_ids) AS frame_id, unnest(frame_ids[2:]) AS next_id,
+           generate_subscripts(frame_ids, 1) AS depth
+    FROM stacks SEMI JOIN stack_times USING (stack_id)
+), steps AS (
+    SELECT stack_id, a.name_id AS caller, b.name_id AS callee,
+           depth = max(depth) OVER (PARTITION BY stack_id, a.name_id) AS innermost
+    FROM levels l JOIN names a USING (frame_id) LEFT JOIN names b ON b.frame_id = l.next_id
+    WHERE a.function_name <> '[cut]'
+), edges AS (
+    SELECT service_name, caller, callee,
+           sum(ns) FILTER (innermost) AS ns, sum(observations) FILTER (innermost) AS observations,
+           min(from_time) AS observed_at, max(to_time) AS last_updated
+    FROM steps JOIN stack_times USING (stack_id)
+    GROUP BY ALL
+)
+SELECT service_name, a.function_name AS caller_name, b.function_name AS callee_name,
+       100 * ns / nullif(sum(ns) OVER (PARTITION BY service_name, caller), 0) AS contribution_pct,
+       ns / 1e6 AS wall_ms, observations::BIGINT AS samples, observed_at, last_updated
+FROM edges JOIN frames a ON a.frame_id = caller LEFT JOIN frames b ON b.frame_id = callee;
+
+CREATE OR REPLACE VIEW timed_calls AS
+WITH recent AS (
+    SELECT service_name, t.*
+    FROM contribution_windows JOIN timings t USING (measurement_id)
+    WHERE to_time >= since
+), latency AS (
+    SELECT service_name, function_name, bucket,
+           sum(n) OVER (PARTITION BY service_name, function_name ORDER BY bucket) AS reached,
+           sum(n) OVER (PARTITION BY service_name, function_name) AS total
+    FROM (SELECT service_name, function_name, unnest(latency_buckets) AS bucket, unnest(latency_calls) AS n FROM recent)
+), tails AS (
+    SELECT service_name, function_name, min(bucket) AS p95
+    FROM latency WHERE reached >= nearest_rank(95, total)
+    GROUP BY ALL
+), callers AS (
+    SELECT service_name, function_name, p95, sum(ns) AS ns, sum(ns) FILTER (bucket >= p95) AS tail_ns
+    FROM (SELECT service_name, function_name, unnest(time_buckets) AS bucket, unnest(time_ns) AS ns FROM recent)
+    LEFT JOIN tails USING (service_name, function_name)
+    GROUP BY ALL HAVING sum(ns) > 0
+), callees AS (
+    SELECT service_name, function_name, callee_name, from_time, to_time,
+           unnest(c.time_buckets) AS bucket, unnest(c.time_ns) AS ns
+    FROM recent JOIN timed_callees c USING (measurement_id, function_name)
+)
+SELECT service_name, function_name AS caller_name, callee_name,
+       100 * sum(b.ns) / any_value(a.ns) AS contribution_pct,
+       100 * sum(CASE WHEN bucket >= p95 THEN b.ns ELSE 0 END) / nullif(any_value(tail_ns), 0) AS p95_contribution_pct,
+       min(from_time) AS observed_at, max(to_time) AS last_updated
+FROM callers a JOIN callees b USING (service_name, function_name)
+GROUP BY service_name, function_name, callee_name;
+
+CREATE OR REPLACE VIEW static_calls AS
+WITH edges AS (
+    SELECT build_key, caller_key, callee_key, bit_or(1 << kind::INTEGER) AS kinds, bit_or(origin) AS origins
+    FROM build_edges SEMI JOIN newest_builds USING (build_key)
+    GROUP BY ALL
+)
+SELECT service_name, a.function_name AS caller_name, b.function_name AS callee_name,
+       concat_ws(',', if(kinds & 2 <> 0, 'direct', NULL), if(kinds & 4 <> 0, 'inline', NULL),
+                 if(kinds & 8 <> 0, 'interface', NULL), if(kinds & 16 <> 0, 'func value', NULL),
+                 if(kinds & 32 <> 0, 'go', NULL), if(kinds & 64 <> 0, 'defer', NULL)) AS kind,
+       CASE origins WHEN 1 THEN 'binary' WHEN 2 THEN 'source' WHEN 3 THEN 'both' END AS origin,
+       first_seen AS observed_at, last_seen AS last_updated
+FROM newest_builds JOIN edges e USING (build_key)
+JOIN build_functions a ON a.build_key = e.build_key AND a.function_key = caller_key
+JOIN build_functions b ON b.build_key = e.build_key AND b.function_key = callee_key;
+
+CREATE OR REPLACE VIEW call_graph AS
+WITH measured AS (
+    SELECT service_name, caller_name, callee_name,
+           if(t.observed_at IS NULL, 'sampled', 'timed') AS evidence,
+           coalesce(t.contribution_pct, s.contribution_pct) AS contribution_pct, p95_contribution_pct,
+           coalesce(t.observed_at, s.observed_at) AS observed_at,
+           coalesce(t.last_updated, s.last_updated) AS last_updated
+    FROM (FROM sampled_calls WHERE callee_name IS NOT NULL) s
+    FULL JOIN timed_calls t USING (service_name, caller_name, callee_name)
+)
+SELECT function_id_of(service_name, caller_name) AS caller_id,
+       function_id_of(service_name, callee_name) AS callee_id,
+       CASE WHEN evidence IS NULL THEN 'static' WHEN kind IS NULL THEN 'dynamic' ELSE 'both' END AS call_type,
+       contribution_pct AS avg_contribution_pct, p95_contribution_pct,
+       coalesce(m.observed_at, s.observed_at) AS observed_at,
+       coalesce(m.last_updated, s.last_updated) AS last_updated,
+       service_name, caller_name, callee_name, coalesce(evidence, 'static') AS evidence, origin, kind
+FROM static_calls s FULL JOIN measured m USING (service_name, caller_name, callee_name);
+
+CREATE OR REPLACE VIEW function_metrics AS
+WITH latency AS (
+    SELECT measurement_id, function_name, bucket,
+           sum(n) OVER (PARTITION BY measurement_id, function_name ORDER BY bucket) AS reached,
+           sum(n) OVER (PARTITION BY measurement_id, function_name) AS total
+    FROM (SELECT measurement_id, function_name, unnest(latency_buckets) AS bucket, unnest(latency_calls) AS n FROM timings)
+), percentiles AS (
+    SELECT measurement_id, function_name,
+           min(bucket) FILTER (reached >= nearest_rank(50, total)) AS p50,
+           min(bucket) FILTER (reached >= nearest_rank(95, total)) AS p95,
+           min(bucket) FILTER (reached >= nearest_rank(99, total)) AS p99
+    FROM latency GROUP BY ALL
+)
+SELECT function_id_of(service_name, function_name) AS function_id, t.to_time AS "timestamp",
+       bucket_ms(p50) AS p50_latency_ms, bucket_ms(p95) AS p95_latency_ms, bucket_ms(p99) AS p99_latency_ms,
+       calls * 6e10::DOUBLE / nullif(measured_ns, 0) AS calls_per_minute,
+       errors / nullif(checked, 0) AS error_rate,
+       service_name, function_name, build_id, measurement_id, calls
+FROM timings t JOIN measurements USING (measurement_id) JOIN builds USING (build_key)
+LEFT JOIN percentiles USING (measurement_id, function_name);
+
+CREATE OR REPLACE VIEW stack_samples AS
+WITH named AS (
+    SELECT stack_id, list(function_name ORDER BY depth) AS stack
+    FROM (SELECT stack_id, unnest(frame_ids) AS frame_id, generate_subscripts(frame_ids, 1) AS depth FROM stacks)
+    JOIN frames USING (frame_id)
+    GROUP BY ALL
+)
+SELECT service_name, build_id, measurement_id, f.to_time AS "timestamp",
+       if(s.kind = 0, 'wall', 'cpu') AS kind, state, observations AS samples,
+       (ns0 + ns1 + ns2 + ns3 + ns4 + ns5 + ns6 + ns7) / 1e6::DOUBLE AS time_ms,
+       stack[-1] AS leaf, stack
+FROM samples s JOIN flushes f USING (flush_id) JOIN measurements USING (measurement_id)
+JOIN builds USING (build_key) JOIN named USING (stack_id);
