@@ -1,0 +1,75 @@
+package dwarf
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"regexp"
+	"slices"
+)
+
+const (
+	goBuildIDNote  = 4
+	gnuBuildIDNote = 3
+	maxNotesSize   = 64 << 10
+)
+
+// The go command writes four hashes, of which the last is of the linker's
+// output (cmd/go/internal/work/buildid.go). Anything else came from -buildid,
+// and may be the same for every build.
+var goCommandBuildID = regexp.MustCompile(`^[\w-]{20}(/[\w-]{20}){3}$`)
+
+// identify derives BuildID. strip and patchelf keep the linker's notes while
+// they move code or drop sections, so the file's shape is hashed as well.
+func (b *Binary) identify() string {
+	h := sha256.New()
+	if id := b.linkerID(); id != nil {
+		h.Write(id)
+		h.Write(b.elf.programHeaders)
+		h.Write(le.AppendUint64(nil, uint64(len(b.data))))
+	} else {
+		for chunk := range slices.Chunk(b.data, 32<<20) {
+			h.Write(chunk)
+			b.Release()
+		}
+	}
+	return hex.EncodeToString(h.Sum(nil)[:16])
+}
+
+// linkerID returns a note that stands for the file's content, or nil.
+func (b *Binary) linkerID() []byte {
+	if b.Go != nil {
+		// A GNU note is no substitute: since Go 1.24 it is a hash of this one.
+		if id := b.elf.note("Go", goBuildIDNote); goCommandBuildID.Match(id) {
+			return id
+		}
+		return nil
+	}
+	id := b.elf.note("GNU", gnuBuildIDNote)
+	if len(id) < 16 || bytes.Count(id, id[:1]) == len(id) {
+		return nil // too short for a hash, or a placeholder
+	}
+	return id
+}
+
+// note returns the content of an ELF note, or nil.
+func (e *elfFile) note(owner string, kind uint32) []byte {
+	areas := e.notes
+	// Go's PT_NOTE does not always cover its own note.
+	if s := e.section(".note.go.buildid"); s != nil {
+		areas = append(slices.Clip(areas), s.data)
+	}
+	padded := func(n uint64) uint64 { return (n + 3) &^ 3 }
+	for _, area := range areas {
+		area = area[:min(len(area), maxNotesSize)]
+		for len(area) >= 12 {
+			nameSize, size := uint64(le.Uint32(area)), uint64(le.Uint32(area[4:]))
+			name, content := slice(area, 12, nameSize), slice(area, 12+padded(nameSize), size)
+			if le.Uint32(area[8:]) == kind && string(bytes.TrimRight(name, "\x00")) == owner {
+				return content
+			}
+			area = area[min(uint64(len(area)), 12+padded(nameSize)+padded(size)):]
+		}
+	}
+	return nil
+}

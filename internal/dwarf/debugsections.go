@@ -1,0 +1,153 @@
+package dwarf
+
+import (
+	"bytes"
+	"compress/zlib"
+	godwarf "debug/dwarf"
+	"debug/elf"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+// ErrNoDWARF is the error of Binary.DWARF for a file that has none.
+var ErrNoDWARF = errors.New("no DWARF debug information")
+
+const (
+	maxDWARFSize = 512 << 20 // all the sections that are read, decompressed
+	// Real sections shrink about fivefold, so a claim far past that is refused
+	// before anything is allocated for it.
+	maxCompressionRatio = 100
+)
+
+// debugInfo is the DWARF of a file.
+type debugInfo struct {
+	*godwarf.Data
+	infoSize int
+	line     []byte // .debug_line
+}
+
+// DWARF returns the debug information, without location lists and call-frame
+// tables. The first call decompresses it. It is valid until Close.
+func (b *Binary) DWARF() (*godwarf.Data, error) {
+	info, err := b.dwarf()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", b.Path, err)
+	}
+	return info.Data, nil
+}
+
+func (b *Binary) loadDWARF() (info *debugInfo, err error) {
+	if !b.HasDWARF {
+		return nil, ErrNoDWARF
+	}
+	err = b.tryDWARF(func() error {
+		info, err = b.readDebugSections()
+		return err
+	})
+	return info, err
+}
+
+// tryDWARF runs fn, and turns a failure into a warning. debug/dwarf is not
+// hardened against bad input, so that includes a panic.
+func (b *Binary) tryDWARF(fn func() error) (err error) {
+	defer func() {
+		if r := recover(); isFault(r) {
+			panic(r)
+		} else if r != nil {
+			err = fmt.Errorf("%v", r)
+		}
+		if err != nil {
+			b.warnf("cannot read DWARF (%v), so code outside Go's function table may lack lines and inlined calls", err)
+		}
+	}()
+	return fn()
+}
+
+func (b *Binary) debugSection(name string) *section {
+	if s := b.elf.section(".debug_" + name); s != nil {
+		return s
+	}
+	return b.elf.section(".zdebug_" + name)
+}
+
+func (b *Binary) readDebugSections() (*debugInfo, error) {
+	dwarf5 := []string{"addr", "line_str", "str_offsets", "rnglists"}
+	content := map[string][]byte{}
+	budget := uint64(maxDWARFSize)
+	for _, name := range append([]string{"info", "abbrev", "line", "ranges", "str"}, dwarf5...) {
+		s := b.debugSection(name)
+		if s == nil {
+			continue
+		}
+		data, err := s.decompress(budget)
+		if err != nil {
+			return nil, fmt.Errorf("section %s: %w", s.name, err)
+		}
+		content[name] = data
+		budget -= uint64(len(data))
+	}
+	if err := checkAbbreviations(content["info"], content["abbrev"]); err != nil {
+		return nil, err
+	}
+	data, err := godwarf.New(content["abbrev"], nil, nil, content["info"], content["line"], nil, content["ranges"], content["str"])
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range dwarf5 {
+		if err := data.AddSection(".debug_"+name, content[name]); err != nil {
+			return nil, err
+		}
+	}
+	return &debugInfo{Data: data, infoSize: len(content["info"]), line: content["line"]}, nil
+}
+
+// decompress returns the section's content, if that is at most budget bytes.
+func (s *section) decompress(budget uint64) ([]byte, error) {
+	var method elf.CompressionType
+	size, stream := uint64(len(s.data)), s.data
+	switch {
+	case s.flags&elf.SHF_COMPRESSED != 0:
+		var h elf.Chdr64
+		n, err := binary.Decode(s.data, le, &h)
+		if err != nil {
+			return nil, err
+		}
+		method, size, stream = elf.CompressionType(h.Type), h.Size, s.data[n:]
+	case s.name[1] == 'z' && len(s.data) >= 12 && bytes.HasPrefix(s.data, []byte("ZLIB")):
+		method, size, stream = elf.COMPRESS_ZLIB, binary.BigEndian.Uint64(s.data[4:]), s.data[12:]
+	}
+	if size > budget {
+		return nil, fmt.Errorf("%w: DWARF is limited to %d MiB", ErrTooLarge, maxDWARFSize>>20)
+	}
+	if size > maxCompressionRatio*uint64(len(stream))+1<<20 {
+		return nil, fmt.Errorf("%w: %d bytes claim to expand to %d", ErrTooLarge, len(stream), size)
+	}
+	var r io.Reader
+	switch method {
+	case 0:
+		return stream, nil
+	case elf.COMPRESS_ZLIB:
+		z, err := zlib.NewReader(bytes.NewReader(stream))
+		if err != nil {
+			return nil, err
+		}
+		r = z
+	case elf.COMPRESS_ZSTD:
+		// Without concurrency, the mapping is read on the goroutine that Guard protects.
+		z, err := zstd.NewReader(bytes.NewReader(stream), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(32<<20))
+		if err != nil {
+			return nil, err
+		}
+		defer z.Close()
+		r = z
+	default:
+		return nil, fmt.Errorf("unknown compression %v", method)
+	}
+	data := make([]byte, size)
+	_, err := io.ReadFull(r, data)
+	return data, err
+}

@@ -1,0 +1,209 @@
+package dwarf
+
+const (
+	pcdataInlineIndex  = 2 // abi.PCDATA_InlTreeIndex
+	funcdataInlineTree = 3 // abi.FUNCDATA_InlTree
+
+	maxInlinedCalls = 1 << 17 // in one function
+	maxInlineDepth  = 256
+
+	// unknownFunction names a damaged node, as the runtime would.
+	unknownFunction = "?"
+)
+
+// inlineNode is the runtime's inlinedCall.
+type inlineNode struct {
+	name      uint32
+	funcID    byte
+	startLine int  // 0 before Go 1.20
+	site      Addr // an instruction whose position is that of the call
+}
+
+// inlineIndex opens the table that says which node each instruction is from.
+func (t *pclntab) inlineIndex(f *Func) pcTable {
+	if t.field(f, recordPCDataCount) <= pcdataInlineIndex {
+		return pcTable{}
+	}
+	return t.table(f, t.recordSize+4*pcdataInlineIndex)
+}
+
+// inlineTreeOffset returns where in funcData f's nodes start, if it has any.
+func (t *pclntab) inlineTreeOffset(f *Func) (uint32, bool) {
+	if t.records[int(f.record)+t.recordSize-1] <= funcdataInlineTree {
+		return 0, false
+	}
+	offset := t.field(f, t.recordSize+4*(int(t.field(f, recordPCDataCount))+funcdataInlineTree))
+	return offset, offset != ^uint32(0)
+}
+
+// inlineNode returns node i of f, unless it is missing or makes no sense.
+func (t *pclntab) inlineNode(f *Func, i int32) (inlineNode, bool) {
+	offset, ok := t.inlineTreeOffset(f)
+	size := uint64(20)
+	if t.hasStartLines {
+		size = 16
+	}
+	data := slice(t.funcData, uint64(offset)+uint64(uint32(i))*size, size)
+	if !ok || data == nil || i < 0 || i >= maxInlinedCalls {
+		return inlineNode{}, false
+	}
+	var n inlineNode
+	if t.hasStartLines {
+		n = inlineNode{funcID: data[0], name: le.Uint32(data[4:]), site: Addr(le.Uint32(data[8:])), startLine: int(le.Uint32(data[12:]))}
+	} else {
+		n = inlineNode{funcID: data[2], name: le.Uint32(data[12:]), site: Addr(le.Uint32(data[16:]))}
+	}
+	n.site += f.Entry
+	startsName := int(n.name) < len(t.names) && (n.name == 0 || t.names[n.name-1] == 0)
+	return n, startsName && n.site < f.End
+}
+
+// adoptFuncData keeps data as the base of funcdata offsets if inline trees
+// decode from there: the first node of each must be a call, by name, from the
+// function itself.
+func (t *pclntab) adoptFuncData(data []byte, funcs []Func) bool {
+	const enough = 64
+	t.funcData = data
+	confirmed, named := 0, false
+	for i := 0; i < len(funcs) && confirmed < enough; i++ {
+		f := &funcs[i]
+		if f.record == 0 {
+			continue
+		}
+		if _, ok := t.inlineTreeOffset(f); !ok {
+			continue
+		}
+		index := t.inlineIndex(f)
+		node, ok := t.inlineNode(f, 0)
+		if !ok || index.at(node.site) != -1 {
+			t.funcData = nil
+			return false
+		}
+		confirmed++
+		named = named || node.name != 0 // a stretch of zeros passes the other checks
+	}
+	if confirmed > 0 && !named {
+		t.funcData = nil
+	}
+	return t.funcData != nil
+}
+
+// frames is Binary.Frames for a function with a record.
+func (t *pclntab) frames(f *Func, pc Addr) []Frame {
+	files, lines, index := t.table(f, recordFile), t.table(f, recordLine), t.inlineIndex(f)
+	var frames []Frame
+	var calls []InlinedCall
+	i := index.at(pc)
+	if i >= 0 && !t.hasStartLines {
+		calls = t.inlinedCalls(f)
+	}
+	for i >= 0 && len(frames) < maxInlineDepth {
+		node, ok := t.inlineNode(f, i)
+		if !ok {
+			break
+		}
+		if int(i) < len(calls) {
+			node.startLine = calls[i].StartLine
+		}
+		frames = append(frames, Frame{
+			Function: t.name(node.name), File: t.fileName(f, files.at(pc)), Line: max(0, int(lines.at(pc))),
+			StartLine: node.startLine, Inlined: true, Wrapper: t.isWrapper(node.funcID),
+		})
+		parent := index.at(node.site)
+		if parent >= i { // the compiler numbers a call after its parent
+			break
+		}
+		pc, i = node.site, parent
+	}
+	outer := Frame{Function: f.Name, Wrapper: f.Flags&FuncWrapper != 0}
+	outer.File, outer.StartLine = t.position(f)
+	if i < 0 { // or else the position at pc is that of an unknown callee
+		outer.File, outer.Line = t.fileName(f, files.at(pc)), max(0, int(lines.at(pc)))
+	}
+	return append(frames, outer)
+}
+
+// position is Binary.Position for a function with a record.
+func (t *pclntab) position(f *Func) (string, int) {
+	// A function without a prologue can start with inlined code.
+	pc, index := f.Entry, t.inlineIndex(f)
+	for range maxInlineDepth {
+		node, ok := t.inlineNode(f, index.at(pc))
+		if !ok {
+			break
+		}
+		pc = node.site
+	}
+	files, lines := t.table(f, recordFile), t.table(f, recordLine)
+	file := t.fileName(f, files.at(pc))
+	if t.hasStartLines {
+		return file, int(t.field(f, recordStartLine))
+	}
+	return file, max(0, int(lines.at(pc)))
+}
+
+// inlineCount returns the size of f's tree, or 0 if it has none that can be read.
+// The size is not stored, but code refers to every node.
+func (t *pclntab) inlineCount(f *Func) int {
+	last := int32(-1)
+	for index := t.inlineIndex(f); index.next(); {
+		last = max(last, index.value)
+	}
+	if _, ok := t.inlineNode(f, last); !ok {
+		return 0
+	}
+	return int(last) + 1
+}
+
+// inlinedCalls is Binary.InlinedCalls for a function with a record.
+func (t *pclntab) inlinedCalls(f *Func) []InlinedCall {
+	count := t.inlineCount(f)
+	if count == 0 {
+		return nil
+	}
+	index, lines := t.inlineIndex(f).runs(), t.table(f, recordLine).runs()
+	calls := make([]InlinedCall, count)
+	nameBudget := maxNameTable
+	for i := range calls {
+		node, ok := t.inlineNode(f, int32(i))
+		parent := int(index.at(node.site))
+		if !ok || parent >= i || nameBudget < 0 {
+			calls[i] = InlinedCall{Function: unknownFunction, Parent: -1}
+			continue
+		}
+		calls[i] = InlinedCall{
+			Function: t.name(node.name), StartLine: node.startLine, Wrapper: t.isWrapper(node.funcID),
+			Parent: max(-1, parent), CallLine: max(0, int(lines.at(node.site))),
+		}
+		nameBudget -= len(calls[i].Function)
+	}
+	files, start := t.table(f, recordFile), f.Entry
+	for _, run := range index {
+		if run.value >= 0 && calls[run.value].File == "" {
+			calls[run.value].File = t.fileName(f, files.at(start))
+		}
+		start = run.end
+	}
+	if !t.hasStartLines {
+		estimateStartLines(calls, index, lines)
+	}
+	return calls
+}
+
+// estimateStartLines gives each call the lowest line of its code.
+func estimateStartLines(calls []InlinedCall, index, lines pcRuns) {
+	for len(index) > 0 && len(lines) > 0 {
+		if i, line := index[0].value, int(lines[0].value); i >= 0 && line > 0 {
+			if call := &calls[i]; call.StartLine == 0 || line < call.StartLine {
+				call.StartLine = line
+			}
+		}
+		pc := min(index[0].end, lines[0].end)
+		if index[0].end == pc {
+			index = index[1:]
+		}
+		if lines[0].end == pc {
+			lines = lines[1:]
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package dwarf
+
+import (
+	"go/token"
+	"net/url"
+	"strings"
+)
+
+// Name is the linker's name of a Go function, taken apart.
+type Name struct {
+	Package  string // the import path; empty for C and for the compiler's own functions
+	Receiver string // without star or brackets
+	Base     string // the declared function or method
+	Closure  string // what was generated from it: "func1.2", "gowrap1", "range1", "fm"
+	Generic  bool
+}
+
+// Exported reports whether n is a declared function or method whose own name is
+// exported.
+func (n Name) Exported() bool {
+	return n.Package != "" && n.Closure == "" && token.IsExported(n.Base)
+}
+
+// ParseName takes a linker name apart. One form is ambiguous: since Go 1.21 a
+// closure of G, inlined into F, is "p.F.G.func1", which reads as a closure of
+// the method G of type F.
+func ParseName(linker string) Name {
+	if isSynthetic(linker) {
+		return Name{Base: linker}
+	}
+	plain := WithoutBrackets(linker)
+	// The linker escapes dots after the last slash of an import path.
+	start := strings.LastIndexByte(plain, '/') + 1
+	dot := strings.IndexByte(plain[start:], '.')
+	if dot <= 0 || start+dot == len(plain)-1 {
+		return Name{Base: linker}
+	}
+	n := Name{Package: plain[:start+dot], Generic: plain != linker}
+	if path, err := url.PathUnescape(n.Package); err == nil {
+		n.Package = path
+	}
+	rest := plain[start+dot+1:]
+	first, after := cutElement(rest)
+	second, _ := cutElement(after)
+	switch {
+	case strings.HasPrefix(first, "("):
+		n.Receiver, rest = strings.Trim(first, "(*)"), after
+	case first == "init" && isNumber(second): // one of a package's init functions
+		n.Base = first + "." + second
+		_, n.Closure = cutElement(after)
+		return n
+	case first == "init", first == "main" && n.Package == "main":
+		// Neither can be a type.
+	case second != "" && second[0] != '(' && rest[len(first)] == '.' && !isClosure(second):
+		n.Receiver, rest = first, after
+	}
+	n.Base, n.Closure = cutElement(rest)
+	n.Closure = strings.TrimPrefix(n.Closure, ".") // "glob..func1", up to Go 1.20
+	return n
+}
+
+// cutElement splits at the first dot, or at the hyphen of "-fm" or "-range1".
+func cutElement(s string) (element, rest string) {
+	if i := strings.IndexAny(s, ".-"); i >= 0 {
+		return s[:i], s[i+1:]
+	}
+	return s, ""
+}
+
+func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
+
+func isClosure(element string) bool {
+	for _, prefix := range []string{"func", "gowrap", "deferwrap", ""} {
+		if number, ok := strings.CutPrefix(element, prefix); ok && isNumber(number) {
+			return true
+		}
+	}
+	return false
+}
+
+// isSynthetic recognises the functions of no package: those that compare and
+// hash types, and methods of unnamed types. Go 1.20 brought the colons.
+func isSynthetic(linker string) bool {
+	for _, prefix := range []string{"type:", "go:", "type..", "go.(", "go.struct {", "go.interface {"} {
+		if strings.HasPrefix(linker, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// WithoutBrackets removes type arguments from a linker name, so that all the
+// instances of a generic function have the name of its declaration.
+func WithoutBrackets(linker string) string {
+	if !strings.Contains(linker, "[") || isSynthetic(linker) {
+		return linker
+	}
+	plain := make([]byte, 0, len(linker))
+	depth, quoted := 0, false
+	for i := 0; i < len(linker); i++ {
+		switch c := linker[i]; {
+		case quoted && c == '\\':
+			i++
+		case c == '"' && depth > 0: // a struct tag, which can hold any bracket
+			quoted = !quoted
+		case quoted:
+		case c == '[':
+			depth++
+		case c == ']' && depth > 0:
+			depth--
+		case depth == 0:
+			plain = append(plain, c)
+		}
+	}
+	if depth > 0 {
+		return linker
+	}
+	return string(plain)
+}
