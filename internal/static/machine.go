@@ -1,0 +1,175 @@
+package static
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/probe/probe/internal/disasm"
+	"github.com/probe/probe/internal/dwarf"
+)
+
+// releaseEvery is how many bytes of code are read before the file's pages are
+// given back, so that they do not add up in the resident set.
+const releaseEvery = 4 << 20
+
+// A scanner builds an index from a binary. Until finish sorts the functions,
+// edges refer to them in the order in which they were met.
+type scanner struct {
+	bin       *dwarf.Binary
+	functions []Function
+	roles     []role // for each of functions
+	byName    map[string]int32
+	ids       []int32 // for each of bin.Funcs, its index in functions
+	edges     []Edge
+
+	// These describe the function being scanned, and are kept to be reused.
+	code   []byte
+	start  dwarf.Addr
+	insts  []disasm.Inst
+	owners []int32 // for each inlined call, the function that its code belongs to
+}
+
+// FromMachineCode indexes a binary without its source: every function, direct
+// and inlined calls, and the go and defer statements whose callee is fixed.
+func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
+	funcs := bin.Funcs()
+	expected := len(funcs) + len(funcs)/4 // some exist only inlined
+	s := &scanner{
+		bin: bin, ids: make([]int32, len(funcs)), byName: make(map[string]int32, expected),
+		functions: make([]Function, 0, expected), edges: make([]Edge, 0, 6*len(funcs)),
+	}
+	x := &Index{Build: Describe(bin)}
+	err := bin.Guard(func() error {
+		for i := range funcs {
+			s.ids[i] = s.addBody(&funcs[i])
+		}
+		read := dwarf.Addr(0)
+		for i := range funcs {
+			s.scan(&funcs[i], s.ids[i])
+			if read += funcs[i].End - funcs[i].Entry; read > releaseEvery {
+				bin.Release()
+				read = 0
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("indexing: %w", err)
+	}
+	bin.Release()
+	if bin.Arch != "amd64" {
+		x.warn("%s instructions are not decoded, so the binary gives only its inlined calls", bin.Arch)
+	}
+	x.Functions, x.Edges = s.finish()
+	return x, nil
+}
+
+// intern returns the index of the function with a name, which it adds if it is new.
+func (s *scanner) intern(name string, native bool) (id int32, isNew bool) {
+	if id, ok := s.byName[name]; ok {
+		return id, false
+	}
+	f := Function{Name: name}
+	if native {
+		f.Flags |= Native
+	} else {
+		parts := dwarf.ParseName(name)
+		if f.Package = parts.Package; parts.Exported() {
+			f.Flags |= Exported
+		}
+	}
+	id = int32(len(s.functions))
+	s.byName[name] = id
+	s.functions = append(s.functions, f)
+	s.roles = append(s.roles, roleOf(name))
+	return id, true
+}
+
+// place records what a body or an inlined copy says of a function.
+func (s *scanner) place(f *Function, file string, line int, wrapper bool) {
+	f.File, f.Line = file, line
+	if f.Flags &^= Wrapper; wrapper {
+		f.Flags |= Wrapper
+	}
+	if s.bin.HasDWARF && file != "" {
+		f.Flags |= HasDWARF
+	}
+}
+
+// addBody adds a function that has code. Of several with one name, the first
+// that is not a wrapper stands for all.
+func (s *scanner) addBody(body *dwarf.Func) int32 {
+	id, _ := s.intern(body.Name, body.Flags&dwarf.FuncNative != 0)
+	f, wrapper := &s.functions[id], body.Flags&dwarf.FuncWrapper != 0
+	if body.Flags&dwarf.FuncABIWrapper != 0 || f.Offset != 0 && (wrapper || f.Flags&Wrapper == 0) {
+		return id
+	}
+	file, line := s.bin.Position(body)
+	s.place(f, file, line, wrapper)
+	f.Offset, _ = s.bin.Offset(body.Entry)
+	if body.Flags&dwarf.FuncAssembly != 0 {
+		f.Flags |= Assembly
+	}
+	return id
+}
+
+// addInlined adds the functions that were inlined into a body, with their edges.
+func (s *scanner) addInlined(body *dwarf.Func, outer int32) {
+	s.owners = s.owners[:0]
+	for _, call := range s.bin.InlinedCalls(body) {
+		caller := s.owner(call.Parent, outer)
+		id, isNew := s.intern(call.Function, body.Flags&dwarf.FuncNative != 0)
+		f := &s.functions[id]
+		f.Flags |= Inlined
+		// Up to Go 1.20 a generic function and the wrapper of its instance have one
+		// name, and only the wrapper may have a body.
+		if isNew || f.Flags&Wrapper != 0 && !call.Wrapper {
+			s.place(f, call.File, call.StartLine, call.Wrapper)
+		} else if f.Offset == 0 && !call.Wrapper && f.File == "" {
+			f.File = call.File
+		}
+		if call.Wrapper {
+			id = caller
+		} else if id != caller || call.Parent >= 0 || body.Flags&dwarf.FuncWrapper == 0 {
+			s.addEdge(caller, id, Inline, call.CallLine)
+		}
+		s.owners = append(s.owners, id)
+	}
+}
+
+// owner returns the function that code belongs to, given its innermost inlined call.
+func (s *scanner) owner(inlined int, outer int32) int32 {
+	if inlined < 0 {
+		return outer
+	}
+	return s.owners[inlined]
+}
+
+func (s *scanner) addEdge(caller, callee int32, kind EdgeKind, line int) {
+	if s.roles[callee] == ordinary {
+		s.edges = append(s.edges, Edge{Caller: caller, Callee: callee, Kind: kind, Origin: FromBinary, Line: int32(line)})
+	}
+}
+
+// finish sorts functions and edges, and routes the edges past wrappers.
+func (s *scanner) finish() ([]Function, []Edge) {
+	s.byName = nil
+	order := make([]int32, len(s.functions))
+	for i := range order {
+		order[i] = int32(i)
+	}
+	slices.SortFunc(order, func(a, b int32) int { return strings.Compare(s.functions[a].Name, s.functions[b].Name) })
+	x := Index{Functions: make([]Function, len(order)), Edges: s.edges}
+	rank := make([]int32, len(order))
+	for i, id := range order {
+		x.Functions[i], rank[id] = s.functions[id], int32(i)
+	}
+	s.functions = nil
+	for i := range x.Edges {
+		e := &x.Edges[i]
+		e.Caller, e.Callee = rank[e.Caller], rank[e.Callee]
+	}
+	x.bypassWrappers()
+	return x.Functions, mergeEdges(x.Edges)
+}

@@ -1,0 +1,69 @@
+package static
+
+import (
+	"sort"
+
+	"github.com/probe/probe/internal/disasm"
+	"github.com/probe/probe/internal/dwarf"
+)
+
+// scan adds the edges that one body shows.
+func (s *scanner) scan(body *dwarf.Func, id int32) {
+	first := len(s.edges)
+	s.addInlined(body, id)
+	if s.bin.Arch == "amd64" {
+		// The calls before bytes that do not decode are real, and nothing is probed
+		// on the strength of an index.
+		s.code, s.start = s.bin.Code(body), body.Entry
+		s.insts, _ = disasm.Decode(s.insts[:0], s.code, s.start)
+		s.addCalls(body, id)
+	}
+	// Most repeats are within one body; dropping them now keeps the list short.
+	s.edges = s.edges[:first+len(mergeEdges(s.edges[first:]))]
+}
+
+func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
+	locator := s.bin.Locator(body)
+	var statements []statement
+	runsDefers, registersDefers := false, false
+	for i := range s.insts {
+		in := &s.insts[i]
+		// A jump within the function, even to its entry, is not a call.
+		if in.Target == 0 || in.Op != disasm.Call && body.Entry <= in.Target && in.Target < body.End {
+			continue
+		}
+		callee, ok := s.entryAt(in.Target)
+		if !ok {
+			continue
+		}
+		switch s.roles[callee] {
+		case ordinary:
+			// An ABI wrapper has the name of its body, but its calls are not the body's.
+			if inlined, line := locator.At(in.Addr); inlined >= 0 || body.Flags&dwarf.FuncABIWrapper == 0 {
+				s.addEdge(s.owner(inlined, outer), callee, Direct, line)
+			}
+		case startsGoroutine:
+			statements = append(statements, statement{i, Go})
+		case registersDefer:
+			statements, registersDefers = append(statements, statement{i, Defer}), true
+		case runsDeferred:
+			runsDefers = true
+		}
+	}
+	if runsDefers && !registersDefers {
+		statements = s.appendOpenCodedDefers(statements)
+	}
+	for _, st := range statements {
+		s.addStatement(st, locator, outer)
+	}
+}
+
+// entryAt returns the function that starts at an address.
+func (s *scanner) entryAt(addr dwarf.Addr) (int32, bool) {
+	funcs := s.bin.Funcs()
+	i := sort.Search(len(funcs), func(i int) bool { return funcs[i].Entry >= addr })
+	if i == len(funcs) || funcs[i].Entry != addr {
+		return 0, false
+	}
+	return s.ids[i], true
+}

@@ -1,0 +1,46 @@
+package static
+
+import "strings"
+
+// A role says what a call to a function means to a reader of the caller.
+type role uint8
+
+const (
+	ordinary    role = iota
+	bookkeeping      // the compiler put it there, and it tells a reader nothing
+	startsGoroutine
+	registersDefer
+	runsDeferred
+)
+
+// bookkeepingPrefixes begin the names of such functions in package runtime.
+// Allocation, maps, channels and gopanic are not among them: time goes there.
+var bookkeepingPrefixes = []string{
+	"morestack", "gcWriteBarrier", "wbMove", "wbZero", "duff", "retpoline", "deferrangefunc",
+	"panicIndex", "panicSlice", "panicBounds", "panicExtend", "goPanic",
+	"panicdivide", "panicshift", "panicoverflow", "panicwrap", "panicdottype", "panicnildottype",
+	"panicmakeslice", "panicunsafe", "panicrange",
+	"racefunc", "raceread", "racewrite", "checkptr",
+}
+
+func roleOf(name string) role {
+	base, inRuntime := strings.CutPrefix(name, "runtime.")
+	switch {
+	case name == "gcWriteBarrier", name == "__stack_chk_fail":
+		return bookkeeping
+	case !inRuntime:
+		return ordinary
+	case base == "newproc":
+		return startsGoroutine
+	case base == "deferproc", base == "deferprocStack", base == "deferprocat":
+		return registersDefer
+	case base == "deferreturn":
+		return runsDeferred
+	}
+	for _, prefix := range bookkeepingPrefixes {
+		if strings.HasPrefix(base, prefix) {
+			return bookkeeping
+		}
+	}
+	return ordinary
+}

@@ -1,0 +1,72 @@
+package static
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/probe/probe/internal/dwarf"
+)
+
+// AddSource adds the edges that the source of bin shows, if it is given or can be
+// found. It fails only if ctx ends or opts.SourceDir cannot be used; any other
+// trouble leaves a warning.
+func (x *Index) AddSource(ctx context.Context, bin *dwarf.Binary, opts Options) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	at, err := locate(bin, opts)
+	switch {
+	case errors.Is(err, errNoSource):
+		return nil
+	case errors.Is(err, errNotOwned):
+		x.warn("%v; if you trust it, name it with --source", err)
+		return nil
+	case err != nil:
+		return unusable(opts.SourceDir, err)
+	case bin.Go == nil:
+		x.warn("the source in %s was not read: only Go source can be, and this is not a Go program", printable(at.root))
+		return nil
+	}
+
+	settings := bin.Go.Settings
+	req := request{Dir: at.root, Module: at.module, Pattern: x.Build.MainPackage, Tags: buildTags(settings), OwnPrefix: x.Build.OwnPrefix}
+	if !namesOnePackage(req.Pattern) {
+		req.Pattern = "."
+		if at.mainDir != "" {
+			req.Dir = at.mainDir
+		}
+	}
+	reply, err := runChild(ctx, req, childEnv(settings, at, opts), opts.User)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err != nil: // reported below, with the child's own failures
+	case reply.Unusable != "" && opts.SourceDir != "":
+		return unusable(opts.SourceDir, errors.New(printable(reply.Unusable)))
+	case len(reply.Packages) == 0:
+		err = errors.New(printable(reply.Unusable + reply.Problem))
+	}
+	if err != nil {
+		x.warn("the source in %s was not analysed, so calls come from the binary alone: %v; --no-source skips this step", printable(at.root), err)
+		return nil
+	}
+
+	x.Build.SourceDir = at.root
+	if reply.Problem != "" {
+		x.warn("the source in %s does not compile here, so some calls may be missing: %s", printable(at.root), printable(reply.Problem))
+	}
+	if stale := x.merge(reply); len(stale) > 0 {
+		x.warn("the source in %s does not match the binary, which was used alone for the functions that differ (%d, such as %s); rebuild, or give --source the revision that was built",
+			printable(at.root), len(stale), printable(stale[0]))
+	}
+	return nil
+}
+
+func unusable(dir string, cause error) error {
+	return fmt.Errorf("cannot use %q as source: %w; give --source a readable directory of the program's Go module", dir, cause)
+}
+
+func (x *Index) warn(format string, args ...any) {
+	x.Warnings = append(x.Warnings, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,87 @@
+package static
+
+import (
+	"errors"
+	"fmt"
+)
+
+// A request tells the child what to analyse.
+type request struct {
+	Dir       string // where the go command runs
+	Module    string // the go.mod or go.work that Dir falls under
+	Pattern   string // names the main package
+	Tags      string
+	OwnPrefix string
+}
+
+// A listing is the child's reply: what the source declares and calls. The child
+// has read files that the target chose, so a listing is validated before use.
+type listing struct {
+	Unusable string // why the user cannot read the source at all
+	Problem  string // the first thing that kept the analysis from being whole
+
+	Packages []string // those whose bodies were read, as the linker names them
+	Funcs    []sourceFunc
+	Calls    []sourceCall
+	// Targets holds sets of possible callees. A direct call has a set of one, and
+	// all calls of one interface method share a set.
+	Targets [][]target
+}
+
+// A sourceFunc is a function that the source defines or calls.
+type sourceFunc struct {
+	Name string // linker name, without type arguments
+
+	// The rest is set only for a function whose body was read.
+	File          string `json:",omitempty"` // base name
+	Package       string `json:",omitempty"`
+	Line, EndLine int    `json:",omitempty"`
+	Literal       bool   `json:",omitempty"` // a func literal, or the body of a range over a func
+	Outer         int32  `json:",omitempty"` // the function that holds a literal
+	Dynamic       bool   `json:",omitempty"` // makes a call whose callee the source does not fix
+}
+
+// A sourceCall is one call site. Caller indexes Funcs, and Callees indexes Targets.
+type sourceCall struct {
+	Caller, Callees int32
+	Kind            EdgeKind
+	Line            int32
+}
+
+// A target is a possible callee.
+type target struct {
+	Func int32
+	// Via is, for an interface call, the pointer method of the implementing type.
+	// The call is possible only if the linker kept it, or its value twin. It
+	// differs from Func when the method is promoted from an embedded field.
+	Via string `json:",omitempty"`
+}
+
+// maxSourceEdges bounds the work that a listing can ask for, as calls times callees.
+const maxSourceEdges = 20_000_000
+
+func (l *listing) validate() error {
+	outside := func(i int32, n int) bool { return i < 0 || int(i) >= n }
+	for i, f := range l.Funcs {
+		if f.Literal && outside(f.Outer, i) {
+			return errors.New("a closure belongs to no function")
+		}
+	}
+	for _, set := range l.Targets {
+		for _, t := range set {
+			if outside(t.Func, len(l.Funcs)) {
+				return errors.New("a callee is out of range")
+			}
+		}
+	}
+	edges := 0
+	for _, c := range l.Calls {
+		if outside(c.Caller, len(l.Funcs)) || outside(c.Callees, len(l.Targets)) || c.Kind < Direct || c.Kind > Defer || c.Line < 0 {
+			return errors.New("a call is out of range")
+		}
+		if edges += len(l.Targets[c.Callees]); edges > maxSourceEdges {
+			return fmt.Errorf("the source has more than %d possible calls", maxSourceEdges)
+		}
+	}
+	return nil
+}

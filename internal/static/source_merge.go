@@ -1,0 +1,255 @@
+package static
+
+import (
+	"go/version"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/probe/probe/internal/dwarf"
+)
+
+// closureName matches the names that the compiler gives to func literals and to
+// the bodies of ranges over funcs.
+var closureName = regexp.MustCompile(`(\.func|-range)\d+(\.\d+)*$`)
+
+// A place is where a closure starts.
+type place struct {
+	file string // base name
+	line int
+}
+
+// A merger maps a listing onto the functions of an index.
+type merger struct {
+	*Index
+	source     *listing
+	instances  map[string][]int32 // generic functions, by their name without brackets
+	closures   map[place][]int32
+	exactLines bool
+	// bound gives the functions of the binary that each of source.Funcs became: a
+	// generic has one for each shape, and a closure is copied wherever the
+	// function around it is inlined.
+	bound [][]int32
+	stale []bool // for each of source.Funcs, whether the binary has another version
+}
+
+// merge adds the edges of a listing, and returns the names of the functions that
+// differ between source and binary. It adds no edge from those.
+func (x *Index) merge(source *listing) (differing []string) {
+	m := &merger{
+		Index: x, source: source,
+		instances: map[string][]int32{}, closures: map[place][]int32{},
+		bound: make([][]int32, len(source.Funcs)), stale: make([]bool, len(source.Funcs)),
+	}
+	// Before Go 1.20 a binary records only the line of a function's first instruction.
+	release, _, _ := strings.Cut(x.Build.GoVersion, " ")
+	m.exactLines = version.Compare(release, "go1.20") >= 0
+	for i, f := range x.Functions {
+		if f.Flags&(Wrapper|Native) != 0 {
+			continue
+		}
+		if strings.Contains(f.Name, "[") {
+			key := dwarf.WithoutBrackets(f.Name)
+			m.instances[key] = append(m.instances[key], int32(i))
+		}
+		if isClosure(f.Name) {
+			at := place{path.Base(f.File), f.Line}
+			m.closures[at] = append(m.closures[at], int32(i))
+		}
+	}
+	m.bind()
+	missing := m.compare()
+
+	var added []Edge
+	possible := m.possibleCallees()
+	for _, call := range source.Calls {
+		if m.stale[call.Caller] {
+			continue
+		}
+		for _, caller := range m.bound[call.Caller] {
+			added = m.addCall(added, caller, possible[call.Callees], call)
+		}
+	}
+	x.Edges = mergeEdges(append(x.Edges, added...))
+
+	for i, f := range source.Funcs {
+		if m.stale[i] && !f.Literal {
+			differing = append(differing, f.Name)
+		}
+	}
+	return append(differing, missing...)
+}
+
+func isClosure(name string) bool {
+	return name != "" && name[len(name)-1] <= '9' && closureName.MatchString(name)
+}
+
+// named returns the functions that a name without brackets stands for.
+func (m *merger) named(name string) []int32 {
+	if i, ok := m.find(name); ok && m.Functions[i].Flags&Wrapper == 0 {
+		return []int32{i}
+	}
+	return m.instances[name]
+}
+
+func (m *merger) bind() {
+	type line struct {
+		pkg string
+		at  place
+	}
+	literalsOn := map[line]int{}
+	for _, f := range m.source.Funcs {
+		if f.Literal {
+			literalsOn[line{f.Package, place{f.File, f.Line}}]++
+		}
+	}
+	for i, f := range m.source.Funcs {
+		elsewhere := func(id int32) bool { return !m.startsAt(m.Functions[id], f) }
+		if !f.Literal {
+			m.bound[i] = m.named(f.Name)
+			m.stale[i] = f.File != "" && slices.ContainsFunc(m.bound[i], elsewhere)
+			continue
+		}
+		// The names of closures change with inlining and with the release; their
+		// places do not. The name decides only between closures on one line.
+		ids := slices.DeleteFunc(slices.Clone(m.named(f.Name)), elsewhere)
+		if at := (place{f.File, f.Line}); literalsOn[line{f.Package, at}] == 1 {
+			for _, id := range m.closures[at] {
+				if m.sameDirectory(m.Functions[id], f) && !slices.Contains(ids, id) {
+					ids = append(ids, id)
+				}
+			}
+		}
+		m.bound[i] = ids
+	}
+}
+
+func (m *merger) startsAt(built Function, f sourceFunc) bool {
+	switch {
+	case built.File != "" && path.Base(built.File) != f.File:
+		return false
+	case built.Line == 0:
+		return true
+	case m.exactLines:
+		return built.Line == f.Line
+	}
+	return f.Line <= built.Line && built.Line <= f.EndLine
+}
+
+// sameDirectory tells apart files with one base name. A closure that was inlined
+// into another package has that package's name, but keeps its file.
+func (m *merger) sameDirectory(built Function, literal sourceFunc) bool {
+	outer := literal.Outer
+	for m.source.Funcs[outer].Literal {
+		outer = m.source.Funcs[outer].Outer
+	}
+	if ids := m.bound[outer]; len(ids) > 0 && m.source.Funcs[outer].File != "" {
+		return m.Functions[ids[0]].File == built.File
+	}
+	return built.Package == literal.Package
+}
+
+// compare marks as stale the functions that call, in the binary, a function of
+// the program that they do not call in the source. It returns the functions of
+// the program that the source lacks altogether.
+func (m *merger) compare() (missing []string) {
+	declared := make([]bool, len(m.Functions))
+	for i, f := range m.source.Funcs {
+		for _, id := range m.bound[i] {
+			declared[id] = declared[id] || f.File != "" && !f.Literal
+		}
+	}
+	written := map[[2]int32]bool{}
+	for _, call := range m.source.Calls {
+		if set := m.source.Targets[call.Callees]; len(set) == 1 {
+			for _, callee := range m.bound[set[0].Func] {
+				written[[2]int32{call.Caller, callee}] = true
+			}
+		}
+	}
+	for i, f := range m.source.Funcs {
+		// The compiler turns some dynamic calls into direct ones.
+		if f.File == "" || f.Dynamic || f.Literal {
+			continue
+		}
+		for _, caller := range m.bound[i] {
+			for _, e := range m.edgesFrom(caller) {
+				if declared[e.Callee] && !written[[2]int32{int32(i), e.Callee}] {
+					m.stale[i] = true
+				}
+			}
+		}
+	}
+	for i, f := range m.source.Funcs {
+		m.stale[i] = m.stale[i] || f.Literal && m.stale[f.Outer]
+	}
+
+	analysed := map[string]bool{}
+	for _, pkg := range m.source.Packages {
+		analysed[pkg] = true
+	}
+	for i, f := range m.Functions {
+		if analysed[f.Package] && !declared[i] && isDeclaration(f) {
+			missing = append(missing, f.Name)
+		}
+	}
+	return missing
+}
+
+// isDeclaration reports whether a function must have a func declaration with a
+// body, in a file that a person wrote.
+func isDeclaration(f Function) bool {
+	return f.Flags&(Wrapper|Assembly|Native) == 0 && !isClosure(f.Name) &&
+		strings.HasSuffix(f.File, ".go") && !strings.HasPrefix(path.Base(f.File), "_cgo_") &&
+		!strings.HasSuffix(f.Name, ".init") && !strings.Contains(f.Name, ".map.init.")
+}
+
+// possibleCallees returns, for each of source.Targets, those that are in the
+// binary. Each comes as the list of the functions that it became.
+func (m *merger) possibleCallees() [][][]int32 {
+	hasBody := map[string]bool{}
+	for _, f := range m.Functions {
+		if f.Offset != 0 && strings.Contains(f.Name, ").") {
+			hasBody[dwarf.WithoutBrackets(f.Name)] = true
+		}
+	}
+	possible := make([][][]int32, len(m.source.Targets))
+	for i, set := range m.source.Targets {
+		for _, t := range set {
+			ids := m.bound[t.Func]
+			// The method of a type that is one pointer, such as a func or a map, goes
+			// into an itab as it is. Any other is reached through the pointer method.
+			direct := len(ids) > 0 && m.Functions[ids[0]].Offset != 0 && valueTwin.Replace(t.Via) == m.source.Funcs[t.Func].Name
+			if len(ids) > 0 && (t.Via == "" || hasBody[t.Via] || direct) {
+				possible[i] = append(possible[i], ids)
+			}
+		}
+	}
+	return possible
+}
+
+var valueTwin = strings.NewReplacer("(*", "", ")", "")
+
+// addCall confirms the edges of the binary that a call explains, and appends new
+// ones to added where there are none.
+func (m *merger) addCall(added []Edge, caller int32, callees [][]int32, call sourceCall) []Edge {
+	built := m.edgesFrom(caller)
+	for _, versions := range callees {
+		// Where the binary shows which instantiation is called, the others are not.
+		confirmed := false
+		for i, e := range built {
+			if (e.Kind == call.Kind || e.Kind == Inline && call.Kind == Direct) && slices.Contains(versions, e.Callee) {
+				built[i].Origin |= FromSource
+				confirmed = true
+			}
+		}
+		if confirmed {
+			continue
+		}
+		for _, callee := range versions {
+			added = append(added, Edge{Caller: caller, Callee: callee, Kind: call.Kind, Origin: FromSource, Line: call.Line})
+		}
+	}
+	return added
+}

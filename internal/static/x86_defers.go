@@ -1,0 +1,55 @@
+package static
+
+import (
+	"encoding/binary"
+
+	"github.com/probe/probe/internal/disasm"
+)
+
+// appendOpenCodedDefers appends the defer statements that do not call the
+// runtime. Such a function keeps a byte on its stack with one bit for each. It
+// clears that byte on entry, and a statement ends by storing it with its bit set;
+// see openDeferRecord in cmd/compile/internal/ssagen.
+func (s *scanner) appendOpenCodedDefers(statements []statement) []statement {
+	bits, found := int32(0), false
+	for i, in := range s.insts {
+		if in.Op != disasm.Other {
+			continue
+		}
+		slot, zero, ok := byteStoreToStack(s.code[in.Addr-s.start:][:in.Len])
+		switch {
+		case ok && !found && zero:
+			bits, found = slot, true
+		case ok && found && slot == bits && !zero:
+			// The byte is also stored before each deferred call is made, but no func
+			// value is made ahead of those stores.
+			statements = append(statements, statement{i, Defer})
+		}
+	}
+	return statements
+}
+
+// byteStoreToStack matches MOVB from a constant or a register to slot(SP). It
+// reads the bytes itself because disasm.Detail is too slow for whole programs.
+func byteStoreToStack(inst []byte) (slot int32, zero, ok bool) {
+	const (
+		fromRegister = 0x88
+		fromConstant = 0xc6
+		baseIsSP     = 0x24 // as a SIB byte
+	)
+	if inst[0]&0xfb == 0x40 { // a REX prefix that extends only the source
+		inst = inst[1:]
+	}
+	if len(inst) < 4 || inst[0] != fromRegister && inst[0] != fromConstant || inst[2] != baseIsSP {
+		return 0, false, false
+	}
+	switch inst[1] & 0xc7 {
+	case 0x44:
+		slot = int32(int8(inst[3]))
+	case 0x84:
+		slot = int32(binary.LittleEndian.Uint32(inst[3:]))
+	default:
+		return 0, false, false
+	}
+	return slot, inst[0] == fromConstant && inst[len(inst)-1] == 0, true
+}

@@ -1,0 +1,8 @@
+//go:build !extra
+
+package main
+
+//go:noinline
+func tagged() {
+	idle()
+}
