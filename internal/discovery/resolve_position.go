@@ -1,0 +1,100 @@
+package discovery
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/static"
+)
+
+// splitPosition parses FILE:LINE, and FILE:LINE:COLUMN as editors write it.
+func splitPosition(typed string) (file string, line int, ok bool) {
+	file, rest, _ := strings.Cut(typed, ":")
+	number, _, _ := strings.Cut(rest, ":")
+	line, err := strconv.Atoi(number)
+	return strings.TrimPrefix(file, "./"), line, err == nil
+}
+
+// resolvePosition finds the function at a line of each file whose path ends in
+// file, and chooses between them.
+func resolvePosition(functions []static.Function, own func(string) bool, typed, file string, line int) (Match, error) {
+	byFile := map[string][]int32{}
+	for i := range functions {
+		f := &functions[i]
+		dir, ok := strings.CutSuffix(f.File, file)
+		if ok && (dir == "" || strings.HasSuffix(dir, "/")) && f.Line > 0 && f.Flags&static.Wrapper == 0 {
+			byFile[f.File] = append(byFile[f.File], int32(i))
+		}
+	}
+	var candidates []candidate
+	var nearest []string
+	for _, path := range slices.Sorted(maps.Keys(byFile)) {
+		inFile := byFile[path]
+		slices.SortStableFunc(inFile, func(a, b int32) int { return cmp.Compare(functions[a].Line, functions[b].Line) })
+		matches := functionsAt(functions, inFile, line)
+		if len(matches) == 0 && len(nearest) < maxNearest {
+			nearest = append(nearest, dwarf.WithoutBrackets(functions[inFile[0]].Name))
+		}
+		for _, m := range matches {
+			candidates = append(candidates, candidate{
+				Match: m, nameFit: nameFit{whole: path == file}, own: own(functions[m.Functions[0]].Package),
+			})
+		}
+	}
+	if len(candidates) == 0 {
+		return Match{}, &UnknownError{Typed: typed, Nearest: nearest}
+	}
+	return choose(typed, candidates)
+}
+
+// functionsAt returns what holds a line, given a file's functions in order of
+// line. Only first lines are known, so that is the last function declared at
+// or before it. A closure may have ended by then while its parent goes on, and
+// so it is the answer for its own first line alone.
+func functionsAt(functions []static.Function, inFile []int32, line int) []Match {
+	var declared, closures []int32
+	for _, i := range inFile {
+		f := &functions[i]
+		if f.Line > line {
+			break
+		}
+		if name := dwarf.ParseName(f.Name); name.Closure != "" && !atPackageLevel(name) {
+			if f.Line == line {
+				closures = append(closures, i)
+			}
+			continue
+		}
+		if len(declared) > 0 && functions[declared[0]].Line < f.Line {
+			declared = nil
+		}
+		declared = append(declared, i)
+	}
+	if len(closures) > 0 && (len(declared) == 0 || functions[declared[0]].Line < line) {
+		return groupInstances(functions, closures)
+	}
+	return groupInstances(functions, declared)
+}
+
+// atPackageLevel reports whether a closure initializes a package's variable.
+// The compiler names those pkg.init.func1, or pkg.glob..func1 before Go 1.21.
+func atPackageLevel(closure dwarf.Name) bool {
+	return closure.Receiver == "" && (closure.Base == "init" || closure.Base == "glob")
+}
+
+// groupInstances makes one Match of each function, or of each whole generic.
+func groupInstances(functions []static.Function, indexes []int32) []Match {
+	var matches []Match
+	for _, i := range indexes {
+		name := dwarf.WithoutBrackets(functions[i].Name)
+		if at := slices.IndexFunc(matches, func(m Match) bool { return m.Name == name }); at >= 0 {
+			matches[at].Functions = append(matches[at].Functions, i)
+		} else {
+			matches = append(matches, Match{name, []int32{i}})
+		}
+	}
+	return matches
+}
