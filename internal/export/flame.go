@@ -8,9 +8,11 @@ import (
 	"hash/crc32"
 	"html"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/template"
+	"unicode/utf8"
 
 	"github.com/probe/probe/internal/callgraph"
 )
@@ -29,7 +31,8 @@ var (
 // Lengths are in pixels. Horizontal positions are percentages, so that the
 // graph fills any window even with scripts off.
 const (
-	headerHeight = 116
+	headerHeight = 100
+	legendHeight = 24
 	footerHeight = 16
 	rowHeight    = 20
 
@@ -82,6 +85,7 @@ func writeSVG(w io.Writer, p *callgraph.Profile, opts Options) error {
 	}
 	if page.Wall {
 		page.Summary = formatNanos(root.nanos) + " of wall time, summed over goroutines"
+		page.Top += legendHeight
 	}
 	page.place(root, nil, 0)
 
@@ -107,11 +111,9 @@ func (page *flamePage) place(b, parent *box, start int64) {
 		Start:   start,
 		Nanos:   b.nanos,
 	}
-	if room := int((share*assumedWidth - labelPadding) / charWidth); room >= minLabel {
-		drawn.Text = truncate(drawn.Label, room)
-	}
+	drawn.Text = fitLabel(drawn.Label, share*assumedWidth)
 	page.Boxes = append(page.Boxes, drawn)
-	page.Height = max(page.Height, headerHeight+drawn.Y+rowHeight+footerHeight)
+	page.Height = max(page.Height, page.Top+drawn.Y+rowHeight+footerHeight)
 	page.Omitted = page.Omitted || b.kind == omittedBox
 	for _, child := range b.children {
 		page.place(child, b, start)
@@ -124,6 +126,22 @@ func boxLabel(b *box) string {
 		return shortName(b.name)
 	}
 	return b.name
+}
+
+// qualifier matches a label's package and pointer receiver.
+var qualifier = regexp.MustCompile(`^[^.[]+\.(\(.*?\)\.)?`)
+
+// fitLabel cuts a label to a width. The qualifier goes first, because "main.…"
+// says less than "valid…".
+func fitLabel(label string, pixels float64) string {
+	room := int((pixels - labelPadding) / charWidth)
+	switch {
+	case room < minLabel:
+		return ""
+	case utf8.RuneCountInString(label) <= room:
+		return label
+	}
+	return truncate(label[len(qualifier.FindString(label)):], room)
 }
 
 // boxClass picks a box's colour. The shade follows the package, so that a

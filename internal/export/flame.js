@@ -4,6 +4,8 @@
 (() => {
   const LABEL_PADDING = 8; // pixels
   const MIN_LABEL = 3; // characters
+  const QUALIFIER = /^[^.[]+\.(\(.*?\)\.)?/;
+  const THIN = 3; // pixels; an outline would hide a narrower box
   const GAP = 8; // pixels between a tooltip and its box or the window's edge
 
   const byId = (id) => document.getElementById(id);
@@ -23,16 +25,15 @@
   // The document lists each box after its parent.
   function readBoxes() {
     const path = [];
-    return Array.from(graph.children, (element) => {
+    return Array.from(graph.children).map((element) => {
       const { name, label, depth, start, nanos } = element.dataset;
-      const title = element.querySelector("title");
       const box = {
         element,
-        label: Array.from(label),
+        label,
         searchable: depth > 0 && !element.classList.contains("omitted") ? `${name}\n${label}`.toLowerCase() : "",
         start: Number(start),
         nanos: Number(nanos),
-        details: title.textContent,
+        details: element.querySelector("title").textContent,
         text: element.querySelector("text"),
         parent: path[depth - 1],
         children: [],
@@ -40,7 +41,6 @@
       path[depth] = box;
       box.parent?.children.push(box);
       boxOf.set(element, box);
-      title.remove(); // or the browser would show a second tooltip
       element.setAttribute("role", "treeitem");
       element.setAttribute("aria-level", Number(depth) + 1);
       element.setAttribute("aria-label", box.details);
@@ -48,10 +48,13 @@
     });
   }
 
+  // Follows fitLabel in flame.go.
   function fit(label, pixels) {
     const room = Math.floor((pixels - LABEL_PADDING) / charWidth);
-    if (label.length <= room) return label.join("");
-    return room < MIN_LABEL ? "" : label.slice(0, room - 1).join("") + "…";
+    if (room < MIN_LABEL) return "";
+    if (label.length <= room) return label;
+    const bare = Array.from(label.replace(QUALIFIER, ""));
+    return bare.length <= room ? bare.join("") : bare.slice(0, room - 1).join("") + "…";
   }
 
   function draw() {
@@ -69,6 +72,7 @@
       box.element.setAttribute("x", `${100 * left}%`);
       box.element.setAttribute("width", `${100 * share}%`);
       box.element.classList.toggle("ancestor", above);
+      box.element.classList.toggle("thin", share * pixels < THIN);
       box.text.textContent = fit(box.label, share * pixels);
     }
   }
@@ -127,6 +131,7 @@
   function showTooltip(box, pointerX) {
     tooltip.hidden = !box;
     if (!box) return;
+    box.element.querySelector("title")?.remove(); // or the browser would show its own too
     tooltip.replaceChildren(...box.details.split("\n").map((line) => {
       const row = document.createElementNS(tooltip.namespaceURI, "div");
       row.textContent = line;

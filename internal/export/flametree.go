@@ -11,7 +11,7 @@ import (
 
 // maxFrames bounds the frames in a flame graph, and so its size and the
 // browser's work. Each may have one more box below it, for omitted callees.
-const maxFrames = 8000
+const maxFrames = 5000
 
 // boxKind says what a box in a flame graph stands for.
 type boxKind uint8

@@ -1,7 +1,6 @@
 package export
 
 import (
-	"compress/gzip"
 	"encoding/binary"
 	"io"
 	"math"
@@ -31,13 +30,7 @@ func writePprof(w io.Writer, p *callgraph.Profile, opts Options) error {
 		}
 		b.out.Sample = append(b.out.Sample, sample)
 	}
-	// Profile.Write drops the error of its last write, which for a small
-	// profile is nearly all of it.
-	zipped := gzip.NewWriter(w)
-	if err := b.out.WriteUncompressed(zipped); err != nil {
-		return err
-	}
-	return zipped.Close()
+	return b.out.Write(w)
 }
 
 // pprofHeader returns a profile that lacks only its samples.
