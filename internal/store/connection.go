@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"net/url"
 	"strings"
 
 	"github.com/duckdb/duckdb-go/v2"
@@ -22,19 +21,20 @@ const (
 // It calls the driver directly: database/sql opens and closes connections on
 // goroutines of its own, which lack the credentials of Options.As.
 type Tx struct {
-	ctx       context.Context
-	path      string
-	connector *duckdb.Connector
-	conn      *duckdb.Conn
-	failed    error // the first error, after which nothing may be committed
+	ctx  context.Context
+	pool *pool
+	*instance
+	conn       *duckdb.Conn
+	failed     error // the first error, after which nothing may be committed
+	unfinished bool  // a write has begun and has not reached its checkpoint
 }
 
 // open opens an existing store.
-func open(ctx context.Context, path string, mode mode) (*Tx, error) {
+func (p *pool) open(ctx context.Context, path string, mode mode) (*Tx, error) {
 	if err := checkHeader(path); err != nil {
 		return nil, err
 	}
-	tx, err := connect(ctx, path, mode)
+	tx, err := p.connect(ctx, path, mode)
 	if err != nil {
 		return nil, err
 	}
@@ -51,60 +51,54 @@ func open(ctx context.Context, path string, mode mode) (*Tx, error) {
 	return tx, nil
 }
 
-// connect starts a DuckDB instance and attaches the database at path to it.
-// Naming the file in the driver's DSN instead would read it as a URL, and
-// would share one instance between this process's transactions.
-func connect(ctx context.Context, path string, mode mode) (*Tx, error) {
-	settings := url.Values{
-		"autoinstall_known_extensions":  {"false"},
-		"autoload_known_extensions":     {"false"},
-		"storage_compatibility_version": {"v1.2.0"},
-		"threads":                       {"1"}, // the caller's: DuckDB starts none
-		"memory_limit":                  {"128MB"},
-		"temp_directory":                {""},
-		// Commits go to the log, never straight to a checkpoint; see transact.
-		"checkpoint_threshold": {"1TB"},
+// connect attaches the database at path to an instance from the pool.
+func (p *pool) connect(ctx context.Context, path string, mode mode) (*Tx, error) {
+	in, err := p.get(path, mode)
+	if err != nil {
+		return nil, err
 	}
+	conn, err := in.connector.Connect(ctx)
+	if err != nil {
+		in.close()
+		return nil, err
+	}
+	tx := &Tx{ctx: ctx, pool: p, instance: in, conn: conn.(*duckdb.Conn)}
 	options := "READ_ONLY"
-	switch mode {
-	case writing:
-		// A checkpoint rewrites each changed table's last blocks, so small ones are cheap.
+	if mode == writing {
+		// Every flush fills and rewrites a block for each column, so small ones
+		// are cheap. Below this size DuckDB stops bit-packing BIGINTs.
 		options = "READ_WRITE, BLOCK_SIZE 65536"
-	case querying:
-		settings.Set("memory_limit", "1GB")
 	}
-	connector, err := duckdb.NewConnector("?"+settings.Encode(), nil)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := connector.Connect(ctx)
-	if err != nil {
-		connector.Close()
-		return nil, err
-	}
-	tx := &Tx{ctx: ctx, path: path, connector: connector, conn: conn.(*duckdb.Conn)}
-	// ATTACH takes no parameters. The store's own files stay accessible after
-	// external access is turned off.
+	// ATTACH takes no parameters. The files of a database that is attached when
+	// external access is turned off stay accessible, also after DETACH.
 	err = tx.run(`PRAGMA disable_checkpoint_on_shutdown;
 		ATTACH '` + strings.ReplaceAll(path, "'", "''") + `' AS probe (TYPE duckdb, ` + options + `);
 		USE probe;
 		SET enable_external_access = false`)
 	if err != nil {
-		tx.close()
+		conn.Close()
+		in.close()
 		return nil, err
 	}
 	return tx, nil
 }
 
-// close discards whatever was not committed.
+// close lets go of the file, and discards whatever was not committed.
 func (tx *Tx) close() {
+	tx.ctx = context.WithoutCancel(tx.ctx)
+	reuse := tx.reusable && !tx.unfinished && tx.run("USE memory; DETACH probe") == nil
 	tx.conn.Close()
-	tx.connector.Close()
+	if reuse {
+		tx.pool.put(tx.instance)
+	} else {
+		tx.instance.close()
+	}
 }
 
 // transact runs fn and commits its writes.
 func (tx *Tx) transact(fn func(*Tx) error) error {
 	defer removeEmptyLog(tx.path)
+	tx.unfinished = true
 	if err := tx.exec("BEGIN"); err != nil {
 		return err
 	}
@@ -122,6 +116,6 @@ func (tx *Tx) transact(fn func(*Tx) error) error {
 	// The commit is safe in the log. If there is no room to fold the log into
 	// the file, readers replay it and the next writer tries again; an error
 	// here would make the caller store the same data twice.
-	_ = tx.run("CHECKPOINT")
+	tx.unfinished = tx.run("CHECKPOINT") != nil
 	return nil
 }

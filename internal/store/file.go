@@ -76,7 +76,7 @@ func checkHeader(path string) error {
 
 // create builds an empty store in a private directory and moves it to path, so
 // that a crash leaves a whole store or none. The caller holds the lock.
-func create(ctx context.Context, path string) error {
+func (p *pool) create(ctx context.Context, path string) error {
 	dir := filepath.Dir(path)
 	scratch := filepath.Join(dir, "."+filepath.Base(path)+".creating")
 	if err := os.RemoveAll(scratch); err != nil {
@@ -88,7 +88,7 @@ func create(ctx context.Context, path string) error {
 	defer os.RemoveAll(scratch)
 
 	fresh := filepath.Join(scratch, "store")
-	tx, err := connect(ctx, fresh, writing)
+	tx, err := p.connect(ctx, fresh, writing)
 	if err != nil {
 		return err
 	}

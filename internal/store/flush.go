@@ -1,11 +1,12 @@
 package store
 
 import (
-	"crypto/sha256"
 	"database/sql/driver"
 	"encoding/binary"
 	"maps"
 	"slices"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/probe/probe/internal/callgraph"
 )
@@ -116,8 +117,8 @@ func (tx *Tx) missing(table, column string, build int32, wanted map[int64]int32)
 		return nil, nil
 	}
 	absent := maps.Clone(wanted)
-	err := tx.each("SELECT "+column+" FROM "+table+" WHERE build_key = ? AND "+column+" IN (SELECT unnest(?::BIGINT[]))",
-		[]any{build, slices.Collect(maps.Keys(wanted))}, func(r *row) { delete(absent, r.int()) })
+	err := tx.each("SELECT "+column+" FROM "+table+" WHERE build_key = $1 AND "+column+" IN "+listed("$2"),
+		[]any{build, commaList(maps.Keys(wanted))}, func(r *row) { delete(absent, r.int()) })
 	return slices.Sorted(maps.Keys(absent)), err
 }
 
@@ -134,7 +135,4 @@ func encodeFrame(buf []byte, build int32, f *callgraph.Frame) []byte {
 	return append(append(append(buf, inlined), f.Function...), f.File...)
 }
 
-func contentID(content []byte) int64 {
-	sum := sha256.Sum256(content)
-	return int64(binary.LittleEndian.Uint64(sum[:]))
-}
+func contentID(content []byte) int64 { return int64(xxh3.Hash(content)) }

@@ -84,7 +84,7 @@ func (tx *Tx) EdgesOf(buildID string, functions []int32) ([]static.Edge, error) 
 		return nil, nil
 	}
 	return tx.edges(buildID,
-		"caller_key IN (SELECT unnest($2::INTEGER[])) OR callee_key IN (SELECT unnest($2::INTEGER[]))", functions)
+		"caller_key IN "+listed("$2")+" OR callee_key IN "+listed("$2"), commaList(slices.Values(functions)))
 }
 
 func (tx *Tx) edges(buildID, condition string, args ...any) ([]static.Edge, error) {

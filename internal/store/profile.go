@@ -3,7 +3,6 @@ package store
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/probe/probe/internal/callgraph"
@@ -116,8 +115,8 @@ func (tx *Tx) readStacks(p *callgraph.Profile, build int32, stacks numbering) er
 // lookUp calls fn with the index and the columns of the row of each ID.
 func (tx *Tx) lookUp(table, key, columns string, build int32, ids numbering, fn func(int32, *row)) error {
 	found := 0
-	err := tx.each("SELECT "+key+", "+columns+" FROM "+table+" WHERE build_key = ? AND "+key+" IN (SELECT unnest(?::BIGINT[]))",
-		[]any{build, slices.Collect(maps.Keys(ids))}, func(r *row) {
+	err := tx.each("SELECT "+key+", "+columns+" FROM "+table+" WHERE build_key = $1 AND "+key+" IN "+listed("$2"),
+		[]any{build, commaList(maps.Keys(ids))}, func(r *row) {
 			found++
 			fn(ids[r.int()], r)
 		})

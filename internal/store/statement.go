@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"strconv"
 	"time"
 
 	"github.com/duckdb/duckdb-go/v2"
@@ -71,6 +73,24 @@ func bind(args []any) []driver.NamedValue {
 		named[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
 	}
 	return named
+}
+
+// commaList joins numbers into one argument for listed. DuckDB binds a true
+// list slowly: it spells out every element to name the expression.
+func commaList[T int32 | int64](numbers iter.Seq[T]) string {
+	var list []byte
+	for n := range numbers {
+		if list != nil {
+			list = append(list, ',')
+		}
+		list = strconv.AppendInt(list, int64(n), 10)
+	}
+	return string(list)
+}
+
+// listed returns a subquery for the numbers in a commaList parameter.
+func listed(parameter string) string {
+	return "(SELECT unnest(string_split(" + parameter + "::VARCHAR, ','))::BIGINT)"
 }
 
 // appendRows adds n rows to a table. values appends the i'th row to its buffer.

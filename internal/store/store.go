@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync/atomic"
 	"time"
 )
@@ -23,10 +24,11 @@ type Options struct {
 	As func(func() error) error
 }
 
-// Store is a handle on a store. It holds nothing open, and is safe for
+// Store is a handle on a store. It holds no file open, and is safe for
 // concurrent use.
 type Store struct {
 	opts     Options
+	pool     *pool
 	patience time.Duration // how long to wait for other users of the store
 	// known describes the file as it was when last seen to be a store, which
 	// saves opening it twice at every flush.
@@ -38,7 +40,9 @@ func New(opts Options) *Store {
 	if opts.As == nil {
 		opts.As = func(fn func() error) error { return fn() }
 	}
-	return &Store{opts: opts, patience: time.Minute}
+	s := &Store{opts: opts, pool: new(pool), patience: time.Minute}
+	runtime.AddCleanup(s, (*pool).drain, s.pool)
+	return s
 }
 
 // Write runs fn in one transaction, alone, creating the store if there is none.
@@ -103,7 +107,7 @@ func (s *Store) acquire(ctx context.Context, mode mode) (tx *Tx, unlock func(), 
 				return err
 			}
 		}
-		tx, err = open(ctx, path, mode)
+		tx, err = s.pool.open(ctx, path, mode)
 		return err
 	})
 	if err != nil {
@@ -118,7 +122,7 @@ func (s *Store) acquire(ctx context.Context, mode mode) (tx *Tx, unlock func(), 
 func (s *Store) prepare(ctx context.Context, path string) error {
 	err := s.confirm(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return create(ctx, path)
+		return s.pool.create(ctx, path)
 	}
 	return err
 }
@@ -132,7 +136,7 @@ func (s *Store) confirm(ctx context.Context, path string) error {
 	if known := s.known.Load(); known != nil && unchanged(*known, info) {
 		return nil
 	}
-	tx, err := open(ctx, path, reading)
+	tx, err := s.pool.open(ctx, path, reading)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,61 @@
+package store
+
+import (
+	"net/url"
+	"sync/atomic"
+
+	"github.com/duckdb/duckdb-go/v2"
+)
+
+// instance is an in-memory DuckDB, to which one store's file is attached for
+// the length of a transaction. Naming the file in the driver's DSN instead would
+// read it as a URL, and would share one instance between transactions.
+type instance struct {
+	connector *duckdb.Connector
+	path      string // the only database that it may attach
+	reusable  bool
+}
+
+func (in *instance) close() {
+	if in != nil {
+		in.connector.Close()
+	}
+}
+
+// pool keeps one instance between transactions, because starting and stopping
+// one costs as much as the rest of a flush. An idle one has no file or thread.
+type pool struct {
+	idle atomic.Pointer[instance]
+}
+
+func (p *pool) put(in *instance) { p.idle.Swap(in).close() }
+
+func (p *pool) drain() { p.put(nil) }
+
+func (p *pool) get(path string, mode mode) (*instance, error) {
+	in := p.idle.Swap(nil)
+	if in != nil && in.path == path && mode != querying {
+		return in, nil
+	}
+	in.close()
+	settings := url.Values{
+		"autoinstall_known_extensions":  {"false"},
+		"autoload_known_extensions":     {"false"},
+		"storage_compatibility_version": {"v1.2.0"},
+		"threads":                       {"1"}, // the caller's: DuckDB starts none
+		"memory_limit":                  {"128MB"},
+		"temp_directory":                {""},
+		// Commits go to the log, never straight to a checkpoint; see transact.
+		"checkpoint_threshold": {"1TB"},
+		// Each checkpoint would build a symbol table for each column of text.
+		"disabled_compression_methods": {"fsst"},
+	}
+	if mode == querying {
+		settings.Set("memory_limit", "1GB")
+	}
+	connector, err := duckdb.NewConnector("?"+settings.Encode(), nil)
+	if err != nil {
+		return nil, err
+	}
+	return &instance{connector: connector, path: path, reusable: mode != querying}, nil
+}
