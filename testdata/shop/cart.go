@@ -11,7 +11,7 @@ const (
 	maxQuantity = 20
 	taxPercent  = 8
 	// couponRounds makes guessing coupons costly: a few milliseconds each.
-	couponRounds = 40_000
+	couponRounds = 15_000
 )
 
 // cart holds the quantity of each product that a customer wants.

@@ -56,6 +56,10 @@ func (c *child) stop() {
 	c.cmd.Wait()
 }
 
+// renameProcess keeps a child from being found under the name "shop". It does
+// nothing outside Linux.
+func renameProcess(name string) { os.WriteFile("/proc/self/comm", []byte(name), 0) }
+
 // watchParent calls gone once the parent has let go of standard input.
 func watchParent(gone func()) {
 	io.Copy(io.Discard, os.Stdin)

@@ -73,6 +73,9 @@ func run() error {
 	ctx, cancel := context.WithTimeout(ctx, *lifetime)
 	defer cancel()
 
+	if *role != "shop" {
+		renameProcess("shop-" + *role)
+	}
 	switch *role {
 	case "shop":
 		return runShop(ctx)
