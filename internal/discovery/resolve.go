@@ -137,7 +137,7 @@ func fitName(linker, want string) (nameFit, bool) {
 	if name.Closure != "" || name.Generic {
 		return nameFit{}, false
 	}
-	for _, pkg := range []string{name.Package, withoutVersion(name.Package)} {
+	for _, pkg := range slices.Compact([]string{name.Package, withoutVersion(name.Package)}) {
 		for _, loose := range []string{pkg + "." + name.Base, pkg + "." + name.Receiver + "." + name.Base} {
 			if loose = plainName(loose); endsWithElements(loose, want) {
 				return nameFit{exactCase: strings.HasSuffix(loose, want)}, true

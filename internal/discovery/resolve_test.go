@@ -164,7 +164,7 @@ func generatedFunctions(n int) []static.Function {
 
 func BenchmarkResolveAmong50000(b *testing.B) {
 	functions := generatedFunctions(50_000)
-	for _, typed := range []string{"type4323.getheader", "GetUser", "file2000.go:41", "GetUsre"} {
+	for _, typed := range []string{"type4323.getorder", "GetUser", "file2000.go:41", "GetUsre"} {
 		b.Run(typed, func(b *testing.B) {
 			for b.Loop() {
 				_, _ = Resolve(functions, inExampleModule, typed)
