@@ -37,8 +37,8 @@ func addSample(p *callgraph.Profile, kind callgraph.Kind, state callgraph.State,
 func checkoutProfile() *callgraph.Profile {
 	const ms, serve = time.Millisecond, "net/http.(*conn).serve"
 	p := &callgraph.Profile{}
-	addSample(p, callgraph.Wall, callgraph.Network, 400*ms, serve, "main.checkout", "main.pay", "example.com/shop/payment.Charge")
-	addSample(p, callgraph.Wall, callgraph.Network, 200*ms, serve, "main.checkout", "main.pay", "example.com/shop/payment.Charge")
+	addSample(p, callgraph.Wall, "network", 400*ms, serve, "main.checkout", "main.pay", "example.com/shop/payment.Charge")
+	addSample(p, callgraph.Wall, "network", 200*ms, serve, "main.checkout", "main.pay", "example.com/shop/payment.Charge")
 	addSample(p, callgraph.Wall, callgraph.Running, 150*ms, serve, "main.checkout", "main.validate")
 	addSample(p, callgraph.Wall, callgraph.Running, 50*ms, serve, "main.checkout")
 	addSample(p, callgraph.Wall, "chan receive", 200*ms, "main.worker")
