@@ -21,7 +21,7 @@ func measure(b *testing.B, s *Store, op func()) {
 	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &after))
 	cpu := after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano()
 	b.ReportMetric(float64(cpu)/1e6/float64(b.N), "cpu-ms/op")
-	b.ReportMetric(float64(after.Maxrss)/1024, "peak-MB")
+	b.ReportMetric(float64(after.Maxrss)/1024, "peak-MB") // of all benchmarks so far
 	b.ReportMetric(float64(must(os.Stat(s.opts.Path)).Size())/(1<<20), "file-MB")
 }
 

@@ -16,6 +16,10 @@ const (
 	querying // a user's SQL
 )
 
+// memoryLimits also bound DuckDB's cache of the file. Writes run beside the
+// target all the time, so theirs is the tightest.
+var memoryLimits = [...]string{reading: "256MB", writing: "48MB", querying: "1GB"}
+
 // Tx is an open store. It is valid only inside the function that received it.
 //
 // It calls the driver directly: database/sql opens and closes connections on
@@ -66,12 +70,14 @@ func (p *pool) connect(ctx context.Context, path string, mode mode) (*Tx, error)
 	options := "READ_ONLY"
 	if mode == writing {
 		// Every flush fills and rewrites a block for each column, so small ones
-		// are cheap. Below this size DuckDB stops bit-packing BIGINTs.
-		options = "READ_WRITE, BLOCK_SIZE 65536"
+		// are cheap. Below this size DuckDB stops bit-packing BIGINTs. A checkpoint
+		// merges small row groups in memory, so their size bounds its cost.
+		options = "READ_WRITE, BLOCK_SIZE 65536, ROW_GROUP_SIZE 16384"
 	}
 	// ATTACH takes no parameters. The files of a database that is attached when
 	// external access is turned off stay accessible, also after DETACH.
 	err = tx.run(`PRAGMA disable_checkpoint_on_shutdown;
+		SET memory_limit = '` + memoryLimits[mode] + `';
 		ATTACH '` + strings.ReplaceAll(path, "'", "''") + `' AS probe (TYPE duckdb, ` + options + `);
 		USE probe;
 		SET enable_external_access = false`)

@@ -54,8 +54,13 @@ func (tx *Tx) Functions(buildID string) ([]static.Function, error) {
 	}
 	var functions []static.Function
 	var last static.Function
-	err = tx.each(`SELECT function_name, package_name, file_path, line_number, entry_offset, flags
-		FROM build_functions WHERE build_key = ? ORDER BY function_key`, []any{key}, func(r *row) {
+	// The rows come in the order of their writing. A sort would need them all in
+	// DuckDB's memory.
+	err = tx.each(`SELECT function_key, function_name, package_name, file_path, line_number, entry_offset, flags
+		FROM build_functions WHERE build_key = ?`, []any{key}, func(r *row) {
+		if int(next[int32](r)) != len(functions) {
+			r.err = fmt.Errorf("%w: functions are out of order", ErrDamaged)
+		}
 		last = static.Function{
 			Name: r.text(), Package: reuse(last.Package, r.text()), File: reuse(last.File, r.text()), Line: int(r.int()),
 			Offset: dwarf.Offset(next[uint64](r)), Flags: static.Flags(next[uint16](r)),

@@ -43,15 +43,9 @@ func (p *pool) get(path string, mode mode) (*instance, error) {
 		"autoload_known_extensions":     {"false"},
 		"storage_compatibility_version": {"v1.2.0"},
 		"threads":                       {"1"}, // the caller's: DuckDB starts none
-		"memory_limit":                  {"128MB"},
 		"temp_directory":                {""},
 		// Commits go to the log, never straight to a checkpoint; see transact.
 		"checkpoint_threshold": {"1TB"},
-		// Each checkpoint would build a symbol table for each column of text.
-		"disabled_compression_methods": {"fsst"},
-	}
-	if mode == querying {
-		settings.Set("memory_limit", "1GB")
 	}
 	connector, err := duckdb.NewConnector("?"+settings.Encode(), nil)
 	if err != nil {

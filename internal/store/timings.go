@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/probe/probe/internal/callgraph"
@@ -24,8 +25,12 @@ func (tx *Tx) PutTimings(id int64, timings []callgraph.Timing) error {
 		latest[storable(timings[i].Function)] = &timings[i]
 	}
 	names := slices.Sorted(maps.Keys(latest))
+	args := []any{id}
+	for _, name := range names {
+		args = append(args, name)
+	}
 	for _, table := range []string{"timings", "timed_callees"} {
-		if err := tx.exec("DELETE FROM "+table+" WHERE measurement_id = ? AND list_contains(?::VARCHAR[], function_name)", id, names); err != nil {
+		if err := tx.exec("DELETE FROM "+table+" WHERE measurement_id = ? AND function_name IN (?"+strings.Repeat(", ?", len(names)-1)+")", args...); err != nil {
 			return err
 		}
 	}

@@ -1,5 +1,6 @@
 -- Times are UTC. No table has an index: DuckDB would load and rewrite it at
--- every flush, and the writer's lock already keeps keys unique.
+-- every flush, and the writer's lock already keeps keys unique. Text that
+-- every flush writes names its compression, or each checkpoint would try FSST.
 
 CREATE TABLE probe_format (version INTEGER NOT NULL);
 
@@ -19,7 +20,7 @@ CREATE TABLE builds (
 );
 
 CREATE TABLE service_builds (
-    service_name VARCHAR   NOT NULL,
+    service_name VARCHAR   NOT NULL USING COMPRESSION dictionary,
     build_key    INTEGER   NOT NULL,
     first_seen   TIMESTAMP NOT NULL,
     last_seen    TIMESTAMP NOT NULL,
@@ -48,10 +49,10 @@ CREATE TABLE build_edges (
 
 CREATE TABLE measurements (
     measurement_id BIGINT    NOT NULL,
-    service_name   VARCHAR   NOT NULL,
-    host           VARCHAR   NOT NULL,
+    service_name   VARCHAR   NOT NULL USING COMPRESSION dictionary,
+    host           VARCHAR   NOT NULL USING COMPRESSION dictionary,
     build_key      INTEGER   NOT NULL,
-    kind           VARCHAR   NOT NULL,
+    kind           VARCHAR   NOT NULL USING COMPRESSION dictionary,
     pid            BIGINT    NOT NULL,
     from_time      TIMESTAMP NOT NULL,
     to_time        TIMESTAMP NOT NULL,
@@ -91,7 +92,7 @@ CREATE TABLE samples (
     flush_id     BIGINT   NOT NULL,
     kind         UTINYINT NOT NULL, -- callgraph.Kind
     stack_id     BIGINT   NOT NULL,
-    state        VARCHAR  NOT NULL,
+    state        VARCHAR  NOT NULL USING COMPRESSION dictionary,
     observations BIGINT   NOT NULL,
     -- Nanoseconds in each of callgraph.Folds.
     ns0 BIGINT NOT NULL, ns1 BIGINT NOT NULL, ns2 BIGINT NOT NULL, ns3 BIGINT NOT NULL,
@@ -102,7 +103,7 @@ CREATE TABLE waits (
     measurement_id BIGINT  NOT NULL,
     flush_id       BIGINT  NOT NULL,
     stack_id       BIGINT  NOT NULL,
-    state          VARCHAR NOT NULL,
+    state          VARCHAR NOT NULL USING COMPRESSION dictionary,
     goroutines     BIGINT  NOT NULL,
     longest_ns     BIGINT  NOT NULL
 );
@@ -111,7 +112,7 @@ CREATE TABLE waits (
 -- number in each.
 CREATE TABLE timings (
     measurement_id  BIGINT    NOT NULL,
-    function_name   VARCHAR   NOT NULL,
+    function_name   VARCHAR   NOT NULL USING COMPRESSION dictionary,
     from_time       TIMESTAMP NOT NULL,
     to_time         TIMESTAMP NOT NULL,
     measured_ns     BIGINT    NOT NULL,
@@ -130,9 +131,9 @@ CREATE TABLE timings (
 
 CREATE TABLE timed_callees (
     measurement_id BIGINT   NOT NULL,
-    function_name  VARCHAR  NOT NULL,
+    function_name  VARCHAR  NOT NULL USING COMPRESSION dictionary,
     ordinal        INTEGER  NOT NULL,
-    callee_name    VARCHAR  NOT NULL,
+    callee_name    VARCHAR  NOT NULL USING COMPRESSION dictionary,
     calls          BIGINT   NOT NULL,
     calls_within   BIGINT   NOT NULL,
     total_ns       BIGINT   NOT NULL,
