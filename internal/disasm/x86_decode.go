@@ -39,8 +39,10 @@ func Decode(dst []Inst, code []byte, at dwarf.Addr) ([]Inst, error) {
 		} else {
 			clear(padded[copy(padded[:], code):])
 		}
-		dst = append(dst, Inst{Addr: at, Reg: NoReg})
-		n := w.decode(&dst[len(dst)-1])
+		dst = append(dst, Inst{})
+		in := &dst[len(dst)-1]
+		in.Addr, in.Reg = at, NoReg
+		n := w.decode(in)
 		if n == 0 || n > maxLen || n > len(code) {
 			return dst[:len(dst)-1], fmt.Errorf("%w at %#x: % x", ErrUndecodable, uint64(at), code[:min(len(code), maxLen)])
 		}

@@ -37,7 +37,7 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 	expected := len(funcs) + len(funcs)/4 // some exist only inlined
 	s := &scanner{
 		bin: bin, ids: make([]int32, len(funcs)), byName: make(map[string]int32, expected),
-		functions: make([]Function, 0, expected), edges: make([]Edge, 0, 6*len(funcs)),
+		functions: make([]Function, 0, expected), edges: make([]Edge, 0, 4*len(funcs)),
 	}
 	x := &Index{Build: Describe(bin)}
 	err := bin.Guard(func() error {

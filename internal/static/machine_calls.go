@@ -43,9 +43,9 @@ func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
 				s.addEdge(s.owner(inlined, outer), callee, Direct, line)
 			}
 		case startsGoroutine:
-			statements = append(statements, statement{i, Go})
+			statements = append(statements, statement{in.Addr, Go})
 		case registersDefer:
-			statements, registersDefers = append(statements, statement{i, Defer}), true
+			statements, registersDefers = append(statements, statement{in.Addr, Defer}), true
 		case runsDeferred:
 			runsDefers = true
 		}
@@ -53,8 +53,8 @@ func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
 	if runsDefers && !registersDefers {
 		statements = s.appendOpenCodedDefers(statements)
 	}
-	for _, st := range statements {
-		s.addStatement(st, locator, outer)
+	if len(statements) > 0 {
+		s.addStatements(body, outer, statements)
 	}
 }
 

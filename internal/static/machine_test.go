@@ -32,6 +32,7 @@ func TestMachineCodeShowsCallsInEveryBuildMode(t *testing.T) {
 			wantLabels(t, x, "main direct leaf")
 			wantLabels(t, x, "spawnVariable ")
 			wantLabels(t, x, "deferVariable ")
+			wantLabels(t, x, "deferResult ", "deferResult direct start")
 			wantLabels(t, x, "recurse ", "recurse direct recurse")
 			wantLabels(t, x, "spawn go ", "spawn go apply", "spawn go idle", "spawn go leaf", "spawn go spawn.func1")
 			// Assembly that is called through an ABI wrapper does not call itself.

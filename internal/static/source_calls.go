@@ -161,7 +161,7 @@ func (b *body) call(call *ast.CallExpr, kind EdgeKind, at token.Pos) {
 		case isFunc && isAbstract(fn):
 			callees = b.implementations(b.receiverInterface(call, fn), fn)
 			b.Funcs[b.id].Dynamic = true
-			if kind == Direct {
+			if kind != Go { // a Defer would claim that each of them is run
 				kind = Interface
 			}
 		case isFunc:

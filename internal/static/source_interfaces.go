@@ -5,7 +5,7 @@ import "go/types"
 // A dispatch is a method called through an interface.
 type dispatch struct {
 	through types.Type
-	method  string
+	method  *types.Func
 }
 
 // addMethodSets records which of the concrete types in a scope, and in those
@@ -31,28 +31,34 @@ func (l *lister) addMethodSets(scope *types.Scope) {
 }
 
 // implementations returns the set of methods that a call of an interface's
-// method can reach.
+// method can reach. The set is empty until resolveDispatches fills it.
 func (l *lister) implementations(through types.Type, method *types.Func) int32 {
-	key := dispatch{through, method.Id()}
-	if id, ok := l.dispatches[key]; ok {
-		return id
+	key := dispatch{through, method}
+	if _, ok := l.dispatches[key]; !ok {
+		l.dispatches[key] = l.addTargets()
 	}
-	var set []target
-	if iface, ok := through.Underlying().(*types.Interface); ok {
-		generic := isParameterised(through)
-		for _, named := range l.byMethodID[key.method] {
+	return l.dispatches[key]
+}
+
+// resolveDispatches runs last, because any package may implement an interface.
+func (l *lister) resolveDispatches() {
+	for call, set := range l.dispatches {
+		iface, ok := call.through.Underlying().(*types.Interface)
+		if !ok {
+			continue
+		}
+		generic := isParameterised(call.through)
+		for _, named := range l.byMethodID[call.method.Id()] {
 			pointer := types.NewPointer(named)
 			if !implements(pointer, iface, generic || named.TypeParams().Len() > 0) {
 				continue
 			}
 			// A method promoted from an embedded interface only dispatches again.
-			if fn := methodOf(pointer, method); fn != nil && !isAbstract(fn) {
-				set = append(set, target{Func: l.funcNamed(linkerName(fn)), Via: methodName(named, true, fn.Name())})
+			if fn := methodOf(pointer, call.method); fn != nil && !isAbstract(fn) {
+				l.Targets[set] = append(l.Targets[set], target{Func: l.funcNamed(linkerName(fn)), Via: methodName(named, true, fn.Name())})
 			}
 		}
 	}
-	l.dispatches[key] = l.addTargets(set...)
-	return l.dispatches[key]
 }
 
 // isParameterised reports whether an interface stands for many, inside generic code.

@@ -1,15 +1,18 @@
 package static
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"go/ast"
 	"go/parser"
 	"go/types"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
-
-	"golang.org/x/tools/go/packages"
 )
 
 // listSource is the child's work. It takes only the import graph from the go
@@ -23,71 +26,85 @@ func listSource(req request) *listing {
 		}
 		file.Close()
 	}
-	root, err := loadGraph(req)
+	graph, err := loadGraph(req)
 	if err != nil {
 		return &listing{Problem: err.Error()}
 	}
 
 	l := newLister()
 	sizes := types.SizesFor("gc", "amd64") // as on every 64-bit architecture
-	checked := map[*packages.Package]*types.Package{}
-	var own []*checkedPackage
-	for pkg := range packages.Postorder([]*packages.Package{root}) {
-		if pkg.PkgPath == "unsafe" {
-			checked[pkg] = types.Unsafe
+	checked := map[string]*types.Package{"unsafe": types.Unsafe}
+	for i, pkg := range graph {
+		if pkg.Error != nil {
+			l.note(errors.New(pkg.Error.Err))
+		}
+		files := slices.Concat(pkg.GoFiles, pkg.CgoFiles)
+		if len(files) == 0 || pkg.ImportPath == "unsafe" {
 			continue
 		}
-		if len(pkg.Errors) > 0 {
-			l.note(errors.New(pkg.Errors[0].Msg))
+		for i, name := range files {
+			files[i] = filepath.Join(pkg.Dir, name)
 		}
-		if len(pkg.GoFiles) == 0 {
-			continue
-		}
-		path := pkg.PkgPath
-		if pkg == root {
+		path := pkg.ImportPath
+		if i == len(graph)-1 {
 			path = "main"
 		}
-		isOwn := pkg == root || pkg.Module != nil && pkg.Module.Main || isUnder(path, req.OwnPrefix)
-		c := l.check(path, pkg.GoFiles, isOwn, &types.Config{
+		isOwn := path == "main" || pkg.Module.Main || isUnder(path, req.OwnPrefix)
+		c := l.check(path, files, isOwn, &types.Config{
 			Sizes: sizes,
 			Importer: importerFunc(func(path string) (*types.Package, error) {
-				if imported := checked[pkg.Imports[path]]; imported != nil {
+				if imported := checked[cmp.Or(pkg.ImportMap[path], path)]; imported != nil {
 					return imported, nil
 				}
 				return nil, errors.New("its source is not on this machine")
 			}),
 		})
-		checked[pkg] = c.types
+		checked[pkg.ImportPath] = c.types
 		l.addMethodSets(c.types.Scope())
 		if isOwn {
-			own = append(own, c)
+			l.listPackage(c)
 		}
 	}
-	// An interface may be implemented by any package, so all must be known first.
-	for _, c := range own {
-		l.listPackage(c)
-	}
+	l.resolveDispatches()
 	return &l.listing
 }
 
-func loadGraph(req request) (*packages.Package, error) {
-	if _, err := exec.LookPath("go"); err != nil {
+// A listedPackage is part of what "go help list" describes.
+type listedPackage struct {
+	ImportPath, Name, Dir string
+	GoFiles, CgoFiles     []string
+	ImportMap             map[string]string
+	Module                struct{ Main bool }
+	Error                 *struct{ Err string }
+}
+
+// loadGraph returns the main package last, and each package after those that it
+// imports. It does not use go/packages, which starts the go command in a process
+// group of its own, where it would outlive a child that is killed.
+func loadGraph(req request) ([]listedPackage, error) {
+	cmd := exec.Command("go", "list", "-e", "-deps", "-tags="+req.Tags,
+		"-json=ImportPath,Name,Dir,GoFiles,CgoFiles,ImportMap,Module,Error", "--", req.Pattern)
+	if cmd.Err != nil {
 		return nil, errors.New("the go command is not on PATH, nor in the usual places")
 	}
-	roots, err := packages.Load(&packages.Config{
-		Mode:       packages.NeedName | packages.NeedFiles | packages.NeedImports | packages.NeedDeps | packages.NeedModule,
-		Dir:        req.Dir,
-		BuildFlags: []string{"-tags=" + req.Tags},
-	}, req.Pattern)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(roots) == 1 && roots[0].Name == "main":
-		return roots[0], nil
-	case len(roots) == 1 && len(roots[0].Errors) > 0:
-		return nil, errors.New(roots[0].Errors[0].Msg)
+	complaint := &head{limit: maxComplaint}
+	cmd.Dir, cmd.Stderr = req.Dir, complaint
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, errors.New(cmp.Or(string(complaint.kept), err.Error()))
 	}
-	return nil, errors.New("it has no main package " + req.Pattern)
+	var graph []listedPackage
+	var last listedPackage
+	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); graph = append(graph, last) {
+		last = listedPackage{}
+		if err := decoder.Decode(&last); err != nil {
+			return nil, err
+		}
+	}
+	if last.Name != "main" {
+		return nil, errors.New("it has no main package " + req.Pattern)
+	}
+	return graph, nil
 }
 
 func isUnder(path, prefix string) bool {

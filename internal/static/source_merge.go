@@ -3,16 +3,11 @@ package static
 import (
 	"go/version"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/probe/probe/internal/dwarf"
 )
-
-// closureName matches the names that the compiler gives to func literals and to
-// the bodies of ranges over funcs.
-var closureName = regexp.MustCompile(`(\.func|-range)\d+(\.\d+)*$`)
 
 // A place is where a closure starts.
 type place struct {
@@ -81,8 +76,14 @@ func (x *Index) merge(source *listing) (differing []string) {
 	return append(differing, missing...)
 }
 
+// isClosure reports whether the compiler made up a name, for a func literal or
+// the body of a range over a func. With inlining it can end in ".func1.F.2".
 func isClosure(name string) bool {
-	return name != "" && name[len(name)-1] <= '9' && closureName.MatchString(name)
+	stem := strings.TrimRight(name, "0123456789")
+	if stem == name || strings.HasSuffix(stem, ".init.") {
+		return false
+	}
+	return strings.HasSuffix(stem, ".") || strings.HasSuffix(stem, ".func") || strings.HasSuffix(stem, "-range")
 }
 
 // named returns the functions that a name without brackets stands for.

@@ -69,7 +69,7 @@ func childEnv(settings map[string]string, at location, opts Options) []string {
 	}
 	return append(env,
 		"HOME="+home, "PATH="+searchPath(home), "GOWORK="+workspace, "GOMAXPROCS=2",
-		"GO111MODULE=on", "GOPACKAGESDRIVER=off", "GOTOOLCHAIN=local",
+		"GO111MODULE=on", "GOTOOLCHAIN=local",
 		// GOPROXY alone would still let the modules in GOPRIVATE be fetched.
 		"GOPROXY=off", "GONOPROXY=none", "GOSUMDB=off", "GOVCS=*:off",
 		// An empty value would give way to the user's "go env -w", which may hold -mod=mod.

@@ -12,7 +12,7 @@ import (
 // see openDeferRecord in cmd/compile/internal/ssagen.
 func (s *scanner) appendOpenCodedDefers(statements []statement) []statement {
 	bits, found := int32(0), false
-	for i, in := range s.insts {
+	for _, in := range s.insts {
 		if in.Op != disasm.Other {
 			continue
 		}
@@ -21,9 +21,9 @@ func (s *scanner) appendOpenCodedDefers(statements []statement) []statement {
 		case ok && !found && zero:
 			bits, found = slot, true
 		case ok && found && slot == bits && !zero:
-			// The byte is also stored before each deferred call is made, but no func
-			// value is made ahead of those stores.
-			statements = append(statements, statement{i, Defer})
+			// The byte is also stored before each deferred call is made. That call is
+			// on the same line, which keeps the line from passing for a statement.
+			statements = append(statements, statement{in.Addr, Defer})
 		}
 	}
 	return statements

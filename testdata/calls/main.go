@@ -60,6 +60,27 @@ func spawn(n int) {
 }
 
 //go:noinline
+func spawnInLoop(n int, done chan<- int) {
+	for i := 0; i < n; i++ {
+		go func(i int) { // calls spawnInLoop go spawnInLoop.func1
+			done <- i
+		}(i)
+	}
+}
+
+//go:noinline
+func start(f func()) func() { return hook }
+
+// deferResult defers no function that it mentions.
+//
+//go:noinline
+func deferResult(f func()) func() {
+	defer start(idle)()
+	defer f()
+	return idle
+}
+
+//go:noinline
 func spawnVariable(f func()) {
 	hook = idle
 	go f()
@@ -188,6 +209,8 @@ func main() {
 	deferInLoop(n)
 	deferVariable(idle)
 	spawnVariable(idle)
+	spawnInLoop(n, make(chan int))
+	deferResult(idle)
 	nest(n)()()
 	tagged()
 	book := &ledger.Book{}
