@@ -11,15 +11,11 @@ const (
 	Runnable State = "CPU queue" // ready, but without a processor
 	Syscall  State = "syscall"
 	Cgo      State = "cgo call"
-	Network  State = "network" // in the poller: sockets, and also pipes
+	Network  State = "network IO"
+	Reply    State = "network reply" // another goroutine does the IO for this one
+	Pipe     State = "pipe IO"
 	Sleep    State = "sleep"
 	Mutex    State = "mutex"
 	Group    State = "wait group"
 	Cond     State = "condition"
 )
-
-// MayUseCPU reports whether a goroutine in this state has a thread, which can
-// be on a processor.
-func (s State) MayUseCPU() bool {
-	return s == Running || s == Syscall || s == Cgo
-}

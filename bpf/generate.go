@@ -1,0 +1,6 @@
+// Package bpf holds the programs that run in the kernel, their generated
+// bindings, and the checks of what the kernel allows. The compiled objects are
+// committed, so only `make generate` needs clang.
+package bpf
+
+//go:generate go tool bpf2go -target amd64 -type sample -type sample_flags Sampler sampler.c -- -Wall -Werror

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+
+// Recognising the target process, and finding its current goroutine.
+#pragma once
+
+#include "kernel.h"
+
+struct target {
+	// The target's own pid namespace, and its pid there.
+	__u64 ns_dev, ns_ino;
+	__u32 pid;
+	// Where a thread keeps its g, from its TLS base. Zero unless the layout of
+	// the Go runtime is known, and then the offsets below are too.
+	__s32 tls_g;
+	__u32 g_stack_lo, g_stack_hi, g_m, g_sched_sp, g_sched_pc;
+	__u32 g_syscall_sp, g_syscall_pc, g_goid, g_start_pc;
+	__u32 m_curg, m_gsignal, m_vdso_sp, m_vdso_pc;
+	__u32 pad;
+};
+
+volatile const struct target target;
+
+static __always_inline int in_target(void)
+{
+	// The helper fails for a task of any other namespace.
+	struct bpf_pidns_info ids;
+	return !bpf_get_ns_current_pid_tgid(target.ns_dev, target.ns_ino, &ids, sizeof(ids)) &&
+	       ids.tgid == target.pid;
+}
+
+// user_word returns 0 for memory that is not mapped or not resident.
+static __always_inline __u64 user_word(__u64 addr)
+{
+	__u64 word;
+	bpf_probe_read_user(&word, sizeof(word), (void *)addr);
+	return word;
+}
+
+// current_g reads TLS, because R14 holds g only in compiled Go code.
+static __always_inline __u64 current_g(void)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	return target.tls_g ? user_word(BPF_CORE_READ(task, thread.fsbase) + target.tls_g) : 0;
+}

@@ -1,0 +1,176 @@
+package callgraph
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// Activity says whether time in a stack is work that somebody waits for. It
+// decides what a report leads with, and never changes a share.
+type Activity uint8
+
+// The activities, from the least to the most worth reporting.
+const (
+	// Idle is a goroutine with nothing to do: a parked worker, an accept loop.
+	Idle Activity = iota
+	// Periodic is the service's own loop between two rounds, as at a ticker.
+	Periodic
+	// Work is running, or waiting in the middle of a job.
+	Work
+	// Request is anything under a request handler.
+	Request
+)
+
+// Classifier tells the activity of a profile's stacks.
+type Classifier struct {
+	profile *Profile
+	roles   []role // of each frame
+	parked  map[int32]bool
+	lines   map[place]int // the line at which a place was seen, or severalLines
+}
+
+// role is what a function's presence in a stack means.
+type role uint8
+
+const (
+	roleOwn      role = 1 << iota
+	roleServer        // everything below it serves one request
+	roleDispatch      // passes a request on to the next handler
+	roleClient        // calls another service or program
+	roleAccept
+)
+
+// place is a function at the end of one path of calls, which is hashed.
+type place struct {
+	path     uint64
+	function string
+}
+
+const severalLines = -1
+
+// Classify prepares to classify p's stacks. own tells the service's own
+// functions from those of libraries.
+func Classify(p *Profile, own func(function string) bool) *Classifier {
+	c := &Classifier{profile: p, roles: make([]role, len(p.Frames)), parked: map[int32]bool{}, lines: map[place]int{}}
+	for i, f := range p.Frames {
+		if c.roles[i] = roleOf(f.Function); own(f.Function) {
+			c.roles[i] |= roleOwn
+		}
+	}
+	for _, w := range p.Waits {
+		if w.Longest >= min(5*time.Second, p.Measured*8/10) {
+			c.parked[w.Stack] = true
+		}
+	}
+	for _, stack := range p.Stacks {
+		c.ownPlaces(stack, func(at place, line int) {
+			if seen, ok := c.lines[at]; ok && seen != line {
+				line = severalLines
+			}
+			c.lines[at] = line
+		})
+	}
+	return c
+}
+
+func roleOf(function string) role {
+	has := func(test func(string, string) bool, parts ...string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return test(function, part) })
+	}
+	switch {
+	case has(strings.HasSuffix, "net/http.serverHandler.ServeHTTP", "serverConn).runHandler",
+		"google.golang.org/grpc.(*Server).handleStream", "net/rpc.(*service).call"):
+		return roleServer | roleDispatch
+	case has(strings.HasSuffix, ".ServeHTTP", "gin.(*Context).Next", "_Handler", "_Handler.func1"):
+		return roleDispatch
+	case has(strings.HasPrefix, "net/http.(*Client).", "database/sql.", "net.(*Dialer).", "net.(*Resolver).", "os/exec.",
+		"google.golang.org/grpc.(*ClientConn).Invoke", "net/rpc.(*Client).Call"):
+		return roleClient
+	case function == "internal/poll.(*FD).Accept":
+		return roleAccept
+	}
+	return 0
+}
+
+// ownPlaces visits the service's own frames in a stack, outermost first.
+func (c *Classifier) ownPlaces(stack []int32, visit func(at place, line int)) {
+	var path uint64
+	for _, id := range stack {
+		if frame := &c.profile.Frames[id]; c.roles[id]&roleOwn != 0 {
+			visit(place{path, frame.Function}, frame.Line)
+		}
+		const fnvPrime = 1099511628211
+		path = (path ^ uint64(id+1)) * fnvPrime
+	}
+}
+
+// Activity classifies a stack in a state.
+func (c *Classifier) Activity(stackID int32, state State) Activity {
+	stack := c.profile.Stacks[stackID]
+	var roles role
+	for _, id := range stack {
+		roles |= c.roles[id]
+	}
+	switch {
+	case roles&roleServer != 0:
+		return Request
+	case state == Running, state == Runnable, state == Mutex:
+		return Work
+	case roles&roleOwn == 0, roles&roleAccept != 0, c.parked[stackID]:
+		return Idle
+	case roles&roleClient != 0, state == Cgo, state != Cond && c.returns(stack):
+		return Work
+	}
+	return Periodic
+}
+
+// returns reports whether the innermost own function of a stack is known to
+// return, because a caller of it was also seen on another line. One that never
+// does is the goroutine's main loop, and its waits are for the next job.
+func (c *Classifier) returns(stack []int32) (returns bool) {
+	callerMoved := false
+	c.ownPlaces(stack, func(at place, _ int) {
+		returns = callerMoved
+		callerMoved = callerMoved || c.lines[at] == severalLines
+	})
+	return returns
+}
+
+// Stuck reports whether a wait that is still going on is a hang rather than
+// idleness: under a request handler or at a lock, and not brief.
+func (c *Classifier) Stuck(w Wait) bool {
+	return w.Longest >= min(2*time.Second, c.profile.Measured*8/10) &&
+		(w.State == Mutex || c.Activity(w.Stack, w.State) == Request)
+}
+
+// Entry returns the function at which a stack's job begins: the handler behind
+// any routers and middleware, or else the outermost of the service's own
+// functions, or else the outermost.
+func (c *Classifier) Entry(stackID int32) Frame {
+	stack := c.profile.Stacks[stackID]
+	is := func(r role) func(int32) bool { return func(id int32) bool { return c.roles[id]&r != 0 } }
+	if slices.ContainsFunc(stack, is(roleServer)) {
+		last := len(stack) - 1
+		for !is(roleDispatch)(stack[last]) {
+			last--
+		}
+		// An own ServeHTTP method is the handler itself.
+		if !is(roleOwn)(stack[last]) && last+1 < len(stack) {
+			last++
+		}
+		stack = stack[last:]
+	}
+	return c.profile.Frames[stack[max(slices.IndexFunc(stack, is(roleOwn)), 0)]]
+}
+
+// Innermost returns the innermost of the service's own frames in a stack, or
+// its entry if it has none.
+func (c *Classifier) Innermost(stackID int32) Frame {
+	for _, id := range slices.Backward(c.profile.Stacks[stackID]) {
+		if c.roles[id]&roleOwn != 0 {
+			return c.profile.Frames[id]
+		}
+	}
+	return c.Entry(stackID)
+}

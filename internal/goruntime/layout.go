@@ -1,0 +1,250 @@
+// Package goruntime sees the Go runtime of another process from outside: the
+// layout of its structures, its goroutines and its calling convention.
+//
+// Nothing here is looked up by Go release. The layout comes from the runtime's
+// own code and type descriptors, which stripping leaves in place.
+package goruntime
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/probe/probe/internal/disasm"
+	"github.com/probe/probe/internal/dwarf"
+)
+
+// ErrUnknownLayout means that the runtime is not built in a way that probe can
+// confirm, so its goroutines cannot be read.
+var ErrUnknownLayout = errors.New("the Go runtime's layout cannot be confirmed")
+
+// Layout says where a build's runtime keeps what probe reads.
+type Layout struct {
+	AllGs dwarf.Addr // the slice runtime.allgs
+	TLS   int32      // where a thread keeps its g, from its TLS base
+
+	// G and M hold offsets into runtime.g and runtime.m.
+	G struct {
+		StackLo, StackHi, M, SchedSP, SchedPC, SyscallSP, SyscallPC uint32
+		Status, ID, WaitReason, TrackingSeq, StartPC                uint32
+	}
+	M struct{ CurG, GSignal, VDSOSP, VDSOPC uint32 }
+
+	gBytes      int // how much of a g holds all the fields above
+	waitReasons []string
+}
+
+// maxStruct bounds the size of runtime.g and runtime.m, which are under 4 KB.
+const maxStruct = 64 << 10
+
+// ReadLayout works out the layout of a Go binary's runtime.
+func ReadLayout(bin *dwarf.Binary) (*Layout, error) {
+	if bin.Go == nil || !bin.Go.HasPclntab {
+		return nil, fmt.Errorf("%w: there is no Go function table", ErrUnknownLayout)
+	}
+	l := &Layout{}
+	for _, find := range []func(*dwarf.Binary) error{l.findFields, l.findAllGs, l.findTLS, l.findWaitReasons} {
+		if err := find(bin); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrUnknownLayout, err)
+		}
+	}
+	return l, nil
+}
+
+// body is the decoded code of one runtime function.
+type body struct {
+	code  []byte
+	entry dwarf.Addr
+	insts []disasm.Inst
+}
+
+func decode(bin *dwarf.Binary, name string) (body, error) {
+	funcs := bin.Lookup(name)
+	if len(funcs) == 0 {
+		return body{}, fmt.Errorf("no function %s", name)
+	}
+	b := body{code: bin.Code(funcs[0]), entry: funcs[0].Entry}
+	var err error
+	if b.insts, err = disasm.Decode(nil, b.code, b.entry); err != nil {
+		return body{}, fmt.Errorf("%s: %w", name, err)
+	}
+	return b, nil
+}
+
+func (b body) detail(in disasm.Inst) x86asm.Inst {
+	detail, _ := disasm.Detail(b.code, b.entry, in)
+	return detail
+}
+
+// findFields relies on runtime.malg allocating a g, for which it loads the
+// type's descriptor.
+func (l *Layout) findFields(bin *dwarf.Binary) error {
+	malg, err := decode(bin, "runtime.malg")
+	if err != nil {
+		return err
+	}
+	for _, in := range malg.insts {
+		if in.Op != disasm.Lea || in.Ref == 0 {
+			continue
+		}
+		if g, err := bin.Type(in.Ref); err == nil && g.Name == "runtime.g" {
+			return l.readFields(bin, g)
+		}
+	}
+	return errors.New("runtime.malg does not allocate a runtime.g")
+}
+
+func (l *Layout) readFields(bin *dwarf.Binary, g *dwarf.Type) error {
+	for _, want := range []struct {
+		path   string
+		size   uint64
+		offset *uint32
+	}{
+		{"stack.lo", 8, &l.G.StackLo}, {"stack.hi", 8, &l.G.StackHi}, {"m", 8, &l.G.M},
+		{"sched.sp", 8, &l.G.SchedSP}, {"sched.pc", 8, &l.G.SchedPC},
+		{"syscallsp", 8, &l.G.SyscallSP}, {"syscallpc", 8, &l.G.SyscallPC},
+		{"atomicstatus", 4, &l.G.Status}, {"goid", 8, &l.G.ID}, {"waitreason", 1, &l.G.WaitReason},
+		{"trackingSeq", 1, &l.G.TrackingSeq}, {"startpc", 8, &l.G.StartPC},
+		{"m.curg", 8, &l.M.CurG}, {"m.gsignal", 8, &l.M.GSignal},
+		{"m.vdsoSP", 8, &l.M.VDSOSP}, {"m.vdsoPC", 8, &l.M.VDSOPC},
+	} {
+		offset, size, err := field(bin, g, want.path)
+		if err != nil {
+			return fmt.Errorf("g.%s: %w", want.path, err)
+		}
+		if size != want.size || offset > maxStruct {
+			return fmt.Errorf("g.%s has %d bytes at offset %d, where %d bytes were expected", want.path, size, offset, want.size)
+		}
+		*want.offset = uint32(offset)
+		if !strings.HasPrefix(want.path, "m.") {
+			l.gBytes = max(l.gBytes, int(offset+size))
+		}
+	}
+	return nil
+}
+
+// field follows a dotted path from a struct. The offset counts from the last
+// pointer on the way.
+func field(bin *dwarf.Binary, t *dwarf.Type, path string) (offset, size uint64, err error) {
+	for name := range strings.SplitSeq(path, ".") {
+		if t.Kind == reflect.Pointer {
+			offset = 0
+			if t, err = t.Elem(); err != nil {
+				return 0, 0, err
+			}
+		}
+		fields, err := t.Fields()
+		if err != nil {
+			return 0, 0, err
+		}
+		i := slices.IndexFunc(fields, func(f dwarf.Field) bool { return f.Name == name })
+		if i < 0 {
+			return 0, 0, fmt.Errorf("%s has no field %s", t.Name, name)
+		}
+		offset += fields[i].Offset
+		if t, err = bin.Type(fields[i].Type); err != nil {
+			return 0, 0, err
+		}
+	}
+	return offset, t.Size, nil
+}
+
+// findAllGs relies on runtime.allgadd appending to allgs: the only three
+// adjacent global words that it stores to are that slice's header.
+func (l *Layout) findAllGs(bin *dwarf.Binary) error {
+	allgadd, err := decode(bin, "runtime.allgadd")
+	if err != nil {
+		return err
+	}
+	stored := map[dwarf.Addr]bool{}
+	for _, in := range allgadd.insts {
+		detail := allgadd.detail(in)
+		if _, toMemory := detail.Args[0].(x86asm.Mem); in.Ref != 0 && detail.Op == x86asm.MOV && toMemory {
+			stored[in.Ref] = true
+		}
+	}
+	found := 0
+	for addr := range stored {
+		if stored[addr+8] && stored[addr+16] {
+			l.AllGs = addr
+			found++
+		}
+	}
+	if found != 1 {
+		return fmt.Errorf("runtime.allgadd stores to %d slices, not one", found)
+	}
+	return nil
+}
+
+// findTLS reads how runtime.morestack loads g: from %fs:offset, or, in
+// position-independent code, from %fs:(reg) just after reg is set to a constant.
+func (l *Layout) findTLS(bin *dwarf.Binary) error {
+	morestack, err := decode(bin, "runtime.morestack")
+	if err != nil {
+		return err
+	}
+	var previous x86asm.Inst
+	for _, in := range morestack.insts {
+		detail := morestack.detail(in)
+		if mem, ok := detail.Args[1].(x86asm.Mem); ok && mem.Segment == x86asm.FS {
+			constant, isConstant := previous.Args[1].(x86asm.Imm)
+			switch {
+			case mem.Base == 0:
+				l.TLS = int32(mem.Disp)
+			case previous.Op == x86asm.MOV && previous.Args[0] == mem.Base && isConstant:
+				l.TLS = int32(mem.Disp + int64(constant))
+			}
+			break
+		}
+		previous = detail
+	}
+	if l.TLS >= 0 {
+		return errors.New("runtime.morestack does not load g from a fixed thread-local slot")
+	}
+	return nil
+}
+
+// findWaitReasons looks among the tables that runtime.goroutineheader uses for
+// the one that starts with the empty reason and has "IO wait".
+func (l *Layout) findWaitReasons(bin *dwarf.Binary) error {
+	// Without optimisation, waitReason.String is not inlined into its caller.
+	for _, name := range []string{"runtime.goroutineheader", "runtime.waitReason.String"} {
+		code, err := decode(bin, name)
+		if err != nil {
+			continue
+		}
+		for _, in := range code.insts {
+			if in.Op != disasm.Lea || in.Ref == 0 {
+				continue
+			}
+			if table := shortStrings(bin, in.Ref); slices.Contains(table, "IO wait") && table[0] == "" {
+				l.waitReasons = table
+				return nil
+			}
+		}
+	}
+	return errors.New("runtime.goroutineheader uses no table of wait reasons")
+}
+
+// shortStrings reads an array of Go strings, up to the first that is not one.
+func shortStrings(bin *dwarf.Binary, at dwarf.Addr) []string {
+	const maxCount, maxLength = 256, 64
+	var table []string
+	for ; len(table) < maxCount; at += 16 {
+		data, hasData := bin.Pointer(at)
+		length, hasLength := bin.Pointer(at + 8)
+		if !hasData || !hasLength || length > maxLength {
+			break
+		}
+		text := bin.Bytes(data, int(length))
+		if len(text) != int(length) {
+			break
+		}
+		table = append(table, string(text))
+	}
+	return table
+}

@@ -1,0 +1,188 @@
+// Package process looks at a live process from outside: its executable,
+// mappings, namespaces and memory. Nothing here stops or changes the process.
+package process
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Addr is an address in a running process.
+type Addr uint64
+
+var (
+	// ErrNotFound means that no process matches.
+	ErrNotFound = errors.New("no such process")
+	// ErrGone means that the process has exited, or now runs another program.
+	ErrGone = errors.New("the process has ended")
+)
+
+// Process is a handle on one run of one program. It keeps its meaning when
+// the pid is reused.
+type Process struct {
+	PID       int
+	Path      string // of the executable when it was started, in the process's own mount namespace
+	StartTime uint64 // in clock ticks since boot; with PID it names the process for good
+
+	pidfd int
+	exe   fs.FileInfo
+}
+
+// pfKthread is PF_KTHREAD in the flags field of /proc/PID/stat.
+const pfKthread = 0x00200000
+
+// Open returns the process with the given pid. A thread's id stands for its process.
+func Open(pid int) (*Process, error) {
+	status, err := readStatus(pid)
+	if err != nil {
+		return nil, err
+	}
+	if tgid, err := strconv.Atoi(status["Tgid"]); err == nil {
+		pid = tgid
+	}
+	pidfd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return nil, describe(pid, err)
+	}
+	p := &Process{PID: pid, pidfd: pidfd}
+	if err := p.identify(status["Name"]); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Process) identify(name string) error {
+	stat, err := os.ReadFile(p.file("stat"))
+	if err != nil {
+		return describe(p.PID, err)
+	}
+	// The name, in parentheses, may itself hold spaces and parentheses. What
+	// follows it starts at field 3 of proc_pid_stat(5).
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	const state, flags, startTime = 3 - 3, 9 - 3, 22 - 3
+	if len(fields) <= startTime {
+		return fmt.Errorf("%s has only %d fields", p.file("stat"), len(fields))
+	}
+	if bits, _ := strconv.ParseUint(fields[flags], 10, 64); bits&pfKthread != 0 {
+		return fmt.Errorf("pid %d is the kernel thread [%s], which runs no program; give the pid of a service", p.PID, name)
+	}
+	if fields[state] == "Z" {
+		return fmt.Errorf("pid %d (%s) is a zombie: %w; give the pid of a running service", p.PID, name, ErrGone)
+	}
+	p.StartTime, _ = strconv.ParseUint(fields[startTime], 10, 64)
+	if p.Path, err = executablePath(p.PID); err != nil {
+		return describe(p.PID, err)
+	}
+	if p.exe, err = os.Stat(p.file("exe")); err != nil {
+		return describe(p.PID, err)
+	}
+	return nil
+}
+
+// Close releases the handle.
+func (p *Process) Close() { _ = unix.Close(p.pidfd) }
+
+// Alive reports whether the process still runs the program that it ran at Open.
+func (p *Process) Alive() bool {
+	fds := []unix.PollFd{{Fd: int32(p.pidfd), Events: unix.POLLIN}}
+	if n, err := unix.Poll(fds, 0); err == nil && n > 0 {
+		return false
+	}
+	exe, err := os.Stat(p.file("exe"))
+	return err == nil && os.SameFile(exe, p.exe)
+}
+
+// Executable opens the file that the process runs, even if its path has since
+// been deleted or given to another file.
+func (p *Process) Executable() (*os.File, error) {
+	f, err := os.Open(p.file("exe"))
+	if err != nil {
+		return nil, describe(p.PID, err)
+	}
+	if info, err := f.Stat(); err != nil || !os.SameFile(info, p.exe) {
+		f.Close()
+		return nil, fmt.Errorf("pid %d: %w", p.PID, ErrGone)
+	}
+	return f, nil
+}
+
+// Args returns the command line, which the process is free to rewrite.
+func (p *Process) Args() []string { return readArgs(p.PID) }
+
+// Namespace is a process's own pid namespace, and its pid there. BPF programs
+// recognise a process by these, which hold in whatever namespace probe runs.
+type Namespace struct {
+	Dev, Ino uint64
+	PID      uint32
+}
+
+// Namespace returns the process's innermost pid namespace.
+func (p *Process) Namespace() (Namespace, error) {
+	var st unix.Stat_t
+	if err := unix.Stat(p.file("ns/pid"), &st); err != nil {
+		return Namespace{}, describe(p.PID, err)
+	}
+	status, err := readStatus(p.PID)
+	if err != nil {
+		return Namespace{}, err
+	}
+	// Inside the kernel a device number is the major above 20 bits of minor.
+	ns := Namespace{Dev: uint64(unix.Major(st.Dev))<<20 | uint64(unix.Minor(st.Dev)), Ino: st.Ino, PID: uint32(p.PID)}
+	if pids := strings.Fields(status["NSpid"]); len(pids) > 0 {
+		inner, err := strconv.ParseUint(pids[len(pids)-1], 10, 32)
+		if err != nil {
+			return Namespace{}, fmt.Errorf("NSpid of pid %d: %w", p.PID, err)
+		}
+		ns.PID = uint32(inner)
+	}
+	return ns, nil
+}
+
+func (p *Process) file(name string) string { return procFile(p.PID, name) }
+
+func procFile(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+func executablePath(pid int) (string, error) {
+	path, err := os.Readlink(procFile(pid, "exe"))
+	return strings.TrimSuffix(path, " (deleted)"), err
+}
+
+func readArgs(pid int) []string {
+	data, _ := os.ReadFile(procFile(pid, "cmdline"))
+	return strings.Split(strings.TrimRight(string(data), "\x00"), "\x00")
+}
+
+func readStatus(pid int) (map[string]string, error) {
+	data, err := os.ReadFile(procFile(pid, "status"))
+	if err != nil {
+		return nil, describe(pid, err)
+	}
+	status := map[string]string{}
+	for line := range strings.Lines(string(data)) {
+		key, value, _ := strings.Cut(line, ":")
+		status[key] = strings.TrimSpace(value)
+	}
+	return status, nil
+}
+
+// describe turns the errno of an operation on a process into advice.
+func describe(pid int, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ESRCH):
+		return fmt.Errorf("pid %d: %w; `ps -e` lists those that run", pid, ErrNotFound)
+	case errors.Is(err, fs.ErrPermission) && os.Geteuid() == 0:
+		return fmt.Errorf("reading pid %d: %w even to root; probe needs CAP_SYS_PTRACE (see `probe doctor`)", pid, fs.ErrPermission)
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("reading pid %d: %w; run the command with sudo", pid, fs.ErrPermission)
+	}
+	return fmt.Errorf("reading pid %d: %w", pid, err)
+}

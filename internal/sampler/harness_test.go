@@ -1,0 +1,90 @@
+package sampler
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/fixture"
+	"github.com/probe/probe/internal/goruntime"
+	"github.com/probe/probe/internal/process"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// start samples a process until the test ends.
+func start(t testing.TB, pid, cpuHz, wallHz int) *Sampler {
+	t.Helper()
+	fixture.NeedKernel(t)
+	p := must(process.Open(pid))
+	t.Cleanup(p.Close)
+	image := must(p.Image())
+	t.Cleanup(func() { image.Close() })
+	s, err := Start(image, Options{Layout: must(goruntime.ReadLayout(image.Binary)), CPUHz: cpuHz, WallHz: wallHz})
+	if err != nil {
+		t.Fatalf("%+v", err)
+	}
+	t.Cleanup(s.Close)
+	return s
+}
+
+// collect samples quickly until the profile is enough.
+func collect(t *testing.T, pid int, enough func(*callgraph.Profile) bool) *callgraph.Profile {
+	t.Helper()
+	s := start(t, pid, 997, 199)
+	var all callgraph.Builder
+	fixture.Eventually(t, "there are enough samples", func() bool {
+		time.Sleep(100 * time.Millisecond)
+		all.Append(must(s.Flush()))
+		return enough(all.Profile())
+	})
+	if err := all.Profile().Check(); err != nil {
+		t.Fatal(err)
+	}
+	return all.Profile()
+}
+
+func names(p *callgraph.Profile, stack int32) []string {
+	var out []string
+	for _, id := range p.Stacks[stack] {
+		out = append(out, p.Frames[id].Function)
+	}
+	return out
+}
+
+// count returns the number of samples of a kind that hold all the functions.
+func count(p *callgraph.Profile, kind callgraph.Kind, functions ...string) (n int64) {
+	for _, s := range p.Samples {
+		stack := names(p, s.Stack)
+		if s.Kind == kind && !slices.ContainsFunc(functions, func(f string) bool { return !slices.Contains(stack, f) }) {
+			n += s.Count
+		}
+	}
+	return n
+}
+
+func atLeast(n int64, kind callgraph.Kind, function string) func(*callgraph.Profile) bool {
+	return func(p *callgraph.Profile) bool { return count(p, kind, function) >= n }
+}
+
+func logStacks(t *testing.T, p *callgraph.Profile, kind callgraph.Kind) {
+	for _, s := range p.Samples {
+		if s.Kind == kind {
+			t.Logf("%d %s %.400s", s.Count, s.State, strings.Join(names(p, s.Stack), ";"))
+		}
+	}
+}
+
+func eachMode(t *testing.T, modes []fixture.Mode, test func(*testing.T, fixture.Mode)) {
+	fixture.NeedKernel(t)
+	for _, mode := range modes {
+		t.Run(mode.Name, func(t *testing.T) { test(t, mode) })
+	}
+}

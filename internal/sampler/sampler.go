@@ -1,0 +1,213 @@
+// Package sampler takes CPU and wall-clock stack samples of one process.
+package sampler
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/goruntime"
+	"github.com/probe/probe/internal/process"
+	"github.com/probe/probe/internal/unwind"
+)
+
+// The default rates are not round, so that they do not beat with the target's timers.
+const (
+	DefaultCPUHz  = 99
+	DefaultWallHz = 49
+	// MaxHz bounds both rates, and so the time taken from the target.
+	MaxHz = 1000
+)
+
+const (
+	// drainEvery is how often CPU samples are collected and the target is checked.
+	drainEvery = 100 * time.Millisecond
+	// maxInterval bounds the time that one wall pass stands for. A longer gap,
+	// as when probe was stopped, was not measured.
+	maxInterval = 2 * time.Second
+)
+
+// Options configure a Sampler.
+type Options struct {
+	// Layout is that of the target's Go runtime. Without it there are CPU
+	// samples alone, with little more than their innermost frames.
+	Layout *goruntime.Layout
+	// CPUHz and WallHz are samples a second, from 1 to MaxHz.
+	CPUHz, WallHz int
+}
+
+// Sampler samples one process in the background.
+type Sampler struct {
+	image *process.Image
+	opts  Options
+	stop  chan struct{}
+	done  chan struct{}
+	err   error // why sampling ended, once done is closed
+
+	mu       sync.Mutex
+	cpu      *cpuSampler
+	wall     *wallSampler // nil without a layout
+	ledger   *ledger
+	symbols  *Symbols
+	started  time.Time
+	flushed  time.Time
+	lastPass time.Time
+	measured time.Duration // since flushed
+}
+
+// Start begins sampling.
+func Start(image *process.Image, opts Options) (*Sampler, error) {
+	if min(opts.CPUHz, opts.WallHz) < 1 || max(opts.CPUHz, opts.WallHz) > MaxHz {
+		return nil, fmt.Errorf("sampling rates of %d and %d Hz are not between 1 and %d", opts.CPUHz, opts.WallHz, MaxHz)
+	}
+	target, err := goruntime.Target(image.Process, opts.Layout)
+	if err != nil {
+		return nil, err
+	}
+	s := &Sampler{
+		image: image, opts: opts, stop: make(chan struct{}), done: make(chan struct{}),
+		ledger: newLedger(), symbols: NewSymbols(image),
+	}
+	unwinder := unwind.New(image)
+	if opts.Layout != nil {
+		s.wall = &wallSampler{
+			image: image, layout: opts.Layout, unwinder: unwinder, ledger: s.ledger,
+			random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), quota: startQuota, nextCensus: secondCensus,
+		}
+		if err := s.wall.enrol(); err != nil {
+			return nil, err
+		}
+	}
+	if s.cpu, err = startCPU(target, opts.CPUHz, unwinder, s.ledger); err != nil {
+		return nil, err
+	}
+	if s.wall != nil {
+		s.wall.position = s.cpu.position
+	}
+	s.started = time.Now()
+	s.flushed, s.lastPass = s.started, s.started
+	go func() {
+		defer close(s.done)
+		s.err = image.Guard(s.run)
+		s.cpu.stopClocks()
+	}()
+	return s, nil
+}
+
+func (s *Sampler) run() error {
+	// Intervals vary by half either way, so that no period in the target can
+	// keep step with them.
+	period := time.Second / time.Duration(s.opts.WallHz)
+	jittered := func() time.Duration { return period/2 + rand.N(period) }
+	timer := time.NewTimer(jittered())
+	defer timer.Stop()
+	for lastDrain := s.started; ; {
+		select {
+		case <-s.stop:
+			return nil
+		case <-timer.C:
+		}
+		timer.Reset(jittered())
+		due := time.Since(lastDrain) >= drainEvery
+		if due {
+			lastDrain = time.Now()
+		}
+		err := s.tick(due)
+		// After an exec, reads fail in other ways than after an exit.
+		if (due || err != nil) && !s.image.Process.Alive() {
+			return process.ErrGone
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Sampler) tick(drain bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	interval := min(now.Sub(s.lastPass), maxInterval)
+	s.lastPass = now
+	s.measured += interval
+	if s.wall != nil {
+		if err := s.wall.pass(now.Sub(s.started), interval); err != nil {
+			return err
+		}
+	}
+	if drain || s.cpu.filling() {
+		return s.cpu.drain()
+	}
+	return nil
+}
+
+// Done is closed when sampling has ended: by Stop, by an error, or because the
+// target ended.
+func (s *Sampler) Done() <-chan struct{} { return s.done }
+
+// Stop ends sampling, and returns the error that ended it earlier, if any. The
+// end of the target is not an error. A last Flush may follow.
+func (s *Sampler) Stop() error {
+	select {
+	case <-s.done:
+	case s.stop <- struct{}{}:
+		<-s.done
+	}
+	if errors.Is(s.err, process.ErrGone) {
+		return nil
+	}
+	return s.err
+}
+
+// Close stops sampling and frees what the kernel holds for it.
+func (s *Sampler) Close() {
+	_ = s.Stop()
+	s.cpu.close()
+}
+
+// Stats are running totals since Start.
+type Stats struct {
+	// Taken counts CPU samples. Lost is those of them that no profile has,
+	// because the kernel's buffer was full.
+	Taken, Lost int64
+	// Goroutines is the most that the target has had at one time.
+	Goroutines int
+}
+
+// Stats returns the totals so far.
+func (s *Sampler) Stats() (Stats, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken, lost, err := s.cpu.counts()
+	stats := Stats{Taken: int64(taken), Lost: int64(lost)}
+	if s.wall != nil {
+		stats.Goroutines = len(s.wall.roster.slots)
+	}
+	return stats, err
+}
+
+// Flush returns what was sampled since the last Flush.
+func (s *Sampler) Flush() (*callgraph.Profile, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.image.Process.Alive() {
+		s.symbols = NewSymbols(s.image)
+	}
+	out := &namer{symbols: s.symbols, layout: s.opts.Layout, frames: map[process.Addr][]int32{}}
+	err := s.image.Guard(func() error {
+		if err := s.cpu.drain(); err != nil {
+			return err
+		}
+		s.ledger.flush(out)
+		if s.wall != nil {
+			s.wall.reportWaits(out)
+		}
+		return nil
+	})
+	out.Cover(s.flushed, s.lastPass, s.measured)
+	s.flushed, s.measured = s.lastPass, 0
+	return out.Profile(), err
+}

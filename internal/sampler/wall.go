@@ -1,0 +1,248 @@
+package sampler
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/goruntime"
+	"github.com/probe/probe/internal/process"
+	"github.com/probe/probe/internal/unwind"
+)
+
+const (
+	// passBudget is the time that one pass aims for: 1% of a core at the
+	// default rate.
+	passBudget = 200 * time.Microsecond
+	// The quota that a pass draws from each active stratum moves between these
+	// to meet the budget. A still stratum gives a quarter, up to maxStill.
+	minQuota, startQuota, maxQuota, maxStill = 2, 32, 1024, 128
+	// newStillStacks is how many stacks a pass reads from a still stratum that
+	// it has not read before.
+	newStillStacks = 4
+
+	// A goroutine that moves while its stack is read is lost to that pass, so
+	// active ones are read few at a time, which takes some ten microseconds.
+	activeBatch, stillBatch, censusBatch = 8, 128, 1024
+
+	// maxStackBytes is as much of a stack as bpf/sampler.c copies.
+	maxStackBytes = 256 << 10
+
+	// A census reads every g, to find the few that woke up in large strata. It
+	// is repeated once early, and then at most one part in censusShare of the time.
+	secondCensus = 200 * time.Millisecond
+	censusShare  = 1000
+
+	// minWait is the shortest wait that is reported as still going on.
+	minWait = time.Second
+)
+
+// wallSampler reads goroutines and their stacks from the target's memory. It
+// never stops the target and takes none of its locks.
+type wallSampler struct {
+	image    *process.Image
+	layout   *goruntime.Layout
+	unwinder *unwind.Unwinder
+	ledger   *ledger
+	position func(m process.Addr) bpf.SamplerPosition
+	random   *rand.Rand
+
+	roster     roster
+	quota      float64
+	nextCensus time.Duration
+
+	// Of the pass in progress.
+	now      time.Duration
+	interval float64
+	fold     int
+
+	// Buffers.
+	picks  []pick
+	unread []unread
+	batch  process.Batch
+	pcs    []process.Addr
+}
+
+// unread is a goroutine whose stack is yet to be read.
+type unread struct {
+	pick
+	thread bpf.SamplerPosition // if the goroutine is running
+}
+
+func (u *unread) start() unwind.Start {
+	if u.g.Status == goruntime.Running {
+		return unwind.Start{PC: process.Addr(u.thread.Pc), SP: process.Addr(u.thread.Sp)}
+	}
+	return unwind.Start{PC: u.g.PC, SP: u.g.SP, Resumed: true}
+}
+
+// pass takes one sample, which stands for the interval since the last.
+func (w *wallSampler) pass(now, interval time.Duration) error {
+	w.now, w.interval, w.fold = now, float64(interval), w.random.IntN(callgraph.NumFolds)
+	if err := w.enrol(); err != nil {
+		return err
+	}
+
+	began := time.Now()
+	w.picks = w.roster.draw(w.picks[:0], true, w.quota, w.random)
+	active := len(w.picks)
+	w.picks = w.roster.draw(w.picks, false, min(w.quota/4, maxStill), w.random)
+	if err := w.observeAll(w.picks[:active], activeBatch); err != nil {
+		return err
+	}
+	if err := w.observeAll(w.picks[active:], stillBatch); err != nil {
+		return err
+	}
+	// Small steps keep a pass that was descheduled from cutting the quota much.
+	step := min(max(float64(passBudget)/float64(time.Since(began)), 0.9), 1.1)
+	w.quota = min(max(w.quota*step, minQuota), maxQuota)
+
+	if now >= w.nextCensus && len(w.picks) < len(w.roster.slots) {
+		began = time.Now()
+		err := w.census(w.roster.slots)
+		w.nextCensus = now + max(censusShare*time.Since(began), time.Second)
+		return err
+	}
+	return nil
+}
+
+// enrol adds the goroutines that the runtime has made since the last call.
+func (w *wallSampler) enrol() error {
+	addrs, err := w.layout.NewGs(w.image, len(w.roster.slots))
+	if err != nil {
+		return err
+	}
+	return w.census(w.roster.grow(addrs))
+}
+
+// census brings slots up to date without counting them or reading stacks.
+func (w *wallSampler) census(slots []*slot) error {
+	for chunk := range slices.Chunk(slots, censusBatch) {
+		w.batch.Reset()
+		for _, s := range chunk {
+			w.batch.Add(s.addr, w.layout.GBytes())
+		}
+		if err := w.batch.Read(w.image.Process); err != nil {
+			return err
+		}
+		for i, s := range chunk {
+			w.roster.update(s, w.decode(i), w.now)
+		}
+	}
+	return nil
+}
+
+func (w *wallSampler) decode(part int) goruntime.G {
+	if b := w.batch.Bytes(part); b != nil {
+		return w.layout.DecodeG(b)
+	}
+	return goruntime.G{}
+}
+
+func (w *wallSampler) observeAll(picks []pick, batchSize int) error {
+	for chunk := range slices.Chunk(picks, batchSize) {
+		w.batch.Reset()
+		for _, p := range chunk {
+			w.batch.Add(p.addr, w.layout.GBytes())
+		}
+		if err := w.batch.Read(w.image.Process); err != nil {
+			return err
+		}
+		w.unread = w.unread[:0]
+		for i, p := range chunk {
+			w.observe(p, w.decode(i))
+		}
+		if err := w.readStacks(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// observe counts one goroutine, or queues it in w.unread if that needs its stack.
+func (w *wallSampler) observe(p pick, g goruntime.G) {
+	moved := w.roster.update(p.slot, g, w.now)
+	switch {
+	case g.Status == goruntime.Dead:
+	case g.Status == goruntime.Running:
+		// On a busy host, threads queue for a processor late in a burst of work
+		// more than early in it, which CPU samples cannot show.
+		if thread := w.position(g.M); thread.Pc != 0 && g.StackHi-process.Addr(thread.Sp) <= maxStackBytes {
+			w.unread = append(w.unread, unread{p, thread})
+		} else {
+			w.addUnplaced(p)
+		}
+	case p.tally != nil && g.Status != goruntime.InSyscall:
+		// Since Go 1.26 a system call does not advance Seq, so only a goroutine
+		// outside one is known to have the stack that it had.
+		w.ledger.add(p.tally, w.fold, p.weight*w.interval)
+	case moved || p.stratum.key.active || p.peers <= newStillStacks:
+		w.unread = append(w.unread, unread{pick: p})
+	case w.random.IntN(p.peers) < newStillStacks:
+		p.weight *= float64(p.peers) / newStillStacks
+		w.unread = append(w.unread, unread{pick: p})
+	}
+}
+
+// addUnplaced counts a goroutine that is on a thread, or was a moment later.
+func (w *wallSampler) addUnplaced(p pick) {
+	c := cohort{p.g.StartPC, goruntime.Running}
+	if p.g.Status == goruntime.InSyscall {
+		c.status = goruntime.InSyscall
+	}
+	w.ledger.addUnplaced(c, w.fold, p.weight*w.interval)
+}
+
+// readStacks counts the goroutines in w.unread. It reads each g again after
+// its stack, which is whole only if the goroutine has not moved.
+func (w *wallSampler) readStacks() error {
+	w.batch.Reset()
+	for _, p := range w.unread {
+		sp := p.start().SP
+		w.batch.Add(sp, int(min(p.g.StackHi-sp, maxStackBytes)))
+	}
+	for _, p := range w.unread {
+		w.batch.Add(p.addr, w.layout.GBytes())
+	}
+	if err := w.batch.Read(w.image.Process); err != nil {
+		return err
+	}
+	for i, p := range w.unread {
+		moved := w.decode(len(w.unread)+i) != p.g || p.g.Status == goruntime.Running && w.position(p.g.M) != p.thread
+		stack := unwind.Stack{Base: p.start().SP, Bytes: w.batch.Bytes(i)}
+		var end unwind.End
+		w.pcs, end = w.unwinder.Goroutine(w.pcs[:0], p.start(), stack)
+		cut := end == unwind.TooDeep && (len(w.pcs) == unwind.MaxFrames || len(stack.Bytes) == maxStackBytes)
+		if moved || end != unwind.Complete && !cut {
+			w.addUnplaced(p.pick)
+			continue
+		}
+		if p.tally == nil || !slices.Equal(p.tally.pcs, w.pcs) {
+			if p.tally != nil {
+				p.since = w.now
+			}
+			p.tally = w.ledger.find(w.pcs, situation{kind: callgraph.Wall, status: p.g.Status, waitReason: p.g.WaitReason, cut: cut})
+		}
+		w.ledger.add(p.tally, w.fold, p.weight*w.interval)
+	}
+	return nil
+}
+
+// reportWaits adds the goroutines that have not moved for a while. The runtime's
+// own g.waitsince is not used: the collector sets it to the end of its previous
+// cycle, which can be minutes before the wait began.
+func (w *wallSampler) reportWaits(out *namer) {
+	waits := map[*tally]callgraph.Wait{}
+	for _, s := range w.roster.slots {
+		if waited := s.seen - s.since; s.tally != nil && waited >= minWait {
+			wait := waits[s.tally]
+			waits[s.tally] = callgraph.Wait{Goroutines: wait.Goroutines + 1, Longest: max(wait.Longest, waited)}
+		}
+	}
+	for t, wait := range waits {
+		wait.Stack, wait.State = out.name(t.pcs, t.situation)
+		out.AddWait(wait)
+	}
+}
