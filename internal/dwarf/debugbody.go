@@ -17,10 +17,11 @@ type declaration struct {
 // once its unit is decoded.
 type dwarfBody struct {
 	declaration
-	entry Addr
-	flags FuncFlags
-	calls []dwarfCall // parents first
-	lines []lineRow   // of the whole unit, sorted
+	entry    Addr
+	flags    FuncFlags
+	calls    []dwarfCall // parents first
+	lines    []lineRow   // of the whole unit, sorted
+	unlisted lineRow     // the position of code that has no row
 }
 
 type dwarfCall struct {
@@ -53,10 +54,10 @@ func (d *dwarfBody) addCall(callee declaration, parent int, callFile string, cal
 }
 
 func (d *dwarfBody) lineAt(pc Addr) lineRow {
-	if i := sort.Search(len(d.lines), func(i int) bool { return d.lines[i].pc > pc }); i > 0 {
+	if i := sort.Search(len(d.lines), func(i int) bool { return d.lines[i].pc > pc }); i > 0 && !d.lines[i-1].end {
 		return d.lines[i-1]
 	}
-	return lineRow{}
+	return d.unlisted
 }
 
 // callAt returns the index of the innermost call that covers pc, or -1.

@@ -65,7 +65,7 @@ func (d *unitDecoder) readLines(unit *godwarf.Entry) error {
 		inSequence = !entry.EndSequence
 		row := lineRow{pc: Addr(entry.Address), end: entry.EndSequence}
 		if inSequence && entry.File != nil {
-			row.file, row.line = entry.File.Name, max(0, entry.Line)
+			row.file, row.line = filePath(entry.File), max(0, entry.Line)
 		}
 		switch last := len(d.lines) - 1; {
 		case discarded:
@@ -154,6 +154,10 @@ func (d *unitDecoder) readBodies(unit *godwarf.Entry) ([]bodyRange, error) {
 
 func (d *unitDecoder) newBody(declared declaration, entry Addr) *dwarfBody {
 	body := &dwarfBody{declaration: declared, entry: entry, lines: d.lines}
+	if d.isGo && len(d.files) > 1 && d.files[1] != nil {
+		// Go writes no row while the position is the one that a table starts in.
+		body.unlisted = lineRow{file: filePath(d.files[1]), line: 1}
+	}
 	first := body.lineAt(entry)
 	body.file, body.line = cmp.Or(body.file, first.file), cmp.Or(body.line, first.line)
 	switch {
@@ -162,7 +166,9 @@ func (d *unitDecoder) newBody(declared declaration, entry Addr) *dwarfBody {
 	case strings.HasSuffix(first.file, ".s"):
 		body.flags = FuncAssembly
 	}
-	if d.isGo && declared.wrapper {
+	// ABI wrappers lack the attribute that marks the other kinds.
+	shim := body.file == generatedFile && !isSynthetic(body.name) && !strings.HasSuffix(body.name, ".init")
+	if d.isGo && (declared.wrapper || shim) {
 		body.flags |= FuncWrapper
 	}
 	return body
@@ -201,9 +207,17 @@ func (d *unitDecoder) declaration(entry *godwarf.Entry) (declaration, error) {
 
 func (d *unitDecoder) file(entry *godwarf.Entry, attribute godwarf.Attr) string {
 	if i, ok := entry.Val(attribute).(int64); ok && i >= 0 && i < int64(len(d.files)) && d.files[i] != nil {
-		return d.files[i].Name
+		return filePath(d.files[i])
 	}
 	return ""
+}
+
+// filePath undoes the joining of a directory to a name that is not a path.
+func filePath(file *godwarf.LineFile) string {
+	if strings.HasSuffix(file.Name, "/"+generatedFile) {
+		return generatedFile
+	}
+	return file.Name
 }
 
 func number(entry *godwarf.Entry, attribute godwarf.Attr) int {
