@@ -29,13 +29,13 @@ func (b *Binary) Pointer(a Addr) (Addr, bool) {
 	return Addr(le.Uint64(word)), true
 }
 
-// readRelocations collects the relative relocations of DT_RELA. Those of DT_RELR
+// readRelocations collects the relative relocations with addends. Those of DT_RELR
 // need no reading, since their values are always stored in place.
 func (b *Binary) readRelocations() error {
 	var start, size uint64
 	for d := b.elf.dynamic; len(d) >= 16 && elf.DynTag(le.Uint64(d)) != elf.DT_NULL; d = d[16:] {
 		switch elf.DynTag(le.Uint64(d)) {
-		case elf.DT_RELA:
+		case elf.DT_RELA: //nolint:misspell // the ELF name
 			start = le.Uint64(d[8:])
 		case elf.DT_RELASZ:
 			size = le.Uint64(d[8:])
