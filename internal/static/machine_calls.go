@@ -1,11 +1,16 @@
 package static
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
+
+// typicalLength is a little under the mean size of an instruction, in bytes.
+// Making room at once saves a generated function of megabytes many copies.
+const typicalLength = 4
 
 // scan adds the edges that one body shows.
 func (s *scanner) scan(body *dwarf.Func, id int32) {
@@ -15,7 +20,7 @@ func (s *scanner) scan(body *dwarf.Func, id int32) {
 		// The calls before bytes that do not decode are real, and nothing is probed
 		// on the strength of an index.
 		s.code, s.start = s.bin.Code(body), body.Entry
-		s.insts, _ = disasm.Decode(s.insts[:0], s.code, s.start)
+		s.insts, _ = disasm.Decode(slices.Grow(s.insts[:0], len(s.code)/typicalLength), s.code, s.start)
 		s.addCalls(body, id)
 	}
 	// Most repeats are within one body; dropping them now keeps the list short.
