@@ -1,0 +1,233 @@
+package dwarf
+
+import (
+	godwarf "debug/dwarf"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"sort"
+	"strings"
+)
+
+// Attributes of Go's own (cmd/internal/dwarf).
+const (
+	attrGoKind godwarf.Attr = 0x2900
+	attrGoElem godwarf.Attr = 0x2902
+)
+
+// maxReferences is how many pointers and slices are followed from a variable.
+const maxReferences = 2
+
+// SignatureReader reads the signatures of Go functions from DWARF. It decodes
+// only the units and types that it is asked about, and remembers them. It is not
+// safe for concurrent use.
+type SignatureReader struct {
+	binary *Binary
+	info   *debugInfo
+	funcs  map[*debugUnit]map[Addr]godwarf.Offset
+	types  map[typeKey]*VarType
+}
+
+type typeKey struct {
+	offset     godwarf.Offset
+	references int
+}
+
+// SignatureReader returns a reader, which loads DWARF when it is first used.
+func (b *Binary) SignatureReader() *SignatureReader {
+	return &SignatureReader{binary: b, funcs: map[*debugUnit]map[Addr]godwarf.Offset{}, types: map[typeKey]*VarType{}}
+}
+
+// Read returns what DWARF lists for f. The receiver is the first parameter. The
+// compiler leaves out some parameters that have no name, and often the
+// dictionary of a generic function, which ArgFrame can reveal.
+func (s *SignatureReader) Read(f *Func) (sig Signature, err error) {
+	if s.info, err = s.binary.dwarf(); err != nil {
+		return sig, err
+	}
+	// debug/dwarf is not hardened against bad input.
+	defer func() {
+		if r := recover(); isFault(r) {
+			panic(r)
+		} else if r != nil {
+			err = fmt.Errorf("DWARF is damaged: %v", r)
+		}
+	}()
+	offset, err := s.find(f)
+	if err != nil {
+		return sig, err
+	}
+	_, children, err := s.entry(offset, true)
+	if err != nil {
+		return sig, err
+	}
+	for _, child := range children {
+		if child.Tag != godwarf.TagFormalParameter {
+			continue
+		}
+		if origin, ok := child.Val(godwarf.AttrAbstractOrigin).(godwarf.Offset); ok {
+			if child, _, err = s.entry(origin, false); err != nil {
+				return sig, err
+			}
+		}
+		v, err := s.variable(child, maxReferences, 0)
+		if err != nil {
+			return sig, err
+		}
+		list := &sig.Params
+		if isResult, _ := child.Val(godwarf.AttrVarParam).(bool); isResult {
+			list = &sig.Results
+		}
+		// A function that defers lists its unnamed results twice.
+		if v.Name == "_" || !slices.ContainsFunc(*list, func(other Variable) bool { return other.Name == v.Name }) {
+			*list = append(*list, v)
+		}
+		if len(*list) > maxVariables {
+			return sig, fmt.Errorf("%w: more than %d parameters or results", ErrTooLarge, maxVariables)
+		}
+	}
+	return sig, nil
+}
+
+var errNotInDWARF = errors.New("DWARF does not describe the function")
+
+func (s *SignatureReader) find(f *Func) (godwarf.Offset, error) {
+	units := s.binary.units()
+	i := sort.Search(len(units), func(i int) bool { return units[i].Start > f.Entry }) - 1
+	if i < 0 || !units[i].Contains(f.Entry) {
+		return 0, errNotInDWARF
+	}
+	unit := units[i].unit
+	if s.funcs[unit] == nil {
+		funcs := map[Addr]godwarf.Offset{}
+		r := s.info.Reader()
+		r.Seek(unit.entry.Offset)
+		if _, err := r.Next(); err != nil {
+			return 0, err
+		}
+		err := s.eachChild(r, func(e *godwarf.Entry) {
+			if entry, ok := e.Val(godwarf.AttrLowpc).(uint64); ok && e.Tag == godwarf.TagSubprogram {
+				funcs[Addr(entry)] = e.Offset
+			}
+		})
+		if err != nil {
+			return 0, err
+		}
+		s.funcs[unit] = funcs
+	}
+	offset, ok := s.funcs[unit][f.Entry]
+	if !ok {
+		return 0, errNotInDWARF
+	}
+	return offset, nil
+}
+
+// eachChild visits the children of the entry that r has just returned.
+func (s *SignatureReader) eachChild(r *godwarf.Reader, visit func(*godwarf.Entry)) error {
+	depth := 0
+	for range s.info.infoSize {
+		e, err := r.Next()
+		switch {
+		case e == nil || err != nil:
+			return err
+		case e.Tag == 0 && depth == 0:
+			return nil
+		case e.Tag == 0:
+			depth--
+		case depth == 0:
+			visit(e)
+		}
+		if e.Children {
+			depth++
+		}
+	}
+	return errors.New("DWARF's entries do not end")
+}
+
+func (s *SignatureReader) entry(offset godwarf.Offset, withChildren bool) (e *godwarf.Entry, children []*godwarf.Entry, err error) {
+	r := s.info.Reader()
+	r.Seek(offset)
+	if e, err = r.Next(); err == nil && e == nil {
+		err = errors.New("a DWARF entry refers past the last one")
+	}
+	if err == nil && withChildren && e.Children {
+		err = s.eachChild(r, func(child *godwarf.Entry) {
+			if len(children) <= maxFields {
+				children = append(children, child)
+			}
+		})
+	}
+	return e, children, err
+}
+
+func (s *SignatureReader) variable(e *godwarf.Entry, references, depth int) (v Variable, err error) {
+	v.Name, _ = e.Val(godwarf.AttrName).(string)
+	v.Offset = uint64(number(e, godwarf.AttrDataMemberLoc))
+	v.Type, err = s.typeOf(e, godwarf.AttrType, references, depth)
+	return v, err
+}
+
+// typeOf reads the type to which an attribute of e refers.
+func (s *SignatureReader) typeOf(e *godwarf.Entry, attribute godwarf.Attr, references, depth int) (*VarType, error) {
+	offset, ok := e.Val(attribute).(godwarf.Offset)
+	if !ok || depth > maxTypeDepth {
+		return nil, errDamagedType
+	}
+	key := typeKey{offset, references}
+	t, known := s.types[key]
+	if !known {
+		var err error
+		if t, err = s.readType(offset, references, depth+1); err != nil || t.finish() != nil {
+			t = nil
+		}
+		s.types[key] = t
+	}
+	if t == nil {
+		return nil, errDamagedType
+	}
+	return t, nil
+}
+
+func (s *SignatureReader) readType(offset godwarf.Offset, references, depth int) (*VarType, error) {
+	e, children, err := s.entry(offset, true)
+	if err != nil {
+		return nil, err
+	}
+	t := &VarType{Kind: reflect.Kind(number(e, attrGoKind) & typeKindMask), Size: uint64(number(e, godwarf.AttrByteSize))}
+	t.Name, _ = e.Val(godwarf.AttrName).(string)
+	if e.Tag == godwarf.TagPointerType {
+		t.Kind = reflect.Pointer
+	}
+	switch t.Kind {
+	case reflect.Invalid:
+		// A typedef, which repeats the name of its type or numbers a type parameter.
+		return s.typeOf(e, godwarf.AttrType, references, depth)
+	case reflect.Interface:
+		words, err := s.typeOf(e, godwarf.AttrType, 0, depth)
+		if err != nil {
+			return nil, err
+		}
+		t.HasItab = words.Name == "runtime.iface"
+	case reflect.Pointer:
+		// One instance of a generic function serves all pointers, as *uint8.
+		if references > 0 && !strings.HasPrefix(t.Name, "go.shape.*uint8") {
+			t.Elem, _ = s.typeOf(e, godwarf.AttrType, references-1, depth)
+		}
+	case reflect.Slice:
+		if references > 0 {
+			t.Elem, _ = s.typeOf(e, attrGoElem, references-1, depth)
+		}
+	case reflect.Array:
+		if len(children) > 0 {
+			t.Len = uint64(number(children[0], godwarf.AttrCount))
+		}
+		t.Elem, err = s.typeOf(e, godwarf.AttrType, references, depth)
+	case reflect.Struct:
+		t.Fields = make([]Variable, len(children))
+		for i := 0; i < len(children) && err == nil; i++ {
+			t.Fields[i], err = s.variable(children[i], references, depth)
+		}
+	}
+	return t, err
+}
