@@ -84,6 +84,17 @@ func registersFor(t *dwarf.VarType) (integers, floats int, fits bool) {
 	}
 }
 
+// registersTaken counts the integer registers of a list of places.
+func registersTaken(places []place) (n int) {
+	for _, p := range places {
+		if !p.onStack {
+			integers, _, _ := registersFor(p.Type)
+			n += integers
+		}
+	}
+	return n
+}
+
 func alignment(t *dwarf.VarType) uint64 {
 	switch t.Kind {
 	case reflect.Array:

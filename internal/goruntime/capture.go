@@ -38,7 +38,7 @@ const (
 	inFloatRegister = "in a floating-point register, which BPF cannot read"
 	overLimit       = "past the capture's size limit"
 	unreadable      = "its memory could not be read"
-	unplaced        = "DWARF omits a parameter of this function, so the place is unknown"
+	unplaced        = "DWARF omits part of this function's signature, so the place is unknown"
 )
 
 // Fetch is one read of the target's memory: struct fetch of bpf/capture.h.
@@ -100,11 +100,19 @@ func (s *Signatures) Captures(f *dwarf.Func) (args, results *Capture, err error)
 	// A result without a name is known by that of its function.
 	secretResults := looksSecret(dwarf.ParseName(f.Name).Base)
 	results = plan(call.results, func(n *node, p place) {
-		if p.onStack && !call.confirmed {
+		if call.resultMissing || p.onStack && !call.confirmed {
 			n.unavailable = unplaced
 		}
 		n.redacted = n.redacted || secretResults && !p.Type.IsError() && p.Type.Kind != reflect.Bool
 	})
+	// An empty list would say that there are none.
+	unlisted := []*node{{name: "#1", typ: &dwarf.VarType{}, unavailable: unplaced}}
+	if !call.confirmed && len(args.values) == 0 {
+		args.values = unlisted
+	}
+	if call.resultMissing && len(results.values) == 0 {
+		results.values = unlisted
+	}
 	return args, results, nil
 }
 

@@ -10,14 +10,14 @@ import (
 
 // returns is what is proved, without DWARF, of a function's results.
 type returns struct {
-	atMost      int         // integer registers
-	itabs       registerSet // those that hold the first word of an error, if they are results
-	endsInError bool        // there are exactly atMost, and the last two are an error
+	atLeast, atMost int         // integer registers
+	itabs           registerSet // those that hold the first word of an error, if they are results
+	endsInError     bool        // there are exactly atMost, and the last two are an error
 }
 
 var (
 	unknownReturns = returns{atMost: integerRegisters}
-	justAnError    = returns{atMost: 2, itabs: 1, endsInError: true}
+	justAnError    = returns{atLeast: 2, atMost: 2, itabs: 1, endsInError: true}
 )
 
 // knownReturns has functions whose signatures are fixed, by the promise of
@@ -106,11 +106,8 @@ func (s *Signatures) fromMethodType(f *dwarf.Func) (returns, bool) {
 		if r.endsInError {
 			r.itabs |= 1 << p.register
 		}
-		if !p.onStack {
-			n, _, _ := registersFor(p.Type)
-			r.atMost += n
-		}
 	}
+	r.atLeast, r.atMost = registersTaken(places), registersTaken(places)
 	return r, true
 }
 
@@ -124,11 +121,10 @@ func (p *prover) fromCode(f *dwarf.Func, depth int) returns {
 		return unknownReturns
 	}
 	r := returns{atMost: bits.TrailingZeros16(uint16(at.empty | 1<<integerRegisters)), itabs: at.itabs}
-	atLeast := bits.Len16(uint16(at.unread & allResults))
-	if atLeast > r.atMost {
+	if r.atLeast = bits.Len16(uint16(at.unread & allResults)); r.atLeast > r.atMost {
 		return unknownReturns
 	}
-	r.endsInError = r.atMost >= 2 && atLeast > r.atMost-2 && r.itabs&(1<<(r.atMost-2)) != 0
+	r.endsInError = r.atMost >= 2 && r.atLeast > r.atMost-2 && r.itabs&(1<<(r.atMost-2)) != 0
 	return r
 }
 

@@ -36,7 +36,7 @@ type ErrorSlot struct {
 // It reports false as well if that cannot be established.
 func (s *Signatures) ErrorResult(f *dwarf.Func) (ErrorSlot, bool) {
 	call, err := s.convention(f)
-	if err != nil {
+	if err != nil || call.resultMissing {
 		return s.ErrorResultWithoutDWARF(f)
 	}
 	if len(call.results) == 0 {
@@ -55,6 +55,10 @@ func (s *Signatures) ErrorResult(f *dwarf.Func) (ErrorSlot, bool) {
 // ErrorResultWithoutDWARF is ErrorResult from type descriptors and machine code
 // alone. It takes little memory and works on stripped binaries, but misses the
 // functions for which those hold no proof.
+//
+// Machine code shows that the last two integer registers of the results are an
+// error. It cannot show that they are a struct's last field, or that a float or a
+// result on the stack is declared after them. Such an error is reported too.
 func (s *Signatures) ErrorResultWithoutDWARF(f *dwarf.Func) (ErrorSlot, bool) {
 	if s.checkConvention(f) != nil {
 		return ErrorSlot{}, false
@@ -72,6 +76,9 @@ type convention struct {
 	// confirmed means that the runtime's tables agree. If not, DWARF has left out
 	// a parameter, and only the results in registers are where they seem.
 	confirmed bool
+	// resultMissing means that the code returns more than DWARF lists, as when
+	// a result without a name is returned from a loop over a func.
+	resultMissing bool
 }
 
 func (s *Signatures) checkConvention(f *dwarf.Func) error {
@@ -107,7 +114,7 @@ func (s *Signatures) convention(f *dwarf.Func) (convention, error) {
 		sig.Params = slices.Insert(sig.Params, at, dwarf.Variable{Name: dictionaryName, Type: &dwarf.VarType{Kind: reflect.UnsafePointer, Size: 8}})
 	}
 	params, results, size := assignFrame(sig)
-	return convention{params, results, s.confirms(f, params, size)}, nil
+	return convention{params, results, s.confirms(f, params, size), s.returnsOf(f).atLeast > registersTaken(results)}, nil
 }
 
 // confirms compares the places of parameters with the runtime's own record.
