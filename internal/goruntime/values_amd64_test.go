@@ -13,7 +13,8 @@ import (
 )
 
 func TestCapturesAreWhatTheProgramPassedAndReturned(t *testing.T) {
-	for _, mode := range []fixture.Mode{fixture.Default, fixture.PIE, fixture.Default.On("1.19")} {
+	unoptimised := fixture.Mode{Name: "unoptimised", Flags: []string{"-gcflags=-N -l"}}
+	for _, mode := range []fixture.Mode{fixture.Default, fixture.PIE, unoptimised, fixture.Default.On("1.19")} {
 		t.Run(mode.Name, func(t *testing.T) {
 			var signatures *Signatures
 			var errs *Errors
