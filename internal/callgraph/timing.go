@@ -1,6 +1,10 @@
 package callgraph
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
+)
 
 // Timing is what uprobes measured of one function over one period.
 type Timing struct {
@@ -37,4 +41,128 @@ type TimedCallee struct {
 	// Time is the part of the caller's Time that was spent in this callee,
 	// by the duration of the caller's call.
 	Time Histogram
+
+	// Inlined marks a callee that has no call to probe. Only the calls that it
+	// makes itself were timed; FillInlined adds the rest from Samples samples,
+	// which leaves Time uncertain by Margin nanoseconds.
+	Inlined         bool
+	Samples, Margin int64
+}
+
+// Merge adds a timing of the same function over another period.
+func (t *Timing) Merge(other *Timing) {
+	if t.From.IsZero() || other.From.Before(t.From) {
+		t.From = other.From
+	}
+	if other.To.After(t.To) {
+		t.To = other.To
+	}
+	t.Measured += other.Measured
+	t.Calls += other.Calls
+	t.Unfinished += other.Unfinished
+	t.InFlight += other.InFlight
+	t.Lost += other.Lost
+	t.Checked += other.Checked
+	t.Errors += other.Errors
+	t.Max = max(t.Max, other.Max)
+	t.Latency = t.Latency.Plus(other.Latency)
+	t.Time = t.Time.Plus(other.Time)
+	for _, c := range other.Callees {
+		t.AddCallee(c)
+	}
+}
+
+// AddCallee adds to what is known of a callee.
+func (t *Timing) AddCallee(c TimedCallee) {
+	i := slices.IndexFunc(t.Callees, func(old TimedCallee) bool { return old.Function == c.Function })
+	if i < 0 {
+		i, t.Callees = len(t.Callees), append(t.Callees, TimedCallee{Function: c.Function})
+	}
+	sum := &t.Callees[i]
+	sum.Calls += c.Calls
+	sum.Within += c.Within
+	sum.Nanos += c.Nanos
+	sum.Time = sum.Time.Plus(c.Time)
+	sum.Inlined = sum.Inlined || c.Inlined
+	sum.Samples += c.Samples
+	sum.Margin += c.Margin
+}
+
+// Percentile returns the duration within which a fraction q of the timed calls
+// returned, or false if none has.
+func (t *Timing) Percentile(q float64) (time.Duration, bool) {
+	bucket, ok := t.Latency.Quantile(q)
+	return min(bucket.Mid(), t.Max), ok
+}
+
+// Self returns the part of Time that is in no callee.
+func (t *Timing) Self() Histogram {
+	self := maps.Clone(t.Time)
+	for _, c := range t.Callees {
+		for bucket, ns := range c.Time {
+			// Counters that are read while calls go on can be a call apart.
+			self[bucket] = max(self[bucket]-ns, 0)
+		}
+	}
+	return self
+}
+
+// Share returns part as a percentage of Time, or false if call sites were not
+// probed or no call returned.
+func (t *Timing) Share(part Histogram) (float64, bool) { return t.shareFrom(0, part) }
+
+// P95Share is Share over only the calls at or above the 95th percentile.
+func (t *Timing) P95Share(part Histogram) (float64, bool) {
+	first, _ := t.Latency.Quantile(0.95)
+	return t.shareFrom(first, part)
+}
+
+func (t *Timing) shareFrom(first Bucket, part Histogram) (float64, bool) {
+	whole := t.Time.From(first)
+	if whole <= 0 {
+		return 0, false
+	}
+	return min(100*float64(part.From(first))/float64(whole), 100), true
+}
+
+// FillInlined moves the time of inlined callees out of t's self time, in the
+// proportions in which p's wall samples fell on the function's own instructions.
+// match accepts the function's names.
+func (t *Timing) FillInlined(p *Profile, match func(function string) bool) {
+	matches := p.matching(match)
+	body := p.Filter(func(s *Sample) bool {
+		for _, id := range slices.Backward(p.Stacks[s.Stack]) {
+			if !p.Frames[id].Inlined {
+				return s.Kind == Wall && matches[id]
+			}
+		}
+		return false
+	}).Breakdown(match)
+
+	self := t.Self()
+	if self.Total() == 0 {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(body.Callees)) {
+		sampled := &body.Callees[name].Wall
+		pct, _, _ := sampled.Share(&body.Total.Wall)
+		part := Histogram{}
+		for bucket, ns := range self {
+			part[bucket] = int64(float64(ns) * pct / 100)
+		}
+		t.AddCallee(TimedCallee{Function: name, Inlined: true, Time: part, Samples: sampled.Count})
+	}
+	for i := range t.Callees {
+		if c := &t.Callees[i]; c.Inlined {
+			var sampled Amount
+			if seen := body.Callees[c.Function]; seen != nil {
+				sampled = seen.Wall
+			}
+			_, margin, ok := sampled.Share(&body.Total.Wall)
+			if !ok {
+				margin = 100
+			}
+			c.Margin = int64(float64(self.Total()) * margin / 100)
+		}
+	}
 }

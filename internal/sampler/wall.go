@@ -27,9 +27,6 @@ const (
 	// active ones are read few at a time, which takes some ten microseconds.
 	activeBatch, stillBatch, censusBatch = 8, 128, 1024
 
-	// maxStackBytes is as much of a stack as bpf/sampler.c copies.
-	maxStackBytes = 256 << 10
-
 	// A census reads every g, to find the few that woke up in large strata. It
 	// is repeated once early, and then at most one part in censusShare of the time.
 	secondCensus = 200 * time.Millisecond
@@ -169,7 +166,7 @@ func (w *wallSampler) observe(p pick, g goruntime.G) {
 	case g.Status == goruntime.Running:
 		// On a busy host, threads queue for a processor late in a burst of work
 		// more than early in it, which CPU samples cannot show.
-		if thread := w.position(g.M); thread.Pc != 0 && g.StackHi-process.Addr(thread.Sp) <= maxStackBytes {
+		if thread := w.position(g.M); thread.Pc != 0 && g.StackHi-process.Addr(thread.Sp) <= unwind.MaxStackBytes {
 			w.unread = append(w.unread, unread{p, thread})
 		} else {
 			w.addUnplaced(p)
@@ -201,7 +198,7 @@ func (w *wallSampler) readStacks() error {
 	w.batch.Reset()
 	for _, p := range w.unread {
 		sp := p.start().SP
-		w.batch.Add(sp, int(min(p.g.StackHi-sp, maxStackBytes)))
+		w.batch.Add(sp, int(min(p.g.StackHi-sp, unwind.MaxStackBytes)))
 	}
 	for _, p := range w.unread {
 		w.batch.Add(p.addr, w.layout.GBytes())
@@ -214,7 +211,7 @@ func (w *wallSampler) readStacks() error {
 		stack := unwind.Stack{Base: p.start().SP, Bytes: w.batch.Bytes(i)}
 		var end unwind.End
 		w.pcs, end = w.unwinder.Goroutine(w.pcs[:0], p.start(), stack)
-		cut := end == unwind.TooDeep && (len(w.pcs) == unwind.MaxFrames || len(stack.Bytes) == maxStackBytes)
+		cut := end == unwind.TooDeep && (len(w.pcs) == unwind.MaxFrames || len(stack.Bytes) == unwind.MaxStackBytes)
 		if moved || end != unwind.Complete && !cut {
 			w.addUnplaced(p.pick)
 			continue

@@ -1,7 +1,9 @@
 package static
 
 import (
+	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -93,4 +95,14 @@ func searchPath(home string) string {
 		dirs = append(dirs, matches...)
 	}
 	return strings.Join(slices.DeleteFunc(dirs, func(dir string) bool { return !filepath.IsAbs(dir) }), ":")
+}
+
+// GoCommand returns the go command that source analysis runs for a user.
+func GoCommand(home string) (string, error) {
+	for _, dir := range filepath.SplitList(searchPath(home)) {
+		if path, err := exec.LookPath(filepath.Join(dir, "go")); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("the go command is not on PATH, nor in the usual places; static edges come from machine code alone")
 }

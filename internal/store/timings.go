@@ -39,7 +39,7 @@ func (tx *Tx) PutTimings(id int64, timings []callgraph.Timing) error {
 	err := tx.appendRows("timings", len(names), func(i int, buf []driver.Value) []driver.Value {
 		t := latest[names[i]]
 		for ordinal, c := range t.Callees {
-			values := []driver.Value{id, t.Function, int32(ordinal), c.Function, c.Calls, c.Within, c.Nanos}
+			values := []driver.Value{id, t.Function, int32(ordinal), c.Function, c.Calls, c.Within, c.Nanos, c.Inlined, c.Samples, c.Margin}
 			callees = append(callees, appendHistogram(values, c.Time))
 		}
 		buf = append(buf, id, t.Function, t.From.UTC(), t.To.UTC(), int64(t.Measured),
@@ -80,12 +80,14 @@ func (tx *Tx) Timings(scope Scope) ([]callgraph.Timing, error) {
 	if err != nil || len(timings) == 0 {
 		return nil, err
 	}
-	err = tx.each(`SELECT measurement_id, function_name, callee_name, c.calls, calls_within, total_ns, c.time_buckets, c.time_ns
+	err = tx.each(`SELECT measurement_id, function_name, callee_name, c.calls, calls_within, total_ns,
+		is_inlined, samples, margin_ns, c.time_buckets, c.time_ns
 		FROM timed_callees c JOIN timings t USING (measurement_id, function_name)
 		JOIN measurements m USING (measurement_id) WHERE `+where+` ORDER BY ordinal`, args, func(r *row) {
 		t := &timings[position[key{r.int(), r.text()}]]
 		t.Callees = append(t.Callees, callgraph.TimedCallee{
-			Function: r.text(), Calls: r.int(), Within: r.int(), Nanos: r.int(), Time: r.histogram(),
+			Function: r.text(), Calls: r.int(), Within: r.int(), Nanos: r.int(),
+			Inlined: next[bool](r), Samples: r.int(), Margin: r.int(), Time: r.histogram(),
 		})
 	})
 	return timings, err

@@ -111,13 +111,14 @@ WITH recent AS (
     LEFT JOIN tails USING (service_name, function_name)
     GROUP BY ALL HAVING sum(ns) > 0
 ), callees AS (
-    SELECT service_name, function_name, callee_name, from_time, to_time,
+    SELECT service_name, function_name, callee_name, is_inlined, from_time, to_time,
            unnest(c.time_buckets) AS bucket, unnest(c.time_ns) AS ns
     FROM recent JOIN timed_callees c USING (measurement_id, function_name)
 )
 SELECT service_name, function_name AS caller_name, callee_name,
        100 * sum(b.ns) / any_value(a.ns) AS contribution_pct,
-       100 * sum(CASE WHEN bucket >= p95 THEN b.ns ELSE 0 END) / nullif(any_value(tail_ns), 0) AS p95_contribution_pct,
+       if(bool_or(is_inlined), NULL, 100 * sum(if(bucket >= p95, b.ns, 0)) / nullif(any_value(tail_ns), 0)) AS p95_contribution_pct,
+       bool_or(is_inlined) AS is_inlined,
        min(from_time) AS observed_at, max(to_time) AS last_updated
 FROM callers a JOIN callees b USING (service_name, function_name)
 GROUP BY service_name, function_name, callee_name;
@@ -141,7 +142,7 @@ JOIN build_functions b ON b.build_key = e.build_key AND b.function_key = callee_
 CREATE OR REPLACE VIEW call_graph AS
 WITH measured AS (
     SELECT service_name, caller_name, callee_name,
-           if(t.observed_at IS NULL, 'sampled', 'timed') AS evidence,
+           if(t.observed_at IS NULL OR is_inlined, 'sampled', 'timed') AS evidence,
            coalesce(t.contribution_pct, s.contribution_pct) AS contribution_pct, p95_contribution_pct,
            coalesce(t.observed_at, s.observed_at) AS observed_at,
            coalesce(t.last_updated, s.last_updated) AS last_updated
@@ -157,6 +158,10 @@ SELECT function_id_of(service_name, caller_name) AS caller_id,
        service_name, caller_name, callee_name, coalesce(evidence, 'static') AS evidence, origin, kind
 FROM static_calls s FULL JOIN measured m USING (service_name, caller_name, callee_name);
 
+-- As callgraph.Timing.Percentile: no percentile is above the longest call.
+CREATE OR REPLACE MACRO percentile_ms(bucket, max_ns) AS
+    if(bucket IS NULL, NULL, least(bucket_ms(bucket), max_ns / 1e6::DOUBLE));
+
 CREATE OR REPLACE VIEW function_metrics AS
 WITH latency AS (
     SELECT measurement_id, function_name, bucket,
@@ -171,7 +176,8 @@ WITH latency AS (
     FROM latency GROUP BY ALL
 )
 SELECT function_id_of(service_name, function_name) AS function_id, t.to_time AS "timestamp",
-       bucket_ms(p50) AS p50_latency_ms, bucket_ms(p95) AS p95_latency_ms, bucket_ms(p99) AS p99_latency_ms,
+       percentile_ms(p50, max_ns) AS p50_latency_ms, percentile_ms(p95, max_ns) AS p95_latency_ms,
+       percentile_ms(p99, max_ns) AS p99_latency_ms,
        calls * 6e10::DOUBLE / nullif(measured_ns, 0) AS calls_per_minute,
        errors / nullif(checked, 0) AS error_rate,
        service_name, function_name, build_id, measurement_id, calls

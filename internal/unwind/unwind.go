@@ -13,8 +13,12 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// MaxFrames is the depth at which a stack is cut.
-const MaxFrames = 1024
+// A stack is cut at MaxFrames, or where a copy of MaxStackBytes ends, which is
+// as much as bpf/sampler.c takes.
+const (
+	MaxFrames     = 1024
+	MaxStackBytes = 256 << 10
+)
 
 // Stack is a copy of part of a stack.
 type Stack struct {

@@ -137,6 +137,9 @@ CREATE TABLE timed_callees (
     calls          BIGINT   NOT NULL,
     calls_within   BIGINT   NOT NULL,
     total_ns       BIGINT   NOT NULL,
+    is_inlined     BOOLEAN  NOT NULL, -- then its time is completed from samples
+    samples        BIGINT   NOT NULL,
+    margin_ns      BIGINT   NOT NULL,
     time_buckets   BIGINT[] NOT NULL,
     time_ns        BIGINT[] NOT NULL
 );

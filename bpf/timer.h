@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+
+// What the timer shares with user space.
+#pragma once
+
+#include "capture.h"
+
+#define MAX_FUNCTIONS 50
+#define MAX_CALLEES 32
+#define MAX_SLOWEST 10
+#define MAX_CALLERS 32
+#define MAX_ERROR_TEXT 128
+
+// The buckets of callgraph.BucketOf.
+#define SUB_BITS 5
+#define NUM_BUCKETS ((44 - SUB_BITS + 1) << SUB_BITS)
+
+// What a hit means. Every hit also ends the callee that was running, if any.
+enum action {
+	ACTION_ENTER = 1,
+	ACTION_CALL = 2,
+	ACTION_EXIT = 4,
+	// With ACTION_EXIT, one of these if the function returns an error.
+	ACTION_ERROR_IS_NIL = 8,
+	ACTION_READ_ERROR = 16,
+};
+
+// Stand-ins for a callee's address.
+enum pseudo_callee {
+	CALLEE_ALL = 1,   // the caller's whole time
+	CALLEE_OTHER = 2, // all past the first MAX_CALLEES-1 of one call
+};
+
+// A function is timed only while all its probes are in place.
+enum phase {
+	PHASE_OFF,
+	PHASE_ON,
+	PHASE_CLOSING, // calls in progress may end, but no new one counts
+};
+
+#define IN_MEMORY 0xff
+
+// site is a probed instruction.
+struct site {
+	__u64 callee;     // of ACTION_CALL, or 0 to take it from callee_register
+	__u32 frame_size; // from sp to the return address
+	__u32 cost;       // of one hit to the target, in nanoseconds
+	__u32 body;       // tells apart the instantiations of a generic function
+	__u32 error_offset; // in the stack arguments, if error_register is IN_MEMORY
+	__u8 function;
+	// The actions if the instruction falls through, and if it is a branch on
+	// condition that is taken. Those of any other instruction are equal.
+	__u8 actions[2];
+	__u8 condition;
+	// Registers are indexes of words in struct pt_regs.
+	__u8 callee_register;
+	__u8 error_register[2]; // type and data
+	__u8 pad;
+};
+
+struct settings {
+	__u64 min_duration, max_duration; // of the calls that may be kept as outliers
+	__u64 image_start, image_end;     // the executable's static data lies here
+	__u32 every;                      // time one call in this many
+	__u8 callees, args;
+	__u8 pad[2];
+};
+
+struct counters {
+	__u64 calls, unfinished, lost;
+	__u64 matching; // timed calls between min_duration and max_duration
+	__u64 checked, errors;
+	__u64 max;
+	__u64 spent; // the cost of all hits
+	__u64 turn;  // for settings.every
+	__u64 slowest[MAX_SLOWEST];
+};
+
+struct histogram {
+	__u64 buckets[NUM_BUCKETS];
+};
+
+// call_key names a call in progress. A goroutine's stack can move, but a
+// frame's depth below the stack's end cannot, and it tells recursive calls apart.
+struct call_key {
+	__u64 g;
+	__u32 depth;
+	__u32 body;
+};
+
+struct call {
+	__u64 goid; // a g is reused by later goroutines
+	__u64 start;
+	__u64 function;
+};
+
+// callee_time is the time in one callee.
+struct callee_time {
+	__u64 callee;
+	__u64 calls;
+	__u64 nanos;
+	__u64 own_nanos; // less the time in recursive calls of the caller
+};
+
+// edge_key files a callee's time under the duration of the caller's call.
+struct edge_key {
+	__u64 callee;
+	__u32 function;
+	__u32 bucket;
+};
+
+struct edge {
+	__u64 calls, nanos, own_nanos;
+	__u64 within; // calls of the caller
+};
+
+// error_value is a non-nil error at the moment that it was returned.
+struct error_value {
+	__u64 itab, data;
+	__u64 object[8];
+	__u64 text_length;
+	__u8 text[MAX_ERROR_TEXT];
+};
+
+struct error_key {
+	__u64 itab;
+	__u64 data; // of a sentinel; 0 for all other errors of the type
+	__u64 function;
+};
+
+struct error_count {
+	__u64 count;
+	struct error_value first;
+};
+
+// outlier is a call that was among the slowest when it returned.
+struct outlier {
+	__u32 function, body;
+	__u64 goid, start, duration;
+	__u64 callers[MAX_CALLERS];
+	struct error_value error;
+	struct callee_time callees[MAX_CALLEES];
+	struct capture args, results;
+	__u64 has_args;
+};

@@ -1,0 +1,100 @@
+package uprobe
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/goruntime"
+	"github.com/probe/probe/internal/process"
+	"github.com/probe/probe/internal/unwind"
+)
+
+// A panic or Goexit skips a function's return, and leaves its call on record.
+// The kernel counts it as unfinished when another call takes its place. This
+// file finds the rest, by looking for their frames in the target.
+
+// findAbandoned updates the abandoned calls of functions.
+func (s *Session) findAbandoned(ids []int) error {
+	type openCall struct {
+		key  bpf.TimerCallKey
+		call bpf.TimerCall
+	}
+	byG := map[process.Addr][]openCall{}
+	err := entries(s.objects.Calls, func(key *bpf.TimerCallKey, call *bpf.TimerCall) {
+		if slices.Contains(ids, int(call.Function)) && s.functions[call.Function].abandoned[*key] != call.Start {
+			byG[process.Addr(key.G)] = append(byG[process.Addr(key.G)], openCall{*key, *call})
+		}
+	})
+	if err != nil {
+		return err
+	}
+	unwinder := unwind.New(s.image)
+	err = s.image.Guard(func() error {
+		for g, calls := range byG {
+			stack, err := s.readFrames(g, unwinder)
+			if err != nil {
+				return err
+			}
+			for _, c := range calls {
+				// If the frame is gone because the call has just returned, so is its record.
+				var still bpf.TimerCall
+				if stack.lacks(c.call.Goid, c.key.Depth, s.bodies[c.key.Body].fn) && s.objects.Calls.Lookup(c.key, &still) == nil && still == c.call {
+					s.functions[c.call.Function].abandoned[c.key] = c.call.Start
+				}
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, process.ErrGone) {
+		return nil
+	}
+	return err
+}
+
+// frames is what could be read of one goroutine's stack.
+type frames struct {
+	g       goruntime.G
+	entries map[uint32]dwarf.Addr // of the function at each depth
+	reached uint32                // all frames at least this deep are in entries
+}
+
+// lacks reports whether a call is certainly no longer on the stack.
+func (f *frames) lacks(goid uint64, depth uint32, fn *dwarf.Func) bool {
+	if f.g.Status == goruntime.Dead || f.g.ID != goid {
+		return true
+	}
+	return f.entries != nil && depth >= f.reached && f.entries[depth] != fn.Entry
+}
+
+func (s *Session) readFrames(addr process.Addr, unwinder *unwind.Unwinder) (frames, error) {
+	readG := func() (goruntime.G, error) {
+		b := make([]byte, s.opts.Layout.GBytes())
+		err := s.image.Process.Read(addr, b)
+		return s.opts.Layout.DecodeG(b), err
+	}
+	g, err := readG()
+	if err != nil || g.Status == goruntime.Dead || g.Status == goruntime.Running {
+		return frames{g: g}, err
+	}
+	stack := unwind.Stack{Base: g.SP, Bytes: make([]byte, min(g.StackHi-g.SP, unwind.MaxStackBytes))}
+	stackErr := s.image.Process.Read(g.SP, stack.Bytes)
+	pcs, end := unwinder.Goroutine(nil, unwind.Start{PC: g.PC, SP: g.SP, Resumed: true}, stack)
+	if again, err := readG(); err != nil || stackErr != nil || again != g || end == unwind.Foreign {
+		return frames{g: g}, err
+	}
+	found := frames{g: g, entries: map[uint32]dwarf.Addr{}}
+	sp := g.SP
+	for _, pc := range pcs {
+		fn := s.image.FuncAt(s.image.Linked(pc))
+		size, _ := s.image.SPDelta(fn, s.image.Linked(pc))
+		sp += process.Addr(size) + 8
+		found.reached = uint32(g.StackHi - sp)
+		found.entries[found.reached] = fn.Entry
+	}
+	if end == unwind.Complete {
+		found.reached = 0
+	}
+	return found, nil
+}

@@ -1,0 +1,84 @@
+package uprobe
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// DefaultBudget is the fraction of one core that all probes on a target may
+	// cost it, beyond an allowance of burst.
+	DefaultBudget = 0.02
+	burst         = 200 * time.Millisecond
+
+	// Probes that the user did not ask for have this part of the budget.
+	unaskedPart  = 0.25
+	unaskedBurst = 20 * time.Millisecond
+
+	// rateWindow is the time constant over which rates of cost are averaged.
+	rateWindow = time.Second
+)
+
+// spending is what one session's probes cost their target. Rates are fractions
+// of a core.
+type spending struct {
+	Total     time.Duration // ever
+	Rate      float64       // of the functions that are still probed
+	Costliest float64       // the rate of the costliest of those
+	Unasked   bool
+}
+
+// meter follows one function's cost.
+type meter struct {
+	total time.Duration
+	rate  float64
+}
+
+func (m *meter) update(total, elapsed time.Duration) {
+	if elapsed > 0 {
+		kept := math.Exp(-float64(elapsed) / float64(rateWindow))
+		m.rate = kept*m.rate + (1-kept)*float64(total-m.total)/float64(elapsed)
+		m.total = total
+	}
+}
+
+// account is a leaky bucket that some sessions' costs flow into.
+type account struct {
+	limit       float64
+	burst       time.Duration
+	unaskedOnly bool
+	debt        time.Duration
+	seen        [MaxSessions]time.Duration // each seat's Total at the last settlement
+}
+
+// accounts returns those that a session must stay within.
+func accounts(budget float64, unasked bool, seats *[MaxSessions]spending) []*account {
+	all := []*account{{limit: budget, burst: burst}}
+	if unasked {
+		all = append(all, &account{limit: budget * unaskedPart, burst: unaskedBurst, unaskedOnly: true})
+	}
+	for _, a := range all {
+		for i, s := range seats {
+			a.seen[i] = s.Total
+		}
+	}
+	return all
+}
+
+// settle brings the account up to date, and reports whether the session in seat
+// mine must give up its costliest function: the allowance is spent, the cost is
+// still above the limit, and no other session has a costlier one.
+func (a *account) settle(seats *[MaxSessions]spending, mine int, elapsed time.Duration) bool {
+	a.debt -= time.Duration(a.limit * float64(elapsed))
+	var rate, costliest float64
+	for i, s := range seats {
+		if s.Unasked || !a.unaskedOnly {
+			a.debt += max(s.Total-a.seen[i], 0)
+			rate += s.Rate
+			costliest = max(costliest, s.Costliest)
+		}
+		a.seen[i] = s.Total
+	}
+	a.debt = min(max(a.debt, 0), a.burst)
+	return a.debt == a.burst && rate > a.limit && seats[mine].Costliest == costliest
+}

@@ -1,0 +1,99 @@
+package uprobe
+
+import (
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/process"
+)
+
+// Costs are what one hit of a probe takes from the thread that hits it.
+type Costs struct{ Emulated, Stepped time.Duration }
+
+// HitCosts measures the costs on this machine, by probing two instructions of
+// probe itself. They differ tenfold between hosts, with virtualisation and
+// speculation mitigations, so no constant would do for the budget.
+var HitCosts = sync.OnceValues(func() (Costs, error) {
+	if err := bpf.CheckPrivileges(); err != nil {
+		return Costs{}, err
+	}
+	offsets, err := calibrationOffsets()
+	if err != nil {
+		return Costs{}, err
+	}
+	exe, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return Costs{}, err
+	}
+	defer exe.Close()
+	l := linker{multi: MultiLinks() == nil}
+	prog, err := l.emptyProgram()
+	if err != nil {
+		return Costs{}, bpf.Explain("loading a uprobe program", err)
+	}
+	defer prog.Close()
+	attached, err := l.attach(exe, os.Getpid(), prog, offsets)
+	if err != nil {
+		return Costs{}, err
+	}
+	costs := Costs{Emulated: medianCost(emulated), Stepped: medianCost(stepped)}
+	go attached.close()
+	return costs, nil
+})
+
+func stepped()
+func emulated()
+func calibrationSites() (emulatedAt, steppedAt uintptr)
+
+func calibrationOffsets() ([]dwarf.Offset, error) {
+	self, err := process.Open(os.Getpid())
+	if err != nil {
+		return nil, err
+	}
+	defer self.Close()
+	mappings, err := self.Mappings()
+	var offsets []dwarf.Offset
+	first, second := calibrationSites()
+	for _, addr := range []process.Addr{process.Addr(first), process.Addr(second)} {
+		for _, m := range mappings {
+			if m.Start <= addr && addr < m.End {
+				offsets = append(offsets, m.Offset+dwarf.Offset(addr-m.Start))
+			}
+		}
+	}
+	return offsets, err
+}
+
+func medianCost(probed func()) time.Duration {
+	const rounds, hits = 9, 40
+	var costs [rounds]time.Duration
+	for i := range costs {
+		began := time.Now()
+		for range hits {
+			probed()
+		}
+		costs[i] = time.Since(began) / hits
+	}
+	slices.Sort(costs[:])
+	return costs[rounds/2]
+}
+
+// of returns what the budget charges for a hit: the trap, and an allowance for
+// the timer's own work, which the empty program does not do.
+func (c Costs) of(emulated bool, opts *Options) time.Duration {
+	work := 400 * time.Nanosecond
+	if opts.Callees {
+		work += 300 * time.Nanosecond
+	}
+	if opts.Args {
+		work += 500 * time.Nanosecond
+	}
+	if emulated {
+		return c.Emulated + work
+	}
+	return c.Stepped + work
+}

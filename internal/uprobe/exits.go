@@ -1,0 +1,210 @@
+package uprobe
+
+import (
+	"maps"
+	"slices"
+
+	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/probe/probe/internal/disasm"
+)
+
+// A ret is costly to probe. But from some instruction on, a function is bound
+// to return: only plain instructions and jumps that do not loop are left. A
+// jump or branch in that tail says as much as the ret, at a quarter of the cost.
+
+// maxTail bounds the instructions between an exit's probe and the ret.
+const maxTail = 32
+
+// tail describes every path from an instruction to a ret.
+type tail struct {
+	length int   // of the longest; 0 if the instruction is not in a tail
+	rets   []int // where they end
+	error  fate
+}
+
+// fate is what a tail does to the registers that return an error.
+type fate uint8
+
+const (
+	unchanged fate = iota
+	madeNil
+	changed
+	// dataChanged is changed, unless an earlier instruction makes the type nil.
+	dataChanged
+)
+
+// known reports whether a probe before the tail can tell the error.
+func (f fate) known() bool { return f == unchanged || f == madeNil }
+
+// edge is one outcome of an instruction.
+type edge struct{ from, outcome int }
+
+type exitPlanner struct {
+	*plan
+	tails   map[int]tail
+	visited map[int]bool
+	cheap   map[edge]tail // exits at emulated instructions
+	stepped map[int]bool  // rets that are probed themselves
+}
+
+// placeExits probes so that every return passes an exit. One that passes two
+// costs more but is still right, since the first ends the call.
+func (p *plan) placeExits(entry int) {
+	x := exitPlanner{p, map[int]tail{}, map[int]bool{}, map[edge]tail{}, map[int]bool{}}
+	// Results are whole only at the ret, and a jump table can enter a tail anywhere.
+	retsOnly := p.values || p.hasTable || p.error != nil && p.error.Register < 0
+	for i := entry; i < len(p.insts); i++ {
+		switch {
+		case retsOnly && p.insts[i].Op == disasm.Ret:
+			x.stepped[i] = true
+		case retsOnly:
+		case i == entry && x.tail(i).length > 0:
+			x.cover(i)
+		case x.tail(i).length == 0:
+			for _, next := range x.successors(i) {
+				if x.tail(next).length > 0 {
+					x.cover(next)
+				}
+			}
+		}
+	}
+	// The runtime resumes a function that has recovered at code that nothing
+	// jumps to. That starts with a call, so the loop above has covered it.
+
+	for ret := range x.stepped {
+		p.always(ret, p.exitAction(unchanged))
+	}
+	for e, t := range x.cheap {
+		if !slices.ContainsFunc(t.rets, func(ret int) bool { return !x.stepped[ret] }) {
+			continue // those paths pay for the ret anyway
+		}
+		if p.insts[e.from].Op == disasm.Branch {
+			p.when(e.from, e.outcome, p.exitAction(t.error))
+		} else {
+			p.always(e.from, p.exitAction(t.error))
+		}
+	}
+}
+
+func (p *plan) exitAction(f fate) uint8 {
+	switch {
+	case p.error == nil:
+		return exit
+	case f == madeNil:
+		return exit | errorIsNil
+	}
+	return exit | readError
+}
+
+// successors returns the instructions that can follow i, by outcome.
+func (c *code) successors(i int) []int {
+	switch in := c.insts[i]; {
+	case in.Op == disasm.Jump:
+		return []int{c.target[i]}
+	case in.Op == disasm.Ret, in.Op == disasm.JumpIndirect, i+1 == len(c.insts):
+		return nil
+	case in.Op != disasm.Call && in.Target != 0:
+		return []int{i + 1, c.target[i]}
+	}
+	return []int{i + 1}
+}
+
+// cover places an exit on every path from i, which is in a tail.
+func (x *exitPlanner) cover(i int) {
+	if x.visited[i] {
+		return
+	}
+	x.visited[i] = true
+	if x.insts[i].Op == disasm.Ret {
+		x.stepped[i] = true
+		return
+	}
+	next := x.successors(i)
+	first, last := x.tail(next[0]).error, x.tail(next[len(next)-1]).error
+	// A branch of which only one side can be an exit costs the other side an
+	// extra hit. That is worth it when the cheap side is the success.
+	usable := x.emulated(i) && (first.known() && last.known() || first == madeNil || last == madeNil)
+	for outcome, n := range next {
+		if t := x.tail(n); usable && t.error.known() {
+			x.cheap[edge{i, outcome}] = t
+		} else {
+			x.cover(n)
+		}
+	}
+}
+
+func (x *exitPlanner) tail(i int) tail {
+	t, known := x.tails[i]
+	if !known {
+		x.tails[i] = tail{} // which is the answer for a loop that comes back here
+		t = x.findTail(i)
+		x.tails[i] = t
+	}
+	return t
+}
+
+func (x *exitPlanner) findTail(i int) tail {
+	op := x.insts[i].Op
+	if op == disasm.Ret {
+		return tail{length: 1, rets: []int{i}}
+	}
+	next := x.successors(i)
+	if len(next) == 0 || op != disasm.Jump && op != disasm.Branch && !x.plain(i) {
+		return tail{}
+	}
+	t := tail{error: x.tail(next[0]).error}
+	rets := map[int]bool{}
+	for _, n := range next {
+		after := x.tail(n)
+		if after.length == 0 || after.length == maxTail {
+			return tail{}
+		}
+		t.length = max(t.length, after.length+1)
+		if after.error != t.error {
+			t.error = changed
+		}
+		for _, ret := range after.rets {
+			rets[ret] = true
+		}
+	}
+	t.rets = slices.Collect(maps.Keys(rets))
+	if x.error != nil && (t.error == unchanged || t.error == dataChanged) {
+		if effect := x.effectOnError(i); effect != unchanged {
+			t.error = effect
+		}
+	}
+	return t
+}
+
+// resultRegisters are the integer registers of Go's ABI, in order, by the
+// numbers that the hardware gives them.
+var resultRegisters = [...]disasm.Reg{0, 3, 1, 7, 6, 8, 9, 10, 11}
+
+// effectOnError says what a plain instruction does to the error's registers.
+func (x *exitPlanner) effectOnError(i int) fate {
+	if transfers(x.insts[i]) || x.insts[i].Op == disasm.Nop {
+		return unchanged
+	}
+	in, ok := x.detail(i)
+	if !ok || in.Op == x86asm.IMUL && in.Args[1] == nil {
+		return changed
+	}
+	to, isRegister := in.Args[0].(x86asm.Reg)
+	if !isRegister || in.Op == x86asm.CMP || in.Op == x86asm.TEST || to > x86asm.R15 {
+		return unchanged
+	}
+	if to < x86asm.EAX {
+		return changed // part of some register: too rare here to tell which
+	}
+	zeroes := in.Op == x86asm.XOR && in.Args[1] == to || in.Op == x86asm.MOV && in.Args[1] == x86asm.Imm(0)
+	switch number := disasm.Reg(to-x86asm.EAX) % 16; {
+	case number == resultRegisters[x.error.Register] && zeroes:
+		return madeNil
+	case number == resultRegisters[x.error.Register]:
+		return changed
+	case number == resultRegisters[x.error.Register+1]:
+		return dataChanged
+	}
+	return unchanged
+}

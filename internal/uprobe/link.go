@@ -1,0 +1,122 @@
+package uprobe
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"sync"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/features"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/dwarf"
+)
+
+// Limits on the sites of one session. Each single link takes a tenth of a
+// second to close, and older kernels do little of that in parallel.
+const (
+	maxSites           = 5000
+	maxSingleLinkSites = 200
+)
+
+// linker attaches a program to instructions of one process.
+type linker struct {
+	multi bool // one uprobe_multi link for many sites, instead of a link for each
+}
+
+// MultiLinks returns the reason why this kernel's uprobe_multi links cannot be
+// used, or nil.
+var MultiLinks = sync.OnceValue(func() error {
+	if err := features.HaveBPFLinkUprobeMulti(); err != nil {
+		return err
+	}
+	prog, err := linker{multi: true}.emptyProgram()
+	if err != nil {
+		return err
+	}
+	defer prog.Close()
+	exe, err := link.OpenExecutable("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	// Until Linux 6.10 the link's pid matched one thread and not its process.
+	// The series that fixed that also began to reject a negative pid as
+	// invalid, where it used to look for it. Either way nothing is attached.
+	_, err = exe.UprobeMulti(nil, prog, &link.UprobeMultiOptions{Addresses: []uint64{1}, PID: math.MaxUint32})
+	if !errors.Is(err, unix.EINVAL) {
+		return errors.New("uprobe_multi filters by thread and not by process (fixed in Linux 6.10)")
+	}
+	return nil
+})
+
+func (l linker) attachType() ebpf.AttachType {
+	if l.multi {
+		return ebpf.AttachTraceUprobeMulti
+	}
+	return ebpf.AttachNone
+}
+
+func (l linker) maxSites() int {
+	if l.multi {
+		return maxSites
+	}
+	return maxSingleLinkSites
+}
+
+func (l linker) emptyProgram() (*ebpf.Program, error) {
+	return ebpf.NewProgram(&ebpf.ProgramSpec{
+		Type: ebpf.Kprobe, AttachType: l.attachType(), License: "Dual MIT/GPL",
+		Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()},
+	})
+}
+
+// links is a set of probes. The kernel removes them when their descriptors
+// close, so they cannot outlive probe however it dies.
+type links []io.Closer
+
+// attach probes offsets of an open executable, in one process alone: others
+// that run the same file get no breakpoints.
+func (l linker) attach(file *os.File, pid int, prog *ebpf.Program, offsets []dwarf.Offset) (links, error) {
+	// By descriptor, since the path may have been given to another file.
+	exe, err := link.OpenExecutable(fmt.Sprintf("/proc/self/fd/%d", file.Fd()))
+	if err != nil {
+		return nil, err
+	}
+	addresses := make([]uint64, len(offsets))
+	for i, offset := range offsets {
+		addresses[i] = uint64(offset)
+	}
+	if l.multi {
+		all, err := exe.UprobeMulti(nil, prog, &link.UprobeMultiOptions{Addresses: addresses, PID: uint32(pid)})
+		if err != nil {
+			return nil, bpf.Explain("attaching uprobes", err)
+		}
+		return links{all}, nil
+	}
+	var attached links
+	for _, address := range addresses {
+		one, err := exe.Uprobe("", prog, &link.UprobeOptions{Address: address, PID: pid})
+		if err != nil {
+			attached.close()
+			return nil, bpf.Explain("attaching a uprobe", err)
+		}
+		attached = append(attached, one)
+	}
+	return attached, nil
+}
+
+// close removes the probes. Most of a close is waiting for a grace period,
+// which closes in parallel share.
+func (ls links) close() {
+	var wg sync.WaitGroup
+	for _, l := range ls {
+		wg.Go(func() { _ = l.Close() })
+	}
+	wg.Wait()
+}

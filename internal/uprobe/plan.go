@@ -1,0 +1,187 @@
+package uprobe
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/disasm"
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/goruntime"
+	"github.com/probe/probe/internal/static"
+)
+
+// The actions of a site, as bpf/timer.h describes them.
+const (
+	enter      = uint8(bpf.TimerActionACTION_ENTER)
+	call       = uint8(bpf.TimerActionACTION_CALL)
+	exit       = uint8(bpf.TimerActionACTION_EXIT)
+	errorIsNil = uint8(bpf.TimerActionACTION_ERROR_IS_NIL)
+	readError  = uint8(bpf.TimerActionACTION_READ_ERROR)
+)
+
+// The outcomes of an instruction. Only a branch has two.
+const (
+	fallsThrough = 0
+	taken        = 1
+)
+
+// needs says what the probes on a function must be able to see.
+type needs struct {
+	callees bool
+	values  bool                 // arguments and results, in their registers
+	error   *goruntime.ErrorSlot // nil unless the last result is known to be an error
+}
+
+// plan is the instructions to probe in one function.
+type plan struct {
+	*code
+	needs
+	// sites holds the actions for each outcome. A site with none is there to
+	// end a callee's time.
+	sites map[int][2]uint8
+}
+
+// planSites chooses where to probe a function, or says why it must not be.
+func planSites(bin *dwarf.Binary, fn *dwarf.Func, needs needs) (*plan, error) {
+	if err := refusal(fn); err != nil {
+		return nil, err
+	}
+	code, err := readCode(bin, fn)
+	if err != nil {
+		return nil, err
+	}
+	p := &plan{code: code, needs: needs, sites: map[int][2]uint8{}}
+	entry, err := p.placeEntry()
+	if err != nil {
+		return nil, err
+	}
+	p.placeExits(entry)
+	if needs.callees {
+		p.placeCalls()
+	}
+	for i := range p.sites {
+		if _, ok := bin.SPDelta(fn, p.insts[i].Addr); !ok || !p.probeable(i) {
+			return nil, fmt.Errorf("the instruction at %#x is not safe to probe", p.insts[i].Addr)
+		}
+	}
+	return p, nil
+}
+
+// Timeable returns the reason why a function cannot be timed, or nil.
+func Timeable(bin *dwarf.Binary, fn *dwarf.Func) error {
+	_, err := planSites(bin, fn, needs{})
+	return err
+}
+
+func refusal(fn *dwarf.Func) error {
+	pkg := dwarf.ParseName(fn.Name).Package
+	switch {
+	case fn.Flags&dwarf.FuncNative != 0:
+		return errors.New("it is not Go code; trace the Go function that calls it")
+	case pkg == "runtime", strings.HasPrefix(pkg, "runtime/internal/"), strings.HasPrefix(pkg, "internal/runtime/"):
+		return errors.New("it is part of the Go runtime, where a probe can stall the whole service; trace a caller with --callees")
+	case fn.Flags&dwarf.FuncAssembly != 0:
+		return errors.New("it is written in assembly, which need not keep Go's conventions; trace a caller with --callees")
+	}
+	return nil
+}
+
+// always adds an action whatever an instruction's outcome.
+func (p *plan) always(i int, action uint8) {
+	p.when(i, fallsThrough, action)
+	p.when(i, taken, action)
+}
+
+func (p *plan) when(i, outcome int, action uint8) {
+	actions := p.sites[i]
+	actions[outcome] |= action
+	p.sites[i] = actions
+}
+
+// placeEntry probes an instruction that runs once for each call, and returns
+// the first instruction that can be an exit. The function's very first will
+// not do: it runs again after the stack has grown.
+func (p *plan) placeEntry() (int, error) {
+	first, check := 0, -1
+	for i, in := range p.insts {
+		if in.Op == disasm.Branch && p.growsStack(p.target[i], +1) {
+			first, check = i+1, i
+		} else if transfers(in) {
+			break
+		}
+	}
+	startsLoop := first == len(p.insts) || p.jumpedTo[first]
+	if check >= 0 && (startsLoop || !p.emulated(first)) {
+		// Before Go 1.21 no push follows the check, but its branch is as cheap.
+		p.when(check, fallsThrough, enter)
+		return first, nil
+	}
+	if startsLoop {
+		return 0, errors.New("it begins with a loop, so a probe at its entry would count each round as a call; trace a caller with --callees")
+	}
+
+	// Go on as far as a cheap instruction, or the return, which then needs no
+	// probe of its own. Arguments last only until the first instruction has run.
+	for !p.probeable(first) && p.insts[first].Op == disasm.Nop && p.continues(first) {
+		first++
+	}
+	at := first
+	for !p.values && !p.emulated(at) && p.plain(at) && p.continues(at) {
+		at++
+	}
+	if !p.emulated(at) && p.insts[at].Op != disasm.Ret {
+		at = first
+	}
+	p.always(at, enter)
+	return at, nil
+}
+
+// continues reports whether the instruction after i can be reached only from i.
+func (c *code) continues(i int) bool { return i+1 < len(c.insts) && !c.jumpedTo[i+1] && !c.hasTable }
+
+// placeCalls probes each call, and something soon after it.
+func (p *plan) placeCalls() {
+	var calls []int
+	for i, in := range p.insts {
+		if in.Op == disasm.CallIndirect || in.Op == disasm.Call && !static.Bookkeeping(p.nameAt(in.Target)) {
+			p.always(i, call)
+			calls = append(calls, i)
+		}
+	}
+	for _, i := range calls {
+		if at, ok := p.returnSite(i); ok {
+			p.always(at, 0)
+		}
+	}
+}
+
+// maxSlack is how many instructions after a callee's return may be counted as
+// the callee's, in order to reach a cheaper site.
+const maxSlack = 24
+
+// returnSite returns where to notice that a call has returned. Any hit does
+// that, so the best is a site that is already there, and the next best one that
+// is cheap and that other paths do not pass.
+func (p *plan) returnSite(callAt int) (at int, ok bool) {
+	private := true
+	var candidates []int
+	for i := callAt + 1; i < min(callAt+1+maxSlack, len(p.insts)); i++ {
+		if _, probed := p.sites[i]; probed {
+			return i, true
+		}
+		if p.probeable(i) && (private || len(candidates) == 0) {
+			candidates = append(candidates, i)
+		}
+		if transfers(p.insts[i]) || !p.probeable(i) && p.insts[i].Op != disasm.Nop && len(candidates) > 0 {
+			break
+		}
+		private = private && p.continues(i)
+	}
+	if len(candidates) == 0 {
+		return 0, false // the callee does not return
+	}
+	return candidates[max(slices.IndexFunc(candidates, p.emulated), 0)], true
+}

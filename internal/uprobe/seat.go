@@ -1,0 +1,124 @@
+package uprobe
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/probe/probe/internal/process"
+)
+
+// seatDir has a file for each target that is being probed. Sessions in any
+// probe process lock one record in it each, and publish their costs there. The
+// kernel drops the lock of a process that dies.
+const seatDir = "/run/probe/targets"
+
+// ErrTooManySessions is the refusal of a session past MaxSessions.
+var ErrTooManySessions = fmt.Errorf("%d sessions already probe this process, which is the limit; wait for one to end", MaxSessions)
+
+var recordSize = int64(binary.Size(spending{}))
+
+// seat is one session's place among those on a target. The zero seat has no
+// file, and sees no other session.
+type seat struct {
+	file  *os.File
+	index int
+	base  time.Duration // what earlier holders of the record spent
+}
+
+func takeSeat(p *process.Process) (seat, error) {
+	ns, err := p.Namespace()
+	if err != nil {
+		return seat{}, err
+	}
+	if err := os.MkdirAll(seatDir, 0o755); err != nil {
+		return seat{}, err
+	}
+	removeVacant()
+	path := filepath.Join(seatDir, fmt.Sprintf("%d-%d-%d", ns.Ino, ns.PID, p.StartTime))
+	for range 100 {
+		file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+		if err != nil {
+			return seat{}, err
+		}
+		// While this is held, removeVacant leaves the file alone.
+		var st unix.Stat_t
+		if lock(file, unix.F_RDLCK, MaxSessions, 1) != nil || unix.Fstat(int(file.Fd()), &st) != nil || st.Nlink == 0 {
+			file.Close()
+			time.Sleep(time.Millisecond)
+			continue
+		}
+		for i := range MaxSessions {
+			if lock(file, unix.F_WRLCK, i, 1) == nil {
+				s := seat{file: file, index: i}
+				s.base = s.read()[i].Total
+				return s, nil
+			}
+		}
+		file.Close()
+		return seat{}, ErrTooManySessions
+	}
+	return seat{}, errors.New(path + " stays locked")
+}
+
+// lock locks n records without waiting. The lock belongs to the open file, so
+// it also excludes other sessions of this process.
+func lock(file *os.File, kind int16, first, n int) error {
+	return unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Start: int64(first) * recordSize, Len: int64(n) * recordSize})
+}
+
+// removeVacant deletes the files in which nobody holds a lock.
+func removeVacant() {
+	entries, _ := os.ReadDir(seatDir)
+	for _, entry := range entries {
+		path := filepath.Join(seatDir, entry.Name())
+		if file, err := os.OpenFile(path, os.O_RDWR, 0); err == nil {
+			var st unix.Stat_t
+			if lock(file, unix.F_WRLCK, 0, MaxSessions+1) == nil && unix.Fstat(int(file.Fd()), &st) == nil && st.Nlink > 0 {
+				_ = os.Remove(path)
+			}
+			file.Close()
+		}
+	}
+}
+
+// exchange publishes this session's spending, and returns that of every seat.
+func (s *seat) exchange(mine spending) *[MaxSessions]spending {
+	mine.Total += s.base
+	all := s.read()
+	all[s.index] = mine
+	if record, err := binary.Append(nil, binary.NativeEndian, mine); err == nil && s.file != nil {
+		// If this fails, each session still keeps within the budget by itself.
+		_, _ = s.file.WriteAt(record, int64(s.index)*recordSize)
+	}
+	return all
+}
+
+func (s *seat) read() *[MaxSessions]spending {
+	var all [MaxSessions]spending
+	if s.file == nil {
+		return &all
+	}
+	records := make([]byte, MaxSessions*recordSize)
+	_, _ = s.file.ReadAt(records, 0) // records past the end of the file are zero
+	_, _ = binary.Decode(records, binary.NativeEndian, &all)
+	for i := range all {
+		holder := unix.Flock_t{Type: unix.F_WRLCK, Start: int64(i) * recordSize, Len: recordSize}
+		if all[i].Rate > 0 && unix.FcntlFlock(s.file.Fd(), unix.F_OFD_GETLK, &holder) == nil && holder.Type == unix.F_UNLCK {
+			all[i].Rate, all[i].Costliest = 0, 0 // its session has ended
+		}
+	}
+	return &all
+}
+
+func (s *seat) leave() {
+	if s.file != nil {
+		s.file.Close()
+		removeVacant()
+	}
+}

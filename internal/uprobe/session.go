@@ -1,0 +1,265 @@
+// Package uprobe times every call of chosen Go functions in a live process, and
+// keeps what that costs the process within a budget.
+package uprobe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cilium/ebpf/ringbuf"
+
+	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/goruntime"
+	"github.com/probe/probe/internal/process"
+)
+
+// Limits on sessions.
+const (
+	MaxDuration  = 600 * time.Second
+	MaxSessions  = 5  // on one target, over all probe processes
+	MaxFunctions = 50 // in one session; MAX_FUNCTIONS in bpf/timer.h
+)
+
+// Function is something to time under one name.
+type Function struct {
+	Name   string
+	Bodies []*dwarf.Func // more than one for a generic function
+}
+
+// Options configure a Session.
+type Options struct {
+	// Layout is that of the target's Go runtime.
+	Layout *goruntime.Layout
+	// Duration ends the session. Zero means MaxDuration.
+	Duration time.Duration
+	// Callees also times the calls that each function makes.
+	Callees bool
+	// Args captures the arguments and results of outliers.
+	Args bool
+	// Every times only one call in this many. All are still counted.
+	Every int
+	// Only calls that last from MinDuration to MaxDuration are kept as outliers.
+	// Zero is no bound.
+	MinDuration, MaxDuration time.Duration
+	// Budget is the fraction of a core that all probes may cost the target. Zero
+	// means DefaultBudget.
+	Budget float64
+	// Unasked marks probes that the user did not ask for, which get a quarter of
+	// the budget.
+	Unasked bool
+
+	singleLinks bool // as on a kernel without uprobe_multi
+}
+
+// Check reports options that are out of bounds for a session of n functions.
+func (o *Options) Check(n int) error {
+	switch {
+	case n < 1 || n > MaxFunctions:
+		return fmt.Errorf("a session times from 1 to %d functions, not %d", MaxFunctions, n)
+	case o.Duration < 0 || o.Duration > MaxDuration:
+		return fmt.Errorf("a session lasts at most %.0f s, not %v", MaxDuration.Seconds(), o.Duration)
+	case o.Every < 0 || o.Every > 1e9:
+		return fmt.Errorf("cannot time one call in %d; give a number from 1 to 1000000000", o.Every)
+	case o.MinDuration < 0 || o.MaxDuration < 0:
+		return errors.New("the bounds on a call's duration cannot be negative")
+	case o.MaxDuration > 0 && o.MaxDuration < o.MinDuration:
+		return fmt.Errorf("no call lasts at least %v and at most %v", o.MinDuration, o.MaxDuration)
+	}
+	return nil
+}
+
+// timed is the state of one Function.
+type timed struct {
+	Function
+	links    links
+	meter    meter
+	from, to time.Time // to is zero while it is probed
+	stop     Stop
+	// abandoned holds the calls that were found never to have returned.
+	abandoned map[bpf.TimerCallKey]uint64 // to the time at which each began
+	outliers  []*bpf.TimerOutlier
+	warnings  []string
+}
+
+// Session is a set of probes on one process.
+type Session struct {
+	image   *process.Image
+	opts    Options
+	linker  linker
+	objects bpf.TimerObjects
+	events  *ringbuf.Reader
+	bodies  []body
+	done    chan struct{} // closed once every probe is gone
+	closing sync.WaitGroup
+
+	reading sync.Mutex
+	callees calleeNames
+	errors  *goruntime.Errors
+
+	mu        sync.Mutex
+	functions []*timed
+	phases    [MaxFunctions]bpf.TimerPhase
+	seat      seat
+	accounts  []*account
+	settled   time.Time
+}
+
+// Start probes functions. If any cannot be timed safely, it probes none.
+func Start(image *process.Image, functions []Function, opts Options) (_ *Session, err error) {
+	if err := opts.Check(len(functions)); err != nil {
+		return nil, err
+	}
+	if err := bpf.CheckPrivileges(); err != nil {
+		return nil, err
+	}
+	opts.Duration, opts.Budget = cmp.Or(opts.Duration, MaxDuration), cmp.Or(opts.Budget, DefaultBudget)
+	s := &Session{
+		image: image, opts: opts, linker: linker{multi: !opts.singleLinks && MultiLinks() == nil}, done: make(chan struct{}),
+		callees: calleeNames{image: image, behind: map[uint64]string{}}, errors: goruntime.NewErrors(image),
+	}
+	defer func() {
+		if err != nil {
+			s.detachAll()
+			s.release()
+		}
+	}()
+	if err := image.Guard(func() error { return s.prepare(functions) }); err != nil {
+		return nil, err
+	}
+	if s.events, err = ringbuf.NewReader(s.objects.Events); err != nil {
+		return nil, fmt.Errorf("mapping the event buffer: %w", err)
+	}
+	s.accounts, s.settled = accounts(opts.Budget, opts.Unasked, s.seat.exchange(spending{Unasked: opts.Unasked})), time.Now()
+	if err := image.Guard(s.attach); err != nil {
+		return nil, err
+	}
+	go s.watch(time.Now().Add(opts.Duration))
+	return s, nil
+}
+
+func (s *Session) prepare(functions []Function) (err error) {
+	signatures := goruntime.NewSignatures(s.image.Binary)
+	for id, f := range functions {
+		s.functions = append(s.functions, &timed{Function: f, abandoned: map[bpf.TimerCallKey]uint64{}})
+		for _, fn := range f.Bodies {
+			if i := slices.IndexFunc(s.bodies, func(b body) bool { return b.fn.Entry == fn.Entry }); i >= 0 {
+				return fmt.Errorf("%s and %s are the same code; name it once", functions[s.bodies[i].function].Name, f.Name)
+			}
+			if err := s.addBody(id, fn, signatures); err != nil {
+				return fmt.Errorf("cannot time %s: %w", fn.Name, err)
+			}
+		}
+	}
+	if s.seat, err = takeSeat(s.image.Process); errors.Is(err, ErrTooManySessions) {
+		return err
+	} else if err != nil {
+		s.functions[0].warn(fmt.Sprintf("the budget cannot take other sessions on this process into account: %v", err))
+	}
+	return s.load()
+}
+
+func (s *Session) addBody(function int, fn *dwarf.Func, signatures *goruntime.Signatures) (err error) {
+	if err := refusal(fn); err != nil {
+		return err
+	}
+	b, needs := body{function: function}, needs{callees: s.opts.Callees}
+	findError := signatures.ErrorResult
+	if s.opts.Unasked {
+		findError = signatures.ErrorResultWithoutDWARF // which can take seconds to read
+	}
+	if slot, ok := findError(fn); ok {
+		needs.error = &slot
+	}
+	if s.opts.Args {
+		if b.args, b.results, err = signatures.Captures(fn); err != nil {
+			b.args = nil
+			s.functions[function].warn(fmt.Sprintf("the arguments of %s are unavailable: %v", s.functions[function].Name, err))
+		}
+		needs.values = err == nil
+	}
+	if b.plan, err = planSites(s.image.Binary, fn, needs); err == nil {
+		s.bodies = append(s.bodies, b)
+	}
+	return err
+}
+
+func (f *timed) warn(text string) {
+	if !slices.Contains(f.warnings, text) {
+		f.warnings = append(f.warnings, text)
+	}
+}
+
+// attach gives each function links of its own, so that the budget can drop one.
+func (s *Session) attach() error {
+	offsets := make([][]dwarf.Offset, len(s.functions))
+	for _, b := range s.bodies {
+		more, err := s.offsets(b)
+		if err != nil {
+			return err
+		}
+		offsets[b.function] = append(offsets[b.function], more...)
+	}
+	for id, f := range s.functions {
+		// The link names its process by pid, which an exit would set free.
+		if !s.image.Process.Alive() {
+			return fmt.Errorf("pid %d: %w", s.image.Process.PID, process.ErrGone)
+		}
+		var err error
+		if f.links, err = s.linker.attach(s.image.File(), s.image.Process.PID, s.objects.OnHit, offsets[id]); err != nil {
+			return fmt.Errorf("cannot time %s: %w", f.Name, err)
+		}
+		f.from = time.Now()
+		s.setPhase(bpf.TimerPhasePHASE_ON, id)
+		s.enforceBudget()
+	}
+	return nil
+}
+
+func (s *Session) setPhase(phase bpf.TimerPhase, functions ...int) {
+	for _, id := range functions {
+		s.phases[id] = phase
+	}
+	// This only copies to memory that is shared with the kernel.
+	_ = s.objects.Phases.Set(s.phases)
+}
+
+// Done is closed once the session has removed all its probes.
+func (s *Session) Done() <-chan struct{} { return s.done }
+
+// Stop removes the probes, giving why as the reason. Results stay readable.
+func (s *Session) Stop(why Stop) {
+	s.mu.Lock()
+	s.end(why, s.active()...)
+	s.mu.Unlock()
+	_ = s.events.Flush() // wakes watch
+	<-s.done
+}
+
+// Close stops the session and frees what the kernel holds for it.
+func (s *Session) Close() {
+	s.Stop(Stop{Cause: Requested})
+	s.release()
+}
+
+func (s *Session) detachAll() {
+	s.mu.Lock()
+	for _, f := range s.functions {
+		s.closing.Go(f.links.close)
+		f.links = nil
+	}
+	s.mu.Unlock()
+	s.closing.Wait()
+	s.seat.leave()
+}
+
+func (s *Session) release() {
+	if s.events != nil {
+		_ = s.events.Close()
+	}
+	_ = s.objects.Close()
+}

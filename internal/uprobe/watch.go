@@ -1,0 +1,155 @@
+package uprobe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/cilium/ebpf/ringbuf"
+
+	"github.com/probe/probe/bpf"
+)
+
+// Cause is why a function is no longer probed.
+type Cause uint8
+
+// The causes. The zero Cause is that of a function that still is.
+const (
+	Expired Cause = iota + 1
+	Requested
+	TargetEnded
+	OverBudget
+	Failed
+)
+
+// Stop is a cause, and its explanation for the user.
+type Stop struct {
+	Cause  Cause
+	Reason string
+}
+
+// checkEvery is the longest that a session goes without looking at its target
+// and at other sessions. Its own costs wake it sooner.
+const checkEvery = 200 * time.Millisecond
+
+// watch collects outliers and enforces the limits until no function is left.
+func (s *Session) watch(deadline time.Time) {
+	defer close(s.done)
+	var record ringbuf.Record
+	for live := true; live; {
+		s.events.SetDeadline(time.Now().Add(min(checkEvery, time.Until(deadline))))
+		err := s.events.ReadInto(&record)
+
+		s.mu.Lock()
+		switch {
+		case err == nil:
+			s.keepOutlier(record.RawSample)
+		case !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, ringbuf.ErrFlushed):
+			s.end(Stop{Failed, fmt.Sprintf("reading the kernel's events: %v", err)}, s.active()...)
+		}
+		if !s.image.Process.Alive() {
+			s.end(Stop{TargetEnded, "the process ended"}, s.active()...)
+		}
+		if !time.Now().Before(deadline) {
+			s.end(Stop{Cause: Expired}, s.active()...)
+		}
+		s.enforceBudget()
+		live = len(s.active()) > 0
+		s.mu.Unlock()
+	}
+	s.detachAll()
+
+	s.events.SetDeadline(time.Unix(1, 0))
+	for tries := 0; s.events.AvailableBytes() > 0 && tries < 3; tries++ {
+		for s.events.ReadInto(&record) == nil {
+			s.mu.Lock()
+			s.keepOutlier(record.RawSample)
+			s.mu.Unlock()
+		}
+	}
+}
+
+// active returns the functions that are being timed.
+func (s *Session) active() (ids []int) {
+	for id := range s.functions {
+		if s.phases[id] == bpf.TimerPhasePHASE_ON {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// end stops timing functions, and starts to remove their probes.
+func (s *Session) end(why Stop, ids ...int) {
+	if len(ids) == 0 {
+		return
+	}
+	now := time.Now()
+	// Which calls were abandoned can be told only while returns are still seen.
+	s.setPhase(bpf.TimerPhasePHASE_CLOSING, ids...)
+	err := s.findAbandoned(ids)
+	s.setPhase(bpf.TimerPhasePHASE_OFF, ids...)
+	for _, id := range ids {
+		f := s.functions[id]
+		f.to, f.stop = now, why
+		s.closing.Go(f.links.close)
+		f.links = nil
+		if err != nil {
+			f.warn(fmt.Sprintf("calls that panicked may be counted as in flight: %v", err))
+		}
+	}
+}
+
+func (s *Session) counters() (counters [MaxFunctions]bpf.TimerCounters) {
+	// This only copies from memory that is shared with the kernel.
+	_ = s.objects.Counters.Get(&counters)
+	return counters
+}
+
+// enforceBudget drops the costliest functions until the rest are affordable.
+func (s *Session) enforceBudget() {
+	now := time.Now()
+	elapsed := now.Sub(s.settled)
+	s.settled = now
+	counters := s.counters()
+	for id, f := range s.functions {
+		f.meter.update(time.Duration(counters[id].Spent), elapsed)
+	}
+	for over := true; over; elapsed = 0 {
+		active := s.active()
+		slices.SortFunc(active, func(a, b int) int { return cmp.Compare(s.functions[b].meter.rate, s.functions[a].meter.rate) })
+		mine := spending{Unasked: s.opts.Unasked}
+		for id, f := range s.functions {
+			mine.Total += f.meter.total
+			if slices.Contains(active, id) {
+				mine.Rate += f.meter.rate
+				mine.Costliest = max(mine.Costliest, f.meter.rate)
+			}
+		}
+		seats := s.seat.exchange(mine)
+		var exceeded *account
+		for _, a := range s.accounts {
+			if a.settle(seats, s.seat.index, elapsed) {
+				exceeded = a
+			}
+		}
+		if over = exceeded != nil && len(active) > 0; over {
+			s.end(s.overBudget(active[0], counters[active[0]].Calls, exceeded), active[0])
+		}
+	}
+}
+
+func (s *Session) overBudget(id int, calls uint64, a *account) Stop {
+	f := s.functions[id]
+	elapsed := time.Since(f.from)
+	advice := "sample it with `probe attach`, or trace a caller that is called less often"
+	if s.opts.Callees {
+		advice = "leave out --callees, or " + advice
+	}
+	return Stop{OverBudget, fmt.Sprintf(
+		"over the probe budget (%.3g%% of a core, after an allowance of %v): its probes cost the target about %v in %v, for %d calls; %s",
+		100*a.limit, a.burst, f.meter.total.Round(time.Millisecond), elapsed.Round(time.Millisecond), calls, advice)}
+}
