@@ -1,7 +1,9 @@
 package process
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -41,7 +43,8 @@ func named(name string) ([]int, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing processes: %w", err)
 	}
-	var pids []int
+	// A program's helpers often share its executable but rename themselves.
+	var byCommand, byExecutable []int
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil || pid == os.Getpid() {
@@ -49,12 +52,17 @@ func named(name string) ([]int, error) {
 		}
 		comm, _ := os.ReadFile(procFile(pid, "comm"))
 		path, err := executablePath(pid)
-		if string(comm) == name+"\n" || err == nil && (path == name || filepath.Base(path) == name) {
-			pids = append(pids, pid)
+		if string(comm) == name+"\n" && !errors.Is(err, fs.ErrNotExist) { // as for a zombie
+			byCommand = append(byCommand, pid)
+		} else if err == nil && (path == name || filepath.Base(path) == name) {
+			byExecutable = append(byExecutable, pid)
 		}
 	}
-	slices.Sort(pids)
-	return pids, nil
+	if len(byCommand) == 0 {
+		byCommand = byExecutable
+	}
+	slices.Sort(byCommand)
+	return byCommand, nil
 }
 
 var interpreters = regexp.MustCompile(`^(sh|ash|bash|dash|zsh|ksh|fish|busybox|[gm]?awk|node|(python|perl|ruby|php|lua)[0-9.]*)$`)

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+const defaultDuration = 10 * time.Second
+
+func (a *app) attachCommand() *cobra.Command {
+	var req engine.AttachRequest
+	cmd := &cobra.Command{
+		Use:   "attach TARGET",
+		Short: "Measure a running process, store the result and report where its time goes",
+		Long: `Measure a running process, store the result and report where its time goes.
+
+TARGET is a pid or a process name. The process is never stopped or changed.
+Ctrl-C ends the measurement early and keeps it.`,
+		Example: "  sudo probe attach 4242\n  sudo probe attach shop --duration 30s --func handleCheckout -o flame.svg",
+		Args:    arguments(1, 1),
+		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.AttachReply, error) {
+			req.Target, req.Observer = args[0], a.observer(req.Duration)
+			return e.Attach(ctx, req)
+		}, writeReport),
+	}
+	attachFlags(cmd, &req, defaultDuration, "how long to measure; 0 is until Ctrl-C")
+	return cmd
+}
+
+func (a *app) runCommand() *cobra.Command {
+	req := engine.RunRequest{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	cmd := &cobra.Command{
+		Use:   "run -- COMMAND...",
+		Short: "Start a program and measure it from its first instruction",
+		Long: `Start a program and measure it from its first instruction.
+
+The program runs as you, also under sudo. If it is still running when the
+measurement ends, it is sent SIGTERM. With --json, its output goes to stderr.`,
+		Example: "  sudo probe run -- ./importer data.csv\n  sudo probe run --duration 30s -- ./server",
+		Args:    arguments(1, -1),
+		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.AttachReply, error) {
+			req.Command, req.Observer = args, a.observer(req.Duration)
+			req.Observer.Progress = nil // the terminal is the program's
+			if a.json {
+				req.Stdout = os.Stderr
+			}
+			return e.Run(ctx, req)
+		}, writeReport),
+	}
+	attachFlags(cmd, &req.AttachRequest, 0, "how long to measure (default until the program exits, or Ctrl-C)")
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}
+
+func attachFlags(cmd *cobra.Command, req *engine.AttachRequest, duration time.Duration, durationHelp string) {
+	flags := cmd.Flags()
+	flags.DurationVar(&req.Duration, "duration", duration, durationHelp)
+	flags.StringArrayVar(&req.Functions, "func", nil, "time every call of this `function`, instead of the busiest ones (repeatable)")
+	flags.BoolVar(&req.NoUprobes, "no-uprobes", false, "only sample; time no function")
+	flags.IntVar(&req.Hz, "hz", 99, "CPU samples a second; goroutines are sampled at half that `rate`")
+	flags.StringVarP(&req.File, "output", "o", "", "also write the profile to this `file` (.svg, .pprof or .folded)")
+	serviceFlag(cmd, &req.Service)
+	sourceFlags(cmd, &req.Source)
+}
+
+func serviceFlag(cmd *cobra.Command, name *string) {
+	cmd.Flags().StringVar(name, "service", "", "the `name` to store it under (default the executable's)")
+}
+
+func sourceFlags(cmd *cobra.Command, source *engine.Source) {
+	cmd.Flags().StringVar(&source.Dir, "source", "", "the source's `directory` (default the paths that the binary records)")
+	cmd.Flags().BoolVar(&source.None, "no-source", false, "read only the binary")
+}
+
+// observer reports a measurement's progress on stderr.
+func (a *app) observer(planned time.Duration) engine.Observer {
+	o := engine.Observer{
+		Attached: func(service string, pid int) {
+			// Probes stay in place while probe is suspended, with nothing to enforce
+			// their budget; and a closed pipe must not lose the measurement.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTOU, syscall.SIGPIPE)
+			until := "until Ctrl-C"
+			if planned > 0 {
+				until = "for " + planned.String()
+			}
+			printf(stderr, "attached to %s (pid %d) %s\n", service, pid, until)
+		},
+		Indexing: func() { a.status.show("measured; still indexing (Ctrl-C skips the source)") },
+	}
+	if onTerminal(os.Stderr) {
+		o.Progress = func(p engine.Progress) { a.status.show(progressText(p)) }
+	}
+	return o
+}
+
+func progressText(p engine.Progress) string {
+	text := fmt.Sprintf("%4.1fs", p.Elapsed.Seconds())
+	if p.Duration > 0 {
+		const width = 20
+		done := min(int(width*p.Elapsed.Seconds()/p.Duration.Seconds()), width)
+		text = strings.Repeat("█", done) + strings.Repeat("░", width-done) + " " + text
+	}
+	if len(p.Timings) == 0 {
+		return fmt.Sprintf("%s  %d CPU samples, %d goroutines", text, p.CPUSamples, p.Goroutines)
+	}
+	for _, r := range p.Timings {
+		if text += fmt.Sprintf("  %s: %d calls", label(r.Function), r.Statistics.TotalCalls); r.Statistics.TimedCalls > 0 {
+			text += ", " + latencies(r.Statistics.Latency)
+		}
+	}
+	return text
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+func (a *app) contextCommand() *cobra.Command {
+	var req engine.ContextRequest
+	cmd := &cobra.Command{
+		Use:   "context FUNCTION",
+		Short: "Show a function's callers, its callees with their shares, and its latency",
+		Long: `Show a function's callers, its callees with their shares, and its latency.
+
+FUNCTION is a linker name such as 'main.(*Server).Pay', or Server.Pay, Pay or
+pay.go:41.`,
+		Example: "  probe context handleCheckout\n  probe context pay.go:41 --since 15m",
+		Args:    arguments(1, 1),
+		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.ContextReply, error) {
+			req.Function = args[0]
+			return e.Context(ctx, req)
+		}, writeContext),
+	}
+	selectionFlags(cmd, &req.Selection)
+	return cmd
+}
+
+func writeContext(w io.Writer, r *engine.ContextReply) {
+	printf(w, "%s\n", r.Function.FunctionName)
+	if r.Function.FilePath != "" {
+		printf(w, "%s:%d\n", r.Function.FilePath, r.Function.LineNumber)
+	}
+	if spent := engine.Spent(r.CPUPct, r.WaitReason); spent != "" {
+		printf(w, "sampled: %s, %s\n", plural(int(r.Samples), "sample"), spent)
+	}
+	if p := r.Performance; p.P50LatencyMs != nil {
+		printf(w, "timed:   %s, %s", latencies(p.Latency), rate(p.CallsPerMinute))
+		if p.ErrorRate != nil {
+			printf(w, ", %.1f%% errors", 100**p.ErrorRate)
+		}
+		fmt.Fprintln(w)
+	}
+	writeCallees(w, r.Calls, r.CallsOmitted, r.SelfPct)
+
+	callers := newTable("CALLED BY", "OF ITS TIME", "CALLS IT", "WHERE")
+	for _, c := range r.CalledBy {
+		frequency := ""
+		if c.CallFrequency != nil {
+			frequency = *c.CallFrequency
+		}
+		callers.add(label(c.FunctionName), percent(c.TimePct), frequency, place(c.FilePath, c.LineNumber))
+	}
+	spawns := newTable("STARTS", "WHERE")
+	for _, s := range r.Spawns {
+		spawns.add(label(s.FunctionName), place(s.FilePath, s.LineNumber))
+	}
+	callers.writeSection(w, r.CalledByOmitted)
+	spawns.writeSection(w, r.SpawnsOmitted)
+	printf(w, "\n%s\n", r.Recommendation)
+}

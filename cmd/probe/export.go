@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+func (a *app) exportCommand() *cobra.Command {
+	req := engine.ExportRequest{Output: os.Stdout}
+	cmd := &cobra.Command{
+		Use:     "export",
+		Short:   "Write a stored profile as a flame graph, or for other tools",
+		Example: "  probe export -o flame.svg\n  probe export --type cpu -o cpu.pprof\n  probe export --format folded --focus handleCheckout",
+		Args:    arguments(0, 0),
+		RunE: operation(a, func(ctx context.Context, e *engine.Engine, _ []string) (*engine.ExportReply, error) {
+			if req.File == "-" {
+				req.File = ""
+			}
+			if req.File == "" && (a.json || onTerminal(os.Stdout) && req.Format != "folded") {
+				return nil, engine.BadRequest("name a file for the profile, as in `probe export -o flame.svg`")
+			}
+			return e.Export(ctx, req)
+		}, func(_ io.Writer, r *engine.ExportReply) {
+			if r.File != "" {
+				printf(stderr, "Wrote %s.\n", r.File)
+			}
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&req.Format, "format", "", "svg, pprof or folded (default by the file's extension, or svg)")
+	flags.StringVar(&req.Type, "type", "", "wall or cpu (default wall)")
+	flags.StringVar(&req.Focus, "focus", "", "keep only the stacks that hold this `function`")
+	flags.BoolVar(&req.Idle, "idle", false, "keep idle goroutines in a wall flame graph")
+	flags.StringVarP(&req.File, "output", "o", "", "the `file` to write (default stdout)")
+	selectionFlags(cmd, &req.Selection)
+	return cmd
+}

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+func (a *app) indexCommand() *cobra.Command {
+	var req engine.IndexRequest
+	cmd := &cobra.Command{
+		Use:     "index BINARY",
+		Short:   "Store a binary's functions and static call graph; needs no privileges",
+		Example: "  probe index ./bin/shop --source .",
+		Args:    arguments(1, 1),
+		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.IndexReply, error) {
+			req.Path = args[0]
+			a.status.show("indexing " + req.Path)
+			return e.Index(ctx, req)
+		}, writeIndex),
+	}
+	serviceFlag(cmd, &req.Service)
+	sourceFlags(cmd, &req.Source)
+	return cmd
+}
+
+func writeIndex(w io.Writer, r *engine.IndexReply) {
+	verb, from := "Indexed", "the binary alone"
+	if r.Unchanged {
+		verb = "Already indexed"
+	}
+	if r.SourceDir != "" {
+		from = "the binary and " + r.SourceDir
+	}
+	printf(w, "%s %s (build %.12s): %s, from %s.\n", verb, r.ServiceName, r.BuildID, plural(r.Functions, "function"), from)
+}

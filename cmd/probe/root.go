@@ -1,0 +1,132 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/engine"
+)
+
+// app is the state that all commands share.
+type app struct {
+	json       bool
+	db, config string
+	began      bool
+	status     statusLine
+}
+
+func (a *app) root() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "probe",
+		Short: "Find the function that makes a live Go service slow",
+		Long: `probe measures a running Go service, without rebuilding or restarting it, and
+stores a call graph in which each callee has its share of its caller's wall time.`,
+		Example: `  sudo probe attach 4242          measure for 10 s, and report
+  probe search checkout           find functions by words
+  probe context handleCheckout    callers, callees and their shares
+  probe export -o flame.svg       draw a flame graph`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	flags := root.PersistentFlags()
+	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
+	flags.StringVar(&a.db, "db", "", "the store's `file` (default $PROBE_DB, or ~/.local/share/probe/probe.duckdb)")
+	flags.StringVar(&a.config, "config", "", "the configuration `file` (default ~/.config/probe/config.yaml)")
+	root.AddCommand(
+		a.attachCommand(), a.runCommand(), a.traceCommand(), a.indexCommand(),
+		a.searchCommand(), a.contextCommand(), a.exportCommand(), a.servicesCommand(), a.sqlCommand(),
+		a.doctorCommand(), a.versionCommand(),
+	)
+	return root
+}
+
+type runFunc = func(*cobra.Command, []string) error
+
+// operation makes a command's body from an engine's operation and the printing
+// of its reply as text. A reply that comes with an error is not printed.
+func operation[R interface{ Notices() []string }](a *app, do func(context.Context, *engine.Engine, []string) (R, error), text func(io.Writer, R)) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		a.began = true
+		user, err := access.Invoker()
+		if err != nil {
+			return err
+		}
+		e, err := engine.New(engine.Options{User: user, StorePath: cmp.Or(a.db, os.Getenv("PROBE_DB")), ConfigPath: a.config})
+		if err != nil {
+			return err
+		}
+		reply, err := do(cmd.Context(), e, args)
+		if err != nil {
+			return err
+		}
+		a.status.clear()
+		for _, warning := range reply.Notices() {
+			printf(stderr, "note: %s\n", warning)
+		}
+		return a.print(reply, func(w io.Writer) { text(w, reply) })
+	}
+}
+
+// print writes a result to stdout, as JSON or as text.
+func (a *app) print(reply any, text func(io.Writer)) error {
+	var out strings.Builder
+	if a.json {
+		encoder := json.NewEncoder(&out)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(reply); err != nil {
+			return err
+		}
+	} else {
+		text(&out)
+	}
+	_, err := io.WriteString(stdout, out.String())
+	return err
+}
+
+// arguments accepts from least to most arguments, or any number from least on
+// if most is negative. Its error repeats the command's usage.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || most >= 0 && len(args) > most {
+			return engine.BadRequest("%d arguments do not fit: probe %s", len(args), cmd.Use)
+		}
+		return nil
+	}
+}
+
+// selectionFlags adds the flags that choose stored data.
+func selectionFlags(cmd *cobra.Command, sel *engine.Selection) {
+	cmd.Flags().StringVar(&sel.Service, "service", "", "the service's `name` (default the one stored last)")
+	cmd.Flags().StringVar(&sel.Build, "build", "", "a build's `ID`, or its start (default the newest)")
+	cmd.Flags().Func("since", "read measurements from this `time` on, as 15m, 2d or 2026-01-02T15:04:05Z (default the last measured hour)",
+		func(text string) (err error) {
+			sel.Since, err = parseSince(text, time.Now())
+			return err
+		})
+}
+
+func parseSince(text string, now time.Time) (time.Time, error) {
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+		return now.AddDate(0, 0, -int(days)), nil
+	}
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+		return now.Add(-ago), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, engine.BadRequest("give a duration such as 15m or 2d, or a time such as 2026-01-02T15:04:05Z")
+}

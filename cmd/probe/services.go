@@ -1,0 +1,37 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+func (a *app) servicesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "services",
+		Short: "List the stored services",
+		Args:  arguments(0, 0),
+		RunE: operation(a, func(ctx context.Context, e *engine.Engine, _ []string) (*engine.ServicesReply, error) {
+			return e.Services(ctx)
+		}, writeServices),
+	}
+}
+
+func writeServices(w io.Writer, r *engine.ServicesReply) {
+	t := newTable("SERVICE", "NEWEST BUILD", "GO", "FUNCTIONS", "BUILDS", "MEASUREMENTS", "LAST MEASURED")
+	for _, s := range r.Services {
+		measured := "never"
+		if s.LastMeasured != nil {
+			measured = s.LastMeasured.Local().Format(time.DateTime)
+		}
+		t.add(s.ServiceName, fmt.Sprintf("%.12s", s.BuildID), s.GoVersion, fmt.Sprint(s.Functions), fmt.Sprint(s.Builds), fmt.Sprint(s.Measurements), measured)
+	}
+	if len(t.rows) > 0 {
+		t.write(w)
+	}
+}

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+func (a *app) traceCommand() *cobra.Command {
+	var req engine.TraceRequest
+	cmd := &cobra.Command{
+		Use:   "trace TARGET FUNCTION...",
+		Short: "Time every call of some functions",
+		Long: `Time every call of some functions, with their errors and their slowest calls.
+
+FUNCTION is a linker name such as 'main.(*Server).Pay', or Server.Pay, Pay or
+pay.go:41. Probes may cost the target 2% of one core; past that, the costliest
+function is dropped.`,
+		Example: "  sudo probe trace shop handleCheckout --callees\n  sudo probe trace 4242 Server.Pay --args --min-duration 100ms",
+		Args:    arguments(2, -1),
+		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.TraceReply, error) {
+			req.Target, req.Functions, req.Observer = args[0], args[1:], a.observer(req.Duration)
+			return e.Trace(ctx, req)
+		}, writeTrace),
+	}
+	flags := cmd.Flags()
+	flags.DurationVar(&req.Duration, "duration", defaultDuration, "how long to trace, at most 10m; 0 is until Ctrl-C or that limit")
+	flags.BoolVar(&req.Callees, "callees", false, "also time the calls that each function makes")
+	flags.BoolVar(&req.Args, "args", false, "show the arguments and results of the slowest calls (needs DWARF)")
+	flags.DurationVar(&req.MinDuration, "min-duration", 0, "keep as slowest calls only those that last at least this long")
+	flags.DurationVar(&req.MaxDuration, "max-duration", 0, "keep as slowest calls only those that last at most this long")
+	flags.IntVar(&req.Every, "sample-rate", 1, "time one call in `N`; all are still counted")
+	serviceFlag(cmd, &req.Service)
+	return cmd
+}

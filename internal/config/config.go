@@ -1,0 +1,89 @@
+// Package config reads probe's settings.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Config is every setting. Its zero value is not the default: use Default.
+type Config struct {
+	// OwnPackages are the import paths under which a service's own code lies. If
+	// empty, that is worked out from each binary.
+	OwnPackages []string `yaml:"own_packages"`
+	Probes      struct {
+		// BudgetPct is the percentage of one core that all probes on a target
+		// may cost it.
+		BudgetPct Number `yaml:"budget_pct"`
+	} `yaml:"probes"`
+}
+
+// Number is a number that may be written in quotes.
+type Number float64
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (n *Number) UnmarshalYAML(node *yaml.Node) error {
+	value, err := strconv.ParseFloat(strings.TrimSpace(node.Value), 64)
+	if err != nil {
+		return fmt.Errorf("line %d: %q is not a number; write it like 2 or 0.5", node.Line, node.Value)
+	}
+	*n = Number(value)
+	return nil
+}
+
+// Default returns the settings that hold without a file.
+func Default() Config {
+	var c Config
+	c.Probes.BudgetPct = 2
+	return c
+}
+
+const maxFileBytes = 1 << 20
+
+// Load reads a file over the defaults.
+func Load(path string) (Config, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("reading the configuration: %w", err)
+	}
+	defer f.Close()
+	c, err := parse(f)
+	if err != nil {
+		return Config{}, fmt.Errorf("configuration %s: %w", path, err)
+	}
+	return c, nil
+}
+
+var unknownField = regexp.MustCompile(`field (\S+) not found in type .*`)
+
+func parse(r io.Reader) (Config, error) {
+	text, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
+	if err != nil {
+		return Config{}, err
+	}
+	if len(text) > maxFileBytes {
+		return Config{}, errors.New("the file is over 1 MiB")
+	}
+	c := Default()
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	var wrong *yaml.TypeError
+	switch err := decoder.Decode(&c); {
+	case errors.As(err, &wrong):
+		return Config{}, errors.New(unknownField.ReplaceAllString(strings.Join(wrong.Errors, "; "), `unknown key "$1"`))
+	case err != nil && !errors.Is(err, io.EOF):
+		return Config{}, err
+	}
+	if budget := c.Probes.BudgetPct; !(budget > 0 && budget <= 10_000) {
+		return Config{}, fmt.Errorf("probes.budget_pct is %v; give a percentage of one core above 0, and at most 10000", budget)
+	}
+	return c, nil
+}

@@ -1,0 +1,124 @@
+package discovery
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/probe/probe/internal/callgraph"
+)
+
+// Step is a function in a call tree that has been cut to what matters.
+type Step struct {
+	*callgraph.Node
+	Own bool
+	// Via names the functions between the step above and this one. They were left
+	// out because they only pass their time on.
+	Via   []string
+	Steps []*Step // most time first
+}
+
+// All visits s and the steps below it, each before its own.
+func (s *Step) All() iter.Seq[*Step] {
+	return func(yield func(*Step) bool) { s.visit(yield) }
+}
+
+func (s *Step) visit(yield func(*Step) bool) bool {
+	return yield(s) && !slices.ContainsFunc(s.Steps, func(c *Step) bool { return !c.visit(yield) })
+}
+
+// Bottleneck returns the deepest of the service's own functions on the path
+// that takes most time, or s if there is none.
+func (s *Step) Bottleneck(kind callgraph.Kind) *Step {
+	deepest := s
+	for at := s; len(at.Steps) > 0 && at.Steps[0].Of(kind).Duration() > at.Self.Of(kind).Duration(); {
+		if at = at.Steps[0]; at.Own {
+			deepest = at
+		}
+	}
+	return deepest
+}
+
+const (
+	// passesOn is the share of its time that a function must spend in one callee
+	// to be left out.
+	passesOn = 0.95
+	// minStepShare is the least share of the whole tree that gets a step.
+	minStepShare = 0.01
+	// maxChain is the longest run of own functions that pass their time on and
+	// are all shown.
+	maxChain = 3
+)
+
+type pruner struct {
+	kind  callgraph.Kind
+	own   Own
+	least float64 // time that a step must have
+}
+
+// prune keeps at most limit steps of a tree, those with most time first, and
+// returns how many it kept.
+func prune(tree *callgraph.Node, kind callgraph.Kind, own Own, limit int) (*Step, int) {
+	p := pruner{kind: kind, own: own}
+	p.least = minStepShare * p.time(tree)
+	root := &Step{Node: tree, Own: own.Function(tree.Frame.Function)}
+
+	type candidate struct{ parent, step *Step }
+	var frontier []candidate
+	offer := func(parent *Step) {
+		// A library's insides say little, unless they call back or are all there is.
+		if parent.Own || !root.Own || p.callsOwn(parent.Node) {
+			for _, child := range parent.Children {
+				if p.time(child) >= p.least && p.time(child) > 0 {
+					frontier = append(frontier, candidate{parent, p.skipChain(child, root.Own)})
+				}
+			}
+		}
+	}
+	offer(root)
+	kept := 1
+	for ; kept < limit && len(frontier) > 0; kept++ {
+		slices.SortStableFunc(frontier, func(a, b candidate) int { return cmp.Compare(p.time(b.step.Node), p.time(a.step.Node)) })
+		best := frontier[0]
+		frontier = frontier[1:]
+		best.parent.Steps = append(best.parent.Steps, best.step)
+		offer(best.step)
+	}
+	return root, kept
+}
+
+func (p *pruner) time(n *callgraph.Node) float64 { return float64(n.Of(p.kind).Duration()) }
+
+func (p *pruner) callsOwn(n *callgraph.Node) bool {
+	return slices.ContainsFunc(n.Children, func(c *callgraph.Node) bool {
+		return p.time(c) >= p.least && (p.own.Function(c.Frame.Function) || p.callsOwn(c))
+	})
+}
+
+// skipChain returns the step for n or, if n starts a run of functions that pass
+// their time on, for a function further down that run.
+func (p *pruner) skipChain(n *callgraph.Node, wantOwn bool) *Step {
+	chain := []*callgraph.Node{n}
+	for at := n; len(at.Children) > 0 && p.time(at.Children[0]) >= passesOn*p.time(n); {
+		at = at.Children[0]
+		chain = append(chain, at)
+	}
+	var worthy []int
+	for i, link := range chain {
+		if !wantOwn || p.own.Function(link.Frame.Function) {
+			worthy = append(worthy, i)
+		}
+	}
+	shown := 0
+	switch {
+	case len(worthy) > maxChain:
+		shown = worthy[len(worthy)-1]
+	case len(worthy) > 0:
+		shown = worthy[0]
+	}
+	step := &Step{Node: chain[shown], Own: p.own.Function(chain[shown].Frame.Function)}
+	for _, link := range chain[:shown] {
+		step.Via = append(step.Via, link.Frame.Function)
+	}
+	return step
+}

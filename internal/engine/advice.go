@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/probe/probe/internal/discovery"
+)
+
+// ShortName returns a linker name without the directories of its import path,
+// which every command accepts too.
+func ShortName(function string) string {
+	path, _, _ := strings.Cut(function, "[")
+	if path == "" {
+		return function
+	}
+	return function[strings.LastIndexByte(path, '/')+1:]
+}
+
+var shellSafe = regexp.MustCompile(`^[\w./:@+-]+$`)
+
+// quoted returns text as one word of a shell command.
+func quoted(text string) string {
+	if shellSafe.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Spent says in words how wall time was spent, or nothing if that is not known.
+func Spent(cpuPct *float64, waitReason string) string {
+	switch {
+	case cpuPct == nil:
+		return ""
+	case waitReason == "":
+		return "on CPU"
+	case *cpuPct < 10:
+		return "waiting: " + waitReason
+	}
+	return fmt.Sprintf("%.0f%% on CPU, rest %s", *cpuPct, waitReason)
+}
+
+func inBrackets(text string) string {
+	if text == "" {
+		return ""
+	}
+	return " (" + text + ")"
+}
+
+func (r *ContextReply) recommend(own discovery.Own, measured bool) string {
+	name := r.Function.FunctionName
+	trace := fmt.Sprintf("`sudo probe trace PID %s --callees`", quoted(name))
+	var top Callee
+	if len(r.Calls) > 0 {
+		top = r.Calls[0]
+	}
+	switch {
+	case r.SelfPct != nil && *r.SelfPct >= top.Share():
+		return fmt.Sprintf("%.0f%% of its time is in its own instructions. See which lines with `probe export --focus %s -o cpu.pprof --type cpu` and `go tool pprof`.", *r.SelfPct, quoted(name))
+	case top.Share() >= 0:
+		next := "Time each call with " + trace + "."
+		if own.Function(top.FunctionName) {
+			next = fmt.Sprintf("Go on with `probe context %s`.", quoted(top.FunctionName))
+		}
+		return fmt.Sprintf("%s takes %.0f%% of its time%s. %s", ShortName(top.FunctionName), top.Share(), inBrackets(Spent(top.CPUPct, top.WaitReason)), next)
+	case measured:
+		return "No sample fell in it, so it is rarely called or very quick. Count its calls with " + trace + "."
+	}
+	return "These are static edges only. Measure the service with `sudo probe attach PID`."
+}

@@ -1,0 +1,184 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/static"
+)
+
+// The evidence for a figure.
+const (
+	Timed   = "timed"
+	Sampled = "sampled"
+	Static  = "static"
+)
+
+// Callee is a function's share of its caller.
+type Callee struct {
+	FunctionName string `json:"function_name"`
+	FilePath     string `json:"file_path"`
+	LineNumber   int    `json:"line_number,omitempty"`
+	CallType     string `json:"call_type,omitempty"` // static, dynamic or both
+	Evidence     string `json:"evidence"`
+	Inlined      bool   `json:"inlined,omitempty"`
+
+	ContributionPct       *float64 `json:"contribution_pct"`
+	EstimatedContribution *float64 `json:"estimated_contribution"`
+	P95ContributionPct    *float64 `json:"p95_contribution_pct"`
+	MarginPct             *float64 `json:"margin_pct"`
+	Samples               *int64   `json:"samples"`
+	// CPUSharePct is the share of the caller's CPU time. It is given only where
+	// wall time could not be measured.
+	CPUSharePct *float64 `json:"cpu_share_pct,omitempty"`
+
+	CPUPct     *float64 `json:"cpu_pct"`
+	WaitReason string   `json:"wait_reason,omitempty"`
+
+	Calls         *int64   `json:"total_calls,omitempty"`
+	AvgDurationMs *float64 `json:"avg_duration_ms"`
+}
+
+func (c *Callee) setContribution(pct float64) {
+	c.ContributionPct, c.EstimatedContribution = figure(pct), figure(pct/100)
+}
+
+// setSampled fills in what samples of one kind say of part, within whole.
+func (c *Callee) setSampled(part, whole *callgraph.Usage, kind callgraph.Kind) {
+	pct, margin, ok := part.Of(kind).Share(whole.Of(kind))
+	if !ok || part.Of(kind).Count == 0 {
+		return
+	}
+	c.Evidence, c.MarginPct, c.Samples = Sampled, figure(margin), new(part.Of(kind).Count)
+	if kind == callgraph.CPU {
+		c.CPUSharePct = figure(pct)
+		return
+	}
+	c.setContribution(pct)
+	c.CPUPct, c.WaitReason = split(part)
+}
+
+func split(u *callgraph.Usage) (cpuPct *float64, waitReason string) {
+	pct, reason, ok := u.Split()
+	return figureIf(pct, ok), string(reason)
+}
+
+// setTimed replaces a sampled share with a timed one.
+func (c *Callee) setTimed(t *callgraph.Timing, callee *callgraph.TimedCallee) {
+	pct, ok := t.Share(callee.Time)
+	if !ok {
+		return
+	}
+	c.setContribution(pct)
+	if callee.Inlined {
+		c.Evidence, c.Inlined = Sampled, true
+		c.MarginPct, c.Samples = figure(100*float64(callee.Margin)/float64(t.Time.Total())), new(callee.Samples)
+		return
+	}
+	c.Evidence, c.Inlined, c.MarginPct, c.Samples, c.Calls = Timed, false, nil, nil, new(callee.Calls)
+	c.P95ContributionPct = figureIf(t.P95Share(callee.Time))
+	c.AvgDurationMs = millis(time.Duration(callee.Nanos/max(callee.Calls, 1)), callee.Calls > 0)
+}
+
+// evidence is all that is known of the calls that one function makes.
+type evidence struct {
+	functions []static.Function
+	edges     []static.Edge // from the function
+	kind      callgraph.Kind
+	sampled   *callgraph.Breakdown
+	timing    *callgraph.Timing
+}
+
+// sampleKind returns the samples to take shares from.
+func sampleKind(p *callgraph.Profile) callgraph.Kind {
+	if p.Has(callgraph.Wall) {
+		return callgraph.Wall
+	}
+	return callgraph.CPU
+}
+
+// callees merges static, sampled and timed edges into one row for each callee,
+// the largest share first.
+func (e *evidence) callees() []Callee {
+	rows := map[string]*Callee{}
+	row := func(name, callType string) *Callee {
+		c := rows[name]
+		if c == nil {
+			f, _ := lookup(e.functions, name)
+			c = &Callee{FunctionName: name, FilePath: f.File, LineNumber: f.Line, CallType: callType, Evidence: Static}
+			rows[name] = c
+		}
+		if c.CallType != callType {
+			c.CallType = "both"
+		}
+		return c
+	}
+	for _, edge := range e.edges {
+		if edge.Kind != static.Go {
+			c := row(e.functions[edge.Callee].Name, "static")
+			c.Inlined = c.Inlined || edge.Kind == static.Inline
+		}
+	}
+	for name, seen := range e.sampled.Callees {
+		if seen.Of(e.kind).Count > 0 {
+			c := row(name, "dynamic")
+			c.Inlined = seen.Frame.Inlined
+			c.setSampled(&seen.Usage, &e.sampled.Total, e.kind)
+		}
+	}
+	for i, timed := range e.timing.Callees {
+		row(timed.Function, "dynamic").setTimed(e.timing, &e.timing.Callees[i])
+	}
+
+	callees := []Callee{}
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		callees = append(callees, *rows[name])
+	}
+	slices.SortStableFunc(callees, func(a, b Callee) int { return cmp.Compare(b.Share(), a.Share()) })
+	return callees
+}
+
+// Share returns the percentage by which to rank a callee, or -1 if it has none.
+func (c *Callee) Share() float64 {
+	if share := cmp.Or(c.ContributionPct, c.CPUSharePct); share != nil {
+		return *share
+	}
+	return -1
+}
+
+// selfPct returns the share of the function's wall time that is in no callee.
+func (e *evidence) selfPct() *float64 {
+	if pct, ok := e.timing.Share(e.timing.Self()); ok {
+		return figure(pct)
+	}
+	pct, _, ok := e.sampled.Self.Wall.Share(&e.sampled.Total.Wall)
+	return figureIf(pct, ok)
+}
+
+// Latency is the percentiles of a function's timed calls.
+type Latency struct {
+	P50LatencyMs *float64 `json:"p50_latency_ms"`
+	P95LatencyMs *float64 `json:"p95_latency_ms"`
+	P99LatencyMs *float64 `json:"p99_latency_ms"`
+}
+
+// Performance is what timing a function found.
+type Performance struct {
+	Latency
+	CallsPerMinute *float64 `json:"calls_per_minute"`
+	ErrorRate      *float64 `json:"error_rate"`
+}
+
+func performance(t *callgraph.Timing) Performance {
+	return Performance{
+		Latency:        Latency{millis(t.Percentile(0.50)), millis(t.Percentile(0.95)), millis(t.Percentile(0.99))},
+		CallsPerMinute: figureIf(float64(t.Calls)/t.Measured.Minutes(), t.Measured > 0),
+		ErrorRate:      figureIf(float64(t.Errors)/float64(t.Checked), t.Checked > 0),
+	}
+}
+
+// cut returns the first n of rows, and how many it left out.
+func cut[T any](rows []T, n int) ([]T, int) { return rows[:min(len(rows), n)], max(len(rows)-n, 0) }

@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/static"
+)
+
+// The most rows of each kind in a reply, which together stay under 50.
+const (
+	maxCallees = 25
+	maxCallers = 15
+	maxSpawns  = 8
+)
+
+// ContextRequest asks for a function's neighbours and measurements.
+type ContextRequest struct {
+	Selection
+	Function string
+}
+
+// FunctionDetail is all that is statically known of a function.
+type FunctionDetail struct {
+	Function
+	PackageName string `json:"package_name"`
+	IsExported  bool   `json:"is_exported"`
+	HasDWARF    bool   `json:"has_dwarf"`
+}
+
+// Caller is a function that calls the one asked about.
+type Caller struct {
+	FunctionName string `json:"function_name"`
+	FilePath     string `json:"file_path"`
+	LineNumber   int    `json:"line_number,omitempty"` // of the call
+	// CallFrequency is always, sometimes or rarely, by how many of the caller's
+	// timed calls made this one.
+	CallFrequency *string `json:"call_frequency"`
+	// TimePct is the share of the callee's sampled wall time under this caller.
+	TimePct *float64 `json:"time_pct,omitempty"`
+}
+
+// Spawn is a function that is started as a goroutine.
+type Spawn struct {
+	FunctionName string `json:"function_name"`
+	FilePath     string `json:"file_path"`
+	LineNumber   int    `json:"line_number,omitempty"`
+}
+
+// ContextReply is a function among its callers and callees.
+type ContextReply struct {
+	ServiceName string `json:"service_name"`
+	Period
+	Function        FunctionDetail `json:"function"`
+	CalledBy        []Caller       `json:"called_by"`
+	CalledByOmitted int            `json:"called_by_omitted,omitempty"`
+	Calls           []Callee       `json:"calls"`
+	CallsOmitted    int            `json:"calls_omitted,omitempty"`
+	SelfPct         *float64       `json:"self_pct"`
+	Spawns          []Spawn        `json:"spawns"`
+	SpawnsOmitted   int            `json:"spawns_omitted,omitempty"`
+	// Samples, CPUPct and WaitReason are of the function's whole wall time.
+	Samples        int64       `json:"samples"`
+	CPUPct         *float64    `json:"cpu_pct"`
+	WaitReason     string      `json:"wait_reason,omitempty"`
+	Performance    Performance `json:"performance"`
+	Recommendation string      `json:"recommendation"`
+	Notes
+}
+
+// Context merges what is stored of one function.
+func (e *Engine) Context(ctx context.Context, req ContextRequest) (*ContextReply, error) {
+	reply := &ContextReply{}
+	return reply, e.read(ctx, req.Selection, &reply.Notes, func(v *view) error {
+		functions, err := v.functions()
+		if err != nil {
+			return err
+		}
+		match, err := discovery.Resolve(functions, v.own.Package, req.Function)
+		if err != nil {
+			return err
+		}
+		edges, err := v.EdgesOf(v.build.ID, match.Functions)
+		if err != nil {
+			return err
+		}
+		scope, err := v.scope()
+		if err != nil {
+			return err
+		}
+		profile, err := v.Profile(scope)
+		if err != nil {
+			return err
+		}
+		timings, err := v.Timings(scope)
+		if err != nil {
+			return err
+		}
+		reply.ServiceName, reply.Period = v.service, Period{v.build.ID, profile.From, profile.To}
+		reply.fill(functions, match, edges, profile, timings)
+		reply.Recommendation = reply.recommend(v.own, profile.Measured > 0)
+		return nil
+	})
+}
+
+func (r *ContextReply) fill(functions []static.Function, match discovery.Match, edges []static.Edge, profile *callgraph.Profile, timings []callgraph.Timing) {
+	f := functions[match.Functions[0]]
+	f.Name = match.Name
+	r.Function = FunctionDetail{describe(r.ServiceName, f), f.Package, f.Flags&static.Exported != 0, f.Flags&static.HasDWARF != 0}
+
+	matches := matcher(functions, match)
+	known := evidence{functions: functions, kind: sampleKind(profile), sampled: profile.Breakdown(matches), timing: &callgraph.Timing{}}
+	for i := range timings {
+		if t := &timings[i]; matches(t.Function) {
+			known.timing.Merge(t)
+			r.cover(t)
+		}
+	}
+	var incoming []static.Edge
+	r.Spawns = []Spawn{}
+	for _, edge := range edges {
+		callee := functions[edge.Callee]
+		if matches(callee.Name) {
+			incoming = append(incoming, edge)
+		}
+		if !matches(functions[edge.Caller].Name) {
+			continue
+		}
+		if known.edges = append(known.edges, edge); edge.Kind == static.Go {
+			r.Spawns = append(r.Spawns, Spawn{callee.Name, callee.File, callee.Line})
+		}
+	}
+	r.Calls, r.CallsOmitted = cut(known.callees(), maxCallees)
+	r.Spawns, r.SpawnsOmitted = cut(r.Spawns, maxSpawns)
+	r.CalledBy, r.CalledByOmitted = cut(callers(&known, incoming, timings, matches), maxCallers)
+	r.SelfPct, r.Performance = known.selfPct(), performance(known.timing)
+	r.Samples = known.sampled.Total.Of(known.kind).Count
+	r.CPUPct, r.WaitReason = split(&known.sampled.Total)
+}
+
+func (p *Period) cover(t *callgraph.Timing) {
+	if p.From.IsZero() || t.From.Before(p.From) {
+		p.From = t.From
+	}
+	if t.To.After(p.To) {
+		p.To = t.To
+	}
+}
+
+// callers merges static, sampled and timed callers, the one with most time first.
+func callers(known *evidence, incoming []static.Edge, timings []callgraph.Timing, matches func(string) bool) []Caller {
+	rows := map[string]*Caller{}
+	row := func(name string) *Caller {
+		if rows[name] == nil {
+			f, _ := lookup(known.functions, name)
+			rows[name] = &Caller{FunctionName: name, FilePath: f.File}
+		}
+		return rows[name]
+	}
+	for _, edge := range incoming {
+		row(known.functions[edge.Caller].Name).LineNumber = int(edge.Line)
+	}
+	for name, seen := range known.sampled.Callers {
+		pct, _, ok := seen.Wall.Share(&known.sampled.Total.Wall)
+		c := row(name)
+		c.LineNumber, c.TimePct = seen.Frame.Line, figureIf(pct, ok && seen.Wall.Count > 0)
+	}
+
+	returned, within := map[string]int64{}, map[string]int64{}
+	for _, t := range timings {
+		if len(t.Time) > 0 {
+			returned[t.Function] += t.Latency.Total()
+		}
+		for _, c := range t.Callees {
+			if matches(c.Function) && !c.Inlined {
+				within[t.Function] += c.Within
+			}
+		}
+	}
+	for name, n := range within {
+		row(name).CallFrequency = new(frequency(float64(n) / float64(returned[name])))
+	}
+
+	out := []Caller{}
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		out = append(out, *rows[name])
+	}
+	slices.SortStableFunc(out, func(a, b Caller) int {
+		return cmp.Compare(*cmp.Or(b.TimePct, new(-1.0)), *cmp.Or(a.TimePct, new(-1.0)))
+	})
+	return out
+}
+
+func frequency(fraction float64) string {
+	switch {
+	case fraction >= 0.95:
+		return "always"
+	case fraction >= 0.05:
+		return "sometimes"
+	}
+	return "rarely"
+}

@@ -1,0 +1,145 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/uprobe"
+)
+
+const maxStuck = 5
+
+// PathStep is a function on a path that does work. Its figures hold for that
+// path, and its share is of the step above it.
+type PathStep struct {
+	Callee
+	// Via names the functions between the step above and this one, which pass
+	// at least 95% of their time on.
+	Via []string `json:"via,omitempty"`
+	// Goroutines is how many were in the path's first function, on average.
+	Goroutines  *float64     `json:"goroutines,omitempty"`
+	Performance *Performance `json:"performance,omitempty"`
+	Steps       []PathStep   `json:"calls,omitempty"`
+}
+
+// Stuck is goroutines that hang at one line.
+type Stuck struct {
+	FunctionName string `json:"function_name"`
+	FilePath     string `json:"file_path"`
+	LineNumber   int    `json:"line_number"`
+	// Under is the handler, or the function at which the goroutine's job began.
+	Under      string `json:"under"`
+	WaitReason string `json:"wait_reason"`
+	Goroutines int    `json:"goroutines"`
+	// WaitedMs is how long probe saw the wait go on. It may have begun earlier.
+	WaitedMs float64 `json:"waited_ms"`
+}
+
+// Bottleneck is the deepest of the service's own functions on the dominant path.
+type Bottleneck struct {
+	FunctionName string   `json:"function_name"`
+	FilePath     string   `json:"file_path"`
+	LineNumber   int      `json:"line_number"`
+	PathPct      float64  `json:"path_pct"` // of the path's first function
+	CPUPct       *float64 `json:"cpu_pct"`
+	WaitReason   string   `json:"wait_reason,omitempty"`
+}
+
+// AttachReply says where a process's time went.
+type AttachReply struct {
+	ServiceName string `json:"service_name"`
+	PID         int    `json:"pid"`
+	GoVersion   string `json:"go_version,omitempty"`
+	Period
+	CPUSamples  int64 `json:"cpu_samples"`
+	WallSamples int64 `json:"wall_samples"`
+	LostSamples int64 `json:"lost_samples"`
+	// CPUCores is how many processors the process kept busy, on average.
+	CPUCores       *float64 `json:"cpu_cores"`
+	IdleGoroutines *float64 `json:"idle_goroutines"`
+
+	Stuck        []Stuck     `json:"stuck"`
+	StuckOmitted int         `json:"stuck_omitted,omitempty"`
+	Paths        []PathStep  `json:"paths"`
+	PathsOmitted int         `json:"paths_omitted,omitempty"`
+	Bottleneck   *Bottleneck `json:"bottleneck"`
+	// Results are of the functions that the request named.
+	Results        []TraceResult `json:"results,omitempty"`
+	File           string        `json:"file,omitempty"`
+	Recommendation string        `json:"recommendation"`
+	Notes
+}
+
+func (r *AttachReply) fill(m *measurement) {
+	p := m.all.Profile()
+	summary := discovery.Summarise(p, m.engine.own(m.indexer.build))
+	r.ServiceName, r.PID, r.GoVersion, r.Period = m.record.Service, m.record.PID, m.indexer.build.GoVersion, m.period()
+
+	var total callgraph.Usage
+	for i := range p.Samples {
+		total.Add(&p.Samples[i])
+	}
+	r.CPUSamples, r.WallSamples, r.LostSamples = total.CPU.Count, total.Wall.Count, m.record.Lost
+	r.CPUCores = figureIf(total.CPU.Duration().Seconds()/p.Measured.Seconds(), p.Measured > 0)
+	r.IdleGoroutines = figureIf(summary.Idle, summary.Kind == callgraph.Wall)
+
+	r.Stuck, r.Paths, r.PathsOmitted = []Stuck{}, []PathStep{}, summary.OmittedPaths
+	for _, s := range summary.Stuck {
+		r.Stuck = append(r.Stuck, Stuck{s.At.Function, s.At.File, s.At.Line, s.Entry.Function, string(s.State), s.Goroutines, *millis(s.Longest, true)})
+	}
+	r.Stuck, r.StuckOmitted = cut(r.Stuck, maxStuck)
+	for _, path := range summary.Paths {
+		step := m.pathStep(path, path, summary.Kind)
+		// The first function has no caller to be a share of.
+		step.ContributionPct, step.EstimatedContribution, step.CPUSharePct, step.MarginPct = nil, nil, nil, nil
+		step.Goroutines = figure(path.Of(summary.Kind).Duration().Seconds() / p.Measured.Seconds())
+		r.Paths = append(r.Paths, step)
+	}
+	if len(summary.Paths) > 0 {
+		first := summary.Paths[0]
+		step := first.Bottleneck(summary.Kind)
+		pct, _, _ := step.Of(summary.Kind).Share(first.Of(summary.Kind))
+		r.Bottleneck = &Bottleneck{FunctionName: step.Frame.Function, FilePath: step.Frame.File, LineNumber: step.Frame.StartLine, PathPct: *figure(pct)}
+		r.Bottleneck.CPUPct, r.Bottleneck.WaitReason = split(&step.Usage)
+	}
+	if !m.unasked {
+		r.Results = m.traceResults()
+	}
+	r.Recommendation = r.recommend()
+}
+
+func (m *measurement) pathStep(step, above *discovery.Step, kind callgraph.Kind) PathStep {
+	f := step.Frame
+	out := PathStep{Callee: Callee{FunctionName: f.Function, FilePath: f.File, LineNumber: f.StartLine, Inlined: f.Inlined}, Via: step.Via}
+	out.setSampled(&step.Usage, &above.Usage, kind)
+	if i := slices.IndexFunc(m.results, func(r uprobe.Result) bool { return r.Function == f.Function }); i >= 0 && len(m.results[i].Latency) > 0 {
+		out.Performance = new(performance(&m.results[i].Timing))
+	}
+	for _, below := range step.Steps {
+		out.Steps = append(out.Steps, m.pathStep(below, step, kind))
+	}
+	return out
+}
+
+func (r *AttachReply) recommend() string {
+	if len(r.Stuck) > 0 {
+		s := r.Stuck[0]
+		return fmt.Sprintf("%s has been waiting (%s) for %.0f s or more. See who else gets there with `probe context %s`.",
+			ShortName(s.FunctionName), s.WaitReason, s.WaitedMs/1000, quoted(s.FunctionName))
+	}
+	b := r.Bottleneck
+	if b == nil {
+		return "The service did no work while it was measured. Send it some load, or measure for longer with --duration."
+	}
+	finding := fmt.Sprintf("%s takes %.0f%% of %s", ShortName(b.FunctionName), b.PathPct, ShortName(r.Paths[0].FunctionName))
+	if b.FunctionName == r.Paths[0].FunctionName {
+		finding = "Most time is in " + ShortName(b.FunctionName)
+	}
+	next := "`probe export -o flame.svg`"
+	if b.FilePath != "" {
+		next = fmt.Sprintf("`probe context %s` or %s", quoted(b.FunctionName), next)
+	}
+	return fmt.Sprintf("%s%s. Go on with %s.", finding, inBrackets(Spent(b.CPUPct, b.WaitReason)), next)
+}

@@ -1,0 +1,184 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/probe/probe/internal/goruntime"
+	"github.com/probe/probe/internal/uprobe"
+)
+
+const maxErrorKinds = 20
+
+// TraceResult is what timing one function found.
+type TraceResult struct {
+	SessionID  string     `json:"session_id"`
+	Function   string     `json:"function"`
+	Status     string     `json:"status"` // active, expired or stopped
+	StopReason string     `json:"stop_reason,omitempty"`
+	Statistics Statistics `json:"statistics"`
+
+	Histogram     []HistogramBucket `json:"histogram"`
+	Calls         []Callee          `json:"calls"`
+	CallsOmitted  int               `json:"calls_omitted,omitempty"`
+	SelfPct       *float64          `json:"self_pct"`
+	Errors        []ErrorCount      `json:"errors,omitempty"`
+	ErrorsOmitted int               `json:"errors_omitted,omitempty"`
+	SlowOutliers  []Outlier         `json:"slow_outliers"`
+}
+
+// Statistics counts a function's calls. TotalCalls counts those that began.
+type Statistics struct {
+	TotalCalls      int64 `json:"total_calls"`
+	UnfinishedCalls int64 `json:"unfinished_calls"`
+	InFlightCalls   int64 `json:"in_flight_calls"`
+	// TimedCalls were timed to their return, and MatchingCalls are those of them
+	// within the request's bounds on duration.
+	TimedCalls    int64  `json:"timed_calls"`
+	MatchingCalls int64  `json:"matching_calls"`
+	ErrorCalls    *int64 `json:"error_calls"`
+	LostEvents    int64  `json:"lost_events"`
+	Performance
+	MaxLatencyMs *float64 `json:"max_latency_ms"`
+	// MeasuredMs is how long the probes were in place, and ProbeCostMs an
+	// estimate of the processor time that they took from the target.
+	MeasuredMs  float64 `json:"measured_ms"`
+	ProbeCostMs float64 `json:"probe_cost_ms"`
+}
+
+// HistogramBucket counts the calls that lasted from FromMs to below ToMs.
+type HistogramBucket struct {
+	FromMs float64 `json:"from_ms"`
+	ToMs   float64 `json:"to_ms"`
+	Calls  int64   `json:"calls"`
+}
+
+// Error is a value that a function returned as its error.
+type Error struct {
+	ErrorType string `json:"error_type"`
+	// IsSentinel marks a package-level value, and Sentinel names it if it can.
+	IsSentinel bool   `json:"is_sentinel"`
+	Sentinel   string `json:"sentinel,omitempty"`
+	Text       string `json:"text,omitempty"`
+}
+
+// ErrorCount is how often one sentinel, or other errors of one type, were
+// returned. In the second case Text is that of the first.
+type ErrorCount struct {
+	Error
+	Count int64 `json:"count"`
+}
+
+// Outlier is one of the slowest calls.
+type Outlier struct {
+	DurationMs float64       `json:"duration_ms"`
+	Timestamp  time.Time     `json:"timestamp"` // of its start
+	Goroutine  uint64        `json:"goroutine"`
+	Stack      []StackFrame  `json:"stack"` // its callers, innermost first
+	Calls      []OutlierCall `json:"calls,omitempty"`
+	Error      *Error        `json:"error,omitempty"`
+	Args       []Value       `json:"args,omitempty"`
+	Results    []Value       `json:"results,omitempty"`
+}
+
+// StackFrame is a caller, at the line of its call.
+type StackFrame struct {
+	FunctionName string `json:"function_name"`
+	FilePath     string `json:"file_path"`
+	LineNumber   int    `json:"line_number"`
+}
+
+// OutlierCall is what one call spent in one callee. For an inlined callee, that
+// is the time in the calls that it made.
+type OutlierCall struct {
+	FunctionName string  `json:"function_name"`
+	Inlined      bool    `json:"inlined,omitempty"`
+	Calls        int64   `json:"total_calls"`
+	DurationMs   float64 `json:"duration_ms"`
+}
+
+// Value is an argument or a result.
+type Value struct {
+	Name        string `json:"name"`
+	Type        string `json:"type"`
+	Value       string `json:"value,omitempty"`
+	Unavailable string `json:"unavailable,omitempty"` // the reason
+	Redacted    bool   `json:"redacted,omitempty"`
+}
+
+// summarise returns a result with only its counts and latency.
+func (m *measurement) summarise(r *uprobe.Result) TraceResult {
+	out := TraceResult{SessionID: fmt.Sprintf("trace-%d", m.record.ID), Function: r.Function, Status: "stopped", StopReason: r.Stop.Reason}
+	switch r.Stop.Cause {
+	case 0:
+		out.Status = "active"
+	case uprobe.Expired:
+		out.Status = "expired"
+	}
+	out.Statistics = Statistics{
+		TotalCalls: r.Calls, UnfinishedCalls: r.Unfinished, InFlightCalls: r.InFlight, LostEvents: r.Lost,
+		TimedCalls: r.Latency.Total(), MatchingCalls: r.Matching,
+		Performance: performance(&r.Timing), MaxLatencyMs: millis(r.Max, len(r.Latency) > 0),
+		MeasuredMs: *millis(r.Measured, true), ProbeCostMs: *millis(r.Cost, true),
+	}
+	if r.Checked > 0 {
+		out.Statistics.ErrorCalls = new(r.Errors)
+	}
+	return out
+}
+
+// traceResults returns the results in full, and passes their warnings on.
+func (m *measurement) traceResults() (results []TraceResult) {
+	for i := range m.results {
+		r, f := &m.results[i], m.timed[i]
+		out := m.summarise(r)
+		out.Histogram, out.Calls, out.SlowOutliers = []HistogramBucket{}, []Callee{}, []Outlier{}
+		for _, bucket := range slices.Sorted(maps.Keys(r.Latency)) {
+			low, high := bucket.Bounds()
+			out.Histogram = append(out.Histogram, HistogramBucket{float64(low) / 1e6, float64(high) / 1e6, r.Latency[bucket]})
+		}
+		if p := m.all.Profile(); m.sampler != nil {
+			known := evidence{functions: f.functions, edges: f.edges, kind: sampleKind(p), sampled: p.Breakdown(f.matches), timing: &r.Timing}
+			measured := slices.DeleteFunc(known.callees(), func(c Callee) bool { return c.Evidence == Static })
+			out.Calls, out.CallsOmitted = cut(measured, maxCallees)
+			out.SelfPct = known.selfPct()
+		}
+		for _, kind := range r.ErrorKinds {
+			out.Errors = append(out.Errors, ErrorCount{errorOf(kind.Error), kind.Count})
+		}
+		out.Errors, out.ErrorsOmitted = cut(out.Errors, maxErrorKinds)
+		for _, o := range r.Outliers {
+			out.SlowOutliers = append(out.SlowOutliers, outlierOf(o))
+		}
+		m.notes.Warnings = append(m.notes.Warnings, r.Warnings...)
+		if r.Lost > 0 {
+			m.notes.warn("%d events of %s were lost because a kernel table was full; its count of calls is still exact", r.Lost, r.Function)
+		}
+		results = append(results, out)
+	}
+	return results
+}
+
+func errorOf(e goruntime.Error) Error { return Error{e.Type, e.IsSentinel, e.Sentinel, e.Text} }
+
+func outlierOf(o uprobe.Outlier) Outlier {
+	out := Outlier{DurationMs: *millis(o.Duration, true), Timestamp: o.Start, Goroutine: o.Goroutine, Stack: []StackFrame{}}
+	for _, f := range o.Callers {
+		out.Stack = append(out.Stack, StackFrame{f.Function, f.File, f.Line})
+	}
+	for _, c := range o.Callees {
+		out.Calls = append(out.Calls, OutlierCall{c.Function, c.Inlined, c.Calls, *millis(c.Duration, true)})
+	}
+	if o.Error != nil {
+		out.Error = new(errorOf(*o.Error))
+	}
+	for _, v := range o.Args {
+		out.Args = append(out.Args, Value(v))
+	}
+	for _, v := range o.Results {
+		out.Results = append(out.Results, Value(v))
+	}
+	return out
+}

@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/probe/probe/bpf"
+)
+
+// stopGrace is how long a program has to exit after SIGTERM.
+const stopGrace = 10 * time.Second
+
+// RunRequest asks to start a program and measure it from its first instruction.
+type RunRequest struct {
+	AttachRequest // without Target
+	Command       []string
+	Stdin         io.Reader
+	Stdout        io.Writer
+	Stderr        io.Writer
+}
+
+// Run is Attach for a program that it starts as the user. If the program
+// outlives the measurement, Run asks it to exit.
+func (e *Engine) Run(ctx context.Context, req RunRequest) (*AttachReply, error) {
+	if err := req.check(); err != nil {
+		return nil, err
+	}
+	if err := bpf.CheckPrivileges(); err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(req.Command[0], req.Command[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = req.Stdin, req.Stdout, req.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: e.user.Credential}
+	if e.user.Credential != nil {
+		cmd.Env = append(os.Environ(), "HOME="+e.user.Home, "USER="+e.user.Name, "LOGNAME="+e.user.Name)
+	}
+	release, err := startHeld(cmd)
+	if err != nil {
+		return nil, fmt.Errorf("starting %s: %w", req.Command[0], err)
+	}
+
+	released, attached := false, req.Observer.Attached
+	req.Target = strconv.Itoa(cmd.Process.Pid)
+	req.Observer.Attached = func(service string, pid int) {
+		if attached != nil {
+			attached(service, pid)
+		}
+		released = true
+		release()
+	}
+	reply, err := e.Attach(ctx, req.AttachRequest)
+	if !released {
+		_ = cmd.Process.Kill() // it has not run yet
+		release()
+	}
+
+	_ = cmd.Process.Signal(syscall.SIGTERM)
+	kill := time.AfterFunc(stopGrace, func() { _ = cmd.Process.Kill() })
+	defer kill.Stop()
+	_ = cmd.Wait()
+	if code := cmd.ProcessState.ExitCode(); code > 0 && reply != nil {
+		reply.warn("%s exited with status %d", req.Command[0], code)
+	}
+	return reply, err
+}
+
+// startHeld starts a command and holds it before its first instruction, until
+// release. A traced child stops at its exec, and is traced no longer than that.
+func startHeld(cmd *exec.Cmd) (release func(), err error) {
+	cmd.SysProcAttr.Ptrace = true
+	started, proceed, detached := make(chan error), make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(detached)
+		// Only the thread that started the child may detach from it.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		for err == nil {
+			if _, err = syscall.Wait4(cmd.Process.Pid, nil, 0, nil); err != syscall.EINTR { //nolint:errorlint // a bare errno
+				break
+			}
+			err = nil
+		}
+		if started <- err; err == nil {
+			<-proceed
+			_ = syscall.PtraceDetach(cmd.Process.Pid)
+		}
+	}()
+	return sync.OnceFunc(func() {
+		close(proceed)
+		<-detached
+	}), <-started
+}

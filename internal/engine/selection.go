@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/store"
+)
+
+// Selection says which stored data a query reads.
+type Selection struct {
+	// Service defaults to the one stored last.
+	Service string
+	// Build is a build ID or its start. It defaults to the service's newest.
+	Build string
+	// Since defaults to an hour before the build's latest measurement ended.
+	Since time.Time
+}
+
+const defaultWindow = time.Hour
+
+// view is one build of one service, inside a transaction.
+type view struct {
+	*store.Tx
+	service string
+	build   store.BuildRecord
+	own     discovery.Own
+	since   time.Time
+	notes   *Notes
+}
+
+// read runs a query on the selected data.
+func (e *Engine) read(ctx context.Context, sel Selection, notes *Notes, query func(*view) error) error {
+	err := e.store.Read(ctx, func(tx *store.Tx) (err error) {
+		v := &view{Tx: tx, since: sel.Since, notes: notes}
+		if v.service, err = chooseService(tx, sel.Service, notes); err != nil {
+			return err
+		}
+		if v.build, err = chooseBuild(tx, v.service, sel.Build); err != nil {
+			return err
+		}
+		v.own = e.own(v.build.Build)
+		return query(v)
+	})
+	return e.explainEmpty(err)
+}
+
+func (e *Engine) explainEmpty(err error) error {
+	if errors.Is(err, store.ErrEmpty) {
+		return fmt.Errorf("%w in %s; run `sudo probe attach PID` or `probe index BINARY` first", store.ErrEmpty, e.storePath)
+	}
+	return err
+}
+
+func chooseService(tx *store.Tx, name string, notes *Notes) (string, error) {
+	services, err := tx.Services()
+	if err != nil {
+		return "", err
+	}
+	var names []string
+	for _, s := range services {
+		names = append(names, s.Name)
+	}
+	switch {
+	case len(names) == 0:
+		return "", store.ErrEmpty
+	case name == "":
+		notes.warn("using %s, the service stored last; --service chooses another", names[0])
+		return names[0], nil
+	case !slices.Contains(names, name):
+		return "", fmt.Errorf("no service %q is stored; there are: %s", name, some(names))
+	}
+	return name, nil
+}
+
+func chooseBuild(tx *store.Tx, service, prefix string) (store.BuildRecord, error) {
+	builds, err := tx.Builds(service)
+	if err != nil {
+		return store.BuildRecord{}, err
+	}
+	var ids []string
+	var matches []store.BuildRecord
+	for _, b := range builds {
+		if ids = append(ids, b.ID); strings.HasPrefix(b.ID, prefix) {
+			matches = append(matches, b)
+		}
+	}
+	if len(matches) == 1 || len(matches) > 1 && prefix == "" {
+		return matches[0], nil
+	}
+	return store.BuildRecord{}, fmt.Errorf("%d builds of %s start with %q; its builds, newest first, are: %s", len(matches), service, prefix, some(ids))
+}
+
+// some lists the first few of many names.
+func some(names []string) string {
+	const most = 8
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}
+
+func (v *view) functions() ([]static.Function, error) {
+	if !v.build.Indexed {
+		return nil, fmt.Errorf("the functions of %s are not indexed yet; wait for the attach that is running, or run `probe index %s`", v.service, v.build.Path)
+	}
+	return v.Functions(v.build.ID)
+}
+
+// scope returns the measurements to read.
+func (v *view) scope() (store.Scope, error) {
+	scope := store.Scope{Service: v.service, BuildID: v.build.ID, From: v.since}
+	if !v.since.IsZero() {
+		return scope, nil
+	}
+	measurements, err := v.Measurements(scope)
+	for _, m := range measurements {
+		if from := m.To.Add(-defaultWindow); from.After(scope.From) {
+			scope.From = from
+		}
+	}
+	return scope, err
+}
+
+// matcher accepts the linker names of a resolved function.
+func matcher(functions []static.Function, match discovery.Match) func(string) bool {
+	names := map[string]bool{match.Name: true}
+	for _, id := range match.Functions {
+		names[functions[id].Name] = true
+	}
+	return func(name string) bool { return names[name] }
+}
+
+// lookup finds a function by its linker name.
+func lookup(functions []static.Function, name string) (static.Function, bool) {
+	i, ok := slices.BinarySearchFunc(functions, name, func(f static.Function, name string) int { return strings.Compare(f.Name, name) })
+	if !ok {
+		return static.Function{}, false
+	}
+	return functions[i], true
+}

@@ -1,0 +1,49 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/probe/probe/internal/store"
+)
+
+// Service is what is stored under one name.
+type Service struct {
+	ServiceName  string     `json:"service_name"`
+	BuildID      string     `json:"build_id"` // the newest
+	Executable   string     `json:"executable"`
+	GoVersion    string     `json:"go_version,omitempty"`
+	Functions    int        `json:"functions"`
+	Builds       int        `json:"builds"`
+	Measurements int        `json:"measurements"`
+	LastSeen     time.Time  `json:"last_seen"`
+	LastMeasured *time.Time `json:"last_measured"`
+}
+
+// ServicesReply lists services, the one stored last first.
+type ServicesReply struct {
+	Services []Service `json:"services"`
+	Notes
+}
+
+// Services lists what is stored.
+func (e *Engine) Services(ctx context.Context) (*ServicesReply, error) {
+	reply := &ServicesReply{Services: []Service{}}
+	err := e.store.Read(ctx, func(tx *store.Tx) error {
+		services, err := tx.Services()
+		for _, s := range services {
+			out := Service{s.Name, s.Build.ID, s.Build.Path, s.Build.GoVersion, s.Functions, s.Builds, s.Measurements, s.LastSeen, nil}
+			if !s.LastMeasured.IsZero() {
+				out.LastMeasured = &s.LastMeasured
+			}
+			reply.Services = append(reply.Services, out)
+		}
+		return err
+	})
+	if errors.Is(err, store.ErrEmpty) {
+		reply.warn("%v", e.explainEmpty(err))
+		return reply, nil
+	}
+	return reply, err
+}

@@ -1,0 +1,178 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/uprobe"
+)
+
+const (
+	// warmUp is how long attach samples before it picks functions to time.
+	warmUp = 1500 * time.Millisecond
+	// maxUnasked is how many it picks.
+	maxUnasked = 6
+)
+
+// timedFunction is what the index says of a function that the user named.
+type timedFunction struct {
+	matches func(string) bool
+	// functions is the build's, and edges are those from this one.
+	functions []static.Function
+	edges     []static.Edge
+}
+
+// startTiming probes the functions that a user named.
+func (m *measurement) startTiming(ctx context.Context, names []string, opts uprobe.Options) error {
+	if m.target.layout == nil {
+		return fmt.Errorf("cannot time functions: %w", m.target.noLayout)
+	}
+	index, err := m.indexer.machineIndex(ctx)
+	if err != nil {
+		return err
+	}
+	var functions []uprobe.Function
+	for _, name := range names {
+		match, err := discovery.Resolve(index.Functions, m.engine.own(index.Build).Package, name)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(functions, func(f uprobe.Function) bool { return f.Name == match.Name }) {
+			continue
+		}
+		f, err := m.probeable(index, match)
+		if err != nil {
+			return err
+		}
+		functions = append(functions, f)
+	}
+	return m.startSession(functions, opts)
+}
+
+func (m *measurement) startSession(functions []uprobe.Function, opts uprobe.Options) (err error) {
+	opts.Layout, opts.Budget = m.target.layout, float64(m.engine.config.Probes.BudgetPct)/100
+	m.session, err = uprobe.Start(m.target.Image, functions, opts)
+	return err
+}
+
+// probeable finds a function's code, and says which calls timing it will miss.
+func (m *measurement) probeable(index *static.Index, match discovery.Match) (uprobe.Function, error) {
+	timed := timedFunction{matches: matcher(index.Functions, match), functions: index.Functions}
+	var hosts []string
+	for _, edge := range index.Edges {
+		if slices.Contains(match.Functions, edge.Caller) {
+			timed.edges = append(timed.edges, edge)
+		}
+		if caller := index.Functions[edge.Caller].Name; edge.Kind == static.Inline && slices.Contains(match.Functions, edge.Callee) && !slices.Contains(hosts, caller) {
+			hosts = append(hosts, caller)
+		}
+	}
+	m.timed = append(m.timed, timed)
+
+	var names []string
+	for _, id := range match.Functions {
+		names = append(names, index.Functions[id].Name)
+	}
+	f := uprobe.Function{Name: match.Name, Bodies: m.bodies(names...)}
+	switch {
+	case len(f.Bodies) == 0:
+		return f, fmt.Errorf("cannot time %s: it exists only inlined into its callers; trace one of these with --callees instead: %s",
+			match.Name, some(hostsWithBodies(index, match.Functions)))
+	case len(hosts) > 0:
+		m.notes.warn("%s is also inlined, and timing misses the calls made there: in %s", match.Name, some(hosts))
+	}
+	return f, nil
+}
+
+// bodies returns the code of functions. A wrapper calls a body, so it is timed
+// only if there is none.
+func (m *measurement) bodies(names ...string) []*dwarf.Func {
+	var all []*dwarf.Func
+	for _, name := range names {
+		all = append(all, m.target.Lookup(name)...)
+	}
+	isWrapper := func(f *dwarf.Func) bool { return f.Flags&dwarf.FuncWrapper != 0 }
+	if real := slices.DeleteFunc(slices.Clone(all), isWrapper); len(real) > 0 {
+		return real
+	}
+	return all
+}
+
+// hostsWithBodies follows inlining upward to the functions that can be timed.
+func hostsWithBodies(index *static.Index, functions []int32) (names []string) {
+	seen := map[int32]bool{}
+	for level := functions; len(level) > 0; {
+		var next []int32
+		for _, edge := range index.Edges {
+			if edge.Kind != static.Inline || seen[edge.Caller] || !slices.Contains(level, edge.Callee) {
+				continue
+			}
+			seen[edge.Caller] = true
+			if caller := index.Functions[edge.Caller]; caller.Offset != 0 {
+				names = append(names, caller.Name)
+			} else {
+				next = append(next, edge.Caller)
+			}
+		}
+		level = next
+	}
+	return names
+}
+
+// timeBusiest probes the service's own functions on the paths that have done
+// most work so far. Nobody asked for that, so its failure is only a warning.
+func (m *measurement) timeBusiest() {
+	err := m.collect()
+	if err == nil {
+		err = m.target.Guard(func() error {
+			functions := m.busiest()
+			if m.unasked = true; len(functions) == 0 {
+				return nil
+			}
+			return m.startSession(functions, uprobe.Options{Unasked: true})
+		})
+	}
+	if err != nil && m.target.Process.Alive() {
+		m.notes.warn("no functions were timed: %v", err)
+	}
+}
+
+func (m *measurement) busiest() (functions []uprobe.Function) {
+	for _, path := range discovery.Summarise(m.all.Profile(), m.engine.own(m.indexer.build)).Paths {
+		steps := slices.SortedStableFunc(path.All(), func(a, b *discovery.Step) int { return cmp.Compare(b.Wall.Duration(), a.Wall.Duration()) })
+		for _, step := range steps {
+			name := step.Frame.Function
+			if len(functions) == maxUnasked || !step.Own || step.Frame.Inlined || slices.ContainsFunc(functions, func(f uprobe.Function) bool { return f.Name == name }) {
+				continue
+			}
+			bodies := m.bodies(name)
+			if len(bodies) > 0 && !slices.ContainsFunc(bodies, func(f *dwarf.Func) bool { return uprobe.Timeable(m.target.Binary, f) != nil }) {
+				functions = append(functions, uprobe.Function{Name: name, Bodies: bodies})
+			}
+		}
+	}
+	return functions
+}
+
+func (m *measurement) collectTimings() (err error) {
+	if m.results, err = m.session.Results(); err != nil {
+		return err
+	}
+	if m.unasked {
+		// A function that was dropped was timed for a moment, at the probes' own
+		// pace, and one with no calls is a loop that began long ago.
+		m.results = slices.DeleteFunc(m.results, func(r uprobe.Result) bool { return r.Stop.Cause == uprobe.OverBudget || r.Calls == 0 })
+		return nil
+	}
+	for i := range m.results {
+		m.results[i].FillInlined(m.all.Profile(), m.timed[i].matches)
+	}
+	return nil
+}
+
