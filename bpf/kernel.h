@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 
-// The little of the kernel's interface that the programs need. Structs marked
-// KERNEL_TYPE list only the fields in use; the loader finds their real offsets
-// in the running kernel's BTF.
+// The little of the kernel's interface that the programs need.
 #pragma once
 
 typedef unsigned char __u8;
@@ -17,7 +15,6 @@ typedef __u32 __be32;
 typedef __u32 __wsum;
 
 #include <bpf/bpf_helpers.h>
-#include <bpf/bpf_core_read.h>
 
 #define BPF_MAP_TYPE_HASH 1
 #define BPF_MAP_TYPE_ARRAY 2
@@ -39,23 +36,21 @@ struct pt_regs {
 	__u64 orig_ax, ip, cs, flags, sp, ss;
 };
 
-#define KERNEL_TYPE __attribute__((preserve_access_index))
+// kernel holds offsets into struct task_struct and struct uprobe_task, which
+// the loader finds in the running kernel's BTF. A field that it lacks is at 0.
+struct kernel {
+	__u32 task_pid, task_exit_state, task_nvcsw, task_nivcsw, task_fsbase, task_on_cpu, task_utask;
+	__u32 utask_vaddr, utask_xol_vaddr;
+};
 
-struct thread_struct {
-	unsigned long fsbase;
-} KERNEL_TYPE;
+volatile const struct kernel kernel;
 
-struct uprobe_task {
-	unsigned long vaddr;
-	struct uprobe *active_uprobe;
-	unsigned long xol_vaddr;
-} KERNEL_TYPE;
-
-struct task_struct {
-	int on_cpu, exit_state, pid;
-	unsigned long nvcsw, nivcsw;
-	struct thread_struct thread;
-	struct uprobe_task *utask;
-} KERNEL_TYPE;
+// kernel_word returns 0 for an address that is not valid.
+static __always_inline __u64 kernel_word(__u64 addr)
+{
+	__u64 word;
+	bpf_probe_read_kernel(&word, sizeof(word), (void *)addr);
+	return word;
+}
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

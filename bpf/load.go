@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/rlimit"
 	"golang.org/x/sys/unix"
 )
@@ -15,9 +14,6 @@ import (
 // Target tells the programs which process to measure and how its Go runtime is
 // laid out.
 type Target = SamplerTarget
-
-// kernelTypes saves parsing the kernel's BTF again for each object.
-var kernelTypes = btf.NewCache()
 
 // Load loads an object for a target, and fills objects, which is one of the
 // generated structs.
@@ -27,10 +23,14 @@ func Load(spec *ebpf.CollectionSpec, target Target, objects any) error {
 	}
 	// This matters only before Linux 5.11, where a failure shows in the load.
 	_ = rlimit.RemoveMemlock()
-	if err := spec.Variables["target"].Set(target); err != nil {
+	offsets, err := kernelOffsets()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(spec.Variables["target"].Set(target), spec.Variables["kernel"].Set(offsets)); err != nil {
 		return fmt.Errorf("configuring BPF program: %w", err)
 	}
-	return Explain("loading BPF program", spec.LoadAndAssign(objects, &ebpf.CollectionOptions{Cache: kernelTypes}))
+	return Explain("loading BPF program", spec.LoadAndAssign(objects, nil))
 }
 
 // HasCapability reports whether this process has one of the unix.CAP_ capabilities.

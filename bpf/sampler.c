@@ -48,7 +48,7 @@ struct {
 __u64 taken, lost;
 
 struct thread {
-	struct task_struct *task;
+	__u64 task;
 	struct pt_regs *regs;
 	__u64 tid;
 };
@@ -79,15 +79,13 @@ static __always_inline void describe(struct stack_copy *s, __u64 pc, __u64 sp, _
 
 // When a uprobe single-steps an instruction, the thread runs a copy of it in a
 // page of the kernel's. unstepped returns the address of the original.
-static __always_inline __u64 unstepped(struct task_struct *task, __u64 pc)
+static __always_inline __u64 unstepped(__u64 task, __u64 pc)
 {
-	if (!bpf_core_field_exists(task->utask))
-		return pc;
-	struct uprobe_task *utask = BPF_CORE_READ(task, utask);
+	__u64 utask = kernel.task_utask ? kernel_word(task + kernel.task_utask) : 0;
 	if (!utask)
 		return pc;
-	__u64 into = pc - BPF_CORE_READ(utask, xol_vaddr);
-	return into < 16 ? BPF_CORE_READ(utask, vaddr) + into : pc;
+	__u64 into = pc - kernel_word(utask + kernel.utask_xol_vaddr);
+	return into < 16 ? kernel_word(utask + kernel.utask_vaddr) + into : pc;
 }
 
 static __always_inline void find_stacks(struct sample *s, __u64 g, __u64 m, __u64 pc, __u64 sp)
@@ -164,11 +162,8 @@ int on_tick(void *ctx)
 	__sync_fetch_and_add(&taken, 1);
 
 	// These are the user's registers also when the tick interrupted the kernel.
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
-	__u64 pc, sp;
-	bpf_probe_read_kernel(&pc, sizeof(pc), &regs->ip);
-	bpf_probe_read_kernel(&sp, sizeof(sp), &regs->sp);
+	struct pt_regs *regs = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	__u64 task = bpf_get_current_task(), pc = kernel_word((__u64)&regs->ip), sp = kernel_word((__u64)&regs->sp);
 
 	__u64 g = current_g();
 	__u64 m = g ? user_word(g + target.g_m) : 0;
@@ -204,14 +199,13 @@ int find_thread(__u64 *args)
 	if (!thread)
 		return 0;
 	// The thread may have exited, and its memory may be another's by now.
-	struct task_struct *task = thread->task;
-	if (BPF_CORE_READ(task, pid) != thread->tid || BPF_CORE_READ(task, exit_state) ||
-	    BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+	// on_cpu is an int or a byte, by release.
+	__u64 task = thread->task;
+	if ((__u32)kernel_word(task + kernel.task_pid) != thread->tid || (__u32)kernel_word(task + kernel.task_exit_state) ||
+	    (kernel.task_on_cpu && (__u8)kernel_word(task + kernel.task_on_cpu)))
 		return 0;
-	__u64 pc;
-	bpf_probe_read_kernel(&pc, sizeof(pc), &thread->regs->ip);
-	bpf_probe_read_kernel(&position.sp, sizeof(position.sp), &thread->regs->sp);
-	position.pc = unstepped(task, pc);
-	position.switches = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
+	position.pc = unstepped(task, kernel_word((__u64)&thread->regs->ip));
+	position.sp = kernel_word((__u64)&thread->regs->sp);
+	position.switches = kernel_word(task + kernel.task_nvcsw) + kernel_word(task + kernel.task_nivcsw);
 	return 0;
 }

@@ -13,6 +13,19 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type SamplerKernel struct {
+	_             structs.HostLayout
+	TaskPid       uint32
+	TaskExitState uint32
+	TaskNvcsw     uint32
+	TaskNivcsw    uint32
+	TaskFsbase    uint32
+	TaskOnCpu     uint32
+	TaskUtask     uint32
+	UtaskVaddr    uint32
+	UtaskXolVaddr uint32
+}
+
 type SamplerPosition struct {
 	_        structs.HostLayout
 	Pc       uint64
@@ -80,6 +93,7 @@ const (
 	SamplerMapThreads      = "threads"
 	SamplerProgFindThread  = "find_thread"
 	SamplerProgOnTick      = "on_tick"
+	SamplerVarKernel       = "kernel"
 	SamplerVarLost         = "lost"
 	SamplerVarPosition     = "position"
 	SamplerVarTaken        = "taken"
@@ -145,6 +159,7 @@ type SamplerMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type SamplerVariableSpecs struct {
+	Kernel       *ebpf.VariableSpec `ebpf:"kernel"`
 	Lost         *ebpf.VariableSpec `ebpf:"lost"`
 	Position     *ebpf.VariableSpec `ebpf:"position"`
 	Taken        *ebpf.VariableSpec `ebpf:"taken"`
@@ -187,6 +202,7 @@ func (m *SamplerMaps) Close() error {
 //
 // It can be passed to LoadSamplerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type SamplerVariables struct {
+	Kernel       *ebpf.Variable `ebpf:"kernel"`
 	Lost         *ebpf.Variable `ebpf:"lost"`
 	Position     *ebpf.Variable `ebpf:"position"`
 	Taken        *ebpf.Variable `ebpf:"taken"`

@@ -39,6 +39,5 @@ static __always_inline __u64 user_word(__u64 addr)
 // current_g reads TLS, because R14 holds g only in compiled Go code.
 static __always_inline __u64 current_g(void)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
-	return target.tls_g ? user_word(BPF_CORE_READ(task, thread.fsbase) + target.tls_g) : 0;
+	return target.tls_g ? user_word(kernel_word(bpf_get_current_task() + kernel.task_fsbase) + target.tls_g) : 0;
 }

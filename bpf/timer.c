@@ -42,15 +42,16 @@ HASH(innermost, struct call_key, __u64);
 HASH(arguments, struct call_key, struct capture);
 HASH(edges, struct edge_key, struct edge);
 HASH(errors, struct error_key, struct error_count);
+HASH(outliers, struct outlier_key, struct outlier);
 HASH(sentinels, __u64, __u8);
 ARRAY(histograms, struct histogram);
 ARRAY(plans, struct plan); // of arguments at 2*body, and of results after it
 
-// events carries outliers, and shorter records that only wake the reader.
+// wakeups carries no data. It only tells user space to check the budget.
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 4096); // set by the loader
-} events SEC(".maps");
+	__uint(max_entries, 64 << 10);
+} wakeups SEC(".maps");
 
 volatile const struct settings settings;
 enum phase phases[MAX_FUNCTIONS];
@@ -61,10 +62,10 @@ static const union {
 	struct capture capture;
 	struct edge edge;
 	struct error_count error_count;
-} zero = {.capture = {}};
+	struct outlier outlier;
+} zero = {.outlier = {}};
 
 // These make the generator emit the types.
-const struct outlier *unused_outlier __attribute__((unused));
 const enum action *unused_action __attribute__((unused));
 const enum pseudo_callee *unused_pseudo_callee __attribute__((unused));
 
@@ -108,9 +109,7 @@ static __always_inline __u64 branch_taken(__u64 flags, __u8 condition)
 
 static __always_inline __u64 register_at(struct pt_regs *regs, __u64 index)
 {
-	__u64 value;
-	bpf_probe_read_kernel(&value, sizeof(value), (__u64 *)regs + index);
-	return value;
+	return kernel_word((__u64)regs + 8 * index);
 }
 
 // find_or_add returns the value under a key, which starts at zero.
@@ -278,12 +277,17 @@ __noinline int count_error(__u32 function, __u64 itab, __u64 data)
 	return 0;
 }
 
-// among_slowest records a duration if it is one of the greatest so far. A race
-// can only lower the bar, so no call that belongs there is missed.
-__noinline int among_slowest(struct counters *c, __u64 duration)
+// among_slowest makes room for a duration if it is one of the greatest so far.
+// A race between processors can leave an extra outlier behind, and no worse.
+__noinline int among_slowest(struct counters *c, __u64 function, __u64 duration)
 {
 	if (!c || duration <= c->slowest[0])
 		return 0;
+	struct outlier_key key = {function, duration};
+	if (bpf_map_lookup_elem(&outliers, &key))
+		return 0;
+	key.duration = c->slowest[0];
+	bpf_map_delete_elem(&outliers, &key);
 	// slowest ascends; shift the lesser ones down.
 	int i = 0;
 #pragma nounroll
@@ -308,20 +312,16 @@ __noinline int read_callers(struct outlier *out, __u64 pc, __u64 bp)
 	return 0;
 }
 
-static __always_inline void emit_outlier(struct hit *h, __u64 start, struct detail *detail, __u64 itab, __u64 data)
+static __always_inline void keep_outlier(struct hit *h, __u64 start, struct detail *detail, __u64 itab, __u64 data)
 {
-	struct outlier *out = bpf_ringbuf_reserve(&events, sizeof(*out), 0);
+	struct outlier_key key = {h->site->function, h->now - start};
+	struct outlier *out = find_or_add(&outliers, &key);
 	if (!out) {
 		add(h->counters->lost, 1);
 		return;
 	}
-	// A failed read zeroes its buffer, which is the cheap way to clear this much.
-	bpf_probe_read_kernel(out, sizeof(*out), NULL);
-	out->function = h->site->function;
 	out->body = h->site->body;
 	out->goid = h->goid;
-	out->start = start;
-	out->duration = h->now - start;
 
 	// bp is this function's own until its epilogue restores the caller's.
 	__u64 bp = h->regs->bp;
@@ -338,7 +338,8 @@ static __always_inline void emit_outlier(struct hit *h, __u64 start, struct deta
 		bpf_probe_read_kernel(&out->args, sizeof(out->args), args);
 		capture(h, &out->results, 1);
 	}
-	bpf_ringbuf_submit(out, 0);
+	asm volatile("" ::: "memory");
+	out->start = start;
 }
 
 static __always_inline void leave(struct hit *h, __u64 actions, __u64 start, struct detail *detail)
@@ -369,8 +370,8 @@ static __always_inline void leave(struct hit *h, __u64 actions, __u64 start, str
 
 	if (settings.min_duration <= duration && duration <= settings.max_duration) {
 		add(c->matching, 1);
-		if (among_slowest(c, duration))
-			emit_outlier(h, start, detail, itab, data);
+		if (among_slowest(c, function, duration))
+			keep_outlier(h, start, detail, itab, data);
 	}
 	if (detail) {
 		add(c->lost, add_edges(detail, duration, function, bucket));
@@ -388,7 +389,7 @@ static __always_inline void charge(struct counters *c, __u64 cost)
 	__u64 before = c->spent;
 	add(c->spent, cost);
 	if ((before ^ (before + cost)) >> 21)
-		bpf_ringbuf_output(&events, &before, sizeof(before), BPF_RB_FORCE_WAKEUP);
+		bpf_ringbuf_output(&wakeups, &before, sizeof(before), BPF_RB_FORCE_WAKEUP);
 }
 
 SEC("uprobe")

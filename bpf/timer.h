@@ -133,10 +133,14 @@ struct error_count {
 	struct error_value first;
 };
 
-// outlier is a call that was among the slowest when it returned.
+struct outlier_key {
+	__u64 function, duration;
+};
+
+// outlier is one of a function's slowest calls.
 struct outlier {
-	__u32 function, body;
-	__u64 goid, start, duration;
+	__u64 body, goid;
+	__u64 start; // 0 until the rest is written
 	__u64 callers[MAX_CALLERS];
 	struct error_value error;
 	struct callee_time callees[MAX_CALLEES];

@@ -127,19 +127,36 @@ type TimerHistogram struct {
 	Buckets [1280]uint64
 }
 
+type TimerKernel struct {
+	_             structs.HostLayout
+	TaskPid       uint32
+	TaskExitState uint32
+	TaskNvcsw     uint32
+	TaskNivcsw    uint32
+	TaskFsbase    uint32
+	TaskOnCpu     uint32
+	TaskUtask     uint32
+	UtaskVaddr    uint32
+	UtaskXolVaddr uint32
+}
+
 type TimerOutlier struct {
+	_       structs.HostLayout
+	Body    uint64
+	Goid    uint64
+	Start   uint64
+	Callers [32]uint64
+	Error   TimerErrorValue
+	Callees [32]TimerCalleeTime
+	Args    TimerCapture
+	Results TimerCapture
+	HasArgs uint64
+}
+
+type TimerOutlierKey struct {
 	_        structs.HostLayout
-	Function uint32
-	Body     uint32
-	Goid     uint64
-	Start    uint64
+	Function uint64
 	Duration uint64
-	Callers  [32]uint64
-	Error    TimerErrorValue
-	Callees  [32]TimerCalleeTime
-	Args     TimerCapture
-	Results  TimerCapture
-	HasArgs  uint64
 }
 
 type TimerPhase uint32
@@ -221,19 +238,20 @@ const (
 	TimerMapDetails            = "details"
 	TimerMapEdges              = "edges"
 	TimerMapErrors             = "errors"
-	TimerMapEvents             = "events"
 	TimerMapHistograms         = "histograms"
 	TimerMapInnermost          = "innermost"
+	TimerMapOutliers           = "outliers"
 	TimerMapPlans              = "plans"
 	TimerMapSentinels          = "sentinels"
 	TimerMapSites              = "sites"
+	TimerMapWakeups            = "wakeups"
 	TimerProgOnHit             = "on_hit"
 	TimerVarCounters           = "counters"
+	TimerVarKernel             = "kernel"
 	TimerVarPhases             = "phases"
 	TimerVarSettings           = "settings"
 	TimerVarTarget             = "target"
 	TimerVarUnusedAction       = "unused_action"
-	TimerVarUnusedOutlier      = "unused_outlier"
 	TimerVarUnusedPseudoCallee = "unused_pseudo_callee"
 )
 
@@ -291,12 +309,13 @@ type TimerMapSpecs struct {
 	Details    *ebpf.MapSpec `ebpf:"details"`
 	Edges      *ebpf.MapSpec `ebpf:"edges"`
 	Errors     *ebpf.MapSpec `ebpf:"errors"`
-	Events     *ebpf.MapSpec `ebpf:"events"`
 	Histograms *ebpf.MapSpec `ebpf:"histograms"`
 	Innermost  *ebpf.MapSpec `ebpf:"innermost"`
+	Outliers   *ebpf.MapSpec `ebpf:"outliers"`
 	Plans      *ebpf.MapSpec `ebpf:"plans"`
 	Sentinels  *ebpf.MapSpec `ebpf:"sentinels"`
 	Sites      *ebpf.MapSpec `ebpf:"sites"`
+	Wakeups    *ebpf.MapSpec `ebpf:"wakeups"`
 }
 
 // TimerVariableSpecs contains global variables before they are loaded into the kernel.
@@ -304,11 +323,11 @@ type TimerMapSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type TimerVariableSpecs struct {
 	Counters           *ebpf.VariableSpec `ebpf:"counters"`
+	Kernel             *ebpf.VariableSpec `ebpf:"kernel"`
 	Phases             *ebpf.VariableSpec `ebpf:"phases"`
 	Settings           *ebpf.VariableSpec `ebpf:"settings"`
 	Target             *ebpf.VariableSpec `ebpf:"target"`
 	UnusedAction       *ebpf.VariableSpec `ebpf:"unused_action"`
-	UnusedOutlier      *ebpf.VariableSpec `ebpf:"unused_outlier"`
 	UnusedPseudoCallee *ebpf.VariableSpec `ebpf:"unused_pseudo_callee"`
 }
 
@@ -337,12 +356,13 @@ type TimerMaps struct {
 	Details    *ebpf.Map `ebpf:"details"`
 	Edges      *ebpf.Map `ebpf:"edges"`
 	Errors     *ebpf.Map `ebpf:"errors"`
-	Events     *ebpf.Map `ebpf:"events"`
 	Histograms *ebpf.Map `ebpf:"histograms"`
 	Innermost  *ebpf.Map `ebpf:"innermost"`
+	Outliers   *ebpf.Map `ebpf:"outliers"`
 	Plans      *ebpf.Map `ebpf:"plans"`
 	Sentinels  *ebpf.Map `ebpf:"sentinels"`
 	Sites      *ebpf.Map `ebpf:"sites"`
+	Wakeups    *ebpf.Map `ebpf:"wakeups"`
 }
 
 func (m *TimerMaps) Close() error {
@@ -352,12 +372,13 @@ func (m *TimerMaps) Close() error {
 		m.Details,
 		m.Edges,
 		m.Errors,
-		m.Events,
 		m.Histograms,
 		m.Innermost,
+		m.Outliers,
 		m.Plans,
 		m.Sentinels,
 		m.Sites,
+		m.Wakeups,
 	)
 }
 
@@ -366,11 +387,11 @@ func (m *TimerMaps) Close() error {
 // It can be passed to LoadTimerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type TimerVariables struct {
 	Counters           *ebpf.Variable `ebpf:"counters"`
+	Kernel             *ebpf.Variable `ebpf:"kernel"`
 	Phases             *ebpf.Variable `ebpf:"phases"`
 	Settings           *ebpf.Variable `ebpf:"settings"`
 	Target             *ebpf.Variable `ebpf:"target"`
 	UnusedAction       *ebpf.Variable `ebpf:"unused_action"`
-	UnusedOutlier      *ebpf.Variable `ebpf:"unused_outlier"`
 	UnusedPseudoCallee *ebpf.Variable `ebpf:"unused_pseudo_callee"`
 }
 

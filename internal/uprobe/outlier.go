@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -39,45 +38,37 @@ type CalleeTime struct {
 	Duration time.Duration
 }
 
-// keepOutlier takes a record from the kernel. Shorter ones only wake the reader.
-func (s *Session) keepOutlier(record []byte) {
-	o := new(bpf.TimerOutlier)
-	if copy(unsafe.Slice((*byte)(unsafe.Pointer(o)), unsafe.Sizeof(*o)), record) < int(unsafe.Sizeof(*o)) {
-		return
-	}
-	f := s.functions[o.Function]
-	at, _ := slices.BinarySearchFunc(f.outliers, o, func(a, b *bpf.TimerOutlier) int { return cmp.Compare(b.Duration, a.Duration) })
-	f.outliers = slices.Insert(f.outliers, at, o)
-	f.outliers = f.outliers[:min(len(f.outliers), MaxOutliers)]
-}
-
-func (s *Session) addOutliers(results []Result) {
+func (s *Session) addOutliers(results []Result) error {
 	// The kernel's timestamps count from this moment.
 	var uptime unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &uptime)
 	boot := time.Now().Add(-time.Duration(uptime.Nano()))
 
 	symbols := sampler.NewSymbols(s.image)
-	for id, f := range s.functions {
-		s.mu.Lock()
-		kept := slices.Clone(f.outliers)
-		s.mu.Unlock()
-		for _, raw := range kept {
-			o := Outlier{
-				Start: boot.Add(time.Duration(raw.Start)), Duration: time.Duration(raw.Duration), Goroutine: raw.Goid,
-				Callers: callers(raw.Callers[:], symbols), Callees: s.calleeTimes(raw.Callees[:]),
-			}
-			if raw.Error.Itab != 0 {
-				o.Error = new(s.describeError(&raw.Error))
-			}
-			if b := s.bodies[raw.Body]; b.args != nil && raw.HasArgs != 0 {
-				o.Args = b.args.Decode(raw.Args.Bytes[:goruntime.CaptureBytes], raw.Args.Failed, s.errors)
-				o.Results = b.results.Decode(raw.Results.Bytes[:goruntime.CaptureBytes], raw.Results.Failed, s.errors)
-			}
-			results[id].Outliers = append(results[id].Outliers, o)
-			results[id].Max = max(results[id].Max, o.Duration)
+	err := entries(s.objects.Outliers, func(key *bpf.TimerOutlierKey, raw *bpf.TimerOutlier) {
+		if raw.Start == 0 {
+			return
 		}
+		o := Outlier{
+			Start: boot.Add(time.Duration(raw.Start)), Duration: time.Duration(key.Duration), Goroutine: raw.Goid,
+			Callers: callers(raw.Callers[:], symbols), Callees: s.calleeTimes(raw.Callees[:]),
+		}
+		if raw.Error.Itab != 0 {
+			o.Error = new(s.describeError(&raw.Error))
+		}
+		if b := s.bodies[raw.Body]; b.args != nil && raw.HasArgs != 0 {
+			o.Args = b.args.Decode(raw.Args.Bytes[:goruntime.CaptureBytes], raw.Args.Failed, s.errors)
+			o.Results = b.results.Decode(raw.Results.Bytes[:goruntime.CaptureBytes], raw.Results.Failed, s.errors)
+		}
+		r := &results[key.Function]
+		r.Outliers, r.Max = append(r.Outliers, o), max(r.Max, o.Duration)
+	})
+	for i := range results {
+		r := &results[i]
+		slices.SortFunc(r.Outliers, func(a, b Outlier) int { return cmp.Compare(b.Duration, a.Duration) })
+		r.Outliers = r.Outliers[:min(len(r.Outliers), MaxOutliers)]
 	}
+	return err
 }
 
 func callers(returnAddresses []uint64, symbols *sampler.Symbols) (stack []callgraph.Frame) {

@@ -17,12 +17,11 @@ import (
 
 // The sizes of the kernel's tables. What does not fit is counted as lost.
 const (
-	maxCalls       = 1 << 16 // in progress at once
-	maxDetailed    = 1 << 13 // of those, the ones with callees
-	maxCaptured    = 1 << 11 // and the ones with arguments
-	maxEdges       = 1 << 16 // callees, times the buckets of their caller's durations
-	maxErrorKinds  = 1 << 10
-	eventRingBytes = 2 << 20
+	maxCalls      = 1 << 16 // in progress at once
+	maxDetailed   = 1 << 13 // of those, the ones with callees
+	maxCaptured   = 1 << 11 // and the ones with arguments
+	maxEdges      = 1 << 16 // callees, times the buckets of their caller's durations
+	maxErrorKinds = 1 << 10
 	// Unasked probes are on few and slow functions, and should be light.
 	maxUnaskedCalls = 1 << 13
 )
@@ -72,10 +71,10 @@ func (s *Session) load() error {
 	}
 	sizes := map[string]int{
 		"sites": len(sites), "sentinels": len(sentinels), "plans": 2 * len(s.bodies), "histograms": len(s.functions),
-		"calls": maxCalls, "errors": maxErrorKinds, "events": eventRingBytes,
+		"calls": maxCalls, "errors": maxErrorKinds, "outliers": 3 * MaxOutliers * len(s.functions),
 	}
 	if s.opts.Unasked {
-		sizes["calls"], sizes["events"] = maxUnaskedCalls, eventRingBytes/4
+		sizes["calls"], sizes["outliers"] = maxUnaskedCalls, 0
 	}
 	if s.opts.Callees {
 		sizes["details"], sizes["innermost"], sizes["edges"] = maxDetailed, maxDetailed, maxEdges
@@ -118,6 +117,9 @@ func (s *Session) settings() bpf.TimerSettings {
 	}
 	if s.opts.MaxDuration > 0 {
 		settings.MaxDuration = uint64(s.opts.MaxDuration)
+	}
+	if s.opts.Unasked {
+		settings.MaxDuration = 0 // nobody looks at their outliers
 	}
 	if s.opts.Callees {
 		settings.Callees = 1
@@ -198,7 +200,8 @@ func (s *Session) offsets(b body) ([]dwarf.Offset, error) {
 
 // entries calls visit for each entry of a hash map, which may be changing.
 func entries[K, V any](m *ebpf.Map, visit func(*K, *V)) error {
-	keys, values := make([]K, min(m.MaxEntries(), 512)), make([]V, min(m.MaxEntries(), 512))
+	batch := min(m.MaxEntries(), max(64<<10/m.ValueSize(), 32))
+	keys, values := make([]K, batch), make([]V, batch)
 	for cursor := new(ebpf.MapBatchCursor); ; {
 		n, err := m.BatchLookup(cursor, keys, values, nil)
 		for i := range n {

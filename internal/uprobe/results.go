@@ -90,8 +90,7 @@ func (s *Session) Results() (results []Result, err error) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
 	return results, s.image.Guard(func() error {
-		s.addOutliers(results)
-		return errors.Join(s.addOpenCalls(results), s.addCallees(results), s.addErrors(results))
+		return errors.Join(s.addOutliers(results), s.addOpenCalls(results), s.addCallees(results), s.addErrors(results))
 	})
 }
 

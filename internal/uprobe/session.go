@@ -50,7 +50,7 @@ type Options struct {
 	// means DefaultBudget.
 	Budget float64
 	// Unasked marks probes that the user did not ask for, which get a quarter of
-	// the budget.
+	// the budget and keep no outliers.
 	Unasked bool
 
 	singleLinks bool // as on a kernel without uprobe_multi
@@ -82,7 +82,6 @@ type timed struct {
 	stop     Stop
 	// abandoned holds the calls that were found never to have returned.
 	abandoned map[bpf.TimerCallKey]uint64 // to the time at which each began
-	outliers  []*bpf.TimerOutlier
 	warnings  []string
 }
 
@@ -92,7 +91,7 @@ type Session struct {
 	opts    Options
 	linker  linker
 	objects bpf.TimerObjects
-	events  *ringbuf.Reader
+	wakeups *ringbuf.Reader
 	bodies  []body
 	done    chan struct{} // closed once every probe is gone
 	closing sync.WaitGroup
@@ -131,8 +130,8 @@ func Start(image *process.Image, functions []Function, opts Options) (_ *Session
 	if err := image.Guard(func() error { return s.prepare(functions) }); err != nil {
 		return nil, err
 	}
-	if s.events, err = ringbuf.NewReader(s.objects.Events); err != nil {
-		return nil, fmt.Errorf("mapping the event buffer: %w", err)
+	if s.wakeups, err = ringbuf.NewReader(s.objects.Wakeups); err != nil {
+		return nil, fmt.Errorf("mapping the wake-up buffer: %w", err)
 	}
 	s.accounts, s.settled = accounts(opts.Budget, opts.Unasked, s.seat.exchange(spending{Unasked: opts.Unasked})), time.Now()
 	if err := image.Guard(s.attach); err != nil {
@@ -236,7 +235,7 @@ func (s *Session) Stop(why Stop) {
 	s.mu.Lock()
 	s.end(why, s.active()...)
 	s.mu.Unlock()
-	_ = s.events.Flush() // wakes watch
+	_ = s.wakeups.Flush() // wakes watch
 	<-s.done
 }
 
@@ -258,8 +257,8 @@ func (s *Session) detachAll() {
 }
 
 func (s *Session) release() {
-	if s.events != nil {
-		_ = s.events.Close()
+	if s.wakeups != nil {
+		_ = s.wakeups.Close()
 	}
 	_ = s.objects.Close()
 }

@@ -33,22 +33,19 @@ type Stop struct {
 
 // checkEvery is the longest that a session goes without looking at its target
 // and at other sessions. Its own costs wake it sooner.
-const checkEvery = 200 * time.Millisecond
+const checkEvery = 500 * time.Millisecond
 
-// watch collects outliers and enforces the limits until no function is left.
+// watch enforces the limits until no function is left.
 func (s *Session) watch(deadline time.Time) {
 	defer close(s.done)
 	var record ringbuf.Record
 	for live := true; live; {
-		s.events.SetDeadline(time.Now().Add(min(checkEvery, time.Until(deadline))))
-		err := s.events.ReadInto(&record)
+		s.wakeups.SetDeadline(time.Now().Add(min(checkEvery, time.Until(deadline))))
+		err := s.wakeups.ReadInto(&record)
 
 		s.mu.Lock()
-		switch {
-		case err == nil:
-			s.keepOutlier(record.RawSample)
-		case !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, ringbuf.ErrFlushed):
-			s.end(Stop{Failed, fmt.Sprintf("reading the kernel's events: %v", err)}, s.active()...)
+		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, ringbuf.ErrFlushed) {
+			s.end(Stop{Failed, fmt.Sprintf("waiting for the kernel: %v", err)}, s.active()...)
 		}
 		if !s.image.Process.Alive() {
 			s.end(Stop{TargetEnded, "the process ended"}, s.active()...)
@@ -61,15 +58,6 @@ func (s *Session) watch(deadline time.Time) {
 		s.mu.Unlock()
 	}
 	s.detachAll()
-
-	s.events.SetDeadline(time.Unix(1, 0))
-	for tries := 0; s.events.AvailableBytes() > 0 && tries < 3; tries++ {
-		for s.events.ReadInto(&record) == nil {
-			s.mu.Lock()
-			s.keepOutlier(record.RawSample)
-			s.mu.Unlock()
-		}
-	}
 }
 
 // active returns the functions that are being timed.

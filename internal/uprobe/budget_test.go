@@ -1,0 +1,96 @@
+package uprobe
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/probe/probe/internal/fixture"
+)
+
+func TestHotFunctionTripsTheBudgetAndOthersGoOn(t *testing.T) {
+	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	s := x.probe(t, Options{Budget: DefaultBudget}, "main.sleeper", "main.endsInCall")
+	x.do(t, "hot", 0)
+	fixture.Eventually(t, "the hot function's probes are gone", func() bool { return x.breakpoints(x.functions("main.endsInCall")...) == 0 })
+	x.do(t, "sleep", 10)
+	results := finish(s)
+	checkCounts(t, results[0], allTimed(10))
+	if hot := results[1]; hot.Stop.Cause != OverBudget || !strings.Contains(hot.Stop.Reason, "2% of a core") || hot.Cost < burst {
+		t.Errorf("stopped at a cost of %v: %+v", hot.Cost, hot.Stop)
+	}
+}
+
+func TestSessionsShareOneBudget(t *testing.T) {
+	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	// The first has no limit of its own, and spends what the second may.
+	x.probe(t, Options{}, "main.frameless")
+	second := x.probe(t, Options{Budget: DefaultBudget}, "main.sleeper")
+	x.do(t, "hot", 0)
+	fixture.Eventually(t, "the second session sees the first one's cost", func() bool {
+		second.mu.Lock()
+		defer second.mu.Unlock()
+		return second.accounts[0].debt == burst
+	})
+	if r := must(second.Progress())[0]; r.Stop.Cause != 0 {
+		t.Errorf("the cheap function was dropped for the costly one: %+v", r.Stop)
+	}
+}
+
+// simulate runs sessions of one function each, at steady rates, and returns
+// which were dropped and what all cost together.
+func simulate(rates []float64, unasked bool, total time.Duration) (dropped []bool, spent time.Duration) {
+	const step = 10 * time.Millisecond
+	var seats [MaxSessions]spending
+	meters, books := make([]meter, len(rates)), make([][]*account, len(rates))
+	dropped = make([]bool, len(rates))
+	for i := range rates {
+		books[i] = accounts(DefaultBudget, unasked, &seats)
+	}
+	for range total / step {
+		for i, rate := range rates {
+			if dropped[i] {
+				continue
+			}
+			cost := time.Duration(rate * float64(step))
+			spent += cost
+			meters[i].update(meters[i].total+cost, step)
+			seats[i] = spending{meters[i].total, meters[i].rate, meters[i].rate, unasked}
+			for _, a := range books[i] {
+				dropped[i] = a.settle(&seats, i, step) || dropped[i]
+			}
+			if dropped[i] {
+				seats[i].Rate, seats[i].Costliest = 0, 0
+			}
+		}
+	}
+	return dropped, spent
+}
+
+func TestBudgetBoundsTheCostAndDropsOnlyTheCostliest(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 300 {
+		unasked, limit, allowance := random.IntN(2) == 0, DefaultBudget, burst
+		if unasked {
+			limit, allowance = 0.005, unaskedBurst
+		}
+		rates, sum := make([]float64, 1+random.IntN(MaxSessions)), 0.0
+		for i := range rates {
+			rates[i] = limit * random.ExpFloat64() * random.Float64()
+			sum += rates[i]
+		}
+		const total = 100 * time.Second
+		dropped, spent := simulate(rates, unasked, total)
+		if most := time.Duration(1.02*limit*float64(total)) + allowance; spent > most {
+			t.Fatalf("rates %v cost %v, over %v", rates, spent, most)
+		}
+		for i := range rates {
+			for j := range rates {
+				if dropped[i] && (sum < limit || !dropped[j] && rates[j] > 1.05*rates[i]) {
+					t.Fatalf("of rates %v under a limit of %v, dropped %v", rates, limit, dropped)
+				}
+			}
+		}
+	}
+}

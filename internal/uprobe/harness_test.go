@@ -1,0 +1,151 @@
+package uprobe
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/fixture"
+	"github.com/probe/probe/internal/goruntime"
+	"github.com/probe/probe/internal/process"
+)
+
+// unlimited is a budget that no test reaches.
+const unlimited = 1000
+
+var oldAndNew = []fixture.Mode{fixture.Default, fixture.Distro.On("1.19")}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// target is a process that tests probe.
+type target struct {
+	*fixture.Program
+	image  *process.Image
+	layout *goruntime.Layout
+}
+
+func openPID(pid int) *target {
+	image := must(must(process.Open(pid)).Image())
+	return &target{image: image, layout: must(goruntime.ReadLayout(image.Binary))}
+}
+
+func open(t testing.TB, pid int) *target {
+	x := openPID(pid)
+	t.Cleanup(func() {
+		x.image.Close()
+		x.image.Process.Close()
+	})
+	return x
+}
+
+// launch runs a build of testdata/timed.
+func launch(t testing.TB, exe string) *target {
+	fixture.NeedKernel(t)
+	program := fixture.Start(t, exe)
+	x := open(t, program.PID)
+	x.Program = program
+	return x
+}
+
+func eachMode(t *testing.T, modes []fixture.Mode, test func(t *testing.T, exe string)) {
+	fixture.NeedKernel(t)
+	for _, mode := range modes {
+		t.Run(mode.Name, func(t *testing.T) { test(t, fixture.Build(t, "timed", mode)) })
+	}
+}
+
+// truth is what testdata/timed measured of one workload.
+type truth struct {
+	Counts    map[string]int64
+	Clocks    fixture.Clocks
+	Durations []int64
+}
+
+func (x *target) do(t testing.TB, workload string, n int) (answer truth) {
+	t.Helper()
+	x.Ask(t, fmt.Sprint(workload, " ", n), &answer)
+	return answer
+}
+
+// functions finds functions by name; that of a generic has no brackets.
+func (x *target) functions(names ...string) (functions []Function) {
+	funcs := x.image.Funcs()
+	for _, name := range names {
+		f := Function{Name: name}
+		for i := range funcs {
+			if dwarf.WithoutBrackets(funcs[i].Name) == name && funcs[i].Flags&dwarf.FuncWrapper == 0 {
+				f.Bodies = append(f.Bodies, &funcs[i])
+			}
+		}
+		if len(f.Bodies) == 0 {
+			panic("no function " + name)
+		}
+		functions = append(functions, f)
+	}
+	return functions
+}
+
+func (x *target) try(opts Options, functions ...Function) (*Session, error) {
+	if opts.Layout = x.layout; opts.Budget == 0 {
+		opts.Budget = unlimited
+	}
+	return Start(x.image, functions, opts)
+}
+
+func (x *target) probe(t testing.TB, opts Options, names ...string) *Session {
+	t.Helper()
+	s, err := x.try(opts, x.functions(names...)...)
+	if err != nil {
+		t.Fatalf("%+v", err)
+	}
+	t.Cleanup(s.Close)
+	return s
+}
+
+func finish(s *Session) []Result {
+	s.Stop(Stop{Cause: Requested})
+	return must(s.Results())
+}
+
+// measure times functions through one workload.
+func (x *target) measure(t testing.TB, opts Options, workload string, n int, names ...string) ([]Result, truth) {
+	t.Helper()
+	s := x.probe(t, opts, names...)
+	answer := x.do(t, workload, n)
+	return finish(s), answer
+}
+
+type counts struct{ Calls, Timed, Unfinished, InFlight, Lost int64 }
+
+func checkCounts(t *testing.T, r Result, want counts) {
+	t.Helper()
+	if got := (counts{r.Calls, r.Latency.Total(), r.Unfinished, r.InFlight, r.Lost}); got != want {
+		t.Errorf("%s: got %+v, want %+v", r.Function, got, want)
+	}
+}
+
+func allTimed(n int64) counts { return counts{Calls: n, Timed: n} }
+
+// breakpoints returns how many bytes of the target's code differ from its file.
+func (x *target) breakpoints(functions ...Function) (n int) {
+	for _, f := range functions {
+		for _, body := range f.Bodies {
+			code := x.image.Code(body)
+			running := make([]byte, len(code))
+			if err := x.image.Process.Read(x.image.Loaded(body.Entry), running); err != nil {
+				panic(err)
+			}
+			for i := range code {
+				if running[i] != code[i] {
+					n++
+				}
+			}
+		}
+	}
+	return n
+}
