@@ -35,7 +35,9 @@ func (p *Process) readv(buf []byte, ranges []unix.RemoteIovec) (int, error) {
 	}
 	local := unix.Iovec{Base: &buf[0]}
 	local.SetLen(len(buf))
-	n, _, errno := unix.Syscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.PID),
+	// An ordinary system call would wake the runtime's monitor thread, which
+	// costs more than a typical read.
+	n, _, errno := unix.RawSyscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.PID),
 		uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&ranges[0])), uintptr(len(ranges)), 0)
 	switch errno {
 	case 0:
@@ -61,13 +63,18 @@ const (
 // which they were added. A Batch is reusable, and its zero value is ready.
 type Batch struct {
 	ranges []unix.RemoteIovec
-	valid  []int // for each range, the offset in buf up to which it was read
 	parts  []part
 	buf    []byte
 	size   int
 }
 
-type part struct{ inRange, start, end int }
+// part is what one Add asked for.
+type part struct {
+	addr       Addr
+	inRange    int
+	start, end int // in buf
+	mapped     bool
+}
 
 // Reset empties the batch.
 func (b *Batch) Reset() {
@@ -81,15 +88,15 @@ func (b *Batch) Add(addr Addr, n int) int {
 		if gap := uintptr(addr) - (r.Base + uintptr(r.Len)); gap <= maxGap {
 			r.Len += int(gap) + n
 			b.size += int(gap)
-			return b.addPart(n)
+			return b.addPart(addr, n)
 		}
 	}
 	b.ranges = append(b.ranges, unix.RemoteIovec{Base: uintptr(addr), Len: n})
-	return b.addPart(n)
+	return b.addPart(addr, n)
 }
 
-func (b *Batch) addPart(n int) int {
-	b.parts = append(b.parts, part{len(b.ranges) - 1, b.size, b.size + n})
+func (b *Batch) addPart(addr Addr, n int) int {
+	b.parts = append(b.parts, part{addr: addr, inRange: len(b.ranges) - 1, start: b.size, end: b.size + n})
 	b.size += n
 	return len(b.parts) - 1
 }
@@ -100,20 +107,23 @@ func (b *Batch) Read(p *Process) error {
 	if cap(b.buf) < b.size {
 		b.buf = make([]byte, b.size)
 	}
-	b.valid = b.valid[:0]
-	for start := 0; len(b.valid) < len(b.ranges); {
-		ranges := b.ranges[len(b.valid):]
-		ranges = ranges[:min(len(ranges), maxRanges)]
-		n, err := p.readv(b.buf[start:b.size], ranges)
-		if err != nil {
+	// The kernel stops at the first unmapped byte, so each call starts at a part,
+	// which may be in the middle of a range.
+	for parts := b.parts; len(parts) > 0; {
+		first := parts[0]
+		limit := min(first.inRange+maxRanges, len(b.ranges))
+		ranges := b.ranges[first.inRange:limit]
+		whole := ranges[0]
+		ranges[0] = unix.RemoteIovec{Base: uintptr(first.addr), Len: whole.Len - int(uintptr(first.addr)-whole.Base)}
+		n, err := p.readv(b.buf[first.start:b.size], ranges)
+		if ranges[0] = whole; err != nil {
 			return err
 		}
-		readTo := start + n
-		for _, r := range ranges {
-			start += r.Len
-			b.valid = append(b.valid, min(start, readTo))
-			if start > readTo {
-				break // the kernel stopped in this range; go on after it
+		for readTo := first.start + n; len(parts) > 0 && parts[0].inRange < limit && parts[0].start <= readTo; {
+			mapped := parts[0].end <= readTo
+			parts[0].mapped, parts = mapped, parts[1:]
+			if !mapped {
+				break
 			}
 		}
 	}
@@ -124,7 +134,7 @@ func (b *Batch) Read(p *Process) error {
 // result lasts until the next Read.
 func (b *Batch) Bytes(i int) []byte {
 	p := b.parts[i]
-	if p.end > b.valid[p.inRange] {
+	if !p.mapped {
 		return nil
 	}
 	return b.buf[p.start:p.end]

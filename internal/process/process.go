@@ -34,6 +34,9 @@ type Process struct {
 
 	pidfd int
 	exe   fs.FileInfo
+	// space is /proc/PID/maps, which the kernel ties to the address space that the
+	// process had when it was opened. An exec ends that, even of the same file.
+	space *os.File
 }
 
 // pfKthread is PF_KTHREAD in the flags field of /proc/PID/stat.
@@ -79,6 +82,9 @@ func (p *Process) identify(name string) error {
 		return fmt.Errorf("pid %d (%s) is a zombie: %w; give the pid of a running service", p.PID, name, ErrGone)
 	}
 	p.StartTime, _ = strconv.ParseUint(fields[startTime], 10, 64)
+	if p.space, err = os.Open(p.file("maps")); err != nil {
+		return describe(p.PID, err)
+	}
 	if p.Path, err = executablePath(p.PID); err != nil {
 		return describe(p.PID, err)
 	}
@@ -89,16 +95,33 @@ func (p *Process) identify(name string) error {
 }
 
 // Close releases the handle.
-func (p *Process) Close() { _ = unix.Close(p.pidfd) }
+func (p *Process) Close() {
+	_ = unix.Close(p.pidfd)
+	_ = p.space.Close()
+}
 
 // Alive reports whether the process still runs the program that it ran at Open.
-func (p *Process) Alive() bool {
-	fds := []unix.PollFd{{Fd: int32(p.pidfd), Events: unix.POLLIN}}
-	if n, err := unix.Poll(fds, 0); err == nil && n > 0 {
+func (p *Process) Alive() bool { return !p.exited() && p.hasSpace() }
+
+// Replaced reports whether the process lives on, but has executed a program.
+func (p *Process) Replaced() bool {
+	if p.hasSpace() {
 		return false
 	}
-	exe, err := os.Stat(p.file("exe"))
-	return err == nil && os.SameFile(exe, p.exe)
+	// A process that is exiting has lost its address space too, but has no other.
+	_, err := os.Stat(p.file("exe"))
+	return err == nil && !p.exited()
+}
+
+func (p *Process) exited() bool {
+	n, err := unix.Poll([]unix.PollFd{{Fd: int32(p.pidfd), Events: unix.POLLIN}}, 0)
+	return err == nil && n > 0
+}
+
+func (p *Process) hasSpace() bool {
+	var first [1]byte
+	n, _ := p.space.ReadAt(first[:], 0)
+	return n > 0
 }
 
 // Executable opens the file that the process runs, even if its path has since

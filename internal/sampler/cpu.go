@@ -1,7 +1,6 @@
 package sampler
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -35,6 +34,7 @@ type cpuSampler struct {
 	unwinder *unwind.Unwinder
 	ledger   *ledger
 	pcs      []process.Addr
+	argument process.Addr // of find_thread
 }
 
 func startCPU(target bpf.Target, hz int, unwinder *unwind.Unwinder, ledger *ledger) (_ *cpuSampler, err error) {
@@ -117,14 +117,26 @@ func (c *cpuSampler) counts() (taken, lost uint64, err error) {
 // position returns where the thread of an m lost its processor, or zero if it
 // has one or is not known.
 func (c *cpuSampler) position(m process.Addr) (at bpf.SamplerPosition) {
-	if _, err := c.objects.FindThread.Run(&ebpf.RunOptions{Context: binary.NativeEndian.AppendUint64(nil, uint64(m))}); err == nil {
+	// This is Program.Run as a raw system call; see alarm.
+	c.argument = m
+	attr := testRunAttr{program: uint32(c.objects.FindThread.FD()), contextSize: 8, context: unsafe.Pointer(&c.argument)}
+	if _, _, errno := unix.RawSyscall(unix.SYS_BPF, unix.BPF_PROG_TEST_RUN, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr)); errno == 0 {
 		_ = c.objects.Position.Get(&at)
 	}
 	return at
 }
 
+// testRunAttr is the "test" member of the kernel's union bpf_attr.
+type testRunAttr struct {
+	program     uint32
+	_           [36]byte
+	contextSize uint32
+	_           uint32
+	context     unsafe.Pointer
+}
+
 // filling reports whether the buffer should be drained before it is due.
-func (c *cpuSampler) filling() bool { return c.ring.AvailableBytes() > c.ring.BufferSize()/16 }
+func (c *cpuSampler) filling() bool { return c.ring.AvailableBytes() > c.ring.BufferSize()/4 }
 
 // drain moves the kernel's samples to the ledger.
 func (c *cpuSampler) drain() error {

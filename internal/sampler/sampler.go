@@ -24,7 +24,7 @@ const (
 
 const (
 	// drainEvery is how often CPU samples are collected and the target is checked.
-	drainEvery = 100 * time.Millisecond
+	drainEvery = 500 * time.Millisecond
 	// maxInterval bounds the time that one wall pass stands for. A longer gap,
 	// as when probe was stopped, was not measured.
 	maxInterval = 2 * time.Second
@@ -43,7 +43,7 @@ type Options struct {
 type Sampler struct {
 	image *process.Image
 	opts  Options
-	stop  chan struct{}
+	alarm *alarm
 	done  chan struct{}
 	err   error // why sampling ended, once done is closed
 
@@ -55,6 +55,7 @@ type Sampler struct {
 	started  time.Time
 	flushed  time.Time
 	lastPass time.Time
+	drained  time.Time
 	measured time.Duration // since flushed
 }
 
@@ -68,7 +69,7 @@ func Start(image *process.Image, opts Options) (*Sampler, error) {
 		return nil, err
 	}
 	s := &Sampler{
-		image: image, opts: opts, stop: make(chan struct{}), done: make(chan struct{}),
+		image: image, opts: opts, done: make(chan struct{}),
 		ledger: newLedger(), symbols: NewSymbols(image),
 	}
 	unwinder := unwind.New(image)
@@ -81,7 +82,11 @@ func Start(image *process.Image, opts Options) (*Sampler, error) {
 			return nil, err
 		}
 	}
+	if s.alarm, err = newAlarm(); err != nil {
+		return nil, err
+	}
 	if s.cpu, err = startCPU(target, opts.CPUHz, unwinder, s.ledger); err != nil {
+		s.alarm.close()
 		return nil, err
 	}
 	if s.wall != nil {
@@ -101,47 +106,43 @@ func (s *Sampler) run() error {
 	// Intervals vary by half either way, so that no period in the target can
 	// keep step with them.
 	period := time.Second / time.Duration(s.opts.WallHz)
-	jittered := func() time.Duration { return period/2 + rand.N(period) }
-	timer := time.NewTimer(jittered())
-	defer timer.Stop()
-	for lastDrain := s.started; ; {
-		select {
-		case <-s.stop:
+	for next := s.started; ; {
+		if next = next.Add(period/2 + rand.N(period)); time.Since(next) > period {
+			next = time.Now()
+		}
+		if !s.alarm.sleep(time.Until(next)) {
 			return nil
-		case <-timer.C:
 		}
-		timer.Reset(jittered())
-		due := time.Since(lastDrain) >= drainEvery
-		if due {
-			lastDrain = time.Now()
-		}
-		err := s.tick(due)
-		// After an exec, reads fail in other ways than after an exit.
-		if (due || err != nil) && !s.image.Process.Alive() {
-			return process.ErrGone
-		}
-		if err != nil {
+		if err := s.tick(); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *Sampler) tick(drain bool) error {
+func (s *Sampler) tick() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	err := s.pass()
+	if err == nil && time.Since(s.drained) < drainEvery && !s.cpu.filling() {
+		return nil
+	}
+	s.drained = time.Now()
+	// After an exec, reads fail in other ways than after an exit.
+	if !s.image.Process.Alive() {
+		return process.ErrGone
+	}
+	return errors.Join(err, s.cpu.drain())
+}
+
+func (s *Sampler) pass() error {
 	now := time.Now()
 	interval := min(now.Sub(s.lastPass), maxInterval)
 	s.lastPass = now
 	s.measured += interval
-	if s.wall != nil {
-		if err := s.wall.pass(now.Sub(s.started), interval); err != nil {
-			return err
-		}
+	if s.wall == nil {
+		return nil
 	}
-	if drain || s.cpu.filling() {
-		return s.cpu.drain()
-	}
-	return nil
+	return s.wall.pass(now.Sub(s.started), interval)
 }
 
 // Done is closed when sampling has ended: by Stop, by an error, or because the
@@ -151,11 +152,8 @@ func (s *Sampler) Done() <-chan struct{} { return s.done }
 // Stop ends sampling, and returns the error that ended it earlier, if any. The
 // end of the target is not an error. A last Flush may follow.
 func (s *Sampler) Stop() error {
-	select {
-	case <-s.done:
-	case s.stop <- struct{}{}:
-		<-s.done
-	}
+	s.alarm.close()
+	<-s.done
 	if errors.Is(s.err, process.ErrGone) {
 		return nil
 	}
@@ -198,8 +196,11 @@ func (s *Sampler) Flush() (*callgraph.Profile, error) {
 	}
 	out := &namer{symbols: s.symbols, layout: s.opts.Layout, frames: map[process.Addr][]int32{}}
 	err := s.image.Guard(func() error {
-		if err := s.cpu.drain(); err != nil {
-			return err
+		// Samples since an exec are of another program, and cannot be told apart.
+		if !s.image.Process.Replaced() {
+			if err := s.cpu.drain(); err != nil {
+				return err
+			}
 		}
 		s.ledger.flush(out)
 		if s.wall != nil {

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// passBudget is the time that one pass aims for: 1% of a core at the
+	// passBudget is the time that one pass aims for: 0.75% of a core at the
 	// default rate.
-	passBudget = 200 * time.Microsecond
+	passBudget = 150 * time.Microsecond
 	// The quota that a pass draws from each active stratum moves between these
 	// to meet the budget. A still stratum gives a quarter, up to maxStill.
 	minQuota, startQuota, maxQuota, maxStill = 2, 32, 1024, 128
