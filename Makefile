@@ -1,0 +1,35 @@
+# Kernel tests and the demo need root. Everything is compiled as you.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+GO ?= go
+
+# Test programs run as root, with the environment that finds their tools.
+AS_ROOT := $(if $(SUDO),-exec "$(CURDIR)/scripts/as-root")
+
+.PHONY: build demo test lint generate bench soak clean
+
+build:
+	$(GO) build -o bin/probe ./cmd/probe
+
+demo: build
+	cd testdata/shop && $(GO) build -o ../../bin/shop .
+	SUDO=$(SUDO) scripts/demo
+
+test:
+	$(GO) test $(AS_ROOT) $(TESTFLAGS) -timeout 20m ./...
+
+lint:
+	$(GO) vet ./...
+	golangci-lint run
+
+# Needs clang 14, llvm-strip and libbpf's headers.
+generate:
+	$(GO) generate ./bpf
+
+bench:
+	$(GO) test $(AS_ROOT) -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m ./...
+
+soak:
+	PROBE_TEST_CYCLES=500 $(GO) test $(AS_ROOT) -v -count 1 -run TestPrometheusSurvivesAttachCycles -timeout 60m ./internal/uprobe
+
+clean:
+	rm -rf bin dist
