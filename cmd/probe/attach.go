@@ -67,6 +67,7 @@ func attachFlags(cmd *cobra.Command, req *engine.AttachRequest, duration time.Du
 	flags.StringArrayVar(&req.Functions, "func", nil, "time every call of this `function`, instead of the busiest ones (repeatable)")
 	flags.BoolVar(&req.NoUprobes, "no-uprobes", false, "only sample; time no function")
 	flags.IntVar(&req.Hz, "hz", 99, "CPU samples a second; goroutines are sampled at half that `rate`")
+	cmd.PreRunE = notZero("hz", "give a rate of 1 Hz or more")
 	flags.StringVarP(&req.File, "output", "o", "", "also write the profile to this `file` (.svg, .pprof or .folded)")
 	serviceFlag(cmd, &req.Service)
 	sourceFlags(cmd, &req.Source)
@@ -88,7 +89,7 @@ func (a *app) observer(planned time.Duration) engine.Observer {
 			// Probes stay in place while probe is suspended, with nothing to enforce
 			// their budget; and a closed pipe must not lose the measurement.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTOU, syscall.SIGPIPE)
-			until := "until Ctrl-C"
+			until := "until Ctrl-C or its exit"
 			if planned > 0 {
 				until = "for " + planned.String()
 			}

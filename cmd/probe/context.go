@@ -61,5 +61,5 @@ func writeContext(w io.Writer, r *engine.ContextReply) {
 	}
 	callers.writeSection(w, r.CalledByOmitted)
 	spawns.writeSection(w, r.SpawnsOmitted)
-	printf(w, "\n%s\n", r.Recommendation)
+	writeAdvice(w, r.Recommendation)
 }

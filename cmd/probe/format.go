@@ -6,6 +6,7 @@ import (
 	"io"
 	"path"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/probe/probe/internal/engine"
@@ -22,15 +23,16 @@ func threeDigits(v float64) string {
 	return strconv.FormatFloat(v, 'f', decimals, 64)
 }
 
+// duration changes to the next unit where three digits would round to 1000.
 func duration(ms *float64) string {
 	switch {
 	case ms == nil:
 		return ""
-	case *ms < 0.001:
+	case *ms < 0.0009995:
 		return fmt.Sprintf("%.0fns", *ms*1e6)
-	case *ms < 1:
+	case *ms < 0.9995:
 		return threeDigits(*ms*1e3) + "µs"
-	case *ms < 1000:
+	case *ms < 999.5:
 		return threeDigits(*ms) + "ms"
 	}
 	return threeDigits(*ms/1e3) + "s"
@@ -76,15 +78,27 @@ func place(file string, line int) string {
 	return fmt.Sprintf("%s:%d", file, line)
 }
 
+// placeholders explains the frames that stand for no function.
+var placeholders = map[string]string{"[cut]": "(callers unknown)", "[starting]": "(new goroutines)"}
+
 // label shortens a function's name for a table.
 func label(function string) string {
 	const width = 56
-	name := engine.ShortName(function)
+	name := cmp.Or(placeholders[function], engine.ShortName(function))
 	if utf8.RuneCountInString(name) <= width {
 		return name
 	}
 	runes := []rune(name)
 	return string(runes[:width/2]) + "…" + string(runes[len(runes)-width/2+1:])
+}
+
+// writeAdvice puts the next step on a line of its own, below the finding.
+func writeAdvice(w io.Writer, recommendation string) {
+	if finding, next, ok := strings.Cut(recommendation, ". "); ok {
+		printf(w, "\n%s.\n%s\n", finding, next)
+	} else {
+		printf(w, "\n%s\n", recommendation)
+	}
 }
 
 func omitted(w io.Writer, n int) {

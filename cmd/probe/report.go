@@ -31,14 +31,46 @@ func writeReport(w io.Writer, r *engine.AttachReply) {
 		addSteps(paths, &r.Paths[i], "", "")
 	}
 	paths.writeSection(w, 0)
+	writeVia(w, firstVia(r.Paths))
 	if len(r.Results) > 0 {
 		fmt.Fprintln(w)
 		writeStatistics(w, r.Results)
 	}
+	writeAdvice(w, r.Recommendation)
 	if r.File != "" {
-		printf(w, "\nWrote %s.", r.File)
+		printf(w, "Wrote %s.\n", r.File)
 	}
-	printf(w, "\n%s\n", r.Recommendation)
+}
+
+// firstVia returns the first functions that steps leave out, in the order of
+// the report.
+func firstVia(steps []engine.PathStep) []string {
+	for _, s := range steps {
+		if len(s.Via) > 0 {
+			return s.Via
+		}
+		if via := firstVia(s.Steps); via != nil {
+			return via
+		}
+	}
+	return nil
+}
+
+// writeVia explains the report's ellipses by the first, which on a request's
+// path often holds the handler's name.
+func writeVia(w io.Writer, via []string) {
+	if len(via) == 0 {
+		return
+	}
+	const width = 80
+	text, shown := label(via[0]), 1
+	for ; shown < len(via) && len(text)+len(label(via[shown])) < width; shown++ {
+		text += " → " + label(via[shown])
+	}
+	if shown < len(via) {
+		text += fmt.Sprintf(" → %d more", len(via)-shown)
+	}
+	printf(w, "… skips calls that pass their time on, first %s\n", text)
 }
 
 // addSteps draws a step after branch, and those below it after indent.

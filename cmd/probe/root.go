@@ -98,8 +98,21 @@ func (a *app) print(reply any, text func(io.Writer)) error {
 // if most is negative. Its error repeats the command's usage.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || most >= 0 && len(args) > most {
-			return engine.BadRequest("%d arguments do not fit: probe %s", len(args), cmd.Use)
+		switch {
+		case len(args) < least:
+			return engine.BadRequest("an argument is missing; the form is `probe %s`", cmd.Use)
+		case most >= 0 && len(args) > most:
+			return engine.BadRequest("the argument %q is one too many; the form is `probe %s`", args[most], cmd.Use)
+		}
+		return nil
+	}
+}
+
+// notZero refuses 0 for a flag whose zero the engine would take for the default.
+func notZero(name, instead string) runFunc {
+	return func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flag(name).Value.String() == "0" {
+			return engine.BadRequest("--%s cannot be 0; %s", name, instead)
 		}
 		return nil
 	}

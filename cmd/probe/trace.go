@@ -32,6 +32,7 @@ function is dropped.`,
 	flags.DurationVar(&req.MinDuration, "min-duration", 0, "keep as slowest calls only those that last at least this long")
 	flags.DurationVar(&req.MaxDuration, "max-duration", 0, "keep as slowest calls only those that last at most this long")
 	flags.IntVar(&req.Every, "sample-rate", 1, "time one call in `N`; all are still counted")
+	cmd.PreRunE = notZero("sample-rate", "1 times every call")
 	serviceFlag(cmd, &req.Service)
 	return cmd
 }

@@ -12,11 +12,19 @@ import (
 // which every command accepts too.
 func ShortName(function string) string {
 	path, _, _ := strings.Cut(function, "[")
-	if path == "" {
+	// Without its start, what the compiler generates for a type would read as the type.
+	if path == "" || strings.HasPrefix(path, "type:") || strings.HasPrefix(path, "type..") {
 		return function
 	}
-	return function[strings.LastIndexByte(path, '/')+1:]
+	slash := strings.LastIndexByte(path, '/')
+	if slash > 0 && majorVersion.MatchString(path[slash+1:]) {
+		slash = strings.LastIndexByte(path[:slash], '/')
+	}
+	return function[slash+1:]
 }
+
+// majorVersion matches an import path's last element that names no package.
+var majorVersion = regexp.MustCompile(`^v\d+\.`)
 
 var shellSafe = regexp.MustCompile(`^[\w./:@+-]+$`)
 
@@ -48,7 +56,7 @@ func inBrackets(text string) string {
 	return " (" + text + ")"
 }
 
-func (r *ContextReply) recommend(own discovery.Own, measured bool) string {
+func (r *ContextReply) recommend(own discovery.Own, measured, since bool) string {
 	name := r.Function.FunctionName
 	trace := fmt.Sprintf("`sudo probe trace PID %s --callees`", quoted(name))
 	var top Callee
@@ -66,6 +74,8 @@ func (r *ContextReply) recommend(own discovery.Own, measured bool) string {
 		return fmt.Sprintf("%s takes %.0f%% of its time%s. %s", ShortName(top.FunctionName), top.Share(), inBrackets(Spent(top.CPUPct, top.WaitReason)), next)
 	case measured:
 		return "No sample fell in it, so it is rarely called or very quick. Count its calls with " + trace + "."
+	case since:
+		return "Nothing was measured in that time, so these are static edges only. Give an earlier --since, or measure with `sudo probe attach PID`."
 	}
 	return "These are static edges only. Measure the service with `sudo probe attach PID`."
 }

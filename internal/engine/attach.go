@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/probe/probe/internal/sampler"
@@ -30,6 +31,11 @@ type AttachRequest struct {
 // where its time goes. The end of ctx or of the process ends it early, which is
 // no error.
 func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, error) {
+	return e.attach(ctx, req, func() {})
+}
+
+// attach calls ready as soon as the instruments run.
+func (e *Engine) attach(ctx context.Context, req AttachRequest, ready func()) (*AttachReply, error) {
 	output := ExportRequest{File: req.File}
 	if err := req.check(); err != nil {
 		return nil, err
@@ -49,9 +55,6 @@ func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, e
 	var warmedUp func()
 	switch {
 	case len(req.Functions) > 0:
-		if req.Duration == 0 || req.Duration > uprobe.MaxDuration {
-			reply.warn("timing ends after %.0f s, the limit of one session", uprobe.MaxDuration.Seconds())
-		}
 		if err := m.startTiming(ctx, req.Functions, uprobe.Options{}); err != nil {
 			return nil, err
 		}
@@ -64,6 +67,7 @@ func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, e
 	if err := m.startSampling(cpuHz, max(cpuHz/2, 1)); err != nil {
 		return nil, err
 	}
+	ready()
 	if err := m.begin(ctx, req.Service); err != nil {
 		return nil, err
 	}
@@ -71,10 +75,13 @@ func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, e
 	if err := m.finish(ctx); err != nil {
 		return nil, err
 	}
+	if m.session != nil && m.record.To.Sub(m.record.From) > uprobe.MaxDuration {
+		reply.warn("timing ended after %.0f s, the limit of one session", uprobe.MaxDuration.Seconds())
+	}
 	reply.fill(m)
 	if req.File != "" {
 		if err := e.writeProfile(output, &ExportReply{ServiceName: reply.ServiceName}, m.indexer.build, m.all.Profile()); err != nil {
-			return reply, err
+			return reply, fmt.Errorf("the measurement is stored, and `probe export` can still write it: %w", err)
 		}
 		reply.File = req.File
 	}

@@ -102,7 +102,7 @@ func (e *Engine) Context(ctx context.Context, req ContextRequest) (*ContextReply
 		}
 		reply.ServiceName, reply.Period = v.service, Period{v.build.ID, profile.From, profile.To}
 		reply.fill(functions, match, edges, profile, timings)
-		reply.Recommendation = reply.recommend(v.own, profile.Measured > 0)
+		reply.Recommendation = reply.recommend(v.own, profile.Measured > 0, !v.since.IsZero())
 		return nil
 	})
 }

@@ -7,9 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
@@ -56,8 +59,11 @@ func (e *Engine) Export(ctx context.Context, req ExportRequest) (*ExportReply, e
 		if profile, err = v.Profile(scope); err != nil {
 			return err
 		}
-		if len(profile.Samples) == 0 {
-			return fmt.Errorf("no samples of %s are stored for that build and time; run `sudo probe attach PID` first", v.service)
+		switch {
+		case len(profile.Samples) == 0 && !v.since.IsZero():
+			return fmt.Errorf("no samples of %s are stored for that time; give an earlier --since, or run `sudo probe attach PID`", v.service)
+		case len(profile.Samples) == 0:
+			return fmt.Errorf("no samples of %s are stored for build %.12s; run `sudo probe attach PID` first", v.service, v.build.ID)
 		}
 		reply.ServiceName, build = v.service, v.build.Build
 		if req.Focus != "" {
@@ -138,18 +144,45 @@ func (e *Engine) writeProfile(req ExportRequest, reply *ExportReply, build stati
 		if err := e.checkOutput(req.File); err != nil {
 			return err
 		}
-		return os.WriteFile(req.File, content.Bytes(), 0o666)
+		_, statErr := os.Lstat(req.File)
+		if err := os.WriteFile(req.File, content.Bytes(), 0o666); err != nil {
+			if errors.Is(statErr, fs.ErrNotExist) {
+				_ = os.Remove(req.File)
+			}
+			return cannotWrite(req.File, err)
+		}
+		return nil
 	})
 }
 
 // checkOutput reports why a file should not be written.
 func (e *Engine) checkOutput(path string) error {
-	if _, err := os.Stat(filepath.Dir(path)); err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, err)
+	file, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = unix.Access(filepath.Dir(path), unix.W_OK)
+	case err == nil && file.IsDir():
+		err = unix.EISDIR
+	case err == nil:
+		if stored, err := os.Stat(e.storePath); err == nil && os.SameFile(file, stored) {
+			return BadRequest("%s is the store itself; write to another file", path)
+		}
+		err = unix.Access(path, unix.W_OK)
 	}
-	file, fileErr := os.Stat(path)
-	if stored, err := os.Stat(e.storePath); err == nil && fileErr == nil && os.SameFile(file, stored) {
-		return BadRequest("%s is the store itself; write to another file", path)
+	if err != nil {
+		return cannotWrite(path, err)
 	}
 	return nil
+}
+
+func cannotWrite(path string, err error) error {
+	return fmt.Errorf("cannot write %s: %w; give -o another path", path, withoutPath(err))
+}
+
+// withoutPath returns the cause of an error whose message names the path already.
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
 }

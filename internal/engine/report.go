@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/probe/probe/internal/callgraph"
@@ -100,6 +101,9 @@ func (r *AttachReply) fill(m *measurement) {
 	if len(summary.Paths) > 0 {
 		first := summary.Paths[0]
 		step := first.Bottleneck(summary.Kind)
+		if step.Frame.Function == callgraph.CutFrame && len(step.Steps) > 0 {
+			step = step.Steps[0]
+		}
 		pct, _, _ := step.Of(summary.Kind).Share(first.Of(summary.Kind))
 		r.Bottleneck = &Bottleneck{FunctionName: step.Frame.Function, FilePath: step.Frame.File, LineNumber: step.Frame.StartLine, PathPct: *figure(pct)}
 		r.Bottleneck.CPUPct, r.Bottleneck.WaitReason = split(&step.Usage)
@@ -126,15 +130,15 @@ func (m *measurement) pathStep(step, above *discovery.Step, kind callgraph.Kind)
 func (r *AttachReply) recommend() string {
 	if len(r.Stuck) > 0 {
 		s := r.Stuck[0]
-		return fmt.Sprintf("%s has been waiting (%s) for %.0f s or more. See who else gets there with `probe context %s`.",
-			ShortName(s.FunctionName), s.WaitReason, s.WaitedMs/1000, quoted(s.FunctionName))
+		return fmt.Sprintf("%s has been waiting (%s) for %.1f s or more. See who else gets there with `probe context %s`.",
+			ShortName(s.FunctionName), s.WaitReason, math.Floor(s.WaitedMs/100)/10, quoted(s.FunctionName))
 	}
 	b := r.Bottleneck
 	if b == nil {
 		return "The service did no work while it was measured. Send it some load, or measure for longer with --duration."
 	}
 	finding := fmt.Sprintf("%s takes %.0f%% of %s", ShortName(b.FunctionName), b.PathPct, ShortName(r.Paths[0].FunctionName))
-	if b.FunctionName == r.Paths[0].FunctionName {
+	if first := r.Paths[0].FunctionName; first == b.FunctionName || first == callgraph.CutFrame {
 		finding = "Most time is in " + ShortName(b.FunctionName)
 	}
 	next := "`probe export -o flame.svg`"

@@ -153,6 +153,9 @@ func (m *measurement) traceResults() (results []TraceResult) {
 			out.SlowOutliers = append(out.SlowOutliers, outlierOf(o))
 		}
 		m.notes.Warnings = append(m.notes.Warnings, r.Warnings...)
+		if r.Checked == 0 && len(r.Latency) > 0 && !f.hasDWARF {
+			m.notes.warn("if %s returns errors, they were not counted: without DWARF, its result could not be shown to be an error", r.Function)
+		}
 		if r.Lost > 0 {
 			m.notes.warn("%d events of %s were lost because a kernel table was full; its count of calls is still exact", r.Lost, r.Function)
 		}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/store"
 )
 
 // stopGrace is how long a program has to exit after SIGTERM.
@@ -36,6 +37,10 @@ func (e *Engine) Run(ctx context.Context, req RunRequest) (*AttachReply, error) 
 	if err := bpf.CheckPrivileges(); err != nil {
 		return nil, err
 	}
+	// A store that cannot be used is refused before the program has done anything.
+	if err := e.store.Write(ctx, func(*store.Tx) error { return nil }); err != nil {
+		return nil, err
+	}
 	cmd := exec.Command(req.Command[0], req.Command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = req.Stdin, req.Stdout, req.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: e.user.Credential}
@@ -44,19 +49,16 @@ func (e *Engine) Run(ctx context.Context, req RunRequest) (*AttachReply, error) 
 	}
 	release, err := startHeld(cmd)
 	if err != nil {
-		return nil, fmt.Errorf("starting %s: %w", req.Command[0], err)
+		return nil, fmt.Errorf("starting %s: %w", req.Command[0], withoutPath(err))
 	}
 
-	released, attached := false, req.Observer.Attached
+	released := false
 	req.Target = strconv.Itoa(cmd.Process.Pid)
-	req.Observer.Attached = func(service string, pid int) {
-		if attached != nil {
-			attached(service, pid)
-		}
+	// Time for which the program is held would count against its rates.
+	reply, err := e.attach(ctx, req.AttachRequest, func() {
 		released = true
 		release()
-	}
-	reply, err := e.Attach(ctx, req.AttachRequest)
+	})
 	if !released {
 		_ = cmd.Process.Kill() // it has not run yet
 		release()

@@ -100,10 +100,13 @@ func chooseBuild(tx *store.Tx, service, prefix string) (store.BuildRecord, error
 // some lists the first few of many names.
 func some(names []string) string {
 	const most = 8
-	if len(names) <= most {
-		return strings.Join(names, ", ")
+	shown, left := cut(names, most)
+	// A name must not start a line of its own in a message.
+	text := strings.ReplaceAll(strings.Join(shown, ", "), "\n", `\n`)
+	if left > 0 {
+		text += fmt.Sprintf(" and %d more", left)
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	return text
 }
 
 func (v *view) functions() ([]static.Function, error) {

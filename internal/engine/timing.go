@@ -22,7 +22,8 @@ const (
 
 // timedFunction is what the index says of a function that the user named.
 type timedFunction struct {
-	matches func(string) bool
+	matches  func(string) bool
+	hasDWARF bool
 	// functions is the build's, and edges are those from this one.
 	functions []static.Function
 	edges     []static.Edge
@@ -64,6 +65,7 @@ func (m *measurement) startSession(functions []uprobe.Function, opts uprobe.Opti
 // probeable finds a function's code, and says which calls timing it will miss.
 func (m *measurement) probeable(index *static.Index, match discovery.Match) (uprobe.Function, error) {
 	timed := timedFunction{matches: matcher(index.Functions, match), functions: index.Functions}
+	timed.hasDWARF = index.Functions[match.Functions[0]].Flags&static.HasDWARF != 0
 	var hosts []string
 	for _, edge := range index.Edges {
 		if slices.Contains(match.Functions, edge.Caller) {
@@ -175,4 +177,3 @@ func (m *measurement) collectTimings() (err error) {
 	}
 	return nil
 }
-
