@@ -1,0 +1,133 @@
+package main
+
+import (
+	"encoding/json"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/engine"
+)
+
+func TestEscapeLeavesNoControlAndKeepsJSONsMeaning(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	pieces := []string{"a", "é", "世", "<", `\`, `"`, "\x00", "\x1b[2J", "\r", "\n", "\t", "\x7f", "\u009b", "\u202e", "\u2066", "\x9b", "\xff"}
+	for range 2000 {
+		var text string
+		for range random.IntN(8) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		got := escape(text, "")
+		if !utf8.ValidString(got) || strings.ContainsFunc(got, unicode.IsControl) || strings.ContainsAny(got, "\u202e\u2066") || escape(got, "") != got {
+			t.Fatalf("%q became %q", text, got)
+		}
+		if kept := escape(text, "\n"); strings.Count(kept, "\n") != strings.Count(text, "\n") {
+			t.Fatalf("%q lost a line break: %q", text, kept)
+		}
+		encoded, err := json.Marshal(text)
+		check(t, err)
+		var want, back string
+		check(t, json.Unmarshal(encoded, &want))
+		check(t, json.Unmarshal([]byte(escape(string(encoded), "")), &back))
+		if back != want {
+			t.Fatalf("%s came back as %q", encoded, back)
+		}
+	}
+	if text := `main.(*T).é<'&>`; escape(text, "") != text {
+		t.Errorf("plain text became %q", escape(text, ""))
+	}
+}
+
+func TestParseSince(t *testing.T) {
+	now := time.Date(2026, 3, 10, 12, 0, 0, 0, time.UTC)
+	for text, want := range map[string]time.Time{
+		"0s":                        now,
+		"1h30m":                     time.Date(2026, 3, 10, 10, 30, 0, 0, time.UTC),
+		"10d":                       time.Date(2026, 2, 28, 12, 0, 0, 0, time.UTC),
+		"2026-01-02T15:04:05+02:00": time.Date(2026, 1, 2, 13, 4, 5, 0, time.UTC),
+		"2026-01-02 15:04":          time.Date(2026, 1, 2, 15, 4, 0, 0, time.Local),
+		"2026-01-02":                time.Date(2026, 1, 2, 0, 0, 0, 0, time.Local),
+	} {
+		if got, err := parseSince(text, now); err != nil || !got.Equal(want) {
+			t.Errorf("%q: got %v, %v; want %v", text, got, err, want)
+		}
+	}
+	for _, text := range []string{"", "d", "15", "-5m", "-1d", "1.5d", "99999999999d", "yesterday", "2026-13-01"} {
+		if got, err := parseSince(text, now); err == nil {
+			t.Errorf("%q was read as %v", text, got)
+		}
+	}
+}
+
+func TestThreeDigitsAreShownAndRight(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	values := []float64{0.9994, 0.9996, 9.996, 99.94, 99.96, 100, 999.4}
+	for range 5000 {
+		values = append(values, math.Pow(10, 8.9*random.Float64()-6))
+	}
+	for _, v := range values {
+		text := threeDigits(v)
+		got, err := strconv.ParseFloat(text, 64)
+		check(t, err)
+		want, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'e', 2, 64), 64)
+		if got != want || len(strings.TrimLeft(strings.Replace(text, ".", "", 1), "0")) != 3 {
+			t.Fatalf("%v is shown as %s, want %v", v, text, want)
+		}
+	}
+	if got := threeDigits(0) + " " + threeDigits(12345.6); got != "0 12346" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestDurationsTakeTheUnitThatSuitsThem(t *testing.T) {
+	for ms, want := range map[float64]string{0.00025: "250ns", 0.0009996: "1.00µs", 0.0125: "12.5µs", 0.9996: "1.00ms", 190: "190ms", 999.6: "1.00s", 61_000: "61.0s"} {
+		if got := duration(&ms); got != want {
+			t.Errorf("%v ms is shown as %s, want %s", ms, got, want)
+		}
+	}
+}
+
+func TestHistogramRowsHoldEachCallInItsRange(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	for range 300 {
+		var calls []time.Duration
+		var buckets []engine.HistogramBucket
+		least, spread := math.Pow(10, 2+6*random.Float64()), 4*random.Float64()*random.Float64()
+		for range 1 + random.IntN(50) {
+			calls = append(calls, time.Duration(least*math.Pow(10, spread*random.Float64())))
+		}
+		slices.Sort(calls)
+		for _, call := range calls {
+			low, high := callgraph.BucketOf(call).Bounds()
+			buckets = append(buckets, engine.HistogramBucket{FromMs: float64(low) / 1e6, ToMs: float64(high) / 1e6, Calls: 1})
+		}
+		var out strings.Builder
+		writeHistogram(&out, buckets)
+		rows := strings.Split(strings.Trim(out.String(), "\n"), "\n")
+		left := calls
+		for _, row := range rows {
+			cells := strings.Fields(row)
+			from, err := time.ParseDuration(cells[0])
+			check(t, err)
+			to, err := time.ParseDuration(cells[2])
+			check(t, err)
+			n, err := strconv.Atoi(cells[3])
+			check(t, err)
+			// The bounds are rounded to three digits.
+			if n > len(left) || (n > 0) != (len(cells) == 5) || n > 0 && (left[0] < from-from/199 || left[n-1] > to+to/199) {
+				t.Fatalf("the row %q is wrong for %v:%s", row, calls, &out)
+			}
+			left = left[n:]
+		}
+		if len(left) > 0 || len(rows) > 12 {
+			t.Fatalf("want all of %v in at most 12 rows:%s", calls, &out)
+		}
+	}
+}

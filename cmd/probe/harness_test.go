@@ -1,0 +1,312 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/fixture"
+)
+
+// programs is a directory for the executables that all tests share.
+var programs string
+
+func TestMain(m *testing.M) {
+	var err error
+	if programs, err = os.MkdirTemp("", "probe-test-"); err == nil {
+		err = os.Chmod(programs, 0o755)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(programs)
+	m.Run()
+}
+
+// buildProbe never uses the race detector, and leaves out debugging data,
+// because either would take much of these tests' time.
+var buildProbe = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(programs, "probe")
+	cmd := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-ldflags=-s -w", "-o", path, ".")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building probe: %w\n%s", err, output)
+	}
+	return path, nil
+})
+
+var building sync.Mutex
+
+// built returns a fixture's executable, which tests share and must not change.
+func built(t *testing.T, program string, mode fixture.Mode) string {
+	t.Helper()
+	building.Lock()
+	defer building.Unlock()
+	path := filepath.Join(programs, mode.Name, program)
+	if _, err := os.Stat(path); err != nil {
+		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		check(t, os.Rename(fixture.Build(t, program, mode), path))
+	}
+	return path
+}
+
+// startDesk starts the desk fixture, and returns it with its pid as an argument.
+func startDesk(t *testing.T, mode fixture.Mode, job string) (*fixture.Program, string) {
+	t.Helper()
+	fixture.NeedKernel(t)
+	desk := fixture.Start(t, built(t, "desk", mode), job)
+	return desk, strconv.Itoa(desk.PID)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func readFile(t *testing.T, path string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	check(t, err)
+	return content
+}
+
+func writeExecutable(t *testing.T, path string, content []byte) string {
+	t.Helper()
+	// A child forked while the file is open for writing would make it ETXTBSY.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	check(t, os.WriteFile(path, content, 0o755))
+	return path
+}
+
+// shell runs probe in a directory and on a store of its own.
+type shell struct {
+	dir, db string
+	env     []string
+	user    *syscall.Credential // nil is the test's own
+}
+
+func newShell(t *testing.T) shell {
+	t.Helper()
+	dir := fixture.PublicDir(t)
+	db := filepath.Join(dir, "probe.duckdb")
+	return shell{dir: dir, db: db, env: []string{"PROBE_DB=" + db, "XDG_DATA_HOME=" + dir, "XDG_CONFIG_HOME=" + dir, "SUDO_UID="}}
+}
+
+func (s shell) with(env ...string) shell {
+	s.env = slices.Concat(s.env, env)
+	return s
+}
+
+func (s shell) path(name string) string { return filepath.Join(s.dir, name) }
+
+// transcript collects output that a test reads while it grows.
+type transcript struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (w *transcript) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.text.Write(p)
+}
+
+func (w *transcript) String() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.text.String()
+}
+
+// job is a run of probe.
+type job struct {
+	cmd            *exec.Cmd
+	stdout, stderr transcript
+	done           chan struct{}
+}
+
+// start runs probe in the background. If terminal is not nil, it is probe's stderr.
+func (s shell) start(t *testing.T, terminal io.Writer, args ...string) *job {
+	t.Helper()
+	path, err := buildProbe()
+	check(t, err)
+	j := &job{cmd: exec.CommandContext(t.Context(), path, args...), done: make(chan struct{})}
+	j.cmd.Dir, j.cmd.Env, j.cmd.SysProcAttr = s.dir, append(os.Environ(), s.env...), &syscall.SysProcAttr{Credential: s.user}
+	j.cmd.Stdout, j.cmd.Stderr = &j.stdout, &j.stderr
+	if terminal != nil {
+		j.cmd.Stderr = terminal
+	}
+	check(t, j.cmd.Start())
+	go func() {
+		_ = j.cmd.Wait()
+		close(j.done)
+	}()
+	t.Cleanup(func() { <-j.done })
+	return j
+}
+
+func (j *job) String() string {
+	return fmt.Sprintf("probe %q\nstdout:\n%s\nstderr:\n%s", j.cmd.Args[1:], &j.stdout, &j.stderr)
+}
+
+func (j *job) running() bool {
+	select {
+	case <-j.done:
+		return false
+	default:
+		return true
+	}
+}
+
+// attached starts a measurement, and returns once it has begun.
+func (s shell) attached(t *testing.T, args ...string) *job {
+	t.Helper()
+	j := s.start(t, nil, args...)
+	fixture.Eventually(t, "probe has attached", func() bool { return !j.running() || j.stderr.String() != "" })
+	if !strings.HasPrefix(j.stderr.String(), "attached") {
+		t.Fatalf("did not attach: %s", j)
+	}
+	return j
+}
+
+// exits waits for the job, and fails the test unless it ends with status.
+func (j *job) exits(t *testing.T, status int) *job {
+	t.Helper()
+	fixture.Eventually(t, "probe has exited", func() bool { return !j.running() })
+	if j.cmd.ProcessState.ExitCode() != status {
+		t.Fatalf("%v, want exit status %d: %s", j.cmd.ProcessState, status, j)
+	}
+	t.Log(j)
+	return j
+}
+
+func (j *job) interrupt(t *testing.T) *job {
+	t.Helper()
+	check(t, j.cmd.Process.Signal(os.Interrupt))
+	return j.exits(t, 0)
+}
+
+// run runs a command that must succeed.
+func (s shell) run(t *testing.T, args ...string) *job {
+	t.Helper()
+	return s.start(t, nil, args...).exits(t, 0)
+}
+
+// refuses runs a command that must fail with one line, which has all of words.
+func (s shell) refuses(t *testing.T, status int, args []string, words ...string) {
+	t.Helper()
+	j := s.start(t, nil, args...).exits(t, status)
+	message, rest, _ := strings.Cut(j.stderr.String(), "\n")
+	if status == 2 && strings.HasSuffix(rest, " --help`.\n") && strings.Count(rest, "\n") == 1 {
+		rest = ""
+	}
+	if !strings.HasPrefix(message, "probe: ") || rest != "" || j.stdout.String() != "" {
+		t.Errorf("want one message and no result: %s", j)
+	}
+	contains(t, message, words...)
+}
+
+func decode[R any](t *testing.T, j *job) (reply R) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(j.stdout.String()), &reply); err != nil {
+		t.Fatalf("%v: %s", err, j)
+	}
+	return reply
+}
+
+// ask runs a command with --json, and returns its reply.
+func ask[R any](t *testing.T, s shell, args ...string) R {
+	t.Helper()
+	return decode[R](t, s.run(t, append([]string{"--json"}, args...)...))
+}
+
+func (s shell) rows(t *testing.T, query string) [][]any {
+	t.Helper()
+	return ask[engine.SQLReply](t, s, "sql", query).Rows
+}
+
+// number returns the result of a query that gives one number.
+func (s shell) number(t *testing.T, query string) float64 {
+	t.Helper()
+	rows := s.rows(t, "SELECT ("+query+")::DOUBLE")
+	n, ok := rows[0][0].(float64)
+	if !ok {
+		t.Fatalf("%s gave %v", query, rows)
+	}
+	return n
+}
+
+func contains(t *testing.T, text string, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if !strings.Contains(text, word) {
+			t.Errorf("%q is missing from:\n%.4000s", word, text)
+		}
+	}
+}
+
+func between(t *testing.T, what string, value *float64, least, most float64) {
+	t.Helper()
+	if value == nil {
+		t.Errorf("%s is null, want %v to %v", what, least, most)
+	} else if *value < least || *value > most {
+		t.Errorf("%s is %v, want %v to %v", what, *value, least, most)
+	}
+}
+
+func calleeNamed(t *testing.T, calls []engine.Callee, name string) engine.Callee {
+	t.Helper()
+	i := slices.IndexFunc(calls, func(c engine.Callee) bool { return c.FunctionName == name })
+	if i < 0 {
+		t.Fatalf("%s is not among the callees %+v", name, calls)
+	}
+	return calls[i]
+}
+
+// field follows a path such as "calls.0.evidence" through decoded JSON.
+func field(value any, path string) (any, error) {
+	for step := range strings.SplitSeq(path, ".") {
+		found := false
+		switch outer := value.(type) {
+		case map[string]any:
+			value, found = outer[step]
+		case []any:
+			if i, err := strconv.Atoi(step); err == nil && i < len(outer) {
+				value, found = outer[i], true
+			}
+		}
+		if !found {
+			return nil, errors.New("the reply has no " + path)
+		}
+	}
+	return value, nil
+}
+
+// hasFields checks that a reply has each of some names under prefix. It pins the
+// names that scripts depend on, which decoding into the engine's types cannot.
+func hasFields(t *testing.T, j *job, prefix, names string) {
+	t.Helper()
+	reply := decode[any](t, j)
+	for name := range strings.FieldsSeq(names) {
+		if _, err := field(reply, prefix+name); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+const calleeFields = `function_name file_path call_type evidence contribution_pct estimated_contribution
+	p95_contribution_pct margin_pct samples cpu_pct wait_reason avg_duration_ms`

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/fixture"
+)
+
+func TestRunCountsFromTheStartAsTheUser(t *testing.T) {
+	t.Parallel()
+	fixture.NeedKernel(t)
+	sudo, plain := ordinaryUser(t)
+	for _, mode := range []fixture.Mode{fixture.Default, fixture.PIE} {
+		j := sudo.run(t, "run", "--json", "--no-source", "--func", "main.stamp", "--", built(t, "desk", mode), "count")
+		if s := decode[engine.AttachReply](t, j).Results[0].Statistics; s.TotalCalls != 300 || s.TimedCalls != 300 {
+			t.Errorf("%s: want 300 calls, got %+v", mode.Name, s)
+		}
+		contains(t, j.stderr.String(), fmt.Sprintf("uid %d\n", plain.user.Uid), "exited with status 3")
+	}
+}
+
+func TestRunEndsTheProgramWithTheMeasurement(t *testing.T) {
+	t.Parallel()
+	fixture.NeedKernel(t)
+	j := newShell(t).run(t, "run", "--no-source", "--duration", "1s", "--", built(t, "desk", fixture.Default), "stay")
+	contains(t, j.stdout.String(), "terminated\n", "main.lookUp")
+}
+
+func TestRunStartsNothingThatItCannotMeasure(t *testing.T) {
+	t.Parallel()
+	fixture.NeedKernel(t)
+	sh := newShell(t)
+	sh.refuses(t, 1, []string{"run", "--", "./missing"}, "./missing", "no such file")
+	sh.refuses(t, 1, []string{"run", "--func", "main.mix", "--", built(t, "desk", fixture.Default), "count"}, "only inlined")
+	sh.refuses(t, 1, []string{"run", "--", writeExecutable(t, sh.path("start.sh"), []byte("#!/bin/sh\n: > ran\n"))}, "script")
+	if _, err := os.Stat(sh.path("ran")); err == nil {
+		t.Error("the script ran")
+	}
+}

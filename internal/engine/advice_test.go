@@ -1,0 +1,30 @@
+package engine
+
+import (
+	"os/exec"
+	"testing"
+)
+
+func TestShortNameKeepsWhatTellsFunctionsApart(t *testing.T) {
+	for name, want := range map[string]string{
+		"main.f":                           "main.f",
+		"net/http.(*Client).Do":            "http.(*Client).Do",
+		"example.com/web/api/v1.Serve":     "api/v1.Serve",
+		"example.com/a.F[example.com/b.T]": "a.F[example.com/b.T]",
+		"type:.eq.example.com/a.T":         "type:.eq.example.com/a.T",
+		"[/usr/lib/libc.so.6]":             "[/usr/lib/libc.so.6]",
+	} {
+		if got := ShortName(name); got != want {
+			t.Errorf("%s became %s, want %s", name, got, want)
+		}
+	}
+}
+
+func TestAdvisedCommandsPassANameThroughTheShellWhole(t *testing.T) {
+	for _, name := range []string{"main.f", "main.(*T).M", "a/b.F[go.shape.struct { A int }]", `it's "$HOME" \ *`, ""} {
+		got, err := exec.Command("sh", "-c", "printf '<%s>' "+quoted(name)).Output()
+		if err != nil || string(got) != "<"+name+">" {
+			t.Errorf("%q reached the command as %q (%v)", name, got, err)
+		}
+	}
+}

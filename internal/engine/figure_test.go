@@ -1,0 +1,31 @@
+package engine
+
+import (
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+)
+
+func TestFigureKeepsFourDigitsAndEveryWholeOne(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 5000 {
+		value := math.Copysign(math.Pow(10, 18*random.Float64()-9), random.NormFloat64())
+		want, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'e', 3, 64), 64)
+		if math.Abs(value) >= 1000 {
+			want = math.Round(value)
+		}
+		if got := *figure(value); got != want {
+			t.Fatalf("%v became %v, want %v", value, got, want)
+		}
+	}
+}
+
+func TestUnmeasuredIsNilAndZeroIsZero(t *testing.T) {
+	if got := figureIf(math.NaN(), false); got != nil {
+		t.Errorf("an unmeasured figure is %v", *got)
+	}
+	if got := figureIf(0, true); got == nil || *got != 0 {
+		t.Errorf("a measured zero is %v", got)
+	}
+}
