@@ -9,6 +9,9 @@ type Index struct {
 	Build     Build
 	Functions []Function // one for each name, sorted by name
 	Edges     []Edge     // one for each caller, callee and kind, sorted by caller, callee, kind
+	Texts     []Text     // for those functions that have any, sorted by function
+	Routes    []Route    // sorted by pattern and method
+	Tests     []Test     // from source only
 	Warnings  []string   // for the user who asked for the index; not stored
 }
 
@@ -25,6 +28,8 @@ type Build struct {
 	OwnPrefix string
 	HasDWARF  bool
 	SourceDir string // the source that was analysed; empty if none was
+	// SourceStamp is what SourceStamp gave for SourceDir before the analysis.
+	SourceStamp string
 }
 
 // Function is a function that has a body in the binary or was inlined into one.
@@ -33,6 +38,7 @@ type Function struct {
 	Package string // import path; empty for code that is not Go
 	File    string
 	Line    int
+	EndLine int          // the last line that is known to be the function's; 0 if unknown
 	Offset  dwarf.Offset // of the entry; 0 if the function exists only inlined
 	Flags   Flags
 }
@@ -44,10 +50,11 @@ type Flags uint16
 const (
 	Exported Flags = 1 << iota
 	HasDWARF
-	Wrapper  // written by the compiler, and left out of stacks
-	Assembly // written in Go assembly
-	Native   // C or another language linked into the binary
-	Inlined  // inlined at one call site or more
+	Wrapper   // written by the compiler, and left out of stacks
+	Assembly  // written in Go assembly
+	Native    // C or another language linked into the binary
+	Inlined   // inlined at one call site or more
+	Generated // its file says that a program wrote it
 )
 
 // Edge is a call that the code can make. Caller and Callee index Index.Functions.
@@ -56,6 +63,35 @@ type Edge struct {
 	Kind           EdgeKind
 	Origin         Origin
 	Line           int32 // of the first such call in the caller; 0 if unknown
+	// Targets is how many callees the call site may have, this one included. It
+	// is the least over the caller's sites, and 0 or 1 for a fixed callee.
+	Targets uint16
+}
+
+// Text is the words that belong to a function, apart from its name.
+type Text struct {
+	Function       int32  // index in Index.Functions
+	Doc, Signature string // from source
+	Literals       []string
+}
+
+// Route is a request that a function handles.
+type Route struct {
+	Method    string // such as GET; empty for any method, and "gRPC" for gRPC
+	Pattern   string // with its groups' prefixes; "/package.Service/Method" for gRPC
+	Handler   int32  // index in Index.Functions
+	Framework string // net/http, chi, gin, echo, gorilla/mux or grpc
+}
+
+// Test is a test function in the program's source.
+type Test struct {
+	Package string // import path of the package that `go test` takes
+	Name    string // such as TestCheckout
+	File    string
+	Line    int
+	// Calls are the functions of the binary that it can call, itself or through
+	// code that is not in the binary. They index Index.Functions.
+	Calls []int32
 }
 
 // EdgeKind says how a call is made. Its values are part of the store's format.
