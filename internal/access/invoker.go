@@ -32,12 +32,12 @@ func Invoker() (User, error) {
 	}
 	uid, err := parseID(id)
 	if err != nil {
-		return User{}, fmt.Errorf("SUDO_UID: %w", err)
+		return User{}, fmt.Errorf("SUDO_UID: %w; unset it to act as root", err)
 	}
 	// sudo resets HOME to root's, so the home comes from the passwd entry.
 	account, err := user.LookupId(id)
 	if err != nil {
-		return User{}, fmt.Errorf("looking up the user who ran sudo: %w", err)
+		return User{}, fmt.Errorf("looking up the user who ran sudo: %w; unset SUDO_UID to act as root", err)
 	}
 	credential := &syscall.Credential{Uid: uid}
 	if credential.Gid, err = parseID(account.Gid); err != nil {

@@ -1,6 +1,7 @@
 package callgraph
 
 import (
+	"hash/maphash"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +27,8 @@ const (
 type Classifier struct {
 	profile *Profile
 	roles   []role // of each frame
+	seed    maphash.Seed
+	names   []uint64 // the hash of each frame's function
 	parked  map[int32]bool
 	lines   map[place]int // the line at which a place was seen, or severalLines
 }
@@ -37,15 +40,13 @@ const (
 	roleOwn      role = 1 << iota
 	roleServer        // everything below it serves one request
 	roleDispatch      // passes a request on to the next handler
-	roleClient        // calls another service or program
+	roleClient        // calls another service
+	roleParent        // runs another program, perhaps for good
 	roleAccept
 )
 
-// place is a function at the end of one path of calls, which is hashed.
-type place struct {
-	path     uint64
-	function string
-}
+// place is the hash of a function and of the path of calls that led to it.
+type place uint64
 
 const severalLines = -1
 
@@ -53,7 +54,9 @@ const severalLines = -1
 // functions from those of libraries.
 func Classify(p *Profile, own func(function string) bool) *Classifier {
 	c := &Classifier{profile: p, roles: make([]role, len(p.Frames)), parked: map[int32]bool{}, lines: map[place]int{}}
+	c.seed = maphash.MakeSeed()
 	for i, f := range p.Frames {
+		c.names = append(c.names, maphash.String(c.seed, f.Function))
 		if c.roles[i] = roleOf(f.Function); own(f.Function) {
 			c.roles[i] |= roleOwn
 		}
@@ -84,24 +87,29 @@ func roleOf(function string) role {
 		return roleServer | roleDispatch
 	case has(strings.HasSuffix, ".ServeHTTP", "gin.(*Context).Next", "_Handler", "_Handler.func1"):
 		return roleDispatch
-	case has(strings.HasPrefix, "net/http.(*Client).", "database/sql.", "net.(*Dialer).", "net.(*Resolver).", "os/exec.",
+	case has(strings.HasPrefix, "net/http.(*Client).", "database/sql.", "net.(*Dialer).", "net.(*Resolver).",
 		"google.golang.org/grpc.(*ClientConn).Invoke", "net/rpc.(*Client).Call"):
 		return roleClient
+	case strings.HasPrefix(function, "os/exec."):
+		return roleParent
 	case function == "internal/poll.(*FD).Accept":
 		return roleAccept
 	}
 	return 0
 }
 
-// ownPlaces visits the service's own frames in a stack, outermost first.
+// ownPlaces visits the service's own frames in a stack, outermost first. It
+// stops at a request, where most stacks differ and all of them are work.
 func (c *Classifier) ownPlaces(stack []int32, visit func(at place, line int)) {
 	var path uint64
 	for _, id := range stack {
-		if frame := &c.profile.Frames[id]; c.roles[id]&roleOwn != 0 {
-			visit(place{path, frame.Function}, frame.Line)
+		if c.roles[id]&roleServer != 0 {
+			return
 		}
-		const fnvPrime = 1099511628211
-		path = (path ^ uint64(id+1)) * fnvPrime
+		if c.roles[id]&roleOwn != 0 {
+			visit(place(path^c.names[id]), c.profile.Frames[id].Line)
+		}
+		path = maphash.Comparable(c.seed, [2]uint64{path, uint64(id)})
 	}
 }
 
@@ -117,9 +125,13 @@ func (c *Classifier) Activity(stackID int32, state State) Activity {
 		return Request
 	case state == Running, state == Runnable, state == Mutex:
 		return Work
-	case roles&roleOwn == 0, roles&roleAccept != 0, c.parked[stackID]:
+	case roles&roleOwn == 0, roles&roleAccept != 0:
 		return Idle
-	case roles&roleClient != 0, state == Cgo, state != Cond && c.returns(stack):
+	case roles&roleClient != 0: // however long the answer takes
+		return Work
+	case c.parked[stackID]:
+		return Idle
+	case roles&roleParent != 0, state == Cgo, state != Cond && c.returns(stack):
 		return Work
 	}
 	return Periodic

@@ -12,6 +12,7 @@ type Builder struct {
 	frames  map[Frame]int32
 	stacks  map[string]int32
 	samples map[sampleKey]int
+	waits   map[sampleKey]int
 	key     []byte
 }
 
@@ -71,13 +72,17 @@ func (b *Builder) Add(s Sample) {
 
 // AddWait adds waiting goroutines at a stack that Stack returned.
 func (b *Builder) AddWait(w Wait) {
-	for i := range b.profile.Waits {
-		if old := &b.profile.Waits[i]; old.Stack == w.Stack && old.State == w.State {
-			old.Goroutines += w.Goroutines
-			old.Longest = max(old.Longest, w.Longest)
-			return
-		}
+	key := sampleKey{Wall, w.Stack, w.State}
+	if i, ok := b.waits[key]; ok {
+		old := &b.profile.Waits[i]
+		old.Goroutines += w.Goroutines
+		old.Longest = max(old.Longest, w.Longest)
+		return
 	}
+	if b.waits == nil {
+		b.waits = map[sampleKey]int{}
+	}
+	b.waits[key] = len(b.profile.Waits)
 	b.profile.Waits = append(b.profile.Waits, w)
 }
 
@@ -87,7 +92,9 @@ func (b *Builder) Cover(from, to time.Time, measured time.Duration) {
 	if b.profile.From.IsZero() {
 		b.profile.From = from
 	}
-	b.profile.To = to
+	if to.After(b.profile.To) {
+		b.profile.To = to
+	}
 	b.profile.Measured += measured
 }
 
@@ -112,9 +119,10 @@ func (b *Builder) Append(p *Profile) {
 		b.Add(s)
 	}
 	b.profile.Waits = nil
+	clear(b.waits)
 	for _, w := range p.Waits {
 		w.Stack = stacks[w.Stack]
-		b.profile.Waits = append(b.profile.Waits, w)
+		b.AddWait(w)
 	}
 }
 

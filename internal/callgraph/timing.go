@@ -51,7 +51,7 @@ type TimedCallee struct {
 
 // Merge adds a timing of the same function over another period.
 func (t *Timing) Merge(other *Timing) {
-	if t.From.IsZero() || other.From.Before(t.From) {
+	if t.From.IsZero() || !other.From.IsZero() && other.From.Before(t.From) {
 		t.From = other.From
 	}
 	if other.To.After(t.To) {
@@ -101,7 +101,9 @@ func (t *Timing) Self() Histogram {
 	for _, c := range t.Callees {
 		for bucket, ns := range c.Time {
 			// Counters that are read while calls go on can be a call apart.
-			self[bucket] = max(self[bucket]-ns, 0)
+			if left, ok := self[bucket]; ok {
+				self[bucket] = max(left-ns, 0)
+			}
 		}
 	}
 	return self

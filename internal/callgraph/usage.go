@@ -29,29 +29,49 @@ func (a *Amount) Share(whole *Amount) (pct, margin float64, ok bool) {
 
 	// Samples are neither independent nor of equal weight: goroutines move in
 	// step, and some are read in part. Folds are independent, and their spread
-	// measures both effects. This is the standard error of a ratio.
-	var squares float64
+	// measures both effects. These are the variances of two ratios: the share, and
+	// one fold's part of the whole.
+	var variance, unevenness float64
 	for i := range a.Nanos {
-		residual := float64(a.Nanos[i]) - p*float64(whole.Nanos[i])
-		squares += residual * residual
+		residual := (float64(a.Nanos[i]) - p*float64(whole.Nanos[i])) / total
+		variance += residual * residual * NumFolds / (NumFolds - 1)
+		residual = float64(whole.Nanos[i])/total - 1.0/NumFolds
+		unevenness += residual * residual * NumFolds / (NumFolds - 1)
 	}
-	const student = 2.365 // t at 97.5% with NumFolds-1 degrees of freedom
-	spread := student * math.Sqrt(squares*NumFolds/(NumFolds-1)) / total
+	const (
+		normal  = 1.96  // at 97.5%
+		student = 2.365 // the same with NumFolds-1 degrees of freedom
+	)
+	// With few samples the folds can agree by luck.
+	margin = max(student*math.Sqrt(variance), wilson(p, float64(max(whole.Count, 1)), normal))
+	// Near 0 and 100 the error is lopsided, by as much as for the number of
+	// independent samples that would give this variance.
+	if variance > 0 && 0 < p && p < 1 {
+		margin = max(margin, wilson(p, p*(1-p)/variance, student))
+	}
+	// No spread shows what every pass missed. The passes are worth 1/unevenness of
+	// equal weight, and n passes seldom miss what takes 3/n of the time.
+	margin = max(margin, 3*unevenness)
+	return 100 * p, 100 * min(margin, 1), true
+}
 
-	// With few samples the folds can agree by luck, so the margin is never less
-	// than the far side of Wilson's interval for that many.
-	const z = 1.96
-	n := float64(max(whole.Count, 1))
+// wilson returns the distance from a proportion p of n samples to the far end
+// of Wilson's interval, which is z standard errors wide on each side.
+func wilson(p, n, z float64) float64 {
 	centre := (p + z*z/(2*n)) / (1 + z*z/n)
 	half := z * math.Sqrt(p*(1-p)/n+z*z/(4*n*n)) / (1 + z*z/n)
-
-	return 100 * p, 100 * min(max(spread, half+math.Abs(centre-p)), 1), true
+	return half + math.Abs(centre-p)
 }
 
 // Usage is what both samplers saw of some code.
 type Usage struct {
 	Wall, CPU Amount
-	states    map[State]int64 // Wall, by state
+	states    []stateTime // Wall, by state; a map would be most of a Node's size
+}
+
+type stateTime struct {
+	state State
+	nanos int64
 }
 
 // Add counts a sample.
@@ -60,10 +80,11 @@ func (u *Usage) Add(s *Sample) {
 	amount.Count += s.Count
 	amount.Nanos.Add(&s.Nanos)
 	if s.Kind == Wall {
-		if u.states == nil {
-			u.states = map[State]int64{}
+		i := slices.IndexFunc(u.states, func(t stateTime) bool { return t.state == s.State })
+		if i < 0 {
+			i, u.states = len(u.states), append(u.states, stateTime{state: s.State})
 		}
-		u.states[s.State] += s.Nanos.Total()
+		u.states[i].nanos += s.Nanos.Total()
 	}
 }
 
@@ -87,7 +108,10 @@ func (u *Usage) Split() (cpuPct float64, reason State, ok bool) {
 	// A goroutine with a thread is not always on a CPU: the thread may be
 	// queued, or blocked in the kernel. CPU samples say how much was, and go
 	// first to running Go code.
-	waits := maps.Clone(u.states)
+	waits := map[State]int64{}
+	for _, t := range u.states {
+		waits[t.state] = t.nanos
+	}
 	var onCPU int64
 	for _, state := range []State{Running, Cgo, Syscall} {
 		used := min(waits[state], u.CPU.Nanos.Total()-onCPU)

@@ -62,7 +62,27 @@ func Load(path string) (Config, error) {
 	return c, nil
 }
 
-var unknownField = regexp.MustCompile(`field (\S+) not found in type .*`)
+// inOwnWords rewrites the decoder's complaints, which name Go types.
+var inOwnWords = []struct {
+	pattern *regexp.Regexp
+	with    string
+}{
+	{regexp.MustCompile(`(?s)field (.*) not found in type .*`), `unknown key "$1"`},
+	{regexp.MustCompile(`(?s)cannot unmarshal .* into \[\]string$`), `expected a list, like [a, b]`},
+	{regexp.MustCompile(`(?s)cannot unmarshal .* into string$`), `expected text, not a list or keys`},
+	{regexp.MustCompile(`(?s)cannot unmarshal .*`), `expected keys, each written as "key: value"`},
+}
+
+func explain(wrong *yaml.TypeError) error {
+	var lines []string
+	for _, line := range wrong.Errors {
+		for _, rewrite := range inOwnWords {
+			line = rewrite.pattern.ReplaceAllString(line, rewrite.with)
+		}
+		lines = append(lines, line)
+	}
+	return errors.New(strings.Join(lines, "; "))
+}
 
 func parse(r io.Reader) (Config, error) {
 	text, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
@@ -78,9 +98,24 @@ func parse(r io.Reader) (Config, error) {
 	var wrong *yaml.TypeError
 	switch err := decoder.Decode(&c); {
 	case errors.As(err, &wrong):
-		return Config{}, errors.New(unknownField.ReplaceAllString(strings.Join(wrong.Errors, "; "), `unknown key "$1"`))
+		return Config{}, explain(wrong)
 	case err != nil && !errors.Is(err, io.EOF):
 		return Config{}, err
+	}
+	for {
+		var more any
+		if err := decoder.Decode(&more); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil || more != nil {
+			return Config{}, errors.New(`there are settings after a "---" or "..." line; remove that line`)
+		}
+	}
+	for i, path := range c.OwnPackages {
+		// A path already covers all below it, which the go command writes as "/...".
+		c.OwnPackages[i] = strings.TrimRight(strings.TrimSuffix(strings.TrimSpace(path), "/..."), "/")
+		if c.OwnPackages[i] == "" || strings.ContainsAny(c.OwnPackages[i], "*, ") {
+			return Config{}, fmt.Errorf("own_packages has %q; give each import path by itself, like example.com/shop", path)
+		}
 	}
 	if budget := c.Probes.BudgetPct; !(budget > 0 && budget <= 10_000) {
 		return Config{}, fmt.Errorf("probes.budget_pct is %v; give a percentage of one core above 0, and at most 10000", budget)

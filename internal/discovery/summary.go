@@ -39,22 +39,12 @@ const (
 	negligibleLoad = 0.02
 )
 
-// job is the time of the stacks that begin at one function.
-type job struct {
-	function string
-	activity callgraph.Activity // the highest of its stacks'
-	time     time.Duration
-}
-
 // Summarise folds away idle goroutines, and returns the paths that do work.
-func Summarise(p *callgraph.Profile, own Own) *Summary {
-	s := &Summary{Kind: callgraph.CPU}
-	if p.Has(callgraph.Wall) {
-		s.Kind = callgraph.Wall
-	}
-	classes := callgraph.Classify(p, own.Function)
-	s.Stuck = findStuck(p, classes)
+func Summarise(p *callgraph.Profile, own Own) *Summary { return newSurvey(p, own).summary() }
 
+func (v *survey) summary() *Summary {
+	p := v.profile
+	s := &Summary{Kind: v.kind, Stuck: findStuck(p, v.classes)}
 	working, periodic := map[string]*job{}, map[string]*job{}
 	for i := range p.Samples {
 		sample := &p.Samples[i]
@@ -62,35 +52,39 @@ func Summarise(p *callgraph.Profile, own Own) *Summary {
 			continue
 		}
 		spent := time.Duration(sample.Nanos.Total())
-		activity, jobs := classes.Activity(sample.Stack, sample.State), working
+		activity, jobs := v.activity(sample), working
 		if activity < callgraph.Work {
-			s.Idle += spent.Seconds() / p.Measured.Seconds()
+			if p.Measured > 0 {
+				s.Idle += spent.Seconds() / p.Measured.Seconds()
+			}
 			if jobs = periodic; activity == callgraph.Idle {
 				continue
 			}
 		}
-		entry := classes.Entry(sample.Stack).Function
-		if jobs[entry] == nil {
-			jobs[entry] = &job{function: entry}
+		function := v.job(sample, activity)
+		if jobs[function] == nil {
+			jobs[function] = &job{function: function}
 		}
-		jobs[entry].activity = max(jobs[entry].activity, activity)
-		jobs[entry].time += spent
+		jobs[function].activity = max(jobs[function].activity, activity)
+		jobs[function].time += spent
 	}
 
 	jobs := rank(working)
 	// A loop that only ever sleeps looks like a ticker, but may be all there is.
 	if len(jobs) == 0 || jobs[0].activity != callgraph.Request && jobs[0].time.Seconds() < negligibleLoad*p.Measured.Seconds() {
-		jobs = append(rank(periodic), jobs...)
+		jobs = append(rank(periodic), slices.DeleteFunc(jobs, func(j *job) bool { return periodic[j.function] != nil })...)
 	}
 	steps := maxSteps
 	for _, j := range jobs {
-		if len(s.Paths) == maxPaths || steps < 2 || float64(j.time) < minJobShare*float64(jobs[0].time) || s.shows(j.function) {
-			continue
+		switch {
+		case s.shows(j.function):
+		case len(s.Paths) == maxPaths || steps < 2 || float64(j.time) < minJobShare*float64(jobs[0].time):
+			s.OmittedPaths++
+		default:
+			path, used := prune(v.tree(j), s.Kind, v.own, min(steps, firstSteps))
+			s.Paths, steps = append(s.Paths, path), steps-used
 		}
-		path, used := prune(p.Tree(j.function), s.Kind, own, min(steps, firstSteps))
-		s.Paths, steps = append(s.Paths, path), steps-used
 	}
-	s.OmittedPaths = len(jobs) - len(s.Paths)
 	return s
 }
 
@@ -110,36 +104,42 @@ func rank(jobs map[string]*job) []*job {
 }
 
 func findStuck(p *callgraph.Profile, classes *callgraph.Classifier) (stuck []Stuck) {
+	type place struct {
+		entry, function string
+		line            int
+		state           callgraph.State
+	}
+	places := map[place]int{}
 	for _, w := range p.Waits {
 		if !classes.Stuck(w) {
 			continue
 		}
 		found := Stuck{Entry: classes.Entry(w.Stack), At: classes.Innermost(w.Stack), State: w.State}
-		i := slices.IndexFunc(stuck, func(s Stuck) bool {
-			return s.Entry.Function == found.Entry.Function && s.At == found.At && s.State == found.State
-		})
-		if i < 0 {
-			i, stuck = len(stuck), append(stuck, found)
+		at := place{found.Entry.Function, found.At.Function, found.At.Line, w.State}
+		i, ok := places[at]
+		if !ok {
+			i, places[at], stuck = len(stuck), len(stuck), append(stuck, found)
 		}
 		stuck[i].Goroutines += w.Goroutines
 		stuck[i].Longest = max(stuck[i].Longest, w.Longest)
 	}
 	slices.SortFunc(stuck, func(a, b Stuck) int {
-		return cmp.Or(cmp.Compare(b.Longest, a.Longest), cmp.Compare(a.At.Function, b.At.Function))
+		return cmp.Or(cmp.Compare(b.Longest, a.Longest), cmp.Compare(a.At.Function, b.At.Function), cmp.Compare(a.At.Line, b.At.Line))
 	})
 	return stuck
 }
 
 // WithoutIdle returns the samples that a summary does not fold away.
 func WithoutIdle(p *callgraph.Profile, own Own) *callgraph.Profile {
-	classes := callgraph.Classify(p, own.Function)
+	v := newSurvey(p, own)
 	// A job that is reported keeps its pauses, so that its shares stay the same.
 	reported := map[string]bool{}
-	for _, path := range Summarise(p, own).Paths {
-		reported[path.Frame.Function] = path.Own
+	for _, path := range v.summary().Paths {
+		reported[path.Frame.Function] = path.Own && (!v.rests(path.Frame.Function) || path.Wall.Duration() > v.functions[path.Frame.Function].working)
 	}
 	return p.Filter(func(s *callgraph.Sample) bool {
-		activity := classes.Activity(s.Stack, s.State)
-		return activity >= callgraph.Work || activity == callgraph.Periodic && reported[classes.Entry(s.Stack).Function]
+		activity := v.activity(s)
+		return activity >= callgraph.Work || activity == callgraph.Periodic &&
+			slices.ContainsFunc(p.Stacks[s.Stack], func(frame int32) bool { return reported[p.Frames[frame].Function] })
 	})
 }

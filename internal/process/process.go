@@ -131,7 +131,7 @@ func (p *Process) Executable() (*os.File, error) {
 	if err != nil {
 		return nil, describe(p.PID, err)
 	}
-	if info, err := f.Stat(); err != nil || !os.SameFile(info, p.exe) {
+	if info, err := f.Stat(); err != nil || !os.SameFile(info, p.exe) || !p.hasSpace() {
 		f.Close()
 		return nil, fmt.Errorf("pid %d: %w", p.PID, ErrGone)
 	}

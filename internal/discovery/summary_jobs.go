@@ -1,0 +1,110 @@
+package discovery
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+)
+
+// job is the time of the stacks whose work begins at one function.
+type job struct {
+	function string
+	activity callgraph.Activity // the highest of its stacks'
+	time     time.Duration
+}
+
+// survey sorts a profile's samples into jobs.
+type survey struct {
+	profile   *callgraph.Profile
+	own       Own
+	kind      callgraph.Kind
+	classes   *callgraph.Classifier
+	functions map[string]*occupation // of the service's own
+	ofFrame   []*occupation          // nil for a library's frame
+}
+
+// occupation divides the time in and below a function into waiting for a job,
+// and the rest.
+type occupation struct {
+	resting, working time.Duration
+	counted          *callgraph.Sample // the last, so that recursion counts once
+}
+
+func (o *occupation) rests() bool { return o != nil && o.resting > o.working }
+
+func newSurvey(p *callgraph.Profile, own Own) *survey {
+	v := &survey{
+		profile: p, own: own, kind: callgraph.CPU,
+		functions: map[string]*occupation{}, ofFrame: make([]*occupation, len(p.Frames)),
+	}
+	if p.Has(callgraph.Wall) {
+		v.kind = callgraph.Wall
+	}
+	for i, f := range p.Frames {
+		if v.functions[f.Function] == nil && own.Function(f.Function) {
+			v.functions[f.Function] = &occupation{}
+		}
+		v.ofFrame[i] = v.functions[f.Function]
+	}
+	v.classes = callgraph.Classify(p, func(function string) bool { return v.functions[function] != nil })
+	for i := range p.Samples {
+		s := &p.Samples[i]
+		if s.Kind != v.kind {
+			continue
+		}
+		spent, resting := time.Duration(s.Nanos.Total()), awaitsJob(v.activity(s), s.State)
+		for _, frame := range p.Stacks[s.Stack] {
+			switch o := v.ofFrame[frame]; {
+			case o == nil || o.counted == s:
+			case resting:
+				o.counted, o.resting = s, o.resting+spent
+			default:
+				o.counted, o.working = s, o.working+spent
+			}
+		}
+	}
+	return v
+}
+
+// awaitsJob leaves out a loop's sleeps and IO, which may as well be its job.
+func awaitsJob(activity callgraph.Activity, state callgraph.State) bool {
+	return activity == callgraph.Idle || activity == callgraph.Periodic &&
+		(state == callgraph.Cond || strings.HasPrefix(string(state), "chan receive") || strings.HasPrefix(string(state), "select"))
+}
+
+func (v *survey) activity(s *callgraph.Sample) callgraph.Activity {
+	return v.classes.Activity(s.Stack, s.State)
+}
+
+// rests reports whether an own function mostly waits for a job, as the loop of
+// a pool's workers does.
+func (v *survey) rests(function string) bool { return v.functions[function].rests() }
+
+// job returns the function at which a sample's job begins. Under a loop that
+// rests, that is what the loop calls, whose time the wait would dwarf.
+func (v *survey) job(s *callgraph.Sample, activity callgraph.Activity) string {
+	entry := v.classes.Entry(s.Stack).Function
+	if activity == callgraph.Work && v.rests(entry) {
+		stack := v.profile.Stacks[s.Stack]
+		if i := slices.IndexFunc(stack, func(frame int32) bool { return v.ofFrame[frame] != nil && !v.ofFrame[frame].rests() }); i >= 0 {
+			return v.profile.Frames[stack[i]].Function
+		}
+	}
+	return entry
+}
+
+// tree returns a job's calls. Those of an own function hold all its time, so
+// that they agree with its breakdown. A library's goroutine or a loop that
+// rests shows only the work that made it a job.
+func (v *survey) tree(j *job) *callgraph.Node {
+	p := v.profile
+	if j.activity >= callgraph.Work && (v.functions[j.function] == nil || v.rests(j.function)) {
+		p = p.Filter(func(s *callgraph.Sample) bool {
+			activity := v.activity(s)
+			return activity >= callgraph.Work && v.job(s, activity) == j.function
+		})
+	}
+	return p.Tree(j.function, minStepShare)
+}
