@@ -71,7 +71,8 @@ func (p *Process) identify(name string) error {
 	// The name, in parentheses, may itself hold spaces and parentheses. What
 	// follows it starts at field 3 of proc_pid_stat(5).
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	const state, flags, startTime = 3 - 3, 9 - 3, 22 - 3
+	const first = 3
+	const state, flags, startTime = 3 - first, 9 - first, 22 - first
 	if len(fields) <= startTime {
 		return fmt.Errorf("%s has only %d fields", p.file("stat"), len(fields))
 	}
