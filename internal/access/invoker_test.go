@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -35,6 +36,9 @@ func sudoByNobody(t *testing.T) (User, *user.User) {
 
 // rights returns the kernel's account of the calling thread.
 func rights() string {
+	// Or the goroutine could leave, and Do take the thread, between open and read.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	status, err := os.ReadFile("/proc/thread-self/status")
 	if err != nil {
 		return err.Error()
