@@ -77,7 +77,6 @@ struct hit {
 	const struct site *site;
 	struct counters *counters;
 	struct call_key key;
-	__u64 goid;
 	__u64 stack_args; // just above the return address
 	__u64 now;
 };
@@ -149,17 +148,16 @@ static __always_inline void begin_detail(struct hit *h)
 
 static __always_inline void enter(struct hit *h, enum phase phase)
 {
-	// A call that is still on record at this place never returned.
-	if (bpf_map_lookup_elem(&calls, &h->key)) {
-		add(h->counters->unfinished, 1);
-		bpf_map_delete_elem(&calls, &h->key);
+	// A call that is still on record at this place never returned. Every entry
+	// clears the place, so a later exit can only find its own call there.
+	if (phase == PHASE_ON)
+		add(h->counters->calls, 1);
+	// A race between processors for turn only moves the choice to another call.
+	if (phase != PHASE_ON || (settings.every > 1 && h->counters->turn++ % settings.every)) {
+		if (!bpf_map_delete_elem(&calls, &h->key))
+			add(h->counters->unfinished, 1);
+		return;
 	}
-	if (phase != PHASE_ON)
-		return;
-	add(h->counters->calls, 1);
-	// A race between processors here only moves the choice to another call.
-	if (settings.every > 1 && h->counters->turn++ % settings.every)
-		return;
 	if (settings.callees)
 		begin_detail(h);
 	if (settings.args && !bpf_map_update_elem(&arguments, &h->key, &zero, BPF_ANY)) {
@@ -167,8 +165,13 @@ static __always_inline void enter(struct hit *h, enum phase phase)
 		if (args)
 			capture(h, args, 0);
 	}
-	struct call call = {.goid = h->goid, .function = h->site->function, .start = bpf_ktime_get_ns()};
-	if (bpf_map_update_elem(&calls, &h->key, &call, BPF_ANY))
+	struct call call = {.goid = user_word(h->key.g + target.g_goid), .function = h->site->function};
+	call.start = bpf_ktime_get_ns();
+	if (!bpf_map_update_elem(&calls, &h->key, &call, BPF_NOEXIST))
+		return;
+	if (!bpf_map_update_elem(&calls, &h->key, &call, BPF_EXIST))
+		add(h->counters->unfinished, 1);
+	else
 		add(h->counters->lost, 1);
 }
 
@@ -321,7 +324,7 @@ static __always_inline void keep_outlier(struct hit *h, __u64 start, struct deta
 		return;
 	}
 	out->body = h->site->body;
-	out->goid = h->goid;
+	out->goid = user_word(h->key.g + target.g_goid);
 
 	// bp is this function's own until its epilogue restores the caller's.
 	__u64 bp = h->regs->bp;
@@ -398,7 +401,7 @@ int on_hit(struct pt_regs *regs)
 	struct hit h = {.regs = regs};
 	__u64 ip = regs->ip;
 	const struct site *site = h.site = bpf_map_lookup_elem(&sites, &ip);
-	if (!site || !in_target())
+	if (!site || (!settings.link_filters && !in_target()))
 		return 0;
 	__u64 function = site->function;
 	asm volatile("" : "+r"(function));
@@ -411,13 +414,12 @@ int on_hit(struct pt_regs *regs)
 	if (phase == PHASE_OFF || (!actions && !settings.callees))
 		return 0;
 
-	__u64 g = current_g();
+	__u64 g = site->g_in_r14 ? regs->r14 : current_g();
 	__u64 stack_end = user_word(g + target.g_stack_hi);
 	if (!stack_end) {
 		add(h.counters->lost, 1);
 		return 0;
 	}
-	h.goid = user_word(g + target.g_goid);
 	h.stack_args = regs->sp + site->frame_size + 8;
 	h.key = (struct call_key){.g = g, .depth = stack_end - h.stack_args, .body = site->body};
 
@@ -428,7 +430,7 @@ int on_hit(struct pt_regs *regs)
 	}
 	// There is none for a call that began before the probes, or is not timed.
 	struct call *call = bpf_map_lookup_elem(&calls, &h.key);
-	if (!call || call->goid != h.goid)
+	if (!call)
 		return 0;
 	h.now = bpf_ktime_get_ns();
 	struct detail *detail = settings.callees ? bpf_map_lookup_elem(&details, &h.key) : NULL;

@@ -55,7 +55,7 @@ struct site {
 	// Registers are indexes of words in struct pt_regs.
 	__u8 callee_register;
 	__u8 error_register[2]; // type and data
-	__u8 pad;
+	__u8 g_in_r14;
 };
 
 struct settings {
@@ -63,7 +63,8 @@ struct settings {
 	__u64 image_start, image_end;     // the executable's static data lies here
 	__u32 every;                      // time one call in this many
 	__u8 callees, args;
-	__u8 pad[2];
+	__u8 link_filters; // the link lets through only the target's threads
+	__u8 pad;
 };
 
 struct counters {
@@ -89,7 +90,7 @@ struct call_key {
 };
 
 struct call {
-	__u64 goid; // a g is reused by later goroutines
+	__u64 goid; // tells user space whether the g has been reused
 	__u64 start;
 	__u64 function;
 };

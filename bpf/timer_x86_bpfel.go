@@ -189,7 +189,8 @@ type TimerSettings struct {
 	Every       uint32
 	Callees     uint8
 	Args        uint8
-	Pad         [2]uint8
+	LinkFilters uint8
+	Pad         uint8
 }
 
 type TimerSite struct {
@@ -204,7 +205,7 @@ type TimerSite struct {
 	Condition      uint8
 	CalleeRegister uint8
 	ErrorRegister  [2]uint8
-	Pad            uint8
+	G_inR14        uint8
 }
 
 type TimerTarget struct {

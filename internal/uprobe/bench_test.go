@@ -1,12 +1,11 @@
 package uprobe
 
 import (
-	"bufio"
 	"fmt"
-	"io"
+	"os"
 	"os/exec"
+	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -51,25 +50,23 @@ func (x *target) textbook(name string) (detach func()) {
 	return append(attached, onEntry, onReturn, starts).close
 }
 
-// delveCost returns the time of a call under `dlv trace --ebpf`, which starts
-// the program itself. It reports false if dlv is missing or does not work.
-func delveCost(exe, shape string, calls int) (time.Duration, bool) {
-	cmd := exec.Command("dlv", "trace", "--ebpf", "--exec", exe, "^main."+shape+"$")
-	input, output := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
-	if cmd.Start() != nil {
-		return 0, false
+// delve traces a function of a new process with `dlv trace --ebpf`, and returns
+// that process. It returns nil if $PROBE_TEST_DLV is not set or does not work.
+func delve(b *testing.B, exe, name string) *target {
+	x := launch(b, exe)
+	cmd := exec.Command(os.Getenv("PROBE_TEST_DLV"), "trace", "--ebpf", "--pid", fmt.Sprint(x.PID), "^"+regexp.QuoteMeta(name)+"$")
+	if cmd.Path == "" {
+		return nil
 	}
-	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
-	defer cmd.Wait() //nolint:errcheck // it fails when its program ends
-	defer input.Close()
-	_, _ = io.WriteString(input, fmt.Sprintln(shape, calls))
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		var nanos int
-		if _, rest, ok := strings.Cut(lines.Text(), `"Durations":[`); ok && must(fmt.Sscanf(rest, "%d", &nanos)) == 1 {
-			return time.Duration(nanos / calls), true
+	fixture.Background(b, cmd)
+	for range 100 {
+		if time.Sleep(100 * time.Millisecond); x.breakpoints(x.functions(name)...) > 1 {
+			time.Sleep(time.Second) // for the rest of its probes
+			return x
 		}
 	}
-	return 0, false
+	b.Log("dlv placed no probes")
+	return nil
 }
 
 func median(values []float64) float64 {
@@ -85,7 +82,7 @@ func BenchmarkTimedCall(b *testing.B) {
 		x := launch(b, exe)
 		for _, shape := range []string{"endsInBranch", "checksError", "manyReturns", "endsInCall", "endsInLoop", "defers", "frameless", "loadsPointer"} {
 			b.Run(mode.Name+"/"+shape, func(b *testing.B) {
-				const calls, rounds = 10_000, 7
+				const calls, rounds = 3000, 15
 				perCall := func() float64 { return float64(x.do(b, shape, calls).Durations[0]) / calls }
 				var ours, theirs, ratios []float64
 				for range rounds {
@@ -104,8 +101,15 @@ func BenchmarkTimedCall(b *testing.B) {
 				b.ReportMetric(median(ours), "ns/op")
 				b.ReportMetric(median(theirs), "textbook-ns/op")
 				b.ReportMetric(median(ratios), "of-textbook")
-				if cost, ok := delveCost(exe, shape, calls); ok && mode.Go == "" {
-					b.ReportMetric(median(ours)/float64(cost), "of-dlv")
+				if mode.Go != "" {
+					return
+				}
+				if traced := delve(b, exe, "main."+shape); traced != nil {
+					var costs []float64
+					for range rounds {
+						costs = append(costs, float64(traced.do(b, shape, calls).Durations[0])/calls)
+					}
+					b.ReportMetric(median(ours)/median(costs), "of-dlv")
 				}
 			})
 		}

@@ -25,11 +25,14 @@ type code struct {
 	// hasTable means that a jump goes through a table, so that any instruction
 	// may be a target.
 	hasTable bool
+	// keepsG means that R14 holds the g throughout. Where it may not, as after a
+	// call of assembly, the compiler loads it again from TLS.
+	keepsG bool
 }
 
 // readCode decodes a function, and refuses one that it cannot account for in full.
 func readCode(bin *dwarf.Binary, fn *dwarf.Func) (*code, error) {
-	c := &code{bin: bin, fn: fn, bytes: bin.Code(fn)}
+	c := &code{bin: bin, fn: fn, bytes: bin.Code(fn), keepsG: true}
 	var err error
 	if c.insts, err = disasm.Decode(nil, c.bytes, fn.Entry); err != nil {
 		return nil, fmt.Errorf("its code does not decode cleanly, and a misplaced probe would corrupt it: %w", err)
@@ -39,6 +42,8 @@ func readCode(bin *dwarf.Binary, fn *dwarf.Func) (*code, error) {
 	}
 	c.target, c.jumpedTo = make([]int, len(c.insts)), make([]bool, len(c.insts))
 	for i, in := range c.insts {
+		const fsPrefix = 0x64
+		c.keepsG = c.keepsG && c.bytes[in.Addr-fn.Entry] != fsPrefix
 		switch {
 		case in.Op == disasm.JumpIndirect && fn.Flags&dwarf.FuncWrapper != 0:
 			return nil, fmt.Errorf("it leaves by a tail jump, so it has no return to time; trace the method that it forwards to")

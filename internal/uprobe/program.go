@@ -118,6 +118,9 @@ func (s *Session) settings() bpf.TimerSettings {
 	if s.opts.MaxDuration > 0 {
 		settings.MaxDuration = uint64(s.opts.MaxDuration)
 	}
+	if s.linker.multi {
+		settings.LinkFilters = 1
+	}
 	if s.opts.Unasked {
 		settings.MaxDuration = 0 // nobody looks at their outliers
 	}
@@ -137,6 +140,9 @@ func (s *Session) describeSite(bodyID, i int) bpf.TimerSite {
 	site := bpf.TimerSite{
 		Function: uint8(b.function), Body: uint32(bodyID), FrameSize: uint32(frameSize),
 		Actions: b.sites[i], Condition: in.Cond,
+	}
+	if b.keepsG {
+		site.G_inR14 = 1
 	}
 	if site.Actions[fallsThrough]&call != 0 {
 		if site.Callee = s.callees.identify(b.fn, in); site.Callee == 0 {
