@@ -64,6 +64,16 @@ func Resolve(functions []static.Function, own func(pkg string) bool, typed strin
 	return choose(typed, candidates)
 }
 
+// ResolveAll is Resolve for a caller that can choose by itself: an ambiguous name
+// gives every candidate.
+func ResolveAll(functions []static.Function, own func(pkg string) bool, typed string) ([]Match, error) {
+	match, err := Resolve(functions, own, typed)
+	if ambiguous := new(AmbiguousError); errors.As(err, &ambiguous) {
+		return ambiguous.matches, nil
+	}
+	return []Match{match}, err
+}
+
 // choose narrows candidates by each preference in turn.
 func choose(typed string, candidates []candidate) (Match, error) {
 	for _, preferred := range []func(candidate) bool{
@@ -88,7 +98,7 @@ func choose(typed string, candidates []candidate) (Match, error) {
 	if len(ours) == 1 || len(all) == 1 {
 		return all[0], nil
 	}
-	err := &AmbiguousError{Typed: typed, Omitted: max(len(all)-maxCandidates, 0)}
+	err := &AmbiguousError{Typed: typed, matches: all, Omitted: max(len(all)-maxCandidates, 0)}
 	for _, m := range all[:len(all)-err.Omitted] {
 		err.Candidates = append(err.Candidates, m.Name)
 	}

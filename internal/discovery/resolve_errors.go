@@ -23,6 +23,7 @@ type AmbiguousError struct {
 	Typed      string
 	Candidates []string // up to 10 names that Resolve accepts, own code first
 	Omitted    int      // further candidates
+	matches    []Match
 }
 
 func (e *AmbiguousError) Error() string {

@@ -17,6 +17,9 @@ func (tx *Tx) PutIndex(index *static.Index) error {
 			return tx.fail(fmt.Errorf("edge %d joins functions %d and %d of %d", i, e.Caller, e.Callee, len(index.Functions)))
 		}
 	}
+	if err := checkAnnotations(index); err != nil {
+		return tx.fail(err)
+	}
 	key, old, err := tx.findBuild(index.Build.ID)
 	if err != nil {
 		return err
@@ -26,7 +29,7 @@ func (tx *Tx) PutIndex(index *static.Index) error {
 		return err
 	}
 	if old.Indexed {
-		for _, table := range []string{"build_functions", "build_edges"} {
+		for _, table := range []string{"build_functions", "build_edges", "build_texts", "build_routes", "build_tests", "build_search", "build_documents"} {
 			if err := tx.exec("DELETE FROM "+table+" WHERE build_key = ?", key); err != nil {
 				return err
 			}
@@ -34,14 +37,17 @@ func (tx *Tx) PutIndex(index *static.Index) error {
 	}
 	err = tx.appendRows("build_functions", len(index.Functions), func(i int, buf []driver.Value) []driver.Value {
 		f := &index.Functions[i]
-		return append(buf, key, int32(i), f.Name, f.Package, f.File, int64(f.Line), uint64(f.Offset), uint16(f.Flags))
+		return append(buf, key, int32(i), f.Name, f.Package, f.File, int64(f.Line), int64(f.EndLine), uint64(f.Offset), uint16(f.Flags))
 	})
 	if err != nil {
 		return err
 	}
+	if err := tx.putAnnotations(key, index); err != nil {
+		return err
+	}
 	return tx.appendRows("build_edges", len(index.Edges), func(i int, buf []driver.Value) []driver.Value {
 		e := &index.Edges[i]
-		return append(buf, key, e.Caller, e.Callee, uint8(e.Kind), uint8(e.Origin), e.Line)
+		return append(buf, key, e.Caller, e.Callee, uint8(e.Kind), uint8(e.Origin), e.Line, e.Targets)
 	})
 }
 
@@ -56,13 +62,13 @@ func (tx *Tx) Functions(buildID string) ([]static.Function, error) {
 	var last static.Function
 	// The rows come in the order of their writing. A sort would need them all in
 	// DuckDB's memory.
-	err = tx.each(`SELECT function_key, function_name, package_name, file_path, line_number, entry_offset, flags
+	err = tx.each(`SELECT function_key, function_name, package_name, file_path, line_number, end_line, entry_offset, flags
 		FROM build_functions WHERE build_key = ?`, []any{key}, func(r *row) {
 		if int(next[int32](r)) != len(functions) {
 			r.err = fmt.Errorf("%w: functions are out of order", ErrDamaged)
 		}
 		last = static.Function{
-			Name: r.text(), Package: reuse(last.Package, r.text()), File: reuse(last.File, r.text()), Line: int(r.int()),
+			Name: r.text(), Package: reuse(last.Package, r.text()), File: reuse(last.File, r.text()), Line: int(r.int()), EndLine: int(r.int()),
 			Offset: dwarf.Offset(next[uint64](r)), Flags: static.Flags(next[uint16](r)),
 		}
 		functions = append(functions, last)
@@ -98,11 +104,11 @@ func (tx *Tx) edges(buildID, condition string, args ...any) ([]static.Edge, erro
 		return nil, err
 	}
 	var edges []static.Edge
-	err = tx.each(`SELECT caller_key, callee_key, kind, origin, line_number
+	err = tx.each(`SELECT caller_key, callee_key, kind, origin, line_number, targets
 		FROM build_edges WHERE build_key = $1 AND (`+condition+`)`, append([]any{key}, args...), func(r *row) {
 		e := static.Edge{
 			Caller: next[int32](r), Callee: next[int32](r),
-			Kind: static.EdgeKind(next[uint8](r)), Origin: static.Origin(next[uint8](r)), Line: next[int32](r),
+			Kind: static.EdgeKind(next[uint8](r)), Origin: static.Origin(next[uint8](r)), Line: next[int32](r), Targets: next[uint16](r),
 		}
 		if min(e.Caller, e.Callee) < 0 || int(max(e.Caller, e.Callee)) >= build.Functions {
 			r.err = fmt.Errorf("%w: an edge names a function that is not stored", ErrDamaged)

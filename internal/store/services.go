@@ -30,13 +30,13 @@ type BuildRecord struct {
 }
 
 const buildColumns = `build_id, path, arch, go_version, module, main_package, own_prefix,
-	has_dwarf, source_dir, generation, function_count`
+	has_dwarf, source_dir, source_stamp, generation, function_count`
 
 func (r *row) build() BuildRecord {
 	b := BuildRecord{
 		Build: static.Build{
 			ID: r.text(), Path: r.text(), Arch: r.text(), GoVersion: r.text(), Module: r.text(),
-			MainPackage: r.text(), OwnPrefix: r.text(), HasDWARF: next[bool](r), SourceDir: r.text(),
+			MainPackage: r.text(), OwnPrefix: r.text(), HasDWARF: next[bool](r), SourceDir: r.text(), SourceStamp: r.text(),
 		},
 		Generation: int(next[int32](r)), Functions: int(next[int32](r)),
 		FirstSeen: r.time(), LastSeen: r.time(),
@@ -66,9 +66,9 @@ func (tx *Tx) putBuild(key int32, b BuildRecord) (int32, error) {
 	} else if err := tx.exec("DELETE FROM builds WHERE build_key = ?", key); err != nil {
 		return 0, err
 	}
-	return key, tx.exec("INSERT INTO builds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+	return key, tx.exec("INSERT INTO builds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		key, b.ID, b.Path, b.Arch, b.GoVersion, b.Module, b.MainPackage, b.OwnPrefix,
-		b.HasDWARF, b.SourceDir, b.Generation, b.Functions)
+		b.HasDWARF, b.SourceDir, b.SourceStamp, b.Generation, b.Functions)
 }
 
 // PutService records that a service was seen with a build, which need not be

@@ -125,7 +125,8 @@ GROUP BY service_name, function_name, callee_name;
 
 CREATE OR REPLACE VIEW static_calls AS
 WITH edges AS (
-    SELECT build_key, caller_key, callee_key, bit_or(1 << kind::INTEGER) AS kinds, bit_or(origin) AS origins
+    SELECT build_key, caller_key, callee_key, bit_or(1 << kind::INTEGER) AS kinds, bit_or(origin) AS origins,
+           min(nullif(line_number, 0)) AS call_line, min(greatest(targets, 1)) AS targets
     FROM build_edges SEMI JOIN newest_builds USING (build_key)
     GROUP BY ALL
 )
@@ -133,7 +134,7 @@ SELECT service_name, a.function_name AS caller_name, b.function_name AS callee_n
        concat_ws(',', if(kinds & 2 <> 0, 'direct', NULL), if(kinds & 4 <> 0, 'inline', NULL),
                  if(kinds & 8 <> 0, 'interface', NULL), if(kinds & 16 <> 0, 'func value', NULL),
                  if(kinds & 32 <> 0, 'go', NULL), if(kinds & 64 <> 0, 'defer', NULL)) AS kind,
-       CASE origins WHEN 1 THEN 'binary' WHEN 2 THEN 'source' WHEN 3 THEN 'both' END AS origin,
+       CASE origins WHEN 1 THEN 'binary' WHEN 2 THEN 'source' WHEN 3 THEN 'both' END AS origin, call_line, targets,
        first_seen AS observed_at, last_seen AS last_updated
 FROM newest_builds JOIN edges e USING (build_key)
 JOIN build_functions a ON a.build_key = e.build_key AND a.function_key = caller_key
@@ -155,7 +156,7 @@ SELECT function_id_of(service_name, caller_name) AS caller_id,
        contribution_pct AS avg_contribution_pct, p95_contribution_pct,
        coalesce(m.observed_at, s.observed_at) AS observed_at,
        coalesce(m.last_updated, s.last_updated) AS last_updated,
-       service_name, caller_name, callee_name, coalesce(evidence, 'static') AS evidence, origin, kind
+       service_name, caller_name, callee_name, coalesce(evidence, 'static') AS evidence, origin, kind, call_line, targets
 FROM static_calls s FULL JOIN measured m USING (service_name, caller_name, callee_name);
 
 -- As callgraph.Timing.Percentile: no percentile is above the longest call.
@@ -197,3 +198,9 @@ SELECT service_name, build_id, measurement_id, f.to_time AS "timestamp",
        stack[-1] AS leaf, stack
 FROM samples s JOIN flushes f USING (flush_id) JOIN measurements USING (measurement_id)
 JOIN builds USING (build_key) JOIN named USING (stack_id);
+
+CREATE OR REPLACE VIEW routes AS
+SELECT service_name, nullif(method, '') AS method, pattern, framework,
+       function_id_of(service_name, function_name) AS function_id, function_name
+FROM newest_builds JOIN build_routes r USING (build_key)
+JOIN build_functions f ON f.build_key = r.build_key AND function_key = handler_key;

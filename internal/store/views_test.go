@@ -129,15 +129,14 @@ func TestSampledSharesOfRandomRecursiveStacks(t *testing.T) {
 }
 
 func TestFunctionMetricsAgreeWithHistogram(t *testing.T) {
-	ms := func(b callgraph.Bucket) float64 { return float64(b.Mid()) / float64(time.Millisecond) }
 	timings := []callgraph.Timing{{Function: "f"}}
 	want := [][]any{{FunctionID("shop", "f"), nil, nil, nil, nil, nil}}
 	for seed := range uint64(60) {
 		timing := randomTiming(seed, fmt.Sprintf("f%02d", seed))
 		row := []any{FunctionID("shop", timing.Function)}
 		for _, q := range []float64{0.5, 0.95, 0.99} {
-			b, _ := timing.Latency.Quantile(q)
-			row = append(row, ms(b))
+			d, _ := timing.Percentile(q)
+			row = append(row, float64(d)/float64(time.Millisecond))
 		}
 		timings, want = append(timings, timing), append(want, append(row, 3*float64(timing.Calls), 0.8))
 	}
@@ -148,7 +147,7 @@ func TestFunctionMetricsAgreeWithHistogram(t *testing.T) {
 
 	want = nil
 	for b := range callgraph.Bucket(callgraph.NumBuckets) {
-		want = append(want, []any{ms(b)})
+		want = append(want, []any{float64(b.Mid())/1e6})
 	}
 	if got := rowsOf(t, s, fmt.Sprintf("SELECT bucket_ms(range) FROM range(%d)", len(want))); !slices.EqualFunc(got, want, slices.Equal) {
 		t.Error("bucket_ms differs from Bucket.Mid")

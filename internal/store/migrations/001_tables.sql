@@ -15,6 +15,7 @@ CREATE TABLE builds (
     own_prefix     VARCHAR NOT NULL,
     has_dwarf      BOOLEAN NOT NULL,
     source_dir     VARCHAR NOT NULL,
+    source_stamp   VARCHAR NOT NULL,
     generation     INTEGER NOT NULL, -- times that the build was indexed
     function_count INTEGER NOT NULL
 );
@@ -34,6 +35,7 @@ CREATE TABLE build_functions (
     package_name  VARCHAR   NOT NULL,
     file_path     VARCHAR   NOT NULL,
     line_number   BIGINT    NOT NULL,
+    end_line      BIGINT    NOT NULL,
     entry_offset  UBIGINT   NOT NULL,
     flags         USMALLINT NOT NULL  -- static.Flags
 );
@@ -44,7 +46,59 @@ CREATE TABLE build_edges (
     callee_key  INTEGER  NOT NULL,
     kind        UTINYINT NOT NULL, -- static.EdgeKind
     origin      UTINYINT NOT NULL, -- static.Origin
-    line_number INTEGER  NOT NULL
+    line_number INTEGER  NOT NULL,
+    targets     USMALLINT NOT NULL
+);
+
+CREATE TABLE build_texts (
+    build_key    INTEGER NOT NULL,
+    function_key INTEGER NOT NULL,
+    doc          VARCHAR NOT NULL USING COMPRESSION uncompressed,
+    signature    VARCHAR NOT NULL USING COMPRESSION uncompressed,
+    literals     VARCHAR NOT NULL USING COMPRESSION uncompressed -- a JSON list
+);
+
+CREATE TABLE build_routes (
+    build_key   INTEGER NOT NULL,
+    method      VARCHAR NOT NULL,
+    pattern     VARCHAR NOT NULL,
+    handler_key INTEGER NOT NULL,
+    framework   VARCHAR NOT NULL
+);
+
+CREATE TABLE build_tests (
+    build_key    INTEGER  NOT NULL,
+    package_name VARCHAR  NOT NULL,
+    test_name    VARCHAR  NOT NULL,
+    file_path    VARCHAR  NOT NULL,
+    line_number  BIGINT   NOT NULL,
+    callee_keys  BIGINT[] NOT NULL
+);
+
+-- The search index, in parts. It can be made again from the tables above.
+CREATE TABLE build_search (
+    build_key INTEGER NOT NULL,
+    content   BLOB    NOT NULL USING COMPRESSION uncompressed
+);
+
+-- A vector belongs to a text, so builds share those of unchanged functions.
+CREATE TABLE build_documents (
+    build_key    INTEGER NOT NULL,
+    function_key INTEGER NOT NULL,
+    text_hash    BIGINT  NOT NULL
+);
+
+CREATE TABLE embeddings (
+    model     VARCHAR NOT NULL USING COMPRESSION dictionary,
+    text_hash BIGINT  NOT NULL,
+    vector    FLOAT[] NOT NULL
+);
+
+-- The functions with most working time, for search to lift without reading samples.
+CREATE TABLE busy_functions (
+    measurement_id BIGINT  NOT NULL,
+    function_name  VARCHAR NOT NULL USING COMPRESSION dictionary,
+    share          DOUBLE  NOT NULL
 );
 
 CREATE TABLE measurements (
