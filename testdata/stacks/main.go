@@ -12,6 +12,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -193,7 +194,12 @@ func servesDeadlock() {
 }
 
 // countsRounds answers with the number of rounds of fixed work that it has done.
+// Its argument is a number of goroutines to leave idle beside it.
 func countsRounds() {
+	idle, _ := strconv.Atoi(os.Args[2])
+	for i := 0; i < idle; i++ {
+		go park()
+	}
 	for rounds := 1; ; rounds++ {
 		descend(20, func() {
 			for i := 0; i < 10_000; i++ {

@@ -1,0 +1,103 @@
+package bench
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/fixture"
+)
+
+var goroutineCounts = []int{100, 100_000}
+
+// BenchmarkAttach reports what a plain attach takes, and how right it is. The
+// steady cost is that of the seconds from the third to the end of a long attach,
+// flushes included; the others are of a whole default one.
+func BenchmarkAttach(b *testing.B) {
+	fixture.NeedKernel(b)
+	p, exe := buildProbe(b), fixture.Build(b, "shares", fixture.Stripped)
+	for _, goroutines := range goroutineCounts {
+		b.Run(fmt.Sprint(goroutines), func(b *testing.B) {
+			const working = 25 // the fixture's own, and the runtime's
+			target := fixture.Start(b, exe, fmt.Sprint("-idle=", goroutines-working))
+			pid, p := fmt.Sprint(target.PID), p.fresh(b)
+
+			started := time.Now()
+			cmd := p.attach(b, pid)
+			var before, after fixture.Clocks
+			target.Ask(b, "", &before)
+			first := wait(b, cmd, started)
+			target.Ask(b, "", &after)
+			b.ReportMetric(worstError(p, after.SharesSince(before)), "points-worst-error")
+			b.ReportMetric(first.cpu.Seconds(), "cpu-s-first-10s")
+			b.ReportMetric(first.peakMB, "peak-MB")
+
+			started = time.Now()
+			cmd = p.attach(b, pid, "--duration=31s")
+			time.Sleep(3 * time.Second)
+			from, spent := time.Now(), fixture.CPUTime(b, cmd.Process.Pid)
+			time.Sleep(27 * time.Second)
+			b.ReportMetric(100*float64(fixture.CPUTime(b, cmd.Process.Pid)-spent)/float64(time.Since(from)), "pct-core-steady")
+			long := wait(b, cmd, started)
+			b.ReportMetric(100*float64(long.cpu)/float64(long.wall), "pct-core-whole-31s")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+func worstError(p probe, truth map[string]map[string]float64) (worst float64) {
+	for caller, callees := range truth {
+		var reply engine.ContextReply
+		if err := json.NewDecoder(bytes.NewReader(must(p.command("context", caller, "--json").Output()))).Decode(&reply); err != nil {
+			panic(err)
+		}
+		got := map[string]float64{}
+		for _, c := range reply.Calls {
+			got[c.FunctionName] = c.Share()
+		}
+		for callee, want := range callees {
+			worst = max(worst, math.Abs(got[callee]-want))
+		}
+	}
+	return worst
+}
+
+// BenchmarkTargetThroughput reports how much of its speed a loop that only
+// computes loses to a plain attach. A shared host's speed drifts by more than
+// that, so each measured stretch is set against the unmeasured ones around it,
+// and the same comparison with nothing attached gives the noise.
+func BenchmarkTargetThroughput(b *testing.B) {
+	fixture.NeedKernel(b)
+	p, exe := buildProbe(b), fixture.Build(b, "stacks", fixture.Stripped)
+	for _, goroutines := range goroutineCounts {
+		b.Run(fmt.Sprint(goroutines), func(b *testing.B) {
+			target := fixture.Start(b, exe, "rounds", fmt.Sprint(goroutines))
+			speed := func(over time.Duration) float64 {
+				var before, after float64
+				target.Ask(b, "", &before)
+				start := time.Now()
+				time.Sleep(over)
+				target.Ask(b, "", &after)
+				return (after - before) / time.Since(start).Seconds()
+			}
+			var losses, noise []float64
+			for range 15 {
+				earlier, before := speed(time.Second/2), speed(time.Second/2)
+				cmd := p.attach(b, fmt.Sprint(target.PID), "--duration=0")
+				during := speed(3 * time.Second)
+				_ = cmd.Process.Signal(os.Interrupt)
+				wait(b, cmd, time.Time{})
+				losses = append(losses, 100*(1-2*during/(before+speed(time.Second/2))))
+				noise = append(noise, 100*math.Abs(1-before/earlier))
+			}
+			b.ReportMetric(median(losses), "pct-lost")
+			b.ReportMetric(median(noise), "pct-noise")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
