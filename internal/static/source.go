@@ -31,6 +31,11 @@ func (x *Index) AddSource(ctx context.Context, bin *dwarf.Binary, opts Options) 
 
 	settings := bin.Go.Settings
 	req := request{Dir: at.root, Module: at.module, Pattern: x.Build.MainPackage, Tags: buildTags(settings), OwnPrefix: x.Build.OwnPrefix}
+	for _, f := range x.Functions {
+		if f.Flags&Native == 0 {
+			req.Linked = append(req.Linked, dwarf.WithoutBrackets(f.Name))
+		}
+	}
 	if !namesOnePackage(req.Pattern) {
 		req.Pattern = "."
 		if at.mainDir != "" {
@@ -52,7 +57,7 @@ func (x *Index) AddSource(ctx context.Context, bin *dwarf.Binary, opts Options) 
 		return nil
 	}
 
-	x.Build.SourceDir = at.root
+	x.Build.SourceDir, x.Build.SourceStamp = at.root, printable(reply.Stamp)
 	if reply.Problem != "" {
 		x.warn("the source in %s does not compile here, so some calls may be missing: %s", printable(at.root), printable(reply.Problem))
 	}

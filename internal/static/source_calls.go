@@ -19,16 +19,24 @@ type lister struct {
 	targets    map[*types.Func]int32 // index in Targets for a direct call
 	dispatches map[dispatch]int32    // and for an interface call
 	byMethodID map[string][]*types.Named
+	linked     map[string]bool
+	sentinels  map[types.Object]string
 }
 
-func newLister() *lister {
-	return &lister{
+func newLister(linked []string) *lister {
+	l := &lister{
+		linked:     map[string]bool{},
+		sentinels:  map[types.Object]string{},
 		fset:       token.NewFileSet(),
 		funcs:      map[string]int32{},
 		targets:    map[*types.Func]int32{},
 		dispatches: map[dispatch]int32{},
 		byMethodID: map[string][]*types.Named{},
 	}
+	for _, name := range linked {
+		l.linked[name] = true
+	}
+	return l
 }
 
 func (l *lister) note(problem error) {
@@ -56,27 +64,55 @@ func (l *lister) listPackage(c *checkedPackage) {
 	prefix := symbolPrefix(c.types.Path())
 	l.Packages = append(l.Packages, c.types.Path())
 	variables := &body{lister: l, pkg: c, id: l.funcNamed(prefix + ".init")}
+	l.addSentinels(c)
+	for _, file := range c.files {
+		for _, decl := range file.Decls {
+			if group, ok := decl.(*ast.GenDecl); ok && group.Tok == token.VAR {
+				ast.Walk(variables, decl)
+			}
+		}
+	}
+	c.eachFunc(func(name string, _ *ast.File, fn *ast.FuncDecl) {
+		if fn.Body != nil {
+			b := &body{lister: l, pkg: c, id: l.funcNamed(name)}
+			b.read(fn, fn.Body)
+		}
+	})
+}
+
+// eachFunc visits the functions that a package declares, with their linker names.
+func (c *checkedPackage) eachFunc(visit func(name string, file *ast.File, fn *ast.FuncDecl)) {
 	inits := 0
 	for _, file := range c.files {
 		for _, decl := range file.Decls {
 			fn, ok := decl.(*ast.FuncDecl)
-			if !ok {
-				ast.Walk(variables, decl)
+			if !ok || fn.Name.Name == "_" {
 				continue
 			}
-			object, ok := c.info.Defs[fn.Name].(*types.Func)
-			if !ok || fn.Body == nil || fn.Name.Name == "_" {
-				continue
-			}
-			name := linkerName(object)
+			name := declaredName(c.types.Path(), fn)
 			if fn.Recv == nil && fn.Name.Name == "init" {
 				name = fmt.Sprintf("%s.%d", name, inits)
 				inits++
 			}
-			b := &body{lister: l, pkg: c, id: l.funcNamed(name)}
-			b.read(fn, fn.Body)
+			if object, ok := c.info.Defs[fn.Name].(*types.Func); ok && fn.Recv != nil {
+				name = linkerName(object) // the receiver may be an alias
+			}
+			visit(name, file, fn)
 		}
 	}
+}
+
+// declaredName returns the symbol of a function as far as syntax tells it.
+func declaredName(pkg string, fn *ast.FuncDecl) string {
+	receiver := ""
+	if fn.Recv != nil && len(fn.Recv.List) > 0 {
+		receiver, _, _ = strings.Cut(types.ExprString(ast.Unparen(fn.Recv.List[0].Type)), "[")
+		if strings.HasPrefix(receiver, "*") {
+			receiver = "(" + receiver + ")"
+		}
+		receiver += "."
+	}
+	return symbolPrefix(pkg) + "." + receiver + fn.Name.Name
 }
 
 // A body visits the statements of one function.
@@ -116,6 +152,10 @@ func (b *body) Visit(node ast.Node) ast.Visitor {
 		b.Funcs[b.id].Dynamic = true
 		ast.Walk(b, n.X)
 		b.closure(n, n.Body)
+	case ast.Expr:
+		if !b.addLiteral(n) {
+			return b
+		}
 	default:
 		return b
 	}

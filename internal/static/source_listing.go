@@ -12,6 +12,7 @@ type request struct {
 	Pattern   string // names the main package
 	Tags      string
 	OwnPrefix string
+	Linked    []string // the functions of the binary, without type arguments
 }
 
 // A listing is the child's reply: what the source declares and calls. The child
@@ -19,6 +20,9 @@ type request struct {
 type listing struct {
 	Unusable string // why the user cannot read the source at all
 	Problem  string // the first thing that kept the analysis from being whole
+	Stamp    string // what SourceStamp gave before anything was read
+
+	Declarations []declaration
 
 	Packages []string // those whose bodies were read, as the linker names them
 	Funcs    []sourceFunc
@@ -28,17 +32,27 @@ type listing struct {
 	Targets [][]target
 }
 
+// A declaration describes a function of the binary, in any package.
+type declaration struct {
+	Name           string // linker name, without type arguments
+	File           string // base name
+	Line, EndLine  int
+	Doc, Signature string
+	Generated      bool `json:",omitempty"`
+}
+
 // A sourceFunc is a function that the source defines or calls.
 type sourceFunc struct {
 	Name string // linker name, without type arguments
 
 	// The rest is set only for a function whose body was read.
-	File          string `json:",omitempty"` // base name
-	Package       string `json:",omitempty"`
-	Line, EndLine int    `json:",omitempty"`
-	Literal       bool   `json:",omitempty"` // a func literal, or the body of a range over a func
-	Outer         int32  `json:",omitempty"` // the function that holds a literal
-	Dynamic       bool   `json:",omitempty"` // makes a call whose callee the source does not fix
+	File          string   `json:",omitempty"` // base name
+	Package       string   `json:",omitempty"`
+	Line, EndLine int      `json:",omitempty"`
+	Literal       bool     `json:",omitempty"` // a func literal, or the body of a range over a func
+	Outer         int32    `json:",omitempty"` // the function that holds a literal
+	Dynamic       bool     `json:",omitempty"` // makes a call whose callee the source does not fix
+	Literals      []string `json:",omitempty"`
 }
 
 // A sourceCall is one call site. Caller indexes Funcs, and Callees indexes Targets.

@@ -26,12 +26,14 @@ func listSource(req request) *listing {
 		}
 		file.Close()
 	}
+	stamp := SourceStamp(filepath.Dir(req.Module))
 	graph, err := loadGraph(req)
 	if err != nil {
 		return &listing{Problem: err.Error()}
 	}
 
-	l := newLister()
+	l := newLister(req.Linked)
+	l.Stamp = stamp
 	sizes := types.SizesFor("gc", "amd64") // as on every 64-bit architecture
 	checked := map[string]*types.Package{"unsafe": types.Unsafe}
 	for i, pkg := range graph {
@@ -61,6 +63,7 @@ func listSource(req request) *listing {
 		})
 		checked[pkg.ImportPath] = c.types
 		l.addMethodSets(c.types.Scope())
+		l.addDeclarations(c)
 		if isOwn {
 			l.listPackage(c)
 		}
@@ -120,14 +123,14 @@ func (f importerFunc) Import(path string) (*types.Package, error) { return f(pat
 type checkedPackage struct {
 	types *types.Package
 	files []*ast.File
-	info  *types.Info // nil without bodies
+	info  *types.Info // empty without bodies
 }
 
 func (l *lister) check(path string, names []string, bodies bool, config *types.Config) *checkedPackage {
-	c := &checkedPackage{}
+	c := &checkedPackage{info: &types.Info{}}
 	usesC := false
 	for _, name := range names {
-		file, err := parser.ParseFile(l.fset, name, nil, parser.SkipObjectResolution)
+		file, err := parser.ParseFile(l.fset, name, nil, parser.SkipObjectResolution|parser.ParseComments)
 		if err != nil {
 			l.note(err)
 		}

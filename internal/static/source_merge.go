@@ -55,6 +55,7 @@ func (x *Index) merge(source *listing) (differing []string) {
 	}
 	m.bind()
 	missing := m.compare()
+	m.addTexts()
 
 	var added []Edge
 	possible := m.possibleCallees()

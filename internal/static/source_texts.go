@@ -1,0 +1,61 @@
+package static
+
+import (
+	"cmp"
+	"path"
+	"slices"
+)
+
+// addTexts gives functions their doc comments, signatures, literals and last
+// lines, and marks those that were generated.
+func (m *merger) addTexts() {
+	position := make(map[int32]int, len(m.Texts))
+	for i, t := range m.Texts {
+		position[t.Function] = i
+	}
+	text := func(id int32) *Text {
+		if _, ok := position[id]; !ok {
+			position[id] = len(m.Texts)
+			m.Texts = append(m.Texts, Text{Function: id})
+		}
+		return &m.Texts[position[id]]
+	}
+
+	generated := map[string]bool{}
+	for _, d := range m.source.Declarations {
+		for _, id := range m.named(d.Name) {
+			// A function that has only moved since the build is still well described.
+			t, f := text(id), &m.Functions[id]
+			t.Doc, t.Signature = clipText(d.Doc, maxDoc), clipText(d.Signature, maxSignature)
+			if m.startsAt(*f, sourceFunc{File: d.File, Line: d.Line, EndLine: d.EndLine}) {
+				f.EndLine = max(f.EndLine, d.EndLine)
+			}
+			if d.Generated && path.Base(f.File) == d.File {
+				generated[f.File] = true
+			}
+		}
+	}
+	for i, f := range m.Functions {
+		if generated[f.File] {
+			m.Functions[i].Flags |= Generated
+		}
+	}
+
+	for i, f := range m.source.Funcs {
+		if m.stale[i] {
+			continue
+		}
+		for _, id := range m.bound[i] {
+			m.Functions[id].EndLine = max(m.Functions[id].EndLine, f.EndLine)
+			for _, literal := range f.Literals[:min(len(f.Literals), maxSourceLiterals)] {
+				t := text(id)
+				literal = clipText(literal, maxSourceLiteral)
+				if !slices.Contains(t.Literals, literal) {
+					// The binary's side may have cut several lists from one array.
+					t.Literals = append(slices.Clip(t.Literals), literal)
+				}
+			}
+		}
+	}
+	slices.SortFunc(m.Texts, func(a, b Text) int { return cmp.Compare(a.Function, b.Function) })
+}
