@@ -32,6 +32,7 @@ func TestWrongCallsExitWith2(t *testing.T) {
 		"attach PID --func f --no-uprobes":             "--no-uprobes",
 		"attach PID --source . --no-source":            "--no-source",
 		"attach PID -o flame.png":                      ".svg",
+		"attach PID -o -":                              "probe export",
 		"run":                                          "COMMAND",
 		"trace PID":                                    "FUNCTION",
 		"trace PID f --duration 601s":                  "600 s",

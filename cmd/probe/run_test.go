@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/probe/probe/internal/engine"
@@ -19,6 +20,9 @@ func TestRunCountsFromTheStartAsTheUser(t *testing.T) {
 			t.Errorf("%s: want 300 calls, got %+v", mode.Name, s)
 		}
 		contains(t, j.stderr.String(), fmt.Sprintf("uid %d\n", plain.user.Uid), "exited with status 3")
+		if strings.Contains(j.stdout.String(), "some load") {
+			t.Errorf("a program that has ended is to be sent load: %s", j)
+		}
 	}
 }
 
@@ -35,6 +39,7 @@ func TestRunStartsNothingThatItCannotMeasure(t *testing.T) {
 	sh := newShell(t)
 	sh.refuses(t, 1, []string{"run", "--", "./missing"}, "./missing", "no such file")
 	sh.refuses(t, 1, []string{"run", "--func", "main.mix", "--", built(t, "desk", fixture.Default), "count"}, "only inlined")
+	sh.refuses(t, 1, []string{"run", "--source", "nowhere", "--", built(t, "desk", fixture.Default), "count"}, `"nowhere"`, "--source")
 	sh.refuses(t, 1, []string{"run", "--", writeExecutable(t, sh.path("start.sh"), []byte("#!/bin/sh\n: > ran\n"))}, "script")
 	if _, err := os.Stat(sh.path("ran")); err == nil {
 		t.Error("the script ran")

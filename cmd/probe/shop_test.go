@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/xml"
+	"errors"
 	"io"
 	"math"
 	"os/exec"
@@ -52,7 +53,7 @@ func svgText(t *testing.T, svg string) (text string, elements []string) {
 	var out strings.Builder
 	for decoder := xml.NewDecoder(strings.NewReader(svg)); ; {
 		token, err := decoder.Token()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return out.String(), elements
 		}
 		check(t, err)

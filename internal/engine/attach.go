@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/sampler"
+	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/uprobe"
 )
 
@@ -51,6 +52,9 @@ func (e *Engine) attach(ctx context.Context, req AttachRequest, ready func()) (*
 		return nil, err
 	}
 	defer m.close()
+	if err := m.indexer.checkGivenSource(); err != nil {
+		return nil, err
+	}
 
 	var warmedUp func()
 	switch {
@@ -94,10 +98,23 @@ func (req *AttachRequest) check() error {
 		return BadRequest("the duration cannot be negative; 0 measures until interrupted")
 	case req.Hz < 0 || req.Hz > sampler.MaxHz:
 		return BadRequest("the rate must be from 1 to %d Hz, not %d", sampler.MaxHz, req.Hz)
+	case req.File == "-":
+		return BadRequest("the report takes stdout; give -o a file, or use `probe export` afterwards")
 	case req.NoUprobes && len(req.Functions) > 0:
 		return BadRequest("--func needs uprobes, which --no-uprobes turns off; give one")
 	case len(req.Functions) > uprobe.MaxFunctions:
 		return BadRequest("a session times at most %d functions, not %d", uprobe.MaxFunctions, len(req.Functions))
 	}
 	return errors.Join(checkServiceName(req.Service), req.Source.check())
+}
+
+// checkGivenSource refuses a mistyped directory, which indexing would find only
+// behind a measurement.
+func (x *indexer) checkGivenSource() error {
+	if dir := x.options.SourceDir; dir != "" {
+		if _, found := static.FindSource(x.bin, x.options); !found {
+			return fmt.Errorf("cannot use %q as source; give --source a readable directory of the program's Go module", dir)
+		}
+	}
+	return nil
 }

@@ -111,7 +111,7 @@ func (r *AttachReply) fill(m *measurement) {
 	if !m.unasked {
 		r.Results = m.traceResults()
 	}
-	r.Recommendation = r.recommend()
+	r.Recommendation = r.recommend(!m.target.Process.Alive())
 }
 
 func (m *measurement) pathStep(step, above *discovery.Step, kind callgraph.Kind) PathStep {
@@ -127,13 +127,16 @@ func (m *measurement) pathStep(step, above *discovery.Step, kind callgraph.Kind)
 	return out
 }
 
-func (r *AttachReply) recommend() string {
+func (r *AttachReply) recommend(ended bool) string {
 	if len(r.Stuck) > 0 {
 		s := r.Stuck[0]
 		return fmt.Sprintf("%s has been waiting (%s) for %.1f s or more. See who else gets there with `probe context %s`.",
 			ShortName(s.FunctionName), s.WaitReason, math.Floor(s.WaitedMs/100)/10, quoted(s.FunctionName))
 	}
 	b := r.Bottleneck
+	if b == nil && ended {
+		return "The program ended before a sample caught it at work. Time a quick function with --func, or raise --hz."
+	}
 	if b == nil {
 		return "The service did no work while it was measured. Send it some load, or measure for longer with --duration."
 	}
