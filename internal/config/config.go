@@ -24,7 +24,15 @@ type Config struct {
 		// may cost it.
 		BudgetPct Number `yaml:"budget_pct"`
 	} `yaml:"probes"`
+	Colony struct {
+		Discovery struct {
+			Search Search `yaml:"search"`
+		} `yaml:"discovery"`
+	} `yaml:"colony"`
 }
+
+// Search returns the settings of search.
+func (c *Config) Search() *Search { return &c.Colony.Discovery.Search }
 
 // Number is a number that may be written in quotes.
 type Number float64
@@ -43,6 +51,8 @@ func (n *Number) UnmarshalYAML(node *yaml.Node) error {
 func Default() Config {
 	var c Config
 	c.Probes.BudgetPct = 2
+	*c.Search() = defaultSearch()
+	c.Search().Strategy = Keyword
 	return c
 }
 
@@ -93,6 +103,7 @@ func parse(r io.Reader) (Config, error) {
 		return Config{}, errors.New("the file is over 1 MiB")
 	}
 	c := Default()
+	c.Search().Strategy = "" // it depends on other keys
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
 	var wrong *yaml.TypeError
@@ -119,6 +130,9 @@ func parse(r io.Reader) (Config, error) {
 	}
 	if budget := c.Probes.BudgetPct; !(budget > 0 && budget <= 10_000) {
 		return Config{}, fmt.Errorf("probes.budget_pct is %v; give a percentage of one core above 0, and at most 10000", budget)
+	}
+	if err := c.Search().settle(); err != nil {
+		return Config{}, err
 	}
 	return c, nil
 }

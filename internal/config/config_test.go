@@ -20,7 +20,8 @@ func load(t *testing.T, text string) (Config, error) {
 
 func TestEverySpellingGivesTheSameSettings(t *testing.T) {
 	const plain = "own_packages:\n  - example.com/shop\nprobes:\n  budget_pct: 0.5\n"
-	want := Config{OwnPackages: []string{"example.com/shop"}}
+	want := Default()
+	want.OwnPackages = []string{"example.com/shop"}
 	want.Probes.BudgetPct = 0.5
 	for name, text := range map[string]string{
 		"plain":           plain,

@@ -182,7 +182,7 @@ func TestFilesAreFoundByAnySpellingOfTheirPath(t *testing.T) {
 	for file, want := range map[string][]int32{
 		"server.go": {0}, "./pay/server.go": {0}, "/src/shop/pay/server.go": {0}, "http/server.go": {1}, "ay/server.go": nil,
 	} {
-		if got := g.InFile(file); !slices.Equal(got, want) {
+		if got, _ := g.InFile(file); !slices.Equal(got, want) {
 			t.Errorf("%s has %v, want %v", file, got, want)
 		}
 	}

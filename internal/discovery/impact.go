@@ -139,26 +139,33 @@ func servesRequests(f static.Function) bool {
 	return name.Base == "ServeHTTP" || name.Receiver == "Server" && name.Base == "Serve"
 }
 
-// InFile returns the functions declared in a file, which is named by any tail of
-// its path or by a path that ends in the recorded one. If tails fit several
-// files, the service's own are preferred.
-func (g *Graph) InFile(file string) (functions []int32) {
+// InFile returns the functions and tests declared in a file, which is named by
+// any tail of its path or by a path that ends in the recorded one. If tails fit
+// several files, the service's own are preferred.
+func (g *Graph) InFile(file string) (functions []int32, tests []static.Test) {
 	file = path.Clean(file)
+	fits := func(recorded string) bool {
+		// Under -trimpath a file is recorded below its module's path.
+		inModule, trimmed := strings.CutPrefix(recorded, g.Build.Module+"/")
+		return recorded == file || strings.HasSuffix(recorded, "/"+file) || trimmed && g.Build.Module != "" && strings.HasSuffix(file, "/"+inModule)
+	}
+	for _, test := range g.Tests {
+		if fits(test.File) {
+			tests = append(tests, test)
+		}
+	}
 	var others []int32
 	for i, f := range g.Functions {
-		// Under -trimpath a file is recorded below its module's path.
-		inModule, trimmed := strings.CutPrefix(f.File, g.Build.Module+"/")
-		if f.File != file && !strings.HasSuffix(f.File, "/"+file) && (!trimmed || g.Build.Module == "" || !strings.HasSuffix(file, "/"+inModule)) {
-			continue
-		}
-		if g.isOwn(int32(i)) {
+		switch {
+		case !fits(f.File):
+		case g.isOwn(int32(i)):
 			functions = append(functions, int32(i))
-		} else {
+		default:
 			others = append(others, int32(i))
 		}
 	}
 	if len(functions) == 0 {
-		return others
+		return others, tests
 	}
-	return functions
+	return functions, tests
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/dwarf"
 )
 
 // Step is a function in a call tree that has been cut to what matters.
@@ -28,10 +29,11 @@ func (s *Step) visit(yield func(*Step) bool) bool {
 }
 
 // Bottleneck returns the deepest of the service's own functions on the path
-// that takes most time, or s if there is none.
+// that takes most time, or s if there is none. That path ends where time spreads
+// over many callees.
 func (s *Step) Bottleneck(kind callgraph.Kind) *Step {
 	deepest := s
-	for at := s; len(at.Steps) > 0 && at.Steps[0].Of(kind).Duration() > at.Self.Of(kind).Duration(); {
+	for at := s; len(at.Steps) > 0 && at.Steps[0].Of(kind).Duration() > max(at.Self.Of(kind).Duration(), at.Of(kind).Duration()/dominates); {
 		if at = at.Steps[0]; at.Own {
 			deepest = at
 		}
@@ -40,6 +42,9 @@ func (s *Step) Bottleneck(kind callgraph.Kind) *Step {
 }
 
 const (
+	// A callee is on the dominant path if it has over one part in this many of
+	// its caller's time.
+	dominates = 3
 	// passesOn is the share of its time that a function must spend in one callee
 	// to be left out.
 	passesOn = 0.95
@@ -70,7 +75,7 @@ func prune(tree *callgraph.Node, kind callgraph.Kind, own Own, limit int) (*Step
 		if parent.Own || !root.Own || p.callsOwn(parent.Node) {
 			for _, child := range parent.Children {
 				if p.time(child) >= p.least && p.time(child) > 0 {
-					frontier = append(frontier, candidate{parent, p.skipChain(child, root.Own)})
+					frontier = append(frontier, candidate{parent, p.skipChain(child, root.Own, parent == root && isClosure(root.Node))})
 				}
 			}
 		}
@@ -87,6 +92,8 @@ func prune(tree *callgraph.Node, kind callgraph.Kind, own Own, limit int) (*Step
 	return root, kept
 }
 
+func isClosure(n *callgraph.Node) bool { return dwarf.ParseName(n.Frame.Function).Closure != "" }
+
 func (p *pruner) time(n *callgraph.Node) float64 { return float64(n.Of(p.kind).Duration()) }
 
 func (p *pruner) callsOwn(n *callgraph.Node) bool {
@@ -96,8 +103,9 @@ func (p *pruner) callsOwn(n *callgraph.Node) bool {
 }
 
 // skipChain returns the step for n or, if n starts a run of functions that pass
-// their time on, for a function further down that run.
-func (p *pruner) skipChain(n *callgraph.Node, wantOwn bool) *Step {
+// their time on, for a function further down that run. If wantName,
+// that is the first with a name: below a router's closure, it is the real handler.
+func (p *pruner) skipChain(n *callgraph.Node, wantOwn, wantName bool) *Step {
 	chain := []*callgraph.Node{n}
 	for at := n; len(at.Children) > 0 && p.time(at.Children[0]) >= passesOn*p.time(n); {
 		at = at.Children[0]
@@ -110,7 +118,10 @@ func (p *pruner) skipChain(n *callgraph.Node, wantOwn bool) *Step {
 		}
 	}
 	shown := 0
+	named := slices.IndexFunc(worthy, func(i int) bool { return !isClosure(chain[i]) })
 	switch {
+	case wantName && named >= 0:
+		shown = worthy[named]
 	case len(worthy) > maxChain:
 		shown = worthy[len(worthy)-1]
 	case len(worthy) > 0:

@@ -30,10 +30,13 @@ const (
 
 // moduleTails lists where the later fields have been. The file's own content
 // chooses among them, as its version string may be missing.
-var moduleTails = []struct{ types, etypes, gofunc int }{
-	{35, 36, 38}, // Go 1.18
-	{37, 38, 40}, // Go 1.20 added the coverage counters
-	{37, 39, 43}, // Go 1.27 added the extents of descriptors and itabs
+var moduleTails = []struct {
+	types, etypes, gofunc int
+	startLines            bool // as the pclntab of those releases has
+}{
+	{35, 36, 38, false}, // Go 1.18
+	{37, 38, 40, true},  // Go 1.20 added the coverage counters
+	{37, 39, 43, true},  // Go 1.27 added the extents of descriptors and itabs
 }
 
 var errNoModule = errors.New("it was not found")
@@ -73,7 +76,8 @@ func (b *Binary) readGo() ([]Func, error) {
 
 	for _, tail := range moduleTails {
 		types := Range{words[tail.types], words[tail.etypes]}
-		if b.holds(types) && table.adoptFuncData(b.bytesFrom(words[tail.gofunc]), funcs) {
+		// Unoptimised code has few inline trees by which to tell the layouts apart.
+		if tail.startLines == table.hasStartLines && b.holds(types) && table.adoptFuncData(b.bytesFrom(words[tail.gofunc]), funcs) {
 			b.layout.Types = types
 			return funcs, nil
 		}

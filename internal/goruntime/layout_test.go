@@ -111,7 +111,7 @@ func checkLayout(t *testing.T, fullPath, strippedPath string) {
 }
 
 func TestStrippedLayoutEqualsWhatItsTwinDeclares(t *testing.T) {
-	for _, mode := range fixture.Modes {
+	for _, mode := range append([]fixture.Mode{{Name: "unoptimised", Flags: []string{"-gcflags=runtime=-N -l"}}}, fixture.Modes...) {
 		if mode.Name == fixture.Stripped.Name {
 			continue // the default mode's twin
 		}

@@ -119,7 +119,11 @@ func (l *ledger) flush(out *namer) {
 	}
 	for c, a := range l.unplaced {
 		if sampled[c] == nil {
-			out.Add(callgraph.Sample{Kind: callgraph.Wall, Stack: out.unsampled(c.startPC), State: callgraph.Running, Count: a.count, Nanos: a.nanos})
+			state := callgraph.Running
+			if c.status == goruntime.InSyscall {
+				state = callgraph.Syscall
+			}
+			out.Add(callgraph.Sample{Kind: callgraph.Wall, Stack: out.unsampled(c.startPC), State: state, Count: a.count, Nanos: a.nanos})
 		}
 	}
 	l.touched = nil
