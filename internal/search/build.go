@@ -1,0 +1,327 @@
+package search
+
+import (
+	"encoding/binary"
+	"math"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/static"
+)
+
+// Bounds on what is indexed of one text.
+const (
+	maxDocBytes     = 2000
+	maxLiteralBytes = 240
+)
+
+// Shares of a full occurrence.
+var (
+	partShare      = 0.6 // a word within a compound
+	directoryShare = 0.4 // an element of an import path before the last
+	laterDocShare  = 0.5 // a word of a doc comment after its first sentence
+)
+
+// An occurrence is a term in a text.
+type occurrence struct {
+	term  int32
+	share float32
+}
+
+type builder struct {
+	x     *static.Index
+	names []dwarf.Name // by function
+	heads []int32      // by function; see fold
+	*vocabulary
+	identifiers map[string][]occurrence
+	postings    []gapList // by term
+	messages    messageList
+
+	// The entry in hand.
+	text    []occurrence // of the field in hand
+	counts  []fieldTally // by term
+	touched []int32      // the terms with a count
+}
+
+type fieldTally struct {
+	count float64
+	best  field
+}
+
+// Build returns the search index of a program, for Open.
+func Build(x *static.Index) []byte {
+	b := &builder{x: x, names: make([]dwarf.Name, len(x.Functions)), vocabulary: newVocabulary(), identifiers: map[string][]occurrence{}}
+	for i, f := range x.Functions {
+		b.names[i] = dwarf.ParseName(f.Name)
+	}
+	b.heads = fold(x.Functions, b.names)
+	var functions []int32 // by entry
+	for i, head := range b.heads {
+		if head == int32(i) {
+			functions = append(functions, head)
+			b.learn(b.names[i].Base)
+		}
+	}
+
+	n := len(x.Functions)
+	texts := groupBy(len(x.Texts), n, func(i int) int32 { return b.heads[x.Texts[i].Function] })
+	routes := groupBy(len(x.Routes), n, func(i int) int32 { return b.heads[x.Routes[i].Handler] })
+	calls := groupBy(len(x.Edges), n, func(i int) int32 {
+		if e := x.Edges[i]; e.Kind != static.Interface && e.Kind != static.FuncValue && e.Targets <= 1 {
+			return b.heads[e.Caller]
+		}
+		return -1
+	})
+	for i, function := range functions {
+		b.addIdentity(function)
+		b.addRoutes(routes.of(function))
+		b.addTexts(int32(i), texts.of(function))
+		b.addCallees(function, calls.of(function))
+		b.endEntry(int32(i))
+	}
+
+	sections := make([][]byte, sectionCount)
+	b.writeEntries(sections, functions)
+	b.writeTerms(sections)
+	b.messages.write(sections)
+	return seal(sections)
+}
+
+// identifier returns the terms of a name. Most names recur, so they are kept.
+func (b *builder) identifier(name string) []occurrence {
+	found, ok := b.identifiers[name]
+	if ok {
+		return found
+	}
+	for _, text := range words(name) {
+		if w := b.word(text); w.term >= 0 {
+			found = append(found, occurrence{w.term, 1})
+			for _, part := range b.parts(text, w) {
+				found = append(found, occurrence{part, float32(partShare)})
+			}
+		}
+	}
+	b.identifiers[name] = found
+	return found
+}
+
+func (b *builder) addIdentifier(name string, share float64) {
+	for _, o := range b.identifier(name) {
+		b.text = append(b.text, occurrence{o.term, o.share * float32(share)})
+	}
+}
+
+func (b *builder) addProse(text string, share float64) {
+	for _, text := range words(text) {
+		if len(text) == 1 || isNumber(text) && len(text) != 3 { // three digits may be a status
+			continue
+		}
+		if w := b.word(text); w.term >= 0 && !w.stop {
+			b.text = append(b.text, occurrence{w.term, float32(share)})
+		}
+	}
+}
+
+func (b *builder) addIdentity(function int32) {
+	f, name := &b.x.Functions[function], b.names[function]
+	b.addIdentifier(name.Base, 1)
+	b.endField(nameField)
+	b.addIdentifier(name.Receiver, 1)
+	b.endField(receiverField)
+
+	directory, last := splitImportPath(f.Package)
+	b.addIdentifier(last, 1)
+	// What all of a program's own packages share tells none from another.
+	if rest, ok := strings.CutPrefix(directory+"/", b.x.Build.OwnPrefix+"/"); ok {
+		directory = rest
+	} else if host, rest, _ := strings.Cut(directory, "/"); strings.Contains(host, ".") {
+		directory = rest
+	}
+	b.addIdentifier(directory, directoryShare)
+	b.endField(packageField)
+
+	file, _, _ := strings.Cut(path.Base(f.File), ".")
+	if file != last {
+		b.addIdentifier(file, 1)
+		b.endField(fileField)
+	}
+}
+
+// splitImportPath splits off a package's name, and drops a major version.
+func splitImportPath(pkg string) (directory, name string) {
+	directory, name = path.Split(pkg)
+	if len(name) > 1 && name[0] == 'v' && strings.Trim(name[1:], "0123456789") == "" && directory != "" {
+		directory, name = path.Split(directory[:len(directory)-1])
+	}
+	name, _, _ = strings.Cut(name, ".")
+	return strings.TrimSuffix(directory, "/"), name
+}
+
+func (b *builder) addRoutes(routes []int32) {
+	for _, i := range routes {
+		b.addIdentifier(b.x.Routes[i].Method, 0.5)
+		b.addIdentifier(b.x.Routes[i].Pattern, 1)
+	}
+	b.endField(routeField)
+}
+
+func (b *builder) addTexts(entry int32, texts []int32) {
+	var doc, signature string
+	for _, i := range texts {
+		t := &b.x.Texts[i]
+		if b.names[t.Function].Closure == "" && doc == "" && signature == "" {
+			doc, signature = t.Doc, t.Signature
+		}
+		for _, literal := range t.Literals {
+			b.addLiteral(entry, literal[:min(len(literal), maxLiteralBytes)], len(literal) > maxLiteralBytes)
+		}
+	}
+	b.endField(literalField)
+
+	if len(texts) > 0 {
+		// By convention a doc comment starts with the name, which has been counted.
+		doc = strings.TrimPrefix(doc, b.names[b.heads[b.x.Texts[texts[0]].Function]].Base+" ")
+	}
+	first, rest, _ := strings.Cut(strings.ReplaceAll(doc[:min(len(doc), maxDocBytes)], "\n", " "), ". ")
+	b.addProse(first, 1)
+	b.addProse(rest, laterDocShare)
+	b.endField(docField)
+
+	b.addProse(strings.TrimPrefix(signature[:min(len(signature), maxDocBytes)], "func"), 1)
+	b.endField(signatureField)
+}
+
+func (b *builder) addLiteral(entry int32, literal string, cut bool) {
+	if cut {
+		literal += "%v" // stands for the rest, and for a word cut in two
+	}
+	terms, fresh := b.messages.add(entry, literal, b.vocabulary)
+	if fresh {
+		for _, term := range terms {
+			b.text = append(b.text, occurrence{term, 1})
+		}
+	}
+}
+
+func (b *builder) addCallees(function int32, edges []int32) {
+	callees := make([]int32, 0, 64)
+	for _, i := range edges {
+		callee := b.heads[b.x.Edges[i].Callee]
+		// The compiler calls the runtime's private functions on behalf of any code.
+		if callee >= 0 && callee != function && (b.names[callee].Package != "runtime" || b.names[callee].Exported()) {
+			callees = append(callees, callee)
+		}
+	}
+	slices.Sort(callees)
+	for _, callee := range slices.Compact(callees) {
+		b.addIdentifier(b.names[callee].Base, 1)
+	}
+	b.endField(calleeField)
+}
+
+// endField counts the words gathered in b.text towards a field.
+func (b *builder) endField(f field) {
+	if missing := len(b.terms) - len(b.counts); missing > 0 {
+		b.counts = append(b.counts, make([]fieldTally, missing)...)
+		b.postings = append(b.postings, make([]gapList, missing)...)
+	}
+	var length float32
+	for _, o := range b.text {
+		length += o.share
+	}
+	about := &fields[f]
+	weight := about.weight / (1 - about.damp + about.damp*max(float64(length), about.usual/2)/about.usual)
+	for _, o := range b.text {
+		tally := &b.counts[o.term]
+		if tally.count == 0 {
+			b.touched, tally.best = append(b.touched, o.term), f
+		}
+		tally.count += weight * float64(o.share)
+		tally.best = min(tally.best, f)
+	}
+	b.text = b.text[:0]
+}
+
+func (b *builder) endEntry(entry int32) {
+	for _, term := range b.touched {
+		list := &b.postings[term]
+		list.add(entry)
+		list.bytes = append(list.bytes, byte(newPosting(b.counts[term].best, b.counts[term].count)))
+		b.counts[term] = fieldTally{}
+	}
+	b.touched = b.touched[:0]
+}
+
+func (b *builder) writeEntries(sections [][]byte, functions []int32) {
+	var files, packages numbering
+	blocks := make([][]byte, (len(functions)+placesPerBlock-1)/placesPerBlock)
+	entries := make([]byte, 0, len(functions)*entryBytes)
+	previous := ""
+	for i, function := range functions {
+		f := &b.x.Functions[function]
+		var mass float64
+		for _, o := range b.identifier(b.names[function].Base) {
+			if o.share == 1 {
+				mass += rarity(int(b.postings[o.term].count), len(functions))
+			}
+		}
+		entries = entry{
+			function: function,
+			pkg:      uint32(packages.of(f.Package)),
+			nameMass: uint8(min(math.Round(mass*massScale), 255)),
+			bulk:     bulkOf(f),
+			class:    classOf(f, b.names[function]),
+		}.append(entries)
+		if i%placesPerBlock == 0 {
+			previous = ""
+		}
+		blocks[i/placesPerBlock] = appendPlace(blocks[i/placesPerBlock], previous, f.Name, files.of(f.File), f.Line, f.Offset)
+		previous = f.Name
+	}
+	sections[entrySection] = entries
+	sections[placeSection] = appendTable(nil, blocks)
+	sections[fileSection] = appendTable(nil, files.items)
+	sections[packageSection] = appendTable(nil, packages.items)
+}
+
+func (b *builder) writeTerms(sections [][]byte) {
+	var terms []string
+	for n, list := range b.postings {
+		if list.count > 0 {
+			terms = append(terms, b.terms[n])
+		}
+	}
+	slices.Sort(terms)
+	postings, mentions := make([][]byte, len(terms)), make([][]byte, len(terms))
+	for i, term := range terms {
+		n := b.numbers[term]
+		postings[i] = append(binary.AppendUvarint(nil, uint64(b.postings[n].count)), b.postings[n].bytes...)
+		b.postings[n].bytes = nil
+		if int(n) < len(b.messages.mentions) {
+			mentions[i] = b.messages.mentions[n].bytes
+		}
+	}
+	sections[termSection] = appendTable(nil, terms)
+	sections[postingSection] = appendTable(nil, postings)
+	sections[mentionSection] = appendTable(nil, mentions)
+}
+
+// A numbering numbers strings in the order in which it meets them.
+type numbering struct {
+	items   []string
+	numbers map[string]int
+}
+
+func (n *numbering) of(item string) int {
+	number, ok := n.numbers[item]
+	if !ok {
+		if n.numbers == nil {
+			n.numbers = map[string]int{}
+		}
+		number = len(n.items)
+		n.numbers[item], n.items = number, append(n.items, item)
+	}
+	return number
+}

@@ -1,0 +1,127 @@
+package search
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	maxReasonWords = 5
+	maxReasonQuote = 60 // runes
+)
+
+// A wordMatch is the best match of a concept in an entry.
+type wordMatch struct {
+	label string // the query's word, and the term that stood for it
+	field field
+	value float64
+}
+
+// explain turns candidates into hits.
+func (x *Index) explain(shown []candidate, t *tally, j *judge) []Hit {
+	matched := x.wordMatches(shown, j.q)
+	hits := make([]Hit, len(shown))
+	for i, c := range shown {
+		e, tally := x.entry(int(c.entry)), &t.entries[c.entry]
+		m := tally.match(e, j.q)
+		hit := x.place(int(c.entry))
+		hit.Score = c.score
+
+		var reasons []string
+		if m.quote > 0 {
+			message := fmt.Sprintf("%.*q", maxReasonQuote, x.messages.text(int(tally.message)))
+			hit.Parts = append(hit.Parts, Part{Name: "message: " + message, Value: m.quote})
+			if m.quote > m.words/3 {
+				reasons = append(reasons, "has the message "+message)
+			}
+		}
+		for _, w := range matched[i] {
+			hit.Parts = append(hit.Parts, Part{Name: fields[w.field].label + ": " + w.label, Value: m.words * w.value / float64(tally.words)})
+		}
+		if m.name > 0 {
+			hit.Parts = append(hit.Parts, Part{Name: "share of the name matched", Value: m.name})
+		}
+		if c.exact {
+			// As a part that adds, it is the gain before the factors.
+			hit.Parts = append(hit.Parts, Part{Name: "exact name", Value: exactGain(m.sum()*j.factor(e)) / j.factor(e)})
+			reasons = []string{"exact name"}
+		} else {
+			reasons = append(reasons, wordReasons(matched[i], reasons != nil)...)
+		}
+
+		hit.Parts = append(hit.Parts, j.origin(e.pkg).part(), Part{"size", e.bulkFactor(), true})
+		if s := j.authorship(e.class); s != ownCode {
+			hit.Parts = append(hit.Parts, s.part())
+		}
+		if c.lift > 1 {
+			hit.Parts = append(hit.Parts, Part{"measured time or errors", c.lift, true})
+			reasons = append(reasons, "lifted by measurements")
+		}
+		hit.Reason = strings.Join(reasons, "; ")
+		hits[i] = hit
+	}
+	return hits
+}
+
+// wordMatches reads the postings again, to find what each candidate matched.
+// Keeping that for every entry would cost more.
+func (x *Index) wordMatches(shown []candidate, q *query) [][]wordMatch {
+	order := make([]int, len(shown))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return int(shown[a].entry - shown[b].entry) })
+
+	matched := make([][]wordMatch, len(shown))
+	best := make([]wordMatch, len(shown))
+	for _, c := range q.concepts {
+		clear(best)
+		own := stem(c.word)
+		for _, s := range c.terms {
+			next := order
+			for entry, p := range x.postingsOf(s) {
+				for len(next) > 0 && int(shown[next[0]].entry) < entry {
+					next = next[1:]
+				}
+				if len(next) == 0 {
+					break
+				}
+				if int(shown[next[0]].entry) != entry {
+					continue
+				}
+				if value := c.weight * s.share * float64(p.impact()); value > best[next[0]].value {
+					label := c.word
+					if term := x.terms.text(s.term); term != own {
+						label += " (as " + term + ")"
+					}
+					best[next[0]] = wordMatch{label, p.field(), value}
+				}
+			}
+		}
+		for i, w := range best {
+			if w.value > 0 {
+				matched[i] = append(matched[i], w)
+			}
+		}
+	}
+	return matched
+}
+
+// wordReasons read like "name: charge, card" and "receiver: gateway". Beside a
+// quoted message, only a name is worth a mention.
+func wordReasons(matched []wordMatch, quoted bool) []string {
+	var labels [fieldCount][]string
+	for _, w := range matched[:min(len(matched), maxReasonWords)] {
+		if !quoted || w.field == nameField {
+			labels[w.field] = append(labels[w.field], w.label)
+		}
+	}
+	var reasons []string
+	for f, words := range labels {
+		if words != nil {
+			reasons = append(reasons, fields[f].label+": "+strings.Join(words, ", "))
+		}
+	}
+	return reasons
+}

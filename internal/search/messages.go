@@ -1,0 +1,190 @@
+package search
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+)
+
+// maxMessages bounds the messages that are compared with a query word by word.
+const maxMessages = 48
+
+var (
+	// halfEvidence is the sum of rarities that makes a quotation as likely as not.
+	halfEvidence = 7.0
+	stopEvidence = 1.5
+	// looseEnd is the factor for each end of a message at which the query's
+	// sentence runs on, as it would if the words met by chance.
+	looseEnd = 0.5
+	// partialQuote is the factor for a query that has only a stretch of a message.
+	partialQuote = 0.7
+)
+
+// A quote is a message that a query holds, with its verbs filled in.
+type quote struct {
+	message  int
+	strength float32 // from 0 to 1
+}
+
+// quotes returns the messages that a query quotes.
+func (x *Index) quotes(q *query, t *tally) []quote {
+	if len(q.tokens) < 2 {
+		return nil
+	}
+	var found []quote
+	for _, m := range x.likelyMessages(q, t) {
+		if strength := q.quoted(x.messages.text(m)); strength > 0.05 {
+			found = append(found, quote{m, float32(strength)})
+		}
+	}
+	return found
+}
+
+// likelyMessages returns the messages with all, or else many, of their terms in a query.
+func (x *Index) likelyMessages(q *query, t *tally) []int {
+	var terms []int
+	var touched, likely []int
+	for _, token := range q.tokens {
+		if token.term < 0 || token.stop || slices.Contains(terms, token.term) {
+			continue
+		}
+		terms = append(terms, token.term)
+		for m := range gaps(x.mentions.at(token.term), len(t.messages)) {
+			if t.messages[m].terms == 0 {
+				touched = append(touched, m)
+			}
+			t.messages[m].terms++
+			t.messages[m].evidence += float32(token.rarity)
+		}
+	}
+	for _, m := range touched {
+		switch seen := &t.messages[m]; {
+		case seen.terms >= int32(x.termCounts[m]):
+			seen.evidence *= 3
+			likely = append(likely, m)
+		case seen.terms >= 3, seen.terms == 2 && len(terms) == 2:
+			likely = append(likely, m)
+		}
+	}
+	slices.SortFunc(likely, func(a, b int) int { return cmp.Or(cmp.Compare(t.messages[b].evidence, t.messages[a].evidence), a-b) })
+	for _, m := range touched {
+		t.messages[m] = messageTally{}
+	}
+	return likely[:min(len(likely), maxMessages)]
+}
+
+// quoted returns how surely the query quotes a format, from 0 to 1.
+func (q *query) quoted(format string) float64 {
+	texts := fixedPieces(format)
+	var pieces [][]string
+	for _, text := range texts {
+		var piece []string
+		for _, word := range words(text) {
+			piece = append(piece, word)
+		}
+		if piece != nil {
+			pieces = append(pieces, piece)
+		}
+	}
+	if pieces == nil {
+		return 0
+	}
+	// A message that starts or ends with a verb, or with a space for what is
+	// joined to it, can have anything there.
+	last := texts[len(texts)-1]
+	opens := texts[0] == "" || !isAlphanumeric(texts[0][0])
+	closes := last == "" || !isAlphanumeric(last[len(last)-1])
+
+	best := 0.0
+	for start := range q.tokens {
+		if q.run(start, pieces[0]) < len(pieces[0]) {
+			continue
+		}
+		end, evidence := q.follow(start, pieces)
+		if end < 0 {
+			break
+		}
+		best = max(best, q.strength(evidence, opens || q.breaksAt(start), closes || q.breaksAt(end)))
+	}
+	if best == 0 {
+		best = partialQuote * q.longestStretch(pieces)
+	}
+	return best
+}
+
+// run returns how many of some words the query has in a row, from a token on.
+func (q *query) run(start int, words []string) int {
+	n := 0
+	for n < len(words) && start+n < len(q.tokens) && strings.EqualFold(q.tokens[start+n].text, words[n]) {
+		n++
+	}
+	return n
+}
+
+// follow finds pieces in order from a token on. It returns the token after the
+// last, or -1, and the evidence of their words.
+func (q *query) follow(at int, pieces [][]string) (end int, evidence float64) {
+	for _, piece := range pieces {
+		for q.run(at, piece) < len(piece) {
+			if at++; at >= len(q.tokens) {
+				return -1, 0
+			}
+		}
+		evidence += q.evidence(at, at+len(piece))
+		at += len(piece)
+	}
+	return at, evidence
+}
+
+// longestStretch returns the strength of the best run of three words or more
+// that the query shares with one of the pieces.
+func (q *query) longestStretch(pieces [][]string) float64 {
+	const minRun = 3
+	best := 0.0
+	for _, piece := range pieces {
+		for from := 0; from+minRun <= len(piece); from++ {
+			for start := range q.tokens {
+				if n := q.run(start, piece[from:]); n >= minRun {
+					best = max(best, q.strength(q.evidence(start, start+n), q.breaksAt(start), q.breaksAt(start+n)))
+				}
+			}
+		}
+	}
+	return best
+}
+
+func (q *query) evidence(start, end int) (sum float64) {
+	for _, token := range q.tokens[start:end] {
+		if token.stop || token.term < 0 {
+			sum += stopEvidence
+		} else {
+			sum += token.rarity
+		}
+	}
+	return sum
+}
+
+func (q *query) strength(evidence float64, opens, closes bool) float64 {
+	for _, clean := range [...]bool{opens, closes} {
+		if !clean {
+			evidence *= looseEnd
+		}
+	}
+	odds := math.Pow(evidence/halfEvidence, 2)
+	return odds / (1 + odds)
+}
+
+// breaksAt reports whether a message could start or end just before token i: at
+// an end of the query, at punctuation, or next to a number or a log level.
+func (q *query) breaksAt(i int) bool {
+	if i == 0 || i == len(q.tokens) {
+		return true
+	}
+	before, after := q.tokens[i-1], q.tokens[i]
+	gap := q.text[before.end:after.start]
+	return gap != "" && !strings.Contains(" _-", gap) || isNumber(before.text) || isNumber(after.text) || isLevel[before.text] ||
+		gap == " " && strings.HasPrefix(q.text[after.end:], "=")
+}
+
+var isLevel = setOf("trace debug info notice warn warning error fatal panic dbg inf wrn err")

@@ -1,0 +1,96 @@
+package search
+
+import (
+	"math"
+	"strings"
+)
+
+// A vocabulary numbers the terms of a program while its index is built.
+type vocabulary struct {
+	terms   []string
+	numbers map[string]int32 // by term
+	words   map[string]*word // as written
+	// inNames counts the lower-case words of all names, and nameWords is its sum.
+	inNames   map[string]int32
+	nameWords int
+}
+
+// A word is what the index makes of a word as written.
+type word struct {
+	term  int32 // -1 if it is not indexed
+	stop  bool
+	split bool    // parts has been worked out
+	parts []int32 // the terms of a compound such as "readdeadline"
+}
+
+func newVocabulary() *vocabulary {
+	return &vocabulary{numbers: map[string]int32{}, words: map[string]*word{}, inNames: map[string]int32{}}
+}
+
+func (v *vocabulary) word(text string) *word {
+	w := v.words[text]
+	if w != nil {
+		return w
+	}
+	if lower := strings.ToLower(text); lower != text {
+		w = v.word(lower)
+	} else if len(text) > maxWordBytes {
+		w = &word{term: -1}
+	} else {
+		w = &word{term: v.number(stem(text)), stop: isStop[text]}
+	}
+	v.words[text] = w
+	return w
+}
+
+func (v *vocabulary) number(term string) int32 {
+	n, ok := v.numbers[term]
+	if !ok {
+		n = int32(len(v.terms))
+		v.numbers[term], v.terms = n, append(v.terms, term)
+	}
+	return n
+}
+
+// learn counts the words of a name, from which compounds are told.
+func (v *vocabulary) learn(name string) {
+	for _, text := range words(name) {
+		v.inNames[strings.ToLower(text)]++
+		v.nameWords++
+	}
+}
+
+// parts returns the terms of the words that a word of a name runs together, if
+// the program's other names use each of them more than they use the whole.
+func (v *vocabulary) parts(text string, w *word) []int32 {
+	if w.split || w.term < 0 {
+		return w.parts
+	}
+	w.split = true
+	text = strings.ToLower(text)
+	if len(text) < 5 {
+		return nil
+	}
+	whole := v.inNames[text]
+	parts, _ := splitCompound(strings.TrimRight(text, "0123456789"), func(part string) (float64, bool) {
+		count := v.inNames[part]
+		if count < 2 || count < whole/2 || isAffix[part] || len(part) == 2 && !isShortPart[part] {
+			return 0, false
+		}
+		return math.Log(float64(v.nameWords) / float64(count)), true
+	})
+	for _, part := range parts {
+		if term := v.word(part).term; term == w.term { // an inflection
+			w.parts = nil
+			break
+		} else {
+			w.parts = append(w.parts, term)
+		}
+	}
+	return w.parts
+}
+
+var (
+	isAffix     = setOf("able ant ate com con ent ers est ing ion ity ive ize ment ness pro ted ter")
+	isShortPart = setOf("db do fd fn gc go id io ip is no op re to tx un up")
+)
