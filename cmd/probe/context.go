@@ -35,6 +35,10 @@ func writeContext(w io.Writer, r *engine.ContextReply) {
 	if r.Function.FilePath != "" {
 		printf(w, "%s:%d\n", r.Function.FilePath, r.Function.LineNumber)
 	}
+	for _, endpoint := range r.Endpoints {
+		printf(w, "handles: %s\n", endpoint)
+	}
+	omitted(w, r.EndpointsOmitted)
 	if spent := engine.Spent(r.CPUPct, r.WaitReason); spent != "" {
 		printf(w, "sampled: %s, %s\n", plural(int(r.Samples), "sample"), spent)
 	}
@@ -49,17 +53,13 @@ func writeContext(w io.Writer, r *engine.ContextReply) {
 
 	callers := newTable("CALLED BY", "OF ITS TIME", "CALLS IT", "WHERE")
 	for _, c := range r.CalledBy {
-		frequency := ""
+		frequency := possibly(c.PossibleTargets)
 		if c.CallFrequency != nil {
 			frequency = *c.CallFrequency
 		}
 		callers.add(label(c.FunctionName), percent(c.TimePct), frequency, place(c.FilePath, c.LineNumber))
 	}
-	spawns := newTable("STARTS", "WHERE")
-	for _, s := range r.Spawns {
-		spawns.add(label(s.FunctionName), place(s.FilePath, s.LineNumber))
-	}
 	callers.writeSection(w, r.CalledByOmitted)
-	spawns.writeSection(w, r.SpawnsOmitted)
+	writePlaces(w, "STARTS", r.Spawns, r.SpawnsOmitted)
 	writeAdvice(w, r.Recommendation)
 }

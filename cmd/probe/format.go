@@ -101,6 +101,14 @@ func writeAdvice(w io.Writer, recommendation string) {
 	}
 }
 
+// possibly says that a call has several possible targets, if it has.
+func possibly(targets int) string {
+	if targets == 0 {
+		return ""
+	}
+	return fmt.Sprintf("1 of %d possible", targets)
+}
+
 func omitted(w io.Writer, n int) {
 	if n > 0 {
 		fmt.Fprintf(w, "… and %d more\n", n)
@@ -116,6 +124,9 @@ func writeCallees(w io.Writer, callees []engine.Callee, left int, selfPct *float
 			selfShown = true
 		}
 		evidence, count := c.Evidence, ""
+		if c.PossibleTargets > 0 {
+			evidence += ", " + possibly(c.PossibleTargets)
+		}
 		if c.Inlined {
 			evidence += ", inlined"
 		}

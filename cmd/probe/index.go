@@ -16,12 +16,32 @@ func (a *app) indexCommand() *cobra.Command {
 		Short:   "Store a binary's functions and static call graph; needs no privileges",
 		Example: "  probe index ./bin/shop --source .",
 		Args:    arguments(1, 1),
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.IndexReply, error) {
-			req.Path = args[0]
-			a.status.show("indexing " + req.Path)
-			return e.Index(ctx, req)
-		}, writeIndex),
 	}
+	once := operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.IndexReply, error) {
+		req.Path = args[0]
+		a.status.show("indexing " + req.Path)
+		return e.Index(ctx, req)
+	}, writeIndex)
+	var watch bool
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !watch {
+			return once(cmd, args)
+		}
+		e, err := a.engine()
+		if err != nil {
+			return err
+		}
+		req.Path = args[0]
+		return e.Watch(cmd.Context(), req, func(reply *engine.IndexReply, err error) {
+			if err == nil {
+				err = a.reply(reply, func(w io.Writer) { writeIndex(w, reply) })
+			}
+			if err != nil {
+				printf(stderr, "note: %s\n", err.Error())
+			}
+		})
+	}
+	cmd.Flags().BoolVar(&watch, "watch", false, "index again after each rebuild or edit, until Ctrl-C")
 	serviceFlag(cmd, &req.Service)
 	sourceFlags(cmd, &req.Source)
 	return cmd
@@ -36,4 +56,7 @@ func writeIndex(w io.Writer, r *engine.IndexReply) {
 		from = "the binary and " + r.SourceDir
 	}
 	printf(w, "%s %s (build %.12s): %s, from %s.\n", verb, r.ServiceName, r.BuildID, plural(r.Functions, "function"), from)
+	if r.Embedded > 0 {
+		printf(w, "Embedded %s.\n", plural(r.Embedded, "new or changed function"))
+	}
 }

@@ -44,7 +44,8 @@ stores a call graph in which each callee has its share of its caller's wall time
 	flags.StringVar(&a.config, "config", "", "the configuration `file` (default ~/.config/probe/config.yaml)")
 	root.AddCommand(
 		a.attachCommand(), a.runCommand(), a.traceCommand(), a.indexCommand(),
-		a.searchCommand(), a.contextCommand(), a.exportCommand(), a.servicesCommand(), a.sqlCommand(),
+		a.searchCommand(), a.contextCommand(), a.pathCommand(), a.impactCommand(),
+		a.exportCommand(), a.servicesCommand(), a.sqlCommand(),
 		a.doctorCommand(), a.versionCommand(),
 	)
 	return root
@@ -54,14 +55,9 @@ type runFunc = func(*cobra.Command, []string) error
 
 // operation makes a command's body from an engine's operation and the printing
 // of its reply as text. A reply that comes with an error is not printed.
-func operation[R interface{ Notices() []string }](a *app, do func(context.Context, *engine.Engine, []string) (R, error), text func(io.Writer, R)) runFunc {
+func operation[R noted](a *app, do func(context.Context, *engine.Engine, []string) (R, error), text func(io.Writer, R)) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
-		a.began = true
-		user, err := access.Invoker()
-		if err != nil {
-			return err
-		}
-		e, err := engine.New(engine.Options{User: user, StorePath: cmp.Or(a.db, os.Getenv("PROBE_DB")), ConfigPath: a.config})
+		e, err := a.engine()
 		if err != nil {
 			return err
 		}
@@ -69,12 +65,30 @@ func operation[R interface{ Notices() []string }](a *app, do func(context.Contex
 		if err != nil {
 			return err
 		}
-		a.status.clear()
-		for _, warning := range reply.Notices() {
-			printf(stderr, "note: %s\n", warning)
-		}
-		return a.print(reply, func(w io.Writer) { text(w, reply) })
+		return a.reply(reply, func(w io.Writer) { text(w, reply) })
 	}
+}
+
+// engine begins a command's work.
+func (a *app) engine() (*engine.Engine, error) {
+	a.began = true
+	user, err := access.Invoker()
+	if err != nil {
+		return nil, err
+	}
+	return engine.New(engine.Options{User: user, StorePath: cmp.Or(a.db, os.Getenv("PROBE_DB")), ConfigPath: a.config})
+}
+
+// noted is any of the engine's replies.
+type noted interface{ Notices() []string }
+
+// reply prints a reply's warnings, and then the reply.
+func (a *app) reply(r noted, text func(io.Writer)) error {
+	a.status.clear()
+	for _, warning := range r.Notices() {
+		printf(stderr, "note: %s\n", warning)
+	}
+	return a.print(r, text)
 }
 
 // print writes a result to stdout, as JSON or as text.

@@ -15,15 +15,22 @@ func (a *app) searchCommand() *cobra.Command {
 	var req engine.SearchRequest
 	cmd := &cobra.Command{
 		Use:     "search QUERY",
-		Short:   "Find a service's functions by words",
-		Example: "  probe search checkout\n  probe search payment gateway --limit 5",
+		Short:   "Find a service's functions by words, or by a line that it logged",
+		Example: "  probe search checkout\n  probe search payment gateway --limit 5\n  probe search 'order 7: card declined'",
 		Args:    arguments(1, -1),
 		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.SearchReply, error) {
 			req.Query = strings.Join(args, " ")
 			return e.Search(ctx, req)
 		}, writeSearch),
 	}
-	cmd.Flags().IntVar(&req.Limit, "limit", engine.DefaultLimit, fmt.Sprintf("show this many `results`, at most %d", engine.MaxLimit))
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		if !cmd.Flags().Changed("limit") {
+			return nil
+		}
+		return notZero("limit", "give the most results to show")(cmd, args)
+	}
+	cmd.Flags().IntVar(&req.Limit, "limit", 0, "show this many `results` (default 20, at most 50)")
+	cmd.Flags().BoolVar(&req.Explain, "explain", false, "show the parts of each score")
 	selectionFlags(cmd, &req.Selection)
 	return cmd
 }
@@ -36,6 +43,13 @@ func writeSearch(w io.Writer, r *engine.SearchReply) {
 	t := newTable("SCORE", "FUNCTION", "WHERE", "WHY")
 	for _, result := range r.Results {
 		t.add(fmt.Sprintf("%.2f", result.Score), label(result.FunctionName), place(result.FilePath, result.LineNumber), result.Reason)
+		for _, part := range result.Explanation {
+			sign := "+"
+			if part.Multiplies {
+				sign = "×"
+			}
+			t.add("", fmt.Sprintf("  %s %.3f %s", sign, part.Value, part.Name))
+		}
 	}
 	t.write(w)
 	omitted(w, r.Omitted)

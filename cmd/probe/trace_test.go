@@ -100,6 +100,8 @@ func TestTraceSaysWhatItCannotTime(t *testing.T) {
 	sh.refuses(t, 1, []string{"trace", pid, "main.serve", "runtime.mallocgc"}, "Go runtime", "--callees")
 	sh.refuses(t, 1, []string{"trace", pid, "indexbytebody"}, "assembly")
 
+	contains(t, sh.run(t, "trace", pid, "main.stamp", "--duration", "100ms").stderr.String(), "no call of main.stamp began")
+
 	j := sh.run(t, "trace", pid, "main.scale", "larger", "main.serve", "--duration", "1s", "--json")
 	contains(t, j.stderr.String(), "main.scale is also inlined", "main.serveAll")
 	results := decode[engine.TraceReply](t, j).Results

@@ -143,3 +143,6 @@ func lowerASCII(c byte) byte {
 	}
 	return c
 }
+
+// minPrefix is the least that must be typed of a name for it to count as a start.
+const minPrefix = 3

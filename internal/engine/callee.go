@@ -3,10 +3,12 @@ package engine
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/static"
 )
 
@@ -25,6 +27,9 @@ type Callee struct {
 	CallType     string `json:"call_type,omitempty"` // static, dynamic or both
 	Evidence     string `json:"evidence"`
 	Inlined      bool   `json:"inlined,omitempty"`
+	// PossibleTargets is set for a static edge whose call may go to any of so
+	// many functions.
+	PossibleTargets int `json:"possible_targets,omitempty"`
 
 	ContributionPct       *float64 `json:"contribution_pct"`
 	EstimatedContribution *float64 `json:"estimated_contribution"`
@@ -86,10 +91,27 @@ func (c *Callee) setTimed(t *callgraph.Timing, callee *callgraph.TimedCallee) {
 // evidence is all that is known of the calls that one function makes.
 type evidence struct {
 	functions []static.Function
+	own       discovery.Own
 	edges     []static.Edge // from the function
 	kind      callgraph.Kind
 	sampled   *callgraph.Breakdown
 	timing    *callgraph.Timing
+}
+
+// gather collects what was measured of the function whose names matches accepts.
+func gather(functions []static.Function, matches func(string) bool, p *callgraph.Profile, timings []callgraph.Timing) *evidence {
+	e := &evidence{functions: functions, kind: sampleKind(p), sampled: p.Breakdown(matches), timing: &callgraph.Timing{}}
+	for i := range timings {
+		if matches(timings[i].Function) {
+			e.timing.Merge(&timings[i])
+		}
+	}
+	return e
+}
+
+// fewer returns the lesser of two counts of possible targets, where 0 is none yet.
+func fewer(known int, edge static.Edge) int {
+	return min(cmp.Or(known, math.MaxInt), max(int(edge.Targets), 1))
 }
 
 // sampleKind returns the samples to take shares from.
@@ -107,7 +129,7 @@ func (e *evidence) callees() []Callee {
 	row := func(name, callType string) *Callee {
 		c := rows[name]
 		if c == nil {
-			f, _ := lookup(e.functions, name)
+			f := lookup(e.functions, name)
 			c = &Callee{FunctionName: name, FilePath: f.File, LineNumber: f.Line, CallType: callType, Evidence: Static}
 			rows[name] = c
 		}
@@ -119,7 +141,7 @@ func (e *evidence) callees() []Callee {
 	for _, edge := range e.edges {
 		if edge.Kind != static.Go {
 			c := row(e.functions[edge.Callee].Name, "static")
-			c.Inlined = c.Inlined || edge.Kind == static.Inline
+			c.Inlined, c.PossibleTargets = c.Inlined || edge.Kind == static.Inline, fewer(c.PossibleTargets, edge)
 		}
 	}
 	for name, seen := range e.sampled.Callees {
@@ -135,10 +157,24 @@ func (e *evidence) callees() []Callee {
 
 	callees := []Callee{}
 	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		if c := rows[name]; c.PossibleTargets == 1 || c.CallType != "static" {
+			c.PossibleTargets = 0
+		}
 		callees = append(callees, *rows[name])
 	}
-	slices.SortStableFunc(callees, func(a, b Callee) int { return cmp.Compare(b.Share(), a.Share()) })
+	slices.SortStableFunc(callees, func(a, b Callee) int {
+		return cmp.Or(cmp.Compare(b.Share(), a.Share()), cmp.Compare(e.rank(a.FunctionName, a.PossibleTargets), e.rank(b.FunctionName, b.PossibleTargets)))
+	})
 	return callees
+}
+
+// rank orders neighbours that have no figure: the service's own first, and then
+// the surest.
+func (e *evidence) rank(function string, possibleTargets int) int {
+	if e.own.Function(function) {
+		return possibleTargets
+	}
+	return math.MaxUint16 + 1 + possibleTargets
 }
 
 // Share returns the percentage by which to rank a callee, or -1 if it has none.

@@ -16,6 +16,8 @@ const (
 	maxCallees = 25
 	maxCallers = 15
 	maxSpawns  = 8
+
+	maxEndpoints = 10
 )
 
 // ContextRequest asks for a function's neighbours and measurements.
@@ -42,27 +44,25 @@ type Caller struct {
 	CallFrequency *string `json:"call_frequency"`
 	// TimePct is the share of the callee's sampled wall time under this caller.
 	TimePct *float64 `json:"time_pct,omitempty"`
-}
-
-// Spawn is a function that is started as a goroutine.
-type Spawn struct {
-	FunctionName string `json:"function_name"`
-	FilePath     string `json:"file_path"`
-	LineNumber   int    `json:"line_number,omitempty"`
+	// PossibleTargets is as for a Callee.
+	PossibleTargets int `json:"possible_targets,omitempty"`
 }
 
 // ContextReply is a function among its callers and callees.
 type ContextReply struct {
 	ServiceName string `json:"service_name"`
 	Period
-	Function        FunctionDetail `json:"function"`
-	CalledBy        []Caller       `json:"called_by"`
-	CalledByOmitted int            `json:"called_by_omitted,omitempty"`
-	Calls           []Callee       `json:"calls"`
-	CallsOmitted    int            `json:"calls_omitted,omitempty"`
-	SelfPct         *float64       `json:"self_pct"`
-	Spawns          []Spawn        `json:"spawns"`
-	SpawnsOmitted   int            `json:"spawns_omitted,omitempty"`
+	Function FunctionDetail `json:"function"`
+	// Endpoints are the routes that it handles.
+	Endpoints        []string `json:"endpoints,omitempty"`
+	EndpointsOmitted int      `json:"endpoints_omitted,omitempty"`
+	CalledBy         []Caller `json:"called_by"`
+	CalledByOmitted  int      `json:"called_by_omitted,omitempty"`
+	Calls            []Callee `json:"calls"`
+	CallsOmitted     int      `json:"calls_omitted,omitempty"`
+	SelfPct          *float64 `json:"self_pct"`
+	Spawns           []Place  `json:"spawns"`
+	SpawnsOmitted    int      `json:"spawns_omitted,omitempty"`
 	// Samples, CPUPct and WaitReason are of the function's whole wall time.
 	Samples        int64       `json:"samples"`
 	CPUPct         *float64    `json:"cpu_pct"`
@@ -88,40 +88,39 @@ func (e *Engine) Context(ctx context.Context, req ContextRequest) (*ContextReply
 		if err != nil {
 			return err
 		}
-		scope, err := v.scope()
+		routes, err := v.Routes(v.build.ID)
 		if err != nil {
 			return err
 		}
-		profile, err := v.Profile(scope)
-		if err != nil {
-			return err
+		for _, route := range routes {
+			if slices.Contains(match.Functions, route.Handler) {
+				reply.Endpoints = append(reply.Endpoints, endpoint(route))
+			}
 		}
-		timings, err := v.Timings(scope)
+		reply.Endpoints, reply.EndpointsOmitted = cut(reply.Endpoints, maxEndpoints)
+		profile, timings, err := v.measured()
 		if err != nil {
 			return err
 		}
 		reply.ServiceName, reply.Period = v.service, Period{v.build.ID, profile.From, profile.To}
-		reply.fill(functions, match, edges, profile, timings)
+		reply.fill(v.own, functions, match, edges, profile, timings)
 		reply.Recommendation = reply.recommend(v.own, profile.Measured > 0, !v.since.IsZero())
 		return nil
 	})
 }
 
-func (r *ContextReply) fill(functions []static.Function, match discovery.Match, edges []static.Edge, profile *callgraph.Profile, timings []callgraph.Timing) {
+func (r *ContextReply) fill(own discovery.Own, functions []static.Function, match discovery.Match, edges []static.Edge, profile *callgraph.Profile, timings []callgraph.Timing) {
 	f := functions[match.Functions[0]]
 	f.Name = match.Name
 	r.Function = FunctionDetail{describe(r.ServiceName, f), f.Package, f.Flags&static.Exported != 0, f.Flags&static.HasDWARF != 0}
 
 	matches := matcher(functions, match)
-	known := evidence{functions: functions, kind: sampleKind(profile), sampled: profile.Breakdown(matches), timing: &callgraph.Timing{}}
-	for i := range timings {
-		if t := &timings[i]; matches(t.Function) {
-			known.timing.Merge(t)
-			r.cover(t)
-		}
+	known := gather(functions, matches, profile, timings)
+	if known.own = own; known.timing.Measured > 0 {
+		r.cover(known.timing)
 	}
 	var incoming []static.Edge
-	r.Spawns = []Spawn{}
+	r.Spawns = []Place{}
 	for _, edge := range edges {
 		callee := functions[edge.Callee]
 		if matches(callee.Name) {
@@ -131,12 +130,12 @@ func (r *ContextReply) fill(functions []static.Function, match discovery.Match, 
 			continue
 		}
 		if known.edges = append(known.edges, edge); edge.Kind == static.Go {
-			r.Spawns = append(r.Spawns, Spawn{callee.Name, callee.File, callee.Line})
+			r.Spawns = append(r.Spawns, placeOf(callee))
 		}
 	}
 	r.Calls, r.CallsOmitted = cut(known.callees(), maxCallees)
 	r.Spawns, r.SpawnsOmitted = cut(r.Spawns, maxSpawns)
-	r.CalledBy, r.CalledByOmitted = cut(callers(&known, incoming, timings, matches), maxCallers)
+	r.CalledBy, r.CalledByOmitted = cut(callers(known, incoming, timings, matches), maxCallers)
 	r.SelfPct, r.Performance = known.selfPct(), performance(known.timing)
 	r.Samples = known.sampled.Total.Of(known.kind).Count
 	r.CPUPct, r.WaitReason = split(&known.sampled.Total)
@@ -156,13 +155,14 @@ func callers(known *evidence, incoming []static.Edge, timings []callgraph.Timing
 	rows := map[string]*Caller{}
 	row := func(name string) *Caller {
 		if rows[name] == nil {
-			f, _ := lookup(known.functions, name)
+			f := lookup(known.functions, name)
 			rows[name] = &Caller{FunctionName: name, FilePath: f.File}
 		}
 		return rows[name]
 	}
 	for _, edge := range incoming {
-		row(known.functions[edge.Caller].Name).LineNumber = int(edge.Line)
+		c := row(known.functions[edge.Caller].Name)
+		c.LineNumber, c.PossibleTargets = int(edge.Line), fewer(c.PossibleTargets, edge)
 	}
 	for name, seen := range known.sampled.Callers {
 		pct, _, ok := seen.Wall.Share(&known.sampled.Total.Wall)
@@ -187,10 +187,15 @@ func callers(known *evidence, incoming []static.Edge, timings []callgraph.Timing
 
 	out := []Caller{}
 	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		if c := rows[name]; c.PossibleTargets == 1 || c.TimePct != nil || c.CallFrequency != nil {
+			c.PossibleTargets = 0
+		}
 		out = append(out, *rows[name])
 	}
 	slices.SortStableFunc(out, func(a, b Caller) int {
-		return cmp.Compare(*cmp.Or(b.TimePct, new(-1.0)), *cmp.Or(a.TimePct, new(-1.0)))
+		return cmp.Or(
+			cmp.Compare(*cmp.Or(b.TimePct, new(-1.0)), *cmp.Or(a.TimePct, new(-1.0))),
+			cmp.Compare(known.rank(a.FunctionName, a.PossibleTargets), known.rank(b.FunctionName, b.PossibleTargets)))
 	})
 	return out
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/search"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
 )
@@ -36,7 +37,12 @@ type IndexReply struct {
 	SourceDir   string `json:"source_dir,omitempty"`
 	// Unchanged means that the build was stored already.
 	Unchanged bool `json:"unchanged"`
+	// Embedded counts the texts that were sent to the embeddings server.
+	Embedded int `json:"embedded,omitempty"`
 	Notes
+
+	sourceStamp string
+	switched    bool // the service's newest build was another
 }
 
 // Index stores the functions and static edges of a binary. It needs no privileges.
@@ -58,22 +64,42 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 	if err := x.readStored(ctx); err != nil {
 		return nil, err
 	}
-	reply := &IndexReply{BuildID: x.build.ID, GoVersion: x.build.GoVersion, Functions: x.stored.Functions, SourceDir: x.stored.SourceDir}
+	reply := &IndexReply{BuildID: x.build.ID, GoVersion: x.build.GoVersion, Functions: x.stored.Functions}
+	build, put := x.stored.Build, func(*store.Tx) error { return nil }
 	if reply.Unchanged = x.stored.Indexed && !x.wantsSource(); !reply.Unchanged {
-		if x.index, err = static.Analyze(ctx, bin, x.options); err != nil {
+		index, err := static.Analyze(ctx, bin, x.options)
+		if err != nil {
 			return nil, err
 		}
-		reply.Functions, reply.SourceDir, reply.Warnings = len(x.index.Functions), x.index.Build.SourceDir, x.index.Warnings
+		build, put, reply.Functions, reply.Warnings = index.Build, putter(index), len(index.Functions), index.Warnings
 	}
-	return reply, e.store.Write(ctx, func(tx *store.Tx) (err error) {
-		if !reply.Unchanged {
-			if err := tx.PutIndex(x.index); err != nil {
-				return err
-			}
+	reply.SourceDir, reply.sourceStamp = build.SourceDir, build.SourceStamp
+	err = e.store.Write(ctx, func(tx *store.Tx) (err error) {
+		if err := put(tx); err != nil {
+			return err
 		}
-		reply.ServiceName, err = register(tx, req.Service, x.build)
+		reply.ServiceName, reply.switched, err = register(tx, req.Service, x.build)
 		return err
 	})
+	if err != nil {
+		return nil, err
+	}
+	var warnings []string
+	reply.Embedded, warnings = e.embed(ctx, x.build.ID)
+	reply.Warnings = append(reply.Warnings, warnings...)
+	return reply, nil
+}
+
+// putter makes an index's search index now, so that the store is not held
+// meanwhile, and returns the transaction that stores both.
+func putter(index *static.Index) func(*store.Tx) error {
+	searchIndex := search.Build(index)
+	return func(tx *store.Tx) error {
+		if err := tx.PutIndex(index); err != nil {
+			return err
+		}
+		return tx.PutSearchIndex(index.Build.ID, searchIndex)
+	}
 }
 
 func (s Source) check() error {
@@ -91,14 +117,15 @@ func checkServiceName(name string) error {
 	return nil
 }
 
-// register records that a service runs a build, and returns the service's name.
-// By default that is the executable's, qualified if another program has it.
-func register(tx *store.Tx, name string, build static.Build) (string, error) {
+// register records that a service runs a build. It returns the service's name,
+// and whether it ran another before. By default the name is the executable's,
+// qualified if another program has it.
+func register(tx *store.Tx, name string, build static.Build) (_ string, switched bool, err error) {
+	services, err := tx.Services()
+	if err != nil {
+		return "", false, err
+	}
 	if name == "" {
-		services, err := tx.Services()
-		if err != nil {
-			return "", err
-		}
 		name = filepath.Base(build.Path)
 		if slices.ContainsFunc(services, func(s store.Service) bool {
 			return s.Name == name && program(s.Build) != "" && program(build) != "" && program(s.Build) != program(build)
@@ -106,7 +133,8 @@ func register(tx *store.Tx, name string, build static.Build) (string, error) {
 			name += "@" + program(build)
 		}
 	}
-	return name, tx.PutService(name, build, time.Now())
+	switched = slices.ContainsFunc(services, func(s store.Service) bool { return s.Name == name && s.Build.ID != build.ID })
+	return name, switched, tx.PutService(name, build, time.Now())
 }
 
 // program names what a build is a build of, as far as it says.
@@ -115,91 +143,4 @@ func program(b static.Build) string {
 		return b.OwnPrefix
 	}
 	return b.MainPackage
-}
-
-// indexer brings the stored index of one build up to date.
-type indexer struct {
-	engine  *Engine
-	bin     *dwarf.Binary
-	build   static.Build
-	options static.Options
-	stored  store.BuildRecord
-	index   *static.Index // nil until it is needed
-}
-
-func (e *Engine) newIndexer(bin *dwarf.Binary, source Source) *indexer {
-	return &indexer{
-		engine: e, bin: bin, build: static.Describe(bin),
-		options: static.Options{SourceDir: source.Dir, NoSource: source.None, User: e.user.Credential, Home: e.user.Home},
-	}
-}
-
-func (x *indexer) readStored(ctx context.Context) error {
-	err := x.engine.store.Read(ctx, func(tx *store.Tx) (err error) {
-		x.stored, _, err = tx.Build(x.build.ID)
-		return err
-	})
-	if errors.Is(err, store.ErrEmpty) {
-		return nil
-	}
-	return err
-}
-
-// wantsSource reports whether there is source that the stored index lacks.
-func (x *indexer) wantsSource() bool {
-	dir, found := static.FindSource(x.bin, x.options)
-	// Source that was given and is not found must get its error.
-	return found && dir != x.stored.SourceDir || !found && x.options.SourceDir != ""
-}
-
-// machineIndex returns the index without source, from the store if it is there.
-func (x *indexer) machineIndex(ctx context.Context) (_ *static.Index, err error) {
-	if err := x.readStored(ctx); err != nil {
-		return nil, err
-	}
-	if !x.stored.Indexed {
-		x.index, err = static.FromMachineCode(x.bin)
-		return x.index, err
-	}
-	index := &static.Index{Build: x.stored.Build}
-	return index, x.engine.store.Read(ctx, func(tx *store.Tx) (err error) {
-		if index.Functions, err = tx.Functions(x.build.ID); err == nil {
-			index.Edges, err = tx.Edges(x.build.ID)
-		}
-		return err
-	})
-}
-
-// update stores what is missing, and returns warnings. What machine code gives
-// is stored first, so that queries work early and the end of ctx costs only
-// what source would have added.
-func (x *indexer) update(ctx context.Context) (_ []string, err error) {
-	withSource := x.wantsSource()
-	if x.stored.Indexed && !withSource {
-		return nil, nil
-	}
-	if x.index == nil {
-		if x.index, err = static.FromMachineCode(x.bin); err != nil {
-			return nil, err
-		}
-	}
-	index := x.index
-	x.index = nil
-	put := func() error {
-		return x.engine.store.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error { return tx.PutIndex(index) })
-	}
-	if !x.stored.Indexed {
-		if err := put(); err != nil {
-			return nil, err
-		}
-	}
-	switch err := index.AddSource(ctx, x.bin, x.options); {
-	case ctx.Err() != nil && err != nil:
-		return append(index.Warnings, "source analysis was interrupted; `probe index "+x.build.Path+"` completes it"), nil
-	case err != nil:
-		return nil, err
-	case index.Build.SourceDir == "":
-		return index.Warnings, nil
-	}
-	return index.Warnings, put()
 }

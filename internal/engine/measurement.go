@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/sampler"
 	"github.com/probe/probe/internal/store"
 	"github.com/probe/probe/internal/uprobe"
@@ -58,10 +59,11 @@ type measurement struct {
 	unasked bool
 	results []uprobe.Result
 
-	stopIndexing context.CancelFunc
-	indexed      chan struct{}
-	indexNotes   []string
-	indexErr     error
+	stopIndexing  context.CancelFunc
+	stopEmbedding context.CancelFunc
+	indexed       chan struct{}
+	indexNotes    []string
+	indexErr      error
 }
 
 func (e *Engine) newMeasurement(kind, name string, source Source, duration time.Duration, observer Observer, notes *Notes) (*measurement, error) {
@@ -90,7 +92,7 @@ func (m *measurement) startSampling(cpuHz, wallHz int) (err error) {
 func (m *measurement) begin(ctx context.Context, service string) error {
 	m.record.From = time.Now()
 	err := m.engine.store.Write(ctx, func(tx *store.Tx) (err error) {
-		if m.record.Service, err = register(tx, service, m.indexer.build); err != nil {
+		if m.record.Service, _, err = register(tx, service, m.indexer.build); err != nil {
 			return err
 		}
 		if m.indexer.stored, _, err = tx.Build(m.record.BuildID); err != nil {
@@ -106,12 +108,17 @@ func (m *measurement) begin(ctx context.Context, service string) error {
 		m.observer.Attached(m.record.Service, m.record.PID)
 	}
 	ctx, m.stopIndexing = context.WithCancel(ctx)
-	m.indexed = make(chan struct{})
+	embedding, stopEmbedding := context.WithCancel(ctx)
+	m.indexed, m.stopEmbedding = make(chan struct{}), stopEmbedding
 	go func() {
 		defer close(m.indexed)
 		m.indexNotes, m.indexErr = m.indexer.update(ctx)
 		if !m.indexer.stored.Indexed {
 			debug.FreeOSMemory()
+		}
+		if m.indexErr == nil {
+			_, warnings := m.engine.embed(embedding, m.record.BuildID)
+			m.indexNotes = append(m.indexNotes, warnings...)
 		}
 	}()
 	return nil
@@ -216,6 +223,7 @@ func (m *measurement) flush(ctx context.Context) error {
 }
 
 func (m *measurement) store(ctx context.Context) error {
+	busy := discovery.Busiest(m.all.Profile(), m.engine.own(m.indexer.build))
 	err := m.engine.store.Write(ctx, func(tx *store.Tx) error {
 		var timings []callgraph.Timing
 		for _, r := range m.results {
@@ -226,7 +234,7 @@ func (m *measurement) store(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := tx.PutTimings(m.record.ID, timings); err != nil {
+		if err := errors.Join(tx.PutTimings(m.record.ID, timings), tx.PutBusy(m.record.ID, busy)); err != nil {
 			return err
 		}
 		return tx.UpdateMeasurement(m.record.ID, m.record.To, m.record.Taken, m.record.Lost)
@@ -261,6 +269,7 @@ func (m *measurement) finish(ctx context.Context) error {
 	if m.record.Lost > 0 {
 		m.notes.warn("%d of %d CPU samples were lost, because probe could not keep up; lower --hz", m.record.Lost, m.record.Taken)
 	}
+	m.stopEmbedding() // which can take minutes, and the report does not need
 	select {
 	case <-m.indexed:
 	default:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/uprobe"
 )
@@ -140,7 +141,8 @@ func (m *measurement) traceResults() (results []TraceResult) {
 			out.Histogram = append(out.Histogram, HistogramBucket{float64(low) / 1e6, float64(high) / 1e6, r.Latency[bucket]})
 		}
 		if p := m.all.Profile(); m.sampler != nil {
-			known := evidence{functions: f.functions, edges: f.edges, kind: sampleKind(p), sampled: p.Breakdown(f.matches), timing: &r.Timing}
+			known := gather(f.functions, f.matches, p, []callgraph.Timing{r.Timing})
+			known.edges = f.edges
 			measured := slices.DeleteFunc(known.callees(), func(c Callee) bool { return c.Evidence == Static })
 			out.Calls, out.CallsOmitted = cut(measured, maxCallees)
 			out.SelfPct = known.selfPct()
@@ -153,6 +155,9 @@ func (m *measurement) traceResults() (results []TraceResult) {
 			out.SlowOutliers = append(out.SlowOutliers, outlierOf(o))
 		}
 		m.notes.Warnings = append(m.notes.Warnings, r.Warnings...)
+		if r.Calls == 0 {
+			m.notes.warn("no call of %s began while it was timed; send the service some load, or time it for longer", r.Function)
+		}
 		if r.Checked == 0 && len(r.Latency) > 0 && !f.hasDWARF {
 			m.notes.warn("if %s returns errors, they were not counted: without DWARF, its result could not be shown to be an error", r.Function)
 		}

@@ -1,24 +1,22 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"time"
 
-	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/search"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
-)
-
-// The number of results that a search gives.
-const (
-	DefaultLimit = 20
-	MaxLimit     = 50
 )
 
 // SearchRequest asks for the functions that best match some words.
 type SearchRequest struct {
 	Selection
-	Query string
-	Limit int
+	Query   string
+	Limit   int // zero is the configured default
+	Explain bool
 }
 
 // Function says which function is meant, and where it is.
@@ -43,8 +41,16 @@ func describe(service string, f static.Function) Function {
 // SearchResult is one match.
 type SearchResult struct {
 	Function
-	Score  float64 `json:"score"`
-	Reason string  `json:"reason"`
+	Score       float64     `json:"score"`
+	Reason      string      `json:"reason"`
+	Explanation []ScorePart `json:"explanation,omitempty"`
+}
+
+// ScorePart is a term of a score, or a factor if it Multiplies.
+type ScorePart struct {
+	Name       string  `json:"name"`
+	Value      float64 `json:"value"`
+	Multiplies bool    `json:"multiplies,omitempty"`
 }
 
 // SearchReply has the matches, best first.
@@ -58,26 +64,82 @@ type SearchReply struct {
 
 // Search ranks a service's functions.
 func (e *Engine) Search(ctx context.Context, req SearchRequest) (*SearchReply, error) {
+	settings := e.config.Search()
 	reply := &SearchReply{Query: req.Query, Results: []SearchResult{}}
-	if req.Limit < 1 {
-		return nil, BadRequest("the limit must be from 1 to %d, not %d", MaxLimit, req.Limit)
+	if req.Limit < 0 {
+		return nil, BadRequest("the limit must be from 1 to %d, not %d", settings.MaxLimit, req.Limit)
 	}
-	if req.Limit > MaxLimit {
-		reply.warn("a search gives at most %d results, not %d", MaxLimit, req.Limit)
+	if req.Limit > int(settings.MaxLimit) {
+		reply.warn("a search gives at most %d results, not %d", settings.MaxLimit, req.Limit)
 	}
+	limit := min(cmp.Or(req.Limit, int(settings.DefaultLimit)), int(settings.MaxLimit))
+	// The server is asked first, so that the store is not held while it thinks.
+	vector := e.embedQuery(ctx, req.Query, &reply.Notes)
+
 	return reply, e.read(ctx, req.Selection, &reply.Notes, func(v *view) error {
-		functions, err := v.functions()
+		index, err := v.searchIndex()
 		if err != nil {
 			return err
 		}
-		hits, omitted, err := discovery.NewIndex(functions, v.own.Package).Search(req.Query, min(req.Limit, MaxLimit))
-		if err != nil {
+		opts := search.Options{Limit: limit, MinScore: float64(settings.MinScore), Own: v.own.Package}
+		if opts.Heat, err = v.heat(); err != nil {
+			return err
+		}
+		if vector != nil {
+			opts.Limit = max(limit, fusionDepth)
+		}
+		found, err := index.Search(req.Query, opts)
+		if errors.Is(err, search.ErrQuery) {
 			return RequestError{err}
 		}
-		reply.ServiceName, reply.Omitted = v.service, omitted
-		for _, hit := range hits {
-			reply.Results = append(reply.Results, SearchResult{describe(v.service, functions[hit.Function]), *figure(hit.Score), hit.Reason})
+		if err == nil && vector != nil {
+			found, err = e.fuse(v, index, vector, found)
 		}
-		return nil
+		hits, omitted := cut(found.Hits, limit)
+		reply.ServiceName, reply.Omitted = v.service, found.Omitted+omitted
+		for _, hit := range hits {
+			reply.Results = append(reply.Results, resultOf(v.service, hit, req.Explain))
+		}
+		return err
 	})
+}
+
+func resultOf(service string, hit search.Hit, explain bool) SearchResult {
+	f := static.Function{Name: hit.Name, File: hit.File, Line: hit.Line, Offset: hit.Offset}
+	result := SearchResult{Function: describe(service, f), Score: *figure(hit.Score), Reason: hit.Reason}
+	if explain {
+		for _, part := range hit.Parts {
+			result.Explanation = append(result.Explanation, ScorePart{part.Name, *figure(part.Value), part.Multiplies})
+		}
+	}
+	return result
+}
+
+// searchIndex opens the stored index. One of another version of probe's is made
+// again, in memory, from the build's static data.
+func (v *view) searchIndex() (*search.Index, error) {
+	if err := v.checkIndexed(); err != nil {
+		return nil, err
+	}
+	stored, err := v.SearchIndex(v.build.ID)
+	if err != nil {
+		return nil, err
+	}
+	if index, err := search.Open(stored); err == nil {
+		return index, nil
+	}
+	whole, err := v.Index(v.build.ID)
+	if err != nil {
+		return nil, err
+	}
+	return search.Open(search.Build(whole))
+}
+
+func (v *view) heat() (map[string]search.Heat, error) {
+	activity, err := v.Activity(store.Scope{Service: v.service, BuildID: v.build.ID, From: cmp.Or(v.since, time.Unix(0, 0))})
+	heat := make(map[string]search.Heat, len(activity))
+	for name, a := range activity {
+		heat[name] = search.Heat{Time: a.Share, ErrorRate: a.ErrorRate}
+	}
+	return heat, err
 }

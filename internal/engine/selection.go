@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
@@ -109,11 +110,32 @@ func some(names []string) string {
 	return text
 }
 
+func (v *view) checkIndexed() error {
+	if v.build.Indexed {
+		return nil
+	}
+	return fmt.Errorf("the functions of %s are not indexed yet; wait for the attach that is running, or run `probe index %s`", v.service, v.build.Path)
+}
+
 func (v *view) functions() ([]static.Function, error) {
-	if !v.build.Indexed {
-		return nil, fmt.Errorf("the functions of %s are not indexed yet; wait for the attach that is running, or run `probe index %s`", v.service, v.build.Path)
+	if err := v.checkIndexed(); err != nil {
+		return nil, err
 	}
 	return v.Functions(v.build.ID)
+}
+
+// measured returns the samples and timings to read.
+func (v *view) measured() (*callgraph.Profile, []callgraph.Timing, error) {
+	scope, err := v.scope()
+	if err != nil {
+		return nil, nil, err
+	}
+	profile, err := v.Profile(scope)
+	if err != nil {
+		return nil, nil, err
+	}
+	timings, err := v.Timings(scope)
+	return profile, timings, err
 }
 
 // scope returns the measurements to read.
@@ -140,11 +162,10 @@ func matcher(functions []static.Function, match discovery.Match) func(string) bo
 	return func(name string) bool { return names[name] }
 }
 
-// lookup finds a function by its linker name.
-func lookup(functions []static.Function, name string) (static.Function, bool) {
-	i, ok := slices.BinarySearchFunc(functions, name, func(f static.Function, name string) int { return strings.Compare(f.Name, name) })
-	if !ok {
-		return static.Function{}, false
+// lookup finds a function by its linker name. One that the index lacks has no place.
+func lookup(functions []static.Function, name string) static.Function {
+	if i := discovery.Find(functions, name); i >= 0 {
+		return functions[i]
 	}
-	return functions[i], true
+	return static.Function{Name: name}
 }

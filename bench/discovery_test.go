@@ -1,0 +1,64 @@
+package bench
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/probe/probe/internal/fixture"
+)
+
+// BenchmarkIndex indexes and stores Go's compiler, which has some 20,000
+// functions. If codegraph is on PATH, it indexes the same program's source.
+func BenchmarkIndex(b *testing.B) {
+	p := buildProbe(b)
+	source := filepath.Join(strings.TrimSpace(string(must(exec.Command("go", "env", "GOROOT").Output()))), "src", "cmd", "compile")
+	exe := fixture.BuildDir(b, source, fixture.Default)
+
+	var seconds []float64
+	var alone usage
+	for range 5 {
+		alone = run(b, p.fresh(b).command("index", exe, "--no-source"))
+		seconds = append(seconds, alone.wall.Seconds())
+	}
+	withSource := run(b, p.fresh(b).command("index", exe, "--source", source))
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(seconds), "s")
+	b.ReportMetric(alone.peakMB, "peak-MB")
+	b.ReportMetric(withSource.wall.Seconds(), "s-with-source")
+
+	if _, err := exec.LookPath("codegraph"); err != nil {
+		b.Log("codegraph is not on PATH")
+		return
+	}
+	// codegraph writes into the tree. Tests are left out, since they are not in the program.
+	tree := b.TempDir()
+	if err := os.CopyFS(tree, os.DirFS(source)); err != nil {
+		b.Fatal(err)
+	}
+	run(b, exec.Command("find", tree, "(", "-name", "testdata", "-o", "-name", "_gen", "-o", "-name", "*_test.go", ")", "-prune", "-exec", "rm", "-r", "{}", "+"))
+	cmd := exec.Command("codegraph", "init", tree)
+	cmd.Env = append(os.Environ(), "DO_NOT_TRACK=1", "CODEGRAPH_TELEMETRY=0", "HOME="+b.TempDir())
+	peer := run(b, cmd)
+	b.ReportMetric(peer.wall.Seconds(), "codegraph-s")
+	b.ReportMetric(median(seconds)/peer.wall.Seconds(), "of-codegraph")
+}
+
+// BenchmarkColdSearch runs `probe search` on prometheus, from the start of the
+// process to its end.
+func BenchmarkColdSearch(b *testing.B) {
+	p := buildProbe(b)
+	indexing := run(b, p.command("index", fixture.Packaged(b, "prometheus"), "--no-source"))
+	var millis []float64
+	for range 5 {
+		for _, query := range []string{"range query", "compact blocks on disk", "scrape target is down", "out of order sample", "walreplay"} {
+			millis = append(millis, 1000*run(b, p.command("search", query)).wall.Seconds())
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(millis), "ms")
+	b.ReportMetric(indexing.wall.Seconds(), "s-to-index")
+	b.ReportMetric(indexing.peakMB, "peak-MB-to-index")
+}

@@ -1,0 +1,66 @@
+package engine
+
+import (
+	"context"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/probe/probe/internal/static"
+)
+
+// watchEvery is how often a binary and its source are looked at. Polling sees
+// through renames, bind mounts and network file systems, which inotify does not.
+const watchEvery = 500 * time.Millisecond
+
+// version tells whether a binary or its source has been written to.
+type version struct {
+	inode   uint64
+	size    int64
+	changed syscall.Timespec
+	source  string
+}
+
+// Watch indexes a binary now, and again after each rebuild and each edit of its
+// source, until ctx ends. It passes each outcome to report. Only a failure of
+// the first ends it, since a later one may be a build that is half written.
+func (e *Engine) Watch(ctx context.Context, req IndexRequest, report func(*IndexReply, error)) error {
+	var sourceDir string
+	look := func() (v version) {
+		_ = e.user.Do(func() error {
+			info, err := os.Stat(req.Path)
+			if err == nil {
+				stat := info.Sys().(*syscall.Stat_t)
+				v = version{inode: stat.Ino, size: stat.Size, changed: stat.Ctim}
+			}
+			if sourceDir != "" {
+				v.source = static.SourceStamp(sourceDir)
+			}
+			return nil
+		})
+		return v
+	}
+	for first := true; ; first = false {
+		indexed := look()
+		reply, err := e.Index(ctx, req)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err != nil && first:
+			return err
+		case err == nil && reply.SourceDir != "":
+			sourceDir, indexed.source = reply.SourceDir, reply.sourceStamp
+		}
+		if first || err != nil || !reply.Unchanged || reply.switched {
+			report(reply, err)
+		}
+		// Wait for a change, and then for the writing to stop.
+		for previous, now := indexed, indexed; now == indexed || now != previous || now.inode == 0; previous, now = now, look() {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(watchEvery):
+			}
+		}
+	}
+}
