@@ -6,7 +6,6 @@ import (
 	"go/token"
 	"go/types"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/tools/go/types/typeutil"
 )
@@ -16,6 +15,8 @@ type lister struct {
 	listing
 	fset       *token.FileSet
 	funcs      map[string]int32      // declared functions by name
+	literals   map[token.Pos]int32   // and the others by position
+	sites      map[token.Pos]int     // index in Calls of each indirect call
 	targets    map[*types.Func]int32 // index in Targets for a direct call
 	dispatches map[dispatch]int32    // and for an interface call
 	byMethodID map[string][]*types.Named
@@ -23,27 +24,19 @@ type lister struct {
 	sentinels  map[types.Object]string
 }
 
-func newLister(linked []string) *lister {
+func newLister(fset *token.FileSet, linked map[string]bool) *lister {
 	l := &lister{
-		linked:     map[string]bool{},
-		sentinels:  map[types.Object]string{},
-		fset:       token.NewFileSet(),
-		funcs:      map[string]int32{},
-		targets:    map[*types.Func]int32{},
-		dispatches: map[dispatch]int32{},
-		byMethodID: map[string][]*types.Named{},
+		fset: fset, linked: linked,
+		funcs: map[string]int32{}, literals: map[token.Pos]int32{}, sites: map[token.Pos]int{},
+		targets: map[*types.Func]int32{}, dispatches: map[dispatch]int32{},
+		byMethodID: map[string][]*types.Named{}, sentinels: map[types.Object]string{},
 	}
-	for _, name := range linked {
-		l.linked[name] = true
-	}
+	l.addTargets()
 	return l
 }
 
-func (l *lister) note(problem error) {
-	if l.Problem == "" {
-		l.Problem = problem.Error()
-	}
-}
+// unknownTargets is the index in Targets of the empty set.
+const unknownTargets = 0
 
 func (l *lister) funcNamed(name string) int32 {
 	id, ok := l.funcs[name]
@@ -62,9 +55,11 @@ func (l *lister) addTargets(set ...target) int32 {
 
 func (l *lister) listPackage(c *checkedPackage) {
 	prefix := symbolPrefix(c.types.Path())
-	l.Packages = append(l.Packages, c.types.Path())
+	if c.own {
+		l.Packages = append(l.Packages, c.symbolPath)
+		l.addSentinels(c)
+	}
 	variables := &body{lister: l, pkg: c, id: l.funcNamed(prefix + ".init")}
-	l.addSentinels(c)
 	for _, file := range c.files {
 		for _, decl := range file.Decls {
 			if group, ok := decl.(*ast.GenDecl); ok && group.Tok == token.VAR {
@@ -73,46 +68,11 @@ func (l *lister) listPackage(c *checkedPackage) {
 		}
 	}
 	c.eachFunc(func(name string, _ *ast.File, fn *ast.FuncDecl) {
-		if fn.Body != nil {
+		if fn.Body != nil && (c.own || l.linked[name] || hasClosure(fn.Body)) {
 			b := &body{lister: l, pkg: c, id: l.funcNamed(name)}
 			b.read(fn, fn.Body)
 		}
 	})
-}
-
-// eachFunc visits the functions that a package declares, with their linker names.
-func (c *checkedPackage) eachFunc(visit func(name string, file *ast.File, fn *ast.FuncDecl)) {
-	inits := 0
-	for _, file := range c.files {
-		for _, decl := range file.Decls {
-			fn, ok := decl.(*ast.FuncDecl)
-			if !ok || fn.Name.Name == "_" {
-				continue
-			}
-			name := declaredName(c.types.Path(), fn)
-			if fn.Recv == nil && fn.Name.Name == "init" {
-				name = fmt.Sprintf("%s.%d", name, inits)
-				inits++
-			}
-			if object, ok := c.info.Defs[fn.Name].(*types.Func); ok && fn.Recv != nil {
-				name = linkerName(object) // the receiver may be an alias
-			}
-			visit(name, file, fn)
-		}
-	}
-}
-
-// declaredName returns the symbol of a function as far as syntax tells it.
-func declaredName(pkg string, fn *ast.FuncDecl) string {
-	receiver := ""
-	if fn.Recv != nil && len(fn.Recv.List) > 0 {
-		receiver, _, _ = strings.Cut(types.ExprString(ast.Unparen(fn.Recv.List[0].Type)), "[")
-		if strings.HasPrefix(receiver, "*") {
-			receiver = "(" + receiver + ")"
-		}
-		receiver += "."
-	}
-	return symbolPrefix(pkg) + "." + receiver + fn.Name.Name
 }
 
 // A body visits the statements of one function.
@@ -149,11 +109,10 @@ func (b *body) Visit(node ast.Node) ast.Visitor {
 		if !isFunc(b.pkg.info.TypeOf(n.X)) {
 			return b
 		}
-		b.Funcs[b.id].Dynamic = true
-		ast.Walk(b, n.X)
+		b.callOf(n.X, Direct, n.For)
 		b.closure(n, n.Body)
 	case ast.Expr:
-		if !b.addLiteral(n) {
+		if !b.pkg.own || !b.addLiteral(n) {
 			return b
 		}
 	default:
@@ -186,43 +145,53 @@ func (b *body) closure(whole ast.Node, statements *ast.BlockStmt) int32 {
 	}
 	*count++
 	b.Funcs = append(b.Funcs, sourceFunc{Name: fmt.Sprintf("%s%s%d", outer.Name, infix, *count), Literal: true, Outer: b.id})
+	b.literals[whole.Pos()] = inner.id
 	inner.read(whole, statements)
 	return inner.id
 }
 
 func (b *body) call(call *ast.CallExpr, kind EdgeKind, at token.Pos) {
-	callees := int32(-1)
-	if literal, ok := ast.Unparen(call.Fun).(*ast.FuncLit); ok {
-		callees = b.addTargets(target{Func: b.closure(literal, literal.Body)})
-	} else {
-		ast.Walk(b, call.Fun)
-		fn, isFunc := typeutil.Callee(b.pkg.info, call).(*types.Func)
-		switch what := b.pkg.info.Types[call.Fun]; {
-		case isFunc && isAbstract(fn):
-			callees = b.implementations(b.receiverInterface(call, fn), fn)
-			b.Funcs[b.id].Dynamic = true
-			if kind != Go { // a Defer would claim that each of them is run
-				kind = Interface
-			}
-		case isFunc:
-			callees = b.only(fn)
-		case !what.IsType() && !what.IsBuiltin():
-			b.Funcs[b.id].Dynamic = true
-		}
-	}
-	if callees >= 0 {
-		b.Calls = append(b.Calls, sourceCall{Caller: b.id, Callees: callees, Kind: kind, Line: int32(b.fset.Position(at).Line)})
-	}
+	b.callOf(call.Fun, kind, at)
 	for _, arg := range call.Args {
 		ast.Walk(b, arg)
+	}
+}
+
+// callOf lists a call of an expression, which a range over a func makes too.
+func (b *body) callOf(callee ast.Expr, kind EdgeKind, at token.Pos) {
+	call := sourceCall{Caller: b.id, Kind: kind, Line: int32(b.fset.Position(at).Line)}
+	if literal, ok := ast.Unparen(callee).(*ast.FuncLit); ok {
+		call.Callees = b.addTargets(target{Func: b.closure(literal, literal.Body)})
+	} else {
+		ast.Walk(b, callee)
+		fn, isFunc := typeutil.Callee(b.pkg.info, &ast.CallExpr{Fun: callee}).(*types.Func)
+		switch what := b.pkg.info.Types[callee]; {
+		case isFunc && isAbstract(fn):
+			call.Callees, call.Kind, call.Indirect = b.implementations(b.receiverInterface(callee, fn), fn), Interface, true
+		case isFunc:
+			call.Callees = b.only(fn)
+		case what.IsType() || what.IsBuiltin():
+			return
+		default:
+			call.Callees, call.Kind, call.Indirect = unknownTargets, FuncValue, true
+		}
+	}
+	if call.Indirect {
+		if kind == Go { // a Defer would claim that each of the targets is run
+			call.Kind = Go
+		}
+		b.Funcs[b.id].Dynamic, b.sites[at] = true, len(b.Calls)
+	}
+	if call.Indirect || b.pkg.own {
+		b.Calls = append(b.Calls, call)
 	}
 }
 
 // receiverInterface returns the interface through which a method is called. It
 // may have more methods, and so fewer implementations, than the one that
 // declares the method.
-func (b *body) receiverInterface(call *ast.CallExpr, method *types.Func) types.Type {
-	if selector, ok := ast.Unparen(call.Fun).(*ast.SelectorExpr); ok {
+func (b *body) receiverInterface(callee ast.Expr, method *types.Func) types.Type {
+	if selector, ok := ast.Unparen(callee).(*ast.SelectorExpr); ok {
 		if selection := b.pkg.info.Selections[selector]; selection != nil && types.IsInterface(selection.Recv()) {
 			return selection.Recv()
 		}
@@ -242,38 +211,4 @@ func (l *lister) only(fn *types.Func) int32 {
 func isAbstract(fn *types.Func) bool {
 	receiver := fn.Signature().Recv()
 	return receiver != nil && types.IsInterface(receiver.Type())
-}
-
-// linkerName returns the symbol of a function, without type arguments.
-func linkerName(fn *types.Func) string {
-	if receiver := fn.Signature().Recv(); receiver != nil {
-		t := types.Unalias(receiver.Type())
-		pointer, isPointer := t.(*types.Pointer)
-		if isPointer {
-			t = types.Unalias(pointer.Elem())
-		}
-		if named, ok := t.(*types.Named); ok {
-			return methodName(named, isPointer, fn.Name())
-		}
-		return "" // the receiver does not type-check
-	}
-	return symbolPrefix(fn.Pkg().Path()) + "." + fn.Name()
-}
-
-func methodName(receiver *types.Named, pointer bool, method string) string {
-	name := receiver.Obj().Name()
-	if pointer {
-		name = "(*" + name + ")"
-	}
-	if pkg := receiver.Obj().Pkg(); pkg != nil {
-		name = symbolPrefix(pkg.Path()) + "." + name
-	}
-	return name + "." + method
-}
-
-// symbolPrefix returns an import path as it appears in symbols. Of the bytes
-// that the linker escapes, a path can hold only dots, in its last element.
-func symbolPrefix(path string) string {
-	last := strings.LastIndexByte(path, '/') + 1
-	return path[:last] + strings.ReplaceAll(path[last:], ".", "%2e")
 }

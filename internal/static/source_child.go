@@ -60,7 +60,8 @@ func serveChild() error {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		_ = syscall.Kill(0, syscall.SIGKILL)
 	}()
-	return json.NewEncoder(os.Stdout).Encode(listSource(req))
+	out := json.NewEncoder(os.Stdout)
+	return analyseSource(req, func(r reply) error { return out.Encode(r) })
 }
 
 // confine keeps this process, and those it starts, from crowding out the service.
@@ -92,8 +93,9 @@ func confine() error {
 	)
 }
 
-// runChild analyses source in another process, as user.
-func runChild(ctx context.Context, req request, env []string, user *syscall.Credential) (*listing, error) {
+// runChild analyses source in another process, as user. If that fails, it returns
+// the cause together with what the stages before had found, if any.
+func runChild(ctx context.Context, req request, env []string, user *syscall.Credential) (*reply, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, childTime, fmt.Errorf("it took more than %v", childTime))
 	defer cancel()
 
@@ -120,36 +122,47 @@ func runChild(ctx context.Context, req request, env []string, user *syscall.Cred
 		return nil, fmt.Errorf("the user must be able to run probe's executable: %w", err)
 	}
 	sendErr := json.NewEncoder(stdin).Encode(req)
-	reply, readErr := readListing(stdout, maxReply)
+	found, readErr := readReplies(stdout, maxReply)
 	// Until Wait reaps the child, no other group can have its number.
 	_ = cmd.Cancel()
 	exit := cmd.Wait()
 
 	switch {
 	case readErr == nil:
-		return reply, nil
+		return found, nil
 	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
+		return found, context.Cause(ctx)
 	case bytes.Contains(complaint.kept, []byte("out of memory")), bytes.Contains(complaint.kept, []byte("cannot allocate memory")):
-		return nil, fmt.Errorf("it needs more than %d GiB of memory", childMemory>>30)
+		return found, fmt.Errorf("it needs more than %d GiB of memory", childMemory>>30)
 	case len(complaint.kept) > 0:
-		return nil, errors.New(printable(string(complaint.kept)))
+		return found, errors.New(printable(string(complaint.kept)))
 	case errors.Is(readErr, io.EOF):
-		return nil, fmt.Errorf("the analysis ended without a result: %w", errors.Join(exit, sendErr))
+		return found, fmt.Errorf("the analysis ended without a result: %w", errors.Join(exit, sendErr))
 	}
-	return nil, readErr
+	return found, readErr
 }
 
-func readListing(r io.Reader, limit int64) (*listing, error) {
+// readReplies sums up the replies that come before the last one or an error.
+func readReplies(r io.Reader, limit int64) (sum *reply, err error) {
 	limited := &io.LimitedReader{R: r, N: limit}
-	var l listing
-	if err := json.NewDecoder(limited).Decode(&l); err != nil {
-		if limited.N == 0 {
-			return nil, fmt.Errorf("the result is larger than %d MiB", limit>>20)
+	for decoder := json.NewDecoder(limited); sum == nil || !sum.Last; {
+		next := &reply{}
+		if err := decoder.Decode(next); err != nil {
+			if limited.N == 0 {
+				return sum, fmt.Errorf("the result is larger than %d MiB", limit>>20)
+			}
+			return sum, err
 		}
-		return nil, err
+		if err := next.Listing.validate(); err != nil {
+			return sum, err
+		}
+		if sum == nil {
+			sum = next
+		} else {
+			sum.update(next)
+		}
 	}
-	return &l, l.validate()
+	return sum, nil
 }
 
 // head keeps the first bytes written to it.

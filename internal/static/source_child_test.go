@@ -89,16 +89,16 @@ func TestGoCommandEndsWithTheParent(t *testing.T) {
 }
 
 var badListings = map[string]string{
-	`{"Calls":[{"Kind":1}]}`:                             "call is out of range",
-	`{"Funcs":[{}],"Targets":[[]],"Calls":[{"Kind":9}]}`: "call is out of range",
-	`{"Funcs":[{}],"Targets":[[{"Func":-1}]]}`:           "callee is out of range",
-	`{"Funcs":[{"Literal":true}]}`:                       "belongs to no function",
-	`{"Problem":"` + strings.Repeat("x", 1000) + `"}`:    "larger than",
+	`{"Listing":{"Calls":[{"Kind":1}]}}`:                             "call is out of range",
+	`{"Listing":{"Funcs":[{}],"Targets":[[]],"Calls":[{"Kind":9}]}}`: "call is out of range",
+	`{"Listing":{"Funcs":[{}],"Targets":[[{"Func":-1}]]}}`:           "callee is out of range",
+	`{"Listing":{"Funcs":[{"Literal":true}]}}`:                       "belongs to no function",
+	`{"Problem":"` + strings.Repeat("x", 1000) + `"}`:                "larger than",
 }
 
 func TestBadListingsAreRefused(t *testing.T) {
 	for text, want := range badListings {
-		if _, err := readListing(strings.NewReader(text), 500); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := readReplies(strings.NewReader(text), 500); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s: got %v, want %q", text, err, want)
 		}
 	}
@@ -108,19 +108,19 @@ func FuzzListingAddsOnlyEdgesBetweenKnownFunctions(f *testing.F) {
 	for text := range badListings {
 		f.Add([]byte(text))
 	}
-	good, err := json.Marshal(listing{
+	good, err := json.Marshal(reply{Last: true, Listing: &listing{
 		Packages: []string{"main"},
 		Funcs:    []sourceFunc{{Name: "main.a", File: "a.go"}, {Name: "main.a.func1", File: "a.go", Literal: true}},
 		Targets:  [][]target{{{Func: 1}}},
 		Calls:    []sourceCall{{Kind: Go}},
-	})
+	}})
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Add(good)
 	f.Fuzz(func(t *testing.T, text []byte) {
-		l, err := readListing(bytes.NewReader(text), maxReply)
-		if err != nil {
+		l, err := readReplies(bytes.NewReader(text), maxReply)
+		if err != nil || l.Listing == nil {
 			return
 		}
 		x := &Index{Functions: []Function{{Name: "main.a"}, {Name: "main.a.func1"}}}

@@ -4,6 +4,7 @@ import (
 	"go/ast"
 	"go/constant"
 	"go/printer"
+	"go/token"
 	"go/types"
 	"path/filepath"
 	"slices"
@@ -18,21 +19,16 @@ const (
 	maxSourceLiterals = 200 // in number
 )
 
-// addDeclarations lists what a package says of its functions that are in the binary.
-func (l *lister) addDeclarations(c *checkedPackage) {
-	c.eachFunc(func(name string, file *ast.File, fn *ast.FuncDecl) {
-		if !l.linked[name] {
-			return
-		}
-		var signature strings.Builder
-		_ = printer.Fprint(&signature, l.fset, &ast.FuncDecl{Recv: fn.Recv, Name: fn.Name, Type: fn.Type})
-		start := l.fset.Position(fn.Pos())
-		l.Declarations = append(l.Declarations, declaration{
-			Name: name, File: filepath.Base(start.Filename), Line: start.Line, EndLine: l.fset.Position(fn.End()).Line,
-			Doc: oneLine(fn.Doc.Text(), maxDoc), Signature: oneLine(signature.String(), maxSignature),
-			Generated: ast.IsGenerated(file),
-		})
-	})
+func describeFunc(fset *token.FileSet, name string, file *ast.File, fn *ast.FuncDecl) declaration {
+	var signature strings.Builder
+	// With no positions to follow, the printer puts all parameters on one line.
+	_ = printer.Fprint(&signature, token.NewFileSet(), &ast.FuncDecl{Recv: fn.Recv, Name: fn.Name, Type: fn.Type})
+	start := fset.Position(fn.Pos())
+	return declaration{
+		Name: name, File: filepath.Base(start.Filename), Line: start.Line, EndLine: fset.Position(fn.End()).Line,
+		Doc: oneLine(fn.Doc.Text(), maxDoc), Signature: oneLine(signature.String(), maxSignature),
+		Generated: ast.IsGenerated(file),
+	}
 }
 
 // oneLine returns at most limit bytes of text, with single spaces between words.

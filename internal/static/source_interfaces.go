@@ -54,7 +54,7 @@ func (l *lister) resolveDispatches() {
 				continue
 			}
 			// A method promoted from an embedded interface only dispatches again.
-			if fn := methodOf(pointer, call.method); fn != nil && !isAbstract(fn) {
+			if fn := methodOf(pointer, call.method); fn != nil && !isAbstract(fn) && l.linked[linkerName(fn)] {
 				l.Targets[set] = append(l.Targets[set], target{Func: l.funcNamed(linkerName(fn)), Via: methodName(named, true, fn.Name())})
 			}
 		}

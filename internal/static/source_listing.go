@@ -1,6 +1,7 @@
 package static
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -13,22 +14,46 @@ type request struct {
 	Tags      string
 	OwnPrefix string
 	Linked    []string // the functions of the binary, without type arguments
+	GoVersion string   // the release that built it
+	FlowLimit int      // see maxFlowSource
 }
 
-// A listing is the child's reply: what the source declares and calls. The child
-// has read files that the target chose, so a listing is validated before use.
-type listing struct {
-	Unusable string // why the user cannot read the source at all
-	Problem  string // the first thing that kept the analysis from being whole
-	Stamp    string // what SourceStamp gave before anything was read
+// A reply is what the child has found in one stage or, summed up, in several. The
+// child has read files that the target chose, so a reply is validated before use.
+type reply struct {
+	Unusable  string // why the user cannot read the source at all
+	Problem   string // the first error in the source
+	Shortfall string // what the analysis had to leave out
+	Stamp     string // what SourceStamp gave before anything was read
+	Last      bool
 
 	Declarations []declaration
+	Tests        []sourceTest
+	Listing      *listing
+}
 
-	Packages []string // those whose bodies were read, as the linker names them
+// update adds the reply of a later stage.
+func (r *reply) update(later *reply) {
+	r.Tests = append(r.Tests, later.Tests...)
+	r.Listing, r.Shortfall, r.Last = cmp.Or(later.Listing, r.Listing), cmp.Or(later.Shortfall, r.Shortfall), later.Last
+}
+
+// A sourceTest is a Test whose calls are linker names without type arguments.
+type sourceTest struct {
+	Package, Name, File string
+	Line                int
+	Calls               []string
+}
+
+// A listing is what the source defines and calls.
+type listing struct {
+	// Packages are the program's own, as the linker names them. Of any other, only
+	// the indirect calls are listed.
+	Packages []string
 	Funcs    []sourceFunc
 	Calls    []sourceCall
 	// Targets holds sets of possible callees. A direct call has a set of one, and
-	// all calls of one interface method share a set.
+	// calls with the same callees share a set.
 	Targets [][]target
 }
 
@@ -52,6 +77,7 @@ type sourceFunc struct {
 	Literal       bool     `json:",omitempty"` // a func literal, or the body of a range over a func
 	Outer         int32    `json:",omitempty"` // the function that holds a literal
 	Dynamic       bool     `json:",omitempty"` // makes a call whose callee the source does not fix
+	Obscure       bool     `json:",omitempty"` // not all of its package's values were followed
 	Literals      []string `json:",omitempty"`
 }
 
@@ -60,6 +86,8 @@ type sourceCall struct {
 	Caller, Callees int32
 	Kind            EdgeKind
 	Line            int32
+	Indirect        bool `json:",omitempty"`
+	Followed        bool `json:",omitempty"` // Callees are all whose values can reach the call
 }
 
 // A target is a possible callee.
@@ -75,6 +103,9 @@ type target struct {
 const maxSourceEdges = 20_000_000
 
 func (l *listing) validate() error {
+	if l == nil {
+		return nil
+	}
 	outside := func(i int32, n int) bool { return i < 0 || int(i) >= n }
 	for i, f := range l.Funcs {
 		if f.Literal && outside(f.Outer, i) {

@@ -7,86 +7,45 @@ import (
 	"errors"
 	"go/ast"
 	"go/parser"
+	"go/token"
 	"go/types"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// listSource is the child's work. It takes only the import graph from the go
-// command, which compiles nothing for that and does not run cgo, and
-// type-checks dependencies without their function bodies.
-func listSource(req request) *listing {
-	for _, path := range []string{req.Dir, req.Module} {
-		file, err := os.Open(path)
-		if err != nil {
-			return &listing{Unusable: err.Error()}
-		}
-		file.Close()
-	}
-	stamp := SourceStamp(filepath.Dir(req.Module))
-	graph, err := loadGraph(req)
-	if err != nil {
-		return &listing{Problem: err.Error()}
-	}
-
-	l := newLister(req.Linked)
-	l.Stamp = stamp
-	sizes := types.SizesFor("gc", "amd64") // as on every 64-bit architecture
-	checked := map[string]*types.Package{"unsafe": types.Unsafe}
-	for i, pkg := range graph {
-		if pkg.Error != nil {
-			l.note(errors.New(pkg.Error.Err))
-		}
-		files := slices.Concat(pkg.GoFiles, pkg.CgoFiles)
-		if len(files) == 0 || pkg.ImportPath == "unsafe" {
-			continue
-		}
-		for i, name := range files {
-			files[i] = filepath.Join(pkg.Dir, name)
-		}
-		path := pkg.ImportPath
-		if i == len(graph)-1 {
-			path = "main"
-		}
-		isOwn := path == "main" || pkg.Module.Main || isUnder(path, req.OwnPrefix)
-		c := l.check(path, files, isOwn, &types.Config{
-			Sizes: sizes,
-			Importer: importerFunc(func(path string) (*types.Package, error) {
-				if imported := checked[cmp.Or(pkg.ImportMap[path], path)]; imported != nil {
-					return imported, nil
-				}
-				return nil, errors.New("its source is not on this machine")
-			}),
-		})
-		checked[pkg.ImportPath] = c.types
-		l.addMethodSets(c.types.Scope())
-		l.addDeclarations(c)
-		if isOwn {
-			l.listPackage(c)
-		}
-	}
-	l.resolveDispatches()
-	return &l.listing
-}
-
 // A listedPackage is part of what "go help list" describes.
 type listedPackage struct {
-	ImportPath, Name, Dir string
-	GoFiles, CgoFiles     []string
-	ImportMap             map[string]string
-	Module                struct{ Main bool }
-	Error                 *struct{ Err string }
+	ImportPath, Name, Dir, Root string
+	Standard                    bool
+	GoFiles, CgoFiles           []string
+	TestGoFiles, XTestGoFiles   []string
+	TestImports, XTestImports   []string
+	ImportMap                   map[string]string
+	Module                      struct {
+		Main bool
+		Dir  string
+	}
+	Error *struct{ Err string }
+
+	symbolPath string // ImportPath, or "main" for the binary's main package
+	own        bool
 }
 
-// loadGraph returns the main package last, and each package after those that it
-// imports. It does not use go/packages, which starts the go command in a process
-// group of its own, where it would outlive a child that is killed.
-func loadGraph(req request) ([]listedPackage, error) {
-	cmd := exec.Command("go", "list", "-e", "-deps", "-tags="+req.Tags,
-		"-json=ImportPath,Name,Dir,GoFiles,CgoFiles,ImportMap,Module,Error", "--", req.Pattern)
+func (p *listedPackage) sources() []string { return slices.Concat(p.GoFiles, p.CgoFiles) }
+
+// goList runs the go command, which compiles nothing for this and does not run
+// cgo. With deps, each package comes after those that it imports. It does not use
+// go/packages, which starts the go command in a process group of its own, where
+// it would outlive a child that is killed.
+func goList(req request, deps bool, patterns ...string) ([]*listedPackage, error) {
+	args := []string{"list", "-e", "-tags=" + req.Tags,
+		"-json=ImportPath,Name,Dir,Root,Standard,GoFiles,CgoFiles,TestGoFiles,XTestGoFiles,TestImports,XTestImports,ImportMap,Module,Error"}
+	if deps {
+		args = append(args, "-deps")
+	}
+	cmd := exec.Command("go", append(append(args, "--"), patterns...)...)
 	if cmd.Err != nil {
 		return nil, errors.New("the go command is not on PATH, nor in the usual places")
 	}
@@ -96,17 +55,29 @@ func loadGraph(req request) ([]listedPackage, error) {
 	if err != nil {
 		return nil, errors.New(cmp.Or(string(complaint.kept), err.Error()))
 	}
-	var graph []listedPackage
-	var last listedPackage
-	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); graph = append(graph, last) {
-		last = listedPackage{}
-		if err := decoder.Decode(&last); err != nil {
+	var listed []*listedPackage
+	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
+		pkg := &listedPackage{}
+		if err := decoder.Decode(pkg); err != nil {
 			return nil, err
 		}
+		pkg.symbolPath, pkg.own = pkg.ImportPath, pkg.Module.Main || isUnder(pkg.ImportPath, req.OwnPrefix)
+		listed = append(listed, pkg)
 	}
-	if last.Name != "main" {
+	return listed, nil
+}
+
+// loadGraph returns the packages of the program, the main package last.
+func loadGraph(req request) ([]*listedPackage, error) {
+	graph, err := goList(req, true, req.Pattern)
+	if err != nil {
+		return nil, err
+	}
+	if len(graph) == 0 || graph[len(graph)-1].Name != "main" {
 		return nil, errors.New("it has no main package " + req.Pattern)
 	}
+	main := graph[len(graph)-1]
+	main.symbolPath, main.own = "main", true
 	return graph, nil
 }
 
@@ -115,48 +86,84 @@ func isUnder(path, prefix string) bool {
 	return ok && prefix != "" && !strings.Contains("/"+rest, "/vendor/")
 }
 
+// A checker type-checks packages, each after those that it imports.
+type checker struct {
+	fset    *token.FileSet
+	checked map[string]*types.Package // by import path
+}
+
+func newChecker() *checker {
+	return &checker{fset: token.NewFileSet(), checked: map[string]*types.Package{"unsafe": types.Unsafe}}
+}
+
+// A checkedPackage is a package that has been type-checked as far as it can be.
+type checkedPackage struct {
+	*listedPackage
+	files      []*ast.File
+	unparsed   error // the first syntax error
+	types      *types.Package
+	info       *types.Info // empty without bodies
+	typeErrors []types.Error
+}
+
+// parse reads some files of a package.
+func (k *checker) parse(pkg *listedPackage, names []string, mode parser.Mode) *checkedPackage {
+	c := &checkedPackage{listedPackage: pkg, info: &types.Info{}}
+	for _, name := range names {
+		file, err := parser.ParseFile(k.fset, filepath.Join(pkg.Dir, name), nil, mode|parser.SkipObjectResolution)
+		if c.unparsed == nil {
+			c.unparsed = err
+		}
+		if file != nil {
+			c.files = append(c.files, file)
+		}
+	}
+	return c
+}
+
 type importerFunc func(path string) (*types.Package, error)
 
 func (f importerFunc) Import(path string) (*types.Package, error) { return f(path) }
 
-// A checkedPackage is a package that has been type-checked as far as it can be.
-type checkedPackage struct {
-	types *types.Package
-	files []*ast.File
-	info  *types.Info // empty without bodies
-}
-
-func (l *lister) check(path string, names []string, bodies bool, config *types.Config) *checkedPackage {
-	c := &checkedPackage{info: &types.Info{}}
-	usesC := false
-	for _, name := range names {
-		file, err := parser.ParseFile(l.fset, name, nil, parser.SkipObjectResolution|parser.ParseComments)
-		if err != nil {
-			l.note(err)
-		}
-		if file == nil {
-			continue
-		}
-		c.files = append(c.files, file)
-		for _, spec := range file.Imports {
-			usesC = usesC || spec.Path.Value == `"C"`
-		}
-	}
+// check gives a parsed package its types, and lets later packages import it.
+func (k *checker) check(c *checkedPackage, bodies bool) {
 	if bodies {
 		c.info = &types.Info{
-			Types:      map[ast.Expr]types.TypeAndValue{},
-			Defs:       map[*ast.Ident]types.Object{},
-			Uses:       map[*ast.Ident]types.Object{},
-			Selections: map[*ast.SelectorExpr]*types.Selection{},
+			Types:        map[ast.Expr]types.TypeAndValue{},
+			Defs:         map[*ast.Ident]types.Object{},
+			Uses:         map[*ast.Ident]types.Object{},
+			Implicits:    map[ast.Node]types.Object{},
+			Instances:    map[*ast.Ident]types.Instance{},
+			Selections:   map[*ast.SelectorExpr]*types.Selection{},
+			FileVersions: map[*ast.File]string{},
 		}
 	}
-	config.IgnoreFuncBodies, config.FakeImportC = !bodies, true
-	config.Error = func(err error) {
-		// Without cgo's output, correct code that uses C does not type-check.
-		if bodies && !usesC {
-			l.note(err)
-		}
+	config := types.Config{
+		Sizes:            types.SizesFor("gc", "amd64"), // as on every 64-bit architecture
+		IgnoreFuncBodies: !bodies, FakeImportC: true, DisableUnusedImportCheck: true,
+		Importer: importerFunc(func(path string) (*types.Package, error) {
+			if imported := k.checked[cmp.Or(c.ImportMap[path], path)]; imported != nil {
+				return imported, nil
+			}
+			return nil, errors.New("its source is not on this machine")
+		}),
+		Error: func(err error) {
+			if typeError, ok := errors.AsType[types.Error](err); ok {
+				c.typeErrors = append(c.typeErrors, typeError)
+			}
+		},
 	}
-	c.types, _ = config.Check(path, l.fset, c.files, c.info)
-	return c
+	c.types, _ = config.Check(c.symbolPath, k.fset, c.files, c.info)
+	k.checked[c.ImportPath] = c.types
+}
+
+// compiled returns the packages of a graph that have code.
+func compiled(graph []*listedPackage) []*listedPackage {
+	return slices.DeleteFunc(slices.Clone(graph), func(p *listedPackage) bool { return len(p.sources()) == 0 || p.ImportPath == "unsafe" })
+}
+
+// blank gives a function a body that does nothing and suits any signature.
+func blank(fn *ast.FuncDecl) {
+	at := fn.Body.Lbrace
+	fn.Body.List = []ast.Stmt{&ast.ForStmt{For: at, Body: &ast.BlockStmt{Lbrace: at, Rbrace: at}}}
 }

@@ -21,6 +21,7 @@ type merger struct {
 	source     *listing
 	instances  map[string][]int32 // generic functions, by their name without brackets
 	closures   map[place][]int32
+	own        map[string]bool // packages
 	exactLines bool
 	// bound gives the functions of the binary that each of source.Funcs became: a
 	// generic has one for each shape, and a closure is copied wherever the
@@ -29,12 +30,13 @@ type merger struct {
 	stale []bool // for each of source.Funcs, whether the binary has another version
 }
 
-// merge adds the edges of a listing, and returns the names of the functions that
-// differ between source and binary. It adds no edge from those.
-func (x *Index) merge(source *listing) (differing []string) {
+// merge adds what the child found, and returns the names of the program's functions
+// that differ between source and binary. It adds no edge from those.
+func (x *Index) merge(found *reply) (differing []string) {
+	source := found.Listing
 	m := &merger{
 		Index: x, source: source,
-		instances: map[string][]int32{}, closures: map[place][]int32{},
+		own: map[string]bool{}, instances: map[string][]int32{}, closures: map[place][]int32{},
 		bound: make([][]int32, len(source.Funcs)), stale: make([]bool, len(source.Funcs)),
 	}
 	// Before Go 1.20 a binary records only the line of a function's first instruction.
@@ -53,28 +55,23 @@ func (x *Index) merge(source *listing) (differing []string) {
 			m.closures[at] = append(m.closures[at], int32(i))
 		}
 	}
+	for _, pkg := range source.Packages {
+		m.own[pkg] = true
+	}
 	m.bind()
 	missing := m.compare()
-	m.addTexts()
-
-	var added []Edge
-	possible := m.possibleCallees()
-	for _, call := range source.Calls {
-		if m.stale[call.Caller] {
-			continue
-		}
-		for _, caller := range m.bound[call.Caller] {
-			added = m.addCall(added, caller, possible[call.Callees], call)
-		}
-	}
-	x.Edges = mergeEdges(append(x.Edges, added...))
-
 	for i, f := range source.Funcs {
-		if m.stale[i] && !f.Literal {
+		if m.stale[i] && !f.Literal && m.own[f.Package] {
 			differing = append(differing, f.Name)
 		}
 	}
-	return append(differing, missing...)
+	differing = append(differing, missing...)
+
+	m.addTexts(found.Declarations)
+	m.addTests(found.Tests)
+	// A function that has changed may have passed any value to any other.
+	m.addCalls(len(differing) == 0)
+	return differing
 }
 
 // isClosure reports whether the compiler made up a name, for a func literal or
@@ -159,12 +156,12 @@ func (m *merger) compare() (missing []string) {
 	declared := make([]bool, len(m.Functions))
 	for i, f := range m.source.Funcs {
 		for _, id := range m.bound[i] {
-			declared[id] = declared[id] || f.File != "" && !f.Literal
+			declared[id] = declared[id] || m.own[f.Package] && !f.Literal
 		}
 	}
 	written := map[[2]int32]bool{}
 	for _, call := range m.source.Calls {
-		if set := m.source.Targets[call.Callees]; len(set) == 1 {
+		if set := m.source.Targets[call.Callees]; len(set) == 1 && !call.Indirect {
 			for _, callee := range m.bound[set[0].Func] {
 				written[[2]int32{call.Caller, callee}] = true
 			}
@@ -172,7 +169,7 @@ func (m *merger) compare() (missing []string) {
 	}
 	for i, f := range m.source.Funcs {
 		// The compiler turns some dynamic calls into direct ones.
-		if f.File == "" || f.Dynamic || f.Literal {
+		if !m.own[f.Package] || f.Dynamic || f.Literal {
 			continue
 		}
 		for _, caller := range m.bound[i] {
@@ -187,12 +184,8 @@ func (m *merger) compare() (missing []string) {
 		m.stale[i] = m.stale[i] || f.Literal && m.stale[f.Outer]
 	}
 
-	analysed := map[string]bool{}
-	for _, pkg := range m.source.Packages {
-		analysed[pkg] = true
-	}
 	for i, f := range m.Functions {
-		if analysed[f.Package] && !declared[i] && isDeclaration(f) {
+		if m.own[f.Package] && !declared[i] && isDeclaration(f) {
 			missing = append(missing, f.Name)
 		}
 	}
@@ -205,53 +198,4 @@ func isDeclaration(f Function) bool {
 	return f.Flags&(Wrapper|Assembly|Native) == 0 && !isClosure(f.Name) &&
 		strings.HasSuffix(f.File, ".go") && !strings.HasPrefix(path.Base(f.File), "_cgo_") &&
 		!strings.HasSuffix(f.Name, ".init") && !strings.Contains(f.Name, ".map.init.")
-}
-
-// possibleCallees returns, for each of source.Targets, those that are in the
-// binary. Each comes as the list of the functions that it became.
-func (m *merger) possibleCallees() [][][]int32 {
-	hasBody := map[string]bool{}
-	for _, f := range m.Functions {
-		if f.Offset != 0 && strings.Contains(f.Name, ").") {
-			hasBody[dwarf.WithoutBrackets(f.Name)] = true
-		}
-	}
-	possible := make([][][]int32, len(m.source.Targets))
-	for i, set := range m.source.Targets {
-		for _, t := range set {
-			ids := m.bound[t.Func]
-			// The method of a type that is one pointer, such as a func or a map, goes
-			// into an itab as it is. Any other is reached through the pointer method.
-			direct := len(ids) > 0 && m.Functions[ids[0]].Offset != 0 && valueTwin.Replace(t.Via) == m.source.Funcs[t.Func].Name
-			if len(ids) > 0 && (t.Via == "" || hasBody[t.Via] || direct) {
-				possible[i] = append(possible[i], ids)
-			}
-		}
-	}
-	return possible
-}
-
-var valueTwin = strings.NewReplacer("(*", "", ")", "")
-
-// addCall confirms the edges of the binary that a call explains, and appends new
-// ones to added where there are none.
-func (m *merger) addCall(added []Edge, caller int32, callees [][]int32, call sourceCall) []Edge {
-	built := m.edgesFrom(caller)
-	for _, versions := range callees {
-		// Where the binary shows which instantiation is called, the others are not.
-		confirmed := false
-		for i, e := range built {
-			if (e.Kind == call.Kind || e.Kind == Inline && call.Kind == Direct) && slices.Contains(versions, e.Callee) {
-				built[i].Origin |= FromSource
-				confirmed = true
-			}
-		}
-		if confirmed {
-			continue
-		}
-		for _, callee := range versions {
-			added = append(added, Edge{Caller: caller, Callee: callee, Kind: call.Kind, Origin: FromSource, Line: call.Line})
-		}
-	}
-	return added
 }

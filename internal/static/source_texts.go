@@ -8,7 +8,7 @@ import (
 
 // addTexts gives functions their doc comments, signatures, literals and last
 // lines, and marks those that were generated.
-func (m *merger) addTexts() {
+func (m *merger) addTexts(declarations []declaration) {
 	position := make(map[int32]int, len(m.Texts))
 	for i, t := range m.Texts {
 		position[t.Function] = i
@@ -22,7 +22,7 @@ func (m *merger) addTexts() {
 	}
 
 	generated := map[string]bool{}
-	for _, d := range m.source.Declarations {
+	for _, d := range declarations {
 		for _, id := range m.named(d.Name) {
 			// A function that has only moved since the build is still well described.
 			t, f := text(id), &m.Functions[id]

@@ -1,0 +1,126 @@
+package static
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/probe/probe/internal/dwarf"
+)
+
+// addCalls merges the calls of the listing with the binary's edges. If the source
+// matches the binary, it also removes the guesses that the source rules out.
+func (m *merger) addCalls(matches bool) {
+	var added []Edge
+	possible := m.possibleCallees()
+	for _, call := range m.source.Calls {
+		if m.stale[call.Caller] {
+			continue
+		}
+		for _, caller := range m.bound[call.Caller] {
+			added = m.addCall(added, caller, possible[call.Callees], call)
+		}
+	}
+	if matches {
+		m.dropGuesses()
+	}
+	m.Edges = mergeEdges(append(m.Edges, added...))
+}
+
+func isIndirect(kind EdgeKind) bool { return kind == Interface || kind == FuncValue }
+
+// dropGuesses removes the indirect edges that only the binary suggests, where the
+// source has followed all of the caller's values and knows the callee. An edge with
+// no alternative, such as that from a gRPC stub to its implementation, stays.
+func (m *merger) dropGuesses() {
+	followed, open := make([]bool, len(m.source.Funcs)), make([]bool, len(m.source.Funcs))
+	for _, call := range m.source.Calls {
+		followed[call.Caller] = followed[call.Caller] || call.Followed
+		open[call.Caller] = open[call.Caller] || call.Indirect && !call.Followed
+	}
+	settled, known := make([]bool, len(m.Functions)), make([]bool, len(m.Functions))
+	for i, f := range m.source.Funcs {
+		for _, id := range m.bound[i] {
+			// Package reflect makes calls that its source does not show.
+			settled[id] = followed[i] && !open[i] && !m.stale[i] && !f.Obscure && f.Package != "reflect"
+			known[id] = f.File != "" && !m.stale[i] && !f.Obscure
+		}
+	}
+	// The runtime's functions are not listed, but the values that it hands out
+	// come from functions without a body, and so leave their calls open.
+	for i, f := range m.Functions {
+		known[i] = known[i] || isRuntime(f.Package)
+	}
+	m.Edges = slices.DeleteFunc(m.Edges, func(e Edge) bool {
+		return isIndirect(e.Kind) && e.Origin == FromBinary && e.Targets != 1 && settled[e.Caller] && known[e.Callee]
+	})
+}
+
+// possibleCallees returns, for each of source.Targets, those that are in the
+// binary. Each comes as the list of the functions that it became.
+func (m *merger) possibleCallees() [][][]int32 {
+	hasBody := map[string]bool{}
+	for _, f := range m.Functions {
+		if f.Offset != 0 && strings.Contains(f.Name, ").") {
+			hasBody[dwarf.WithoutBrackets(f.Name)] = true
+		}
+	}
+	possible := make([][][]int32, len(m.source.Targets))
+	for i, set := range m.source.Targets {
+		for _, t := range set {
+			ids := m.bound[t.Func]
+			// The method of a type that is one pointer, such as a func or a map, goes
+			// into an itab as it is. Any other is reached through the pointer method.
+			direct := len(ids) > 0 && m.Functions[ids[0]].Offset != 0 && valueTwin.Replace(t.Via) == m.source.Funcs[t.Func].Name
+			if len(ids) > 0 && (t.Via == "" || hasBody[t.Via] || direct) {
+				possible[i] = append(possible[i], ids)
+			}
+		}
+	}
+	return possible
+}
+
+var valueTwin = strings.NewReplacer("(*", "", ")", "")
+
+// addCall confirms the edges of the binary that a call explains, and appends new
+// ones to added where there are none.
+func (m *merger) addCall(added []Edge, caller int32, callees [][]int32, call sourceCall) []Edge {
+	built := m.edgesFrom(caller)
+	targets := uint16(0)
+	if call.Indirect {
+		targets = uint16(min(len(callees), math.MaxUint16))
+	}
+	for _, versions := range callees {
+		// The compiler fixes the callee of some calls that are indirect in the source.
+		fixed := func(kind EdgeKind) bool {
+			return !isIndirect(kind) && (kind == call.Kind || kind == Inline && call.Kind == Direct || isIndirect(call.Kind) && kind != Go && targets == 1)
+		}
+		// Where the binary shows which instantiation is called, the others are not.
+		confirmed, first := false, len(added)
+		for _, callee := range versions {
+			guessed := false
+			i, _ := slices.BinarySearchFunc(built, Edge{Caller: caller, Callee: callee}, compareEdges)
+			for ; i < len(built) && built[i].Callee == callee; i++ {
+				switch e := &built[i]; {
+				case fixed(e.Kind):
+					e.Origin, confirmed = e.Origin|FromSource, true
+				case e.Kind == call.Kind:
+					if e.Targets == 0 || targets < e.Targets {
+						e.Targets = targets
+					}
+					if e.Origin&FromSource == 0 || call.Line < e.Line {
+						e.Line = call.Line
+					}
+					e.Origin, guessed = e.Origin|FromSource, true
+				}
+			}
+			if !guessed {
+				added = append(added, Edge{Caller: caller, Callee: callee, Kind: call.Kind, Origin: FromSource, Line: call.Line, Targets: targets})
+			}
+		}
+		if confirmed {
+			added = added[:first]
+		}
+	}
+	return added
+}
