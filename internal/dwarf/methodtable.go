@@ -152,3 +152,37 @@ func (t *Type) uncommon() (Addr, bool) {
 	}
 	return t.Addr + typeCommonSize, true
 }
+
+// Package returns the import path of the package that declares t, or "".
+func (t *Type) Package() string {
+	at, ok := t.uncommon()
+	data := t.binary.Bytes(at, uncommonTypeSize)
+	if !ok || data == nil || le.Uint32(data) == 0 {
+		return ""
+	}
+	return string(t.binary.reflectName(t.binary.layout.Types.Start + Addr(le.Uint32(data))))
+}
+
+// Parameters returns the descriptors of a func type's parameters and results. It
+// returns nothing for other types.
+func (t *Type) Parameters() (params, results []Addr) {
+	const countsSize, variadic, maxParameters = 8, 1 << 15, 256
+	b := t.binary
+	data := b.Bytes(t.Addr, typeCommonSize+countsSize)
+	if t.Kind != reflect.Func || data == nil {
+		return nil, nil
+	}
+	in, out := int(le.Uint16(data[typeCommonSize:])), int(le.Uint16(data[typeCommonSize+2:])&^variadic)
+	if in+out > maxParameters {
+		return nil, nil
+	}
+	at := t.Addr + typeCommonSize + countsSize
+	if data[typeFlags]&typeHasUncommon != 0 {
+		at += uncommonTypeSize
+	}
+	all := make([]Addr, in+out)
+	for i := range all {
+		all[i], _ = b.Pointer(at + Addr(8*i))
+	}
+	return all[:in:in], all[in:]
+}

@@ -41,6 +41,7 @@ func mergeEdges(edges []Edge) []Edge {
 		}
 		last := &merged[len(merged)-1]
 		last.Origin |= e.Origin
+		last.Targets = min(last.Targets, e.Targets)
 		if last.Line == 0 || e.Line != 0 && e.Line < last.Line {
 			last.Line = e.Line
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/static/dataflow"
 )
 
 // releaseEvery is how many bytes of code are read before the file's pages are
@@ -22,36 +23,51 @@ type scanner struct {
 	byName    map[string]int32
 	ids       []int32 // for each of bin.Funcs, its index in functions
 	edges     []Edge
+	copies    []int32 // for each of functions, how often it was inlined
+
+	flow     *dataflow.Program
+	sites    []Edge // the indirect calls, without their callees
+	literals literalBook
 
 	// These describe the function being scanned, and are kept to be reused.
-	code   []byte
-	start  dwarf.Addr
-	insts  []disasm.Inst
-	owners []int32 // for each inlined call, the function that its code belongs to
+	code      []byte
+	start     dwarf.Addr
+	insts     []disasm.Inst
+	inlined   []dwarf.InlinedCall
+	deferBits int32 // where the frame has the bits of open-coded defers, or -1
+	lastLines []int32
+	owners    []int32 // for each inlined call, the function that its code belongs to
 }
 
-// FromMachineCode indexes a binary without its source: every function, direct
-// and inlined calls, and the go and defer statements whose callee is fixed.
+// FromMachineCode indexes a binary without its source: every function with its
+// literals, its direct and inlined calls, and the likely targets of the others.
 func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 	funcs := bin.Funcs()
 	expected := len(funcs) + len(funcs)/4 // some exist only inlined
 	s := &scanner{
 		bin: bin, ids: make([]int32, len(funcs)), byName: make(map[string]int32, expected),
-		functions: make([]Function, 0, expected), edges: make([]Edge, 0, 4*len(funcs)),
+		functions: make([]Function, 0, expected), edges: make([]Edge, 0, 8*len(funcs)),
+		literals: literalBook{ids: map[string]int32{}, copies: map[ownedText]int32{}},
 	}
 	x := &Index{Build: Describe(bin)}
+	var owned []ownedText
 	err := bin.Guard(func() error {
+		s.flow = dataflow.New(bin)
 		for i := range funcs {
 			s.ids[i] = s.addBody(&funcs[i])
 		}
 		read := dwarf.Addr(0)
 		for i := range funcs {
-			s.scan(&funcs[i], s.ids[i])
+			s.scan(i)
 			if read += funcs[i].End - funcs[i].Entry; read > releaseEvery {
 				bin.Release()
 				read = 0
 			}
 		}
+		s.byName, owned = nil, s.ownedLiterals()
+		s.literals = literalBook{texts: s.literals.texts}
+		s.addIndirect()
+		s.flow = nil
 		return nil
 	})
 	if err != nil {
@@ -61,7 +77,10 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 	if bin.Arch != "amd64" {
 		x.warn("%s instructions are not decoded, so the binary gives only its inlined calls", bin.Arch)
 	}
-	x.Functions, x.Edges = s.finish()
+	s.finish(x, owned)
+	if err := bin.Guard(func() error { x.addRoutes(bin); return nil }); err != nil {
+		return nil, fmt.Errorf("indexing: %w", err)
+	}
 	return x, nil
 }
 
@@ -82,7 +101,7 @@ func (s *scanner) intern(name string, native bool) (id int32, isNew bool) {
 	id = int32(len(s.functions))
 	s.byName[name] = id
 	s.functions = append(s.functions, f)
-	s.roles = append(s.roles, roleOf(name))
+	s.roles, s.copies = append(s.roles, roleOf(name)), append(s.copies, 0)
 	return id, true
 }
 
@@ -101,11 +120,11 @@ func (s *scanner) place(f *Function, file string, line int, wrapper bool) {
 // that is not a wrapper stands for all.
 func (s *scanner) addBody(body *dwarf.Func) int32 {
 	id, _ := s.intern(body.Name, body.Flags&dwarf.FuncNative != 0)
-	f, wrapper := &s.functions[id], body.Flags&dwarf.FuncWrapper != 0
+	file, line := s.bin.Position(body)
+	f, wrapper := &s.functions[id], body.Flags&dwarf.FuncWrapper != 0 || isUnmarkedWrapper(body.Name, file)
 	if body.Flags&dwarf.FuncABIWrapper != 0 || f.Offset != 0 && (wrapper || f.Flags&Wrapper == 0) {
 		return id
 	}
-	file, line := s.bin.Position(body)
 	s.place(f, file, line, wrapper)
 	f.Offset, _ = s.bin.Offset(body.Entry)
 	if body.Flags&dwarf.FuncAssembly != 0 {
@@ -116,8 +135,13 @@ func (s *scanner) addBody(body *dwarf.Func) int32 {
 
 // addInlined adds the functions that were inlined into a body, with their edges.
 func (s *scanner) addInlined(body *dwarf.Func, outer int32) {
-	s.owners = s.owners[:0]
-	for _, call := range s.bin.InlinedCalls(body) {
+	s.owners, s.inlined = s.owners[:0], s.bin.InlinedCalls(body)
+	s.lastLines = s.bin.LastLines(s.lastLines[:0], body, len(s.inlined))
+	if body.Flags&dwarf.FuncWrapper == 0 {
+		s.extend(outer, s.lastLines[0])
+	}
+	for i, call := range s.inlined {
+		call.Wrapper = call.Wrapper || isUnmarkedWrapper(call.Function, call.File)
 		caller := s.owner(call.Parent, outer)
 		id, isNew := s.intern(call.Function, body.Flags&dwarf.FuncNative != 0)
 		f := &s.functions[id]
@@ -134,7 +158,20 @@ func (s *scanner) addInlined(body *dwarf.Func, outer int32) {
 		} else if id != caller || call.Parent >= 0 || body.Flags&dwarf.FuncWrapper == 0 {
 			s.addEdge(caller, id, Inline, call.CallLine)
 		}
+		if !call.Wrapper {
+			s.copies[id]++
+		}
+		if !call.Wrapper && f.Offset == 0 && f.File == call.File {
+			s.extend(id, s.lastLines[1+i])
+		}
 		s.owners = append(s.owners, id)
+	}
+}
+
+// extend records that a function has code on a line.
+func (s *scanner) extend(id, line int32) {
+	if f := &s.functions[id]; f.Flags&Wrapper == 0 && f.File != generatedFile && int(line) >= f.Line {
+		f.EndLine = max(f.EndLine, int(line))
 	}
 }
 
@@ -152,15 +189,14 @@ func (s *scanner) addEdge(caller, callee int32, kind EdgeKind, line int) {
 	}
 }
 
-// finish sorts functions and edges, and routes the edges past wrappers.
-func (s *scanner) finish() ([]Function, []Edge) {
-	s.byName = nil
+// finish sorts functions, edges and texts into x, and routes the edges past wrappers.
+func (s *scanner) finish(x *Index, owned []ownedText) {
 	order := make([]int32, len(s.functions))
 	for i := range order {
 		order[i] = int32(i)
 	}
 	slices.SortFunc(order, func(a, b int32) int { return strings.Compare(s.functions[a].Name, s.functions[b].Name) })
-	x := Index{Functions: make([]Function, len(order)), Edges: s.edges}
+	x.Functions, x.Edges = make([]Function, len(order)), s.edges
 	rank := make([]int32, len(order))
 	for i, id := range order {
 		x.Functions[i], rank[id] = s.functions[id], int32(i)
@@ -171,5 +207,5 @@ func (s *scanner) finish() ([]Function, []Edge) {
 		e.Caller, e.Callee = rank[e.Caller], rank[e.Callee]
 	}
 	x.bypassWrappers()
-	return x.Functions, mergeEdges(x.Edges)
+	x.Edges, x.Texts = mergeEdges(x.Edges), x.textsOf(owned, s.literals.texts, rank)
 }

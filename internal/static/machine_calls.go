@@ -2,7 +2,6 @@ package static
 
 import (
 	"slices"
-	"sort"
 
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
@@ -12,9 +11,9 @@ import (
 // Making room at once saves a generated function of megabytes many copies.
 const typicalLength = 4
 
-// scan adds the edges that one body shows.
-func (s *scanner) scan(body *dwarf.Func, id int32) {
-	first := len(s.edges)
+// scan adds the edges and literals that one of bin.Funcs shows.
+func (s *scanner) scan(index int) {
+	body, id, first := &s.bin.Funcs()[index], s.ids[index], len(s.edges)
 	s.addInlined(body, id)
 	if s.bin.Arch == "amd64" {
 		// The calls before bytes that do not decode are real, and nothing is probed
@@ -22,13 +21,18 @@ func (s *scanner) scan(body *dwarf.Func, id int32) {
 		s.code, s.start = s.bin.Code(body), body.Entry
 		s.insts, _ = disasm.Decode(slices.Grow(s.insts[:0], len(s.code)/typicalLength), s.code, s.start)
 		s.addCalls(body, id)
+		found := s.flow.Scan(index, s.insts)
+		s.addSites(body, id, found.Calls)
+		s.addLiterals(body, id, found)
 	}
 	// Most repeats are within one body; dropping them now keeps the list short.
 	s.edges = s.edges[:first+len(mergeEdges(s.edges[first:]))]
 }
 
+// addCalls adds the calls with a fixed callee.
 func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
 	locator := s.bin.Locator(body)
+	s.deferBits = -1
 	var statements []statement
 	runsDefers, registersDefers := false, false
 	for i := range s.insts {
@@ -65,10 +69,8 @@ func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
 
 // entryAt returns the function that starts at an address.
 func (s *scanner) entryAt(addr dwarf.Addr) (int32, bool) {
-	funcs := s.bin.Funcs()
-	i := sort.Search(len(funcs), func(i int) bool { return funcs[i].Entry >= addr })
-	if i == len(funcs) || funcs[i].Entry != addr {
-		return 0, false
+	if i, ok := s.flow.FuncAt(addr); ok {
+		return s.ids[i], true
 	}
-	return s.ids[i], true
+	return 0, false
 }

@@ -27,12 +27,12 @@ func TestMachineCodeShowsCallsInEveryBuildMode(t *testing.T) {
 			t.Parallel()
 			x := analyze(t, fixture.Build(t, "calls", mode), Options{NoSource: true})
 			wantAnnotatedEdges(t, x, false)
-			// An inlined function's calls are its own, a function that is only
-			// mentioned is not started or deferred, and the stack check is no call.
+			// An inlined function's calls are its own, a func value is followed to its
+			// statement, and the stack check is no call.
 			wantLabels(t, x, "main direct leaf")
-			wantLabels(t, x, "spawnVariable ")
-			wantLabels(t, x, "deferVariable ")
-			wantLabels(t, x, "deferResult ", "deferResult direct start")
+			wantLabels(t, x, "spawnVariable ", "spawnVariable go idle")
+			wantLabels(t, x, "deferVariable ", "deferVariable defer idle")
+			wantLabels(t, x, "deferResult ", "deferResult defer idle", "deferResult direct start")
 			wantLabels(t, x, "recurse ", "recurse direct recurse")
 			wantLabels(t, x, "spawn go ", "spawn go apply", "spawn go idle", "spawn go leaf", "spawn go spawn.func1")
 			// Assembly that is called through an ABI wrapper does not call itself.
@@ -80,7 +80,7 @@ func TestFunctionsAgreeWithTheSymbolTable(t *testing.T) {
 		{Name: "_start", File: ".", Offset: offsets["_start"], Flags: Native},
 	} {
 		got := function(t, x, want.Name)
-		if got.File, got.Line = path.Base(got.File), 0; got != want {
+		if got.File, got.Line, got.EndLine = path.Base(got.File), 0, 0; got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}

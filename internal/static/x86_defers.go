@@ -1,9 +1,12 @@
 package static
 
 import (
+	"cmp"
 	"encoding/binary"
+	"slices"
 
 	"github.com/probe/probe/internal/disasm"
+	"github.com/probe/probe/internal/dwarf"
 )
 
 // appendOpenCodedDefers appends the defer statements that do not call the
@@ -11,22 +14,36 @@ import (
 // clears that byte on entry, and a statement ends by storing it with its bit set;
 // see openDeferRecord in cmd/compile/internal/ssagen.
 func (s *scanner) appendOpenCodedDefers(statements []statement) []statement {
-	bits, found := int32(0), false
 	for _, in := range s.insts {
 		if in.Op != disasm.Other {
 			continue
 		}
 		slot, zero, ok := byteStoreToStack(s.code[in.Addr-s.start:][:in.Len])
-		switch {
+		switch found := s.deferBits >= 0; {
 		case ok && !found && zero:
-			bits, found = slot, true
-		case ok && found && slot == bits && !zero:
+			s.deferBits = slot
+		case ok && found && slot == s.deferBits && !zero:
 			// The byte is also stored before each deferred call is made. That call is
 			// on the same line, which keeps the line from passing for a statement.
 			statements = append(statements, statement{in.Addr, Defer})
 		}
 	}
 	return statements
+}
+
+// runsOpenCodedDefer reports whether the indirect call at pc runs a deferred
+// function, which it does just after the store that clears its bit.
+func (s *scanner) runsOpenCodedDefer(pc dwarf.Addr) bool {
+	const maxBetween = 4
+	call, _ := slices.BinarySearchFunc(s.insts, pc, func(in disasm.Inst, a dwarf.Addr) int { return cmp.Compare(in.Addr, a) })
+	for _, in := range slices.Backward(s.insts[max(0, call-1-maxBetween):call]) {
+		if slot, _, ok := byteStoreToStack(s.code[in.Addr-s.start:][:in.Len]); ok && slot == s.deferBits {
+			return true
+		} else if in.Op != disasm.Other && in.Op != disasm.Lea && in.Op != disasm.Nop {
+			break
+		}
+	}
+	return false
 }
 
 // byteStoreToStack matches MOVB from a constant or a register to slot(SP). It

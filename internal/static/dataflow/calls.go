@@ -1,0 +1,198 @@
+package dataflow
+
+import (
+	"reflect"
+
+	"github.com/probe/probe/internal/dwarf"
+)
+
+// A site is an indirect call. It runs the code at an offset from its holder, which
+// is a func value, an itab or a generic's dictionary.
+type site struct {
+	function int32
+	holder   node
+	offset   int32
+	results  node  // a root
+	args     int32 // the first of argCount in Program.args
+	argCount uint8
+	words    uint8 // how many registers are surely arguments
+	viaItab  bool
+	typed    bool // its arguments and results have been given their types
+	linked   bool // they have been connected to its targets
+}
+
+// resultRegisters is how many results are followed: enough for a slice and an error.
+const resultRegisters = 5
+
+// pass looks at the first count registers of the ABI, and gives each node to fn.
+func (r *run) pass(count int, fn func(position int, n node)) {
+	isData := false
+	for i, register := range abiRegisters[:count] {
+		t := r.registers[register]
+		if r.terms[t].kind > numberTerm && !isData {
+			if n := r.nodeOf(t); n != 0 {
+				fn(i, n)
+			}
+		}
+		isData = i+1 < count && r.pair(t, r.registers[abiRegisters[i+1]])
+	}
+}
+
+func (r *run) leave() {
+	r.pass(resultRegisters, func(i int, n node) { r.connect(n, r.port(r.function, resultNode, i)) })
+	r.pairRegisters(resultRegisters-1, max(resultRegisters, r.sureWords()))
+}
+
+// pairRegisters finds the strings in some registers of the ABI.
+func (r *run) pairRegisters(from, to int) {
+	for i := from; i+1 < to; i++ {
+		r.pair(r.registers[abiRegisters[i]], r.registers[abiRegisters[i+1]])
+	}
+}
+
+func (r *run) sureWords() int {
+	n := argumentRegisters
+	for n > 0 && r.unread&(1<<abiRegisters[n-1]) == 0 {
+		n--
+	}
+	return n
+}
+
+// returnFrom sets the registers as a call leaves them.
+func (r *run) returnFrom(root node) {
+	r.registers, r.unread = [16]term{rsp: r.registers[rsp]}, 0
+	r.stores = [4]stored{}
+	if root != 0 {
+		for i, register := range abiRegisters[:resultRegisters] {
+			r.registers[register] = r.term(termInfo{kind: resultTerm, b: term(root), n: int64(i)})
+		}
+	}
+}
+
+// callDirect reports whether the call returns.
+func (r *run) callDirect(target dwarf.Addr) bool {
+	callee, ok := r.FuncAt(target)
+	if !ok { // the middle of duffcopy or duffzero
+		return true
+	}
+	facts := r.facts[callee]
+	switch facts.effect {
+	case passesValues:
+		r.pass(int(facts.words), func(i int, n node) { r.connect(n, r.port(callee, paramNode, i)) })
+		// The compiler calls a closure directly if it knows which it is.
+		if r.unread&(1<<rdx) != 0 && r.terms[r.registers[rdx]].kind == stackTerm {
+			r.nodeOf(r.registers[rdx])
+		}
+		r.returnFrom(rootOf(callee))
+	case keepsRegisters:
+		if facts.words == 0 || r.funcs[callee].Flags&dwarf.FuncAssembly != 0 {
+			r.registers[r11] = 0 // the write barrier's buffer
+		}
+	case neverReturns:
+		r.pairRegisters(0, min(2, int(facts.words)))
+		return false
+	default:
+		r.pairRegisters(1, int(facts.words))
+		r.callRuntime(facts.effect)
+	}
+	return true
+}
+
+// callRuntime runs a function whose arguments tell the type of its result.
+func (r *run) callRuntime(e effect) {
+	const (
+		assertInterface, switchCount, switchCases = 8, 8, 16 // in internal/abi/switch.go
+		maxCases                                  = 32
+		deferFunc                                 = 24 // in runtime._defer
+	)
+	first := r.address(r.registers[rax])
+	object := func(typ typeID) term { return r.known(r.add(vertex{kind: objectNode, typ: typ})) }
+	var result, second term
+	switch e {
+	case allocates:
+		result = object(r.types.pointerTo(first))
+	case allocatesSized:
+		result = object(r.types.pointerTo(r.address(r.registers[rbx])))
+	case allocatesSlice:
+		result = object(r.types.sliceOf(first))
+	case growsSlice:
+		if r.bin.KindAt(first) == reflect.Invalid {
+			first = r.address(r.registers[rsi])
+		}
+		result = object(r.types.sliceOf(first))
+	case findsInMap:
+		result = object(r.types.pointerTo(r.types.describe(first).elem))
+	case convertsTo:
+		result = r.asserts(first, true)
+	case assertsTo:
+		result = r.asserts(r.word(first+assertInterface), true)
+	case switchesOn:
+		count := min(r.word(first+switchCount), maxCases)
+		for i := range count {
+			second = r.either(second, r.asserts(r.word(first+switchCases+8*i), count == 1))
+		}
+	case comparesMemory:
+		r.pair(r.registers[rax], r.registers[rcx])
+	case startsGoroutine:
+		r.addSite(GoStatement, site{holder: r.nodeOf(r.registers[rax])})
+	case defers:
+		r.addSite(DeferStatement, site{holder: r.nodeOf(r.registers[rax])})
+	case defersOnStack:
+		r.addSite(DeferStatement, site{holder: r.nodeOf(r.load(place{base: r.registers[rax], offset: deferFunc}))})
+	}
+	r.returnFrom(0)
+	r.registers[rax], r.registers[rbx] = result, second
+}
+
+// asserts returns an itab that the runtime makes for an interface.
+func (r *run) asserts(descriptor dwarf.Addr, certain bool) term {
+	if r.bin.KindAt(descriptor) != reflect.Interface || descriptor >= 1<<31 {
+		return 0
+	}
+	r.dispatch.asserted[descriptor] = true
+	v := vertex{kind: assertedNode, offset: int32(descriptor), polymorphic: !certain}
+	if certain {
+		v.typ = r.types.intern(wordType{kind: itabWord, descriptor: descriptor})
+	}
+	return r.known(r.add(v))
+}
+
+func (r *run) callIndirect(target term) {
+	s := site{words: uint8(r.sureWords()), args: int32(len(r.args)), results: r.add(vertex{})}
+	kind := ThroughFunc
+	code := r.terms[target]
+	for code.kind == eitherTerm {
+		code = r.terms[code.a]
+	}
+	switch context := r.simplify(place{base: r.registers[rdx]}); {
+	case code.kind == addressTerm:
+		s.holder = r.nodeOf(target)
+		if r.unread&(1<<rdx) != 0 {
+			r.nodeOf(context.base) // to pass on what it has captured
+		} else {
+			kind = ThroughInterface
+		}
+	case code.kind != loadTerm:
+		s.holder = r.nodeOf(r.registers[rdx])
+	default:
+		s.holder, s.offset = r.nodeOf(code.a), int32(code.n)
+		// A func value comes in rdx. So does the address of an entry of a dictionary.
+		if code.n >= dwarf.ItabMethods && (context.base != code.a || context.offset != code.n) {
+			kind, s.viaItab = ThroughInterface, true
+		}
+	}
+	// Arguments that are passed on from the function's own stay where they are.
+	const passedOn = 4
+	s.argCount = max(s.words, passedOn)
+	r.args = append(r.args, make([]node, s.argCount)...)
+	r.pass(int(s.argCount), func(i int, n node) { r.args[int(s.args)+i] = n })
+	r.addSite(kind, s)
+	r.returnFrom(s.results)
+}
+
+func (r *run) addSite(kind CallKind, s site) {
+	if s.function = r.function; r.use(s.holder) != 0 || s.viaItab {
+		r.found.Calls = append(r.found.Calls, Call{r.insts[r.index].Addr, int32(len(r.sites)), kind})
+		r.sites = append(r.sites, s)
+	}
+}

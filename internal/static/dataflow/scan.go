@@ -1,0 +1,248 @@
+package dataflow
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/probe/probe/internal/disasm"
+	"github.com/probe/probe/internal/dwarf"
+)
+
+// Findings is what one function does. Each list is in order of PC.
+type Findings struct {
+	Calls    []Call
+	Literals []Literal
+	Reads    []Read
+}
+
+// Call is a call whose callee is not in the instruction, or a go or defer statement.
+type Call struct {
+	PC   dwarf.Addr
+	Site int32 // counts the program's calls from 0, for Resolve
+	Kind CallKind
+}
+
+// CallKind says how a Call is made.
+type CallKind uint8
+
+// The kinds of Call.
+const (
+	ThroughFunc CallKind = iota
+	ThroughInterface
+	GoStatement
+	DeferStatement
+)
+
+// Literal is a string constant. Long ones are cut at MaxLiteral bytes.
+type Literal struct {
+	PC   dwarf.Addr
+	Text string
+}
+
+// Read is a load of a word of a package-level variable.
+type Read struct{ PC, Word dwarf.Addr }
+
+// A state is what is known at one instruction.
+type state struct {
+	registers [16]term
+	// The first word of an interface was found equal to an itab or a descriptor.
+	asserted, assertedType term
+}
+
+// A label is an instruction that is jumped to.
+type label struct {
+	state
+	index         int32
+	reached, done bool
+}
+
+// A run is the scan of one function. Its lists are kept to be reused.
+type run struct {
+	*Program
+	state
+	function int32
+	code     []byte
+	insts    []disasm.Inst
+	index    int   // of the current instruction
+	block    int32 // counts the stretches of code without a label
+	found    Findings
+
+	terms   []termInfo
+	depth   int
+	slots   []slot
+	vectors [16][2]term
+	// unread has the registers that were set in this block and not read since,
+	// which at a call are surely arguments.
+	unread   uint16
+	compared [2]term // by the last instruction, if it compared two words
+
+	stores     [4]stored
+	storeCount int
+	spelling   spelling
+	isInit     bool
+
+	labels  []label
+	labelAt []int32 // for each byte of code, 1 + its index in labels
+	pending []int32 // labels that are reached and not done, the last in the code first
+	table   state   // at the last jump through a table
+}
+
+// Scan adds a function, given its instructions. The findings are valid until the
+// next call.
+func (p *Program) Scan(function int, insts []disasm.Inst) *Findings {
+	r, f := &p.run, &p.funcs[function]
+	r.found = Findings{r.found.Calls[:0], r.found.Literals[:0], r.found.Reads[:0]}
+	if len(insts) == 0 || f.Flags&(dwarf.FuncNative|dwarf.FuncAssembly) != 0 {
+		return &r.found
+	}
+	r.function, r.code, r.insts = int32(function), p.bin.Code(f), insts
+	r.isInit = strings.HasSuffix(f.Name, ".init")
+	r.terms, r.slots = append(r.terms[:0], termInfo{}), r.slots[:0]
+	r.state, r.vectors, r.stores = state{}, [16][2]term{}, [4]stored{}
+	for i, register := range abiRegisters {
+		r.registers[register] = r.term(termInfo{kind: paramTerm, n: int64(i)})
+	}
+	r.registers[rdx] = r.term(termInfo{kind: paramTerm, n: contextParam})
+	r.registers[rsp] = r.term(termInfo{kind: stackTerm})
+	r.table = state{}
+	r.table.registers[rsp] = r.registers[rsp]
+
+	r.findLabels()
+	r.reach(f.Entry, &r.state)
+	// Each block runs once, after the blocks before it that lead to it. Those that
+	// nothing is seen to reach are the cases of a jump table.
+	for unreached := 0; unreached < len(r.labels); {
+		if last := len(r.pending) - 1; last >= 0 {
+			next := &r.labels[r.pending[last]]
+			r.pending = r.pending[:last]
+			r.runBlock(next)
+		} else if l := &r.labels[unreached]; l.reached {
+			unreached++
+		} else {
+			r.reach(insts[l.index].Addr, &r.table)
+		}
+	}
+	r.endSpelling()
+	slices.SortFunc(r.found.Calls, func(a, b Call) int { return cmp.Compare(a.PC, b.PC) })
+	slices.SortFunc(r.found.Literals, func(a, b Literal) int { return cmp.Compare(a.PC, b.PC) })
+	slices.SortFunc(r.found.Reads, func(a, b Read) int { return cmp.Compare(a.PC, b.PC) })
+	return &r.found
+}
+
+func (r *run) findLabels() {
+	entry := r.insts[0].Addr
+	r.labelAt = append(r.labelAt[:0], make([]int32, len(r.code)+1)...)
+	const wanted = -1
+	r.labelAt[0] = wanted
+	for i := range r.insts {
+		in := &r.insts[i]
+		if in.Op == disasm.Jump || in.Op == disasm.JumpIndirect || in.Op == disasm.Ret {
+			r.labelAt[in.End()-entry] = wanted
+		}
+		if in.Op != disasm.Call && in.Target-entry < dwarf.Addr(len(r.code)) {
+			r.labelAt[in.Target-entry] = wanted
+		}
+	}
+	r.labels = r.labels[:0]
+	for i := range r.insts {
+		if at := &r.labelAt[r.insts[i].Addr-entry]; *at == wanted {
+			r.labels = append(r.labels, label{index: int32(i)})
+			*at = int32(len(r.labels))
+		}
+	}
+}
+
+// reach passes a state to the instruction at pc. What comes round a loop is dropped.
+func (r *run) reach(pc dwarf.Addr, s *state) {
+	offset := pc - r.insts[0].Addr
+	if offset >= dwarf.Addr(len(r.code)) || r.labelAt[offset] <= 0 {
+		return
+	}
+	number := r.labelAt[offset] - 1
+	switch l := &r.labels[number]; {
+	case l.done:
+	case l.reached:
+		for i, t := range s.registers {
+			if t != l.registers[i] {
+				l.registers[i] = r.either(l.registers[i], t)
+			}
+		}
+		if l.assertedType != s.assertedType {
+			l.asserted = 0
+		}
+	default:
+		l.state, l.reached = *s, true
+		i, _ := slices.BinarySearchFunc(r.pending, number, func(a, b int32) int { return cmp.Compare(b, a) })
+		r.pending = slices.Insert(r.pending, i, number)
+	}
+}
+
+func (r *run) runBlock(l *label) {
+	r.state, l.done, r.unread = l.state, true, 0
+	r.block++
+	entry := r.insts[0].Addr
+	for r.index = int(l.index); r.index < len(r.insts); r.index++ {
+		in := &r.insts[r.index]
+		if !r.step(in, r.code[in.Addr-entry:][:in.Len]) {
+			return
+		}
+		if r.labelAt[in.End()-entry] > 0 {
+			r.reach(in.End(), &r.state)
+			return
+		}
+	}
+}
+
+// step runs an instruction, and reports whether the next one follows it.
+func (r *run) step(in *disasm.Inst, code []byte) bool {
+	switch in.Op {
+	case disasm.Other, disasm.Lea:
+		r.compared[0] = 0
+		r.execute(in, code)
+	case disasm.Call:
+		return r.callDirect(in.Target)
+	case disasm.CallIndirect:
+		r.callIndirect(r.operand(in, code))
+	case disasm.Branch:
+		r.branch(in)
+	case disasm.Jump:
+		if in.Target-r.insts[0].Addr < dwarf.Addr(len(r.code)) {
+			r.reach(in.Target, &r.state)
+		} else if r.callDirect(in.Target) {
+			r.leave()
+		}
+		return false
+	case disasm.JumpIndirect:
+		// A wrapper can end by jumping to a method of an embedded interface.
+		if target := r.operand(in, code); in.Reg != disasm.NoReg && r.terms[target].kind == loadTerm && !r.terms[target].indexed {
+			r.callIndirect(target)
+			r.leave()
+		} else {
+			r.table = r.state
+		}
+		return false
+	case disasm.Ret:
+		r.leave()
+		return false
+	case disasm.Trap:
+		return false
+	}
+	return true
+}
+
+func (r *run) branch(in *disasm.Inst) {
+	const equal, notEqual = 4, 5
+	first, second := r.compared[0], r.compared[1]
+	r.unread = 0
+	if first != 0 && in.Cond == equal {
+		taken := r.state
+		r.assume(&taken, first, second)
+		r.reach(in.Target, &taken)
+		return
+	}
+	r.reach(in.Target, &r.state)
+	if first != 0 && in.Cond == notEqual {
+		r.assume(&r.state, first, second)
+	}
+}
