@@ -1,0 +1,158 @@
+package static
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/static/routing"
+)
+
+const (
+	// maxLeadDistance is how many calls above a registration the search for its
+	// router, prefix and handler starts. The framework's own calls count.
+	maxLeadDistance = 6
+	// maxLeadTargets is how vague an interface call may be and still be a lead.
+	maxLeadTargets = 4
+)
+
+// addRoutes finds the routes, and links gRPC stubs to their implementations.
+func (x *Index) addRoutes(bin *dwarf.Binary) {
+	if bin.Arch != "amd64" {
+		return
+	}
+	leads := x.routeLeads(bin)
+	if len(leads) == 0 {
+		return
+	}
+	found, complete := routing.Find(bin, routing.Leads{
+		Funcs:   leads,
+		Targets: func(function string, line int) []*dwarf.Func { return x.indirectTargets(bin, function, line) },
+	})
+	if !complete {
+		x.warn("the code that registers routes is too large to follow in full, so some routes may be missing")
+	}
+	implementations := map[int32][]int32{} // by stub
+	for _, r := range found {
+		handler, ok := x.find(r.Handler)
+		if !ok {
+			continue
+		}
+		x.Routes = append(x.Routes, Route{Method: r.Method, Pattern: r.Pattern, Handler: handler, Framework: r.Framework})
+		if stub, ok := x.find(r.Stub); ok && !slices.Contains(implementations[stub], handler) {
+			implementations[stub] = append(implementations[stub], handler)
+		}
+	}
+	slices.SortFunc(x.Routes, func(a, b Route) int {
+		return cmp.Or(strings.Compare(a.Pattern, b.Pattern), strings.Compare(a.Method, b.Method),
+			cmp.Compare(a.Handler, b.Handler), strings.Compare(a.Framework, b.Framework))
+	})
+	x.Routes = slices.Compact(x.Routes)
+	x.linkStubs(implementations)
+}
+
+// routeLeads returns the functions that lead to a framework, in an order like
+// that in which they run: initialisers, then callers before what they call.
+func (x *Index) routeLeads(bin *dwarf.Binary) []*dwarf.Func {
+	var leads []int32
+	distance := make([]uint8, len(x.Functions)) // from 1; 0 if not a lead
+	for i := range x.Functions {
+		if f := &x.Functions[i]; routing.IsLandmark(f.Package, f.Name) {
+			leads, distance[i] = append(leads, int32(i)), 1
+		}
+	}
+	callers := map[int32][]int32{}
+	for d, before := uint8(1), 0; d <= maxLeadDistance && len(leads) > before; d++ {
+		before = len(leads)
+		for _, e := range x.Edges {
+			if distance[e.Callee] != d {
+				continue
+			}
+			onRouter := e.Kind == Interface && e.Targets <= maxLeadTargets && routing.IsFramework(x.Functions[e.Callee].Package)
+			if e.Kind == Direct || e.Kind == Inline || onRouter {
+				callers[e.Callee] = append(callers[e.Callee], e.Caller)
+				if distance[e.Caller] == 0 {
+					leads, distance[e.Caller] = append(leads, e.Caller), d+1
+				}
+			}
+		}
+	}
+
+	// A closure has no visible caller, and is most often run by a declared function.
+	const initialiser, declared, closure = 0, 1, 2
+	var bodies [3][]*dwarf.Func
+	var visit func(id int32)
+	visit = func(id int32) {
+		if distance[id] == 0 {
+			return
+		}
+		distance[id] = 0
+		for _, caller := range callers[id] {
+			visit(caller)
+		}
+		f, rank := &x.Functions[id], declared
+		if strings.HasPrefix(f.Name, f.Package+".init.") || f.Name == f.Package+".init" {
+			rank = initialiser
+		} else if dwarf.ParseName(f.Name).Closure != "" {
+			rank = closure
+		}
+		bodies[rank] = append(bodies[rank], bodyOf(bin, f)...)
+	}
+	for _, id := range leads {
+		visit(id)
+	}
+	return slices.Concat(bodies[:]...)
+}
+
+// bodyOf returns a function's code, or nothing if it exists only inlined.
+func bodyOf(bin *dwarf.Binary, f *Function) []*dwarf.Func {
+	if entry, ok := bin.Addr(f.Offset); ok && f.Offset != 0 {
+		if body := bin.FuncAt(entry); body != nil {
+			return []*dwarf.Func{body}
+		}
+	}
+	return nil
+}
+
+func (x *Index) indirectTargets(bin *dwarf.Binary, function string, line int) []*dwarf.Func {
+	caller, ok := x.find(function)
+	if !ok {
+		return nil
+	}
+	var targets []*dwarf.Func
+	for _, e := range x.edgesFrom(caller) {
+		if (e.Kind == Interface || e.Kind == FuncValue) && int(e.Line) == line {
+			targets = append(targets, bodyOf(bin, &x.Functions[e.Callee])...)
+		}
+	}
+	return targets
+}
+
+// linkStubs replaces the guesses at what a gRPC stub calls with the methods that
+// were registered. A unary stub calls from a closure when there is an interceptor.
+func (x *Index) linkStubs(implementations map[int32][]int32) {
+	if len(implementations) == 0 {
+		return
+	}
+	var added []Edge
+	for stub, methods := range implementations {
+		callers := []int32{stub}
+		if closure, ok := x.find(x.Functions[stub].Name + ".func1"); ok {
+			callers = append(callers, closure)
+		}
+		suffix := "." + dwarf.ParseName(x.Functions[methods[0]].Name).Base
+		for _, caller := range callers {
+			line, edges := int32(0), x.edgesFrom(caller)
+			for i, e := range edges {
+				if e.Kind == Interface && strings.HasSuffix(x.Functions[e.Callee].Name, suffix) {
+					line, edges[i].Origin = e.Line, 0
+				}
+			}
+			for _, method := range methods {
+				added = append(added, Edge{Caller: caller, Callee: method, Kind: Interface, Origin: FromBinary, Line: line, Targets: uint16(len(methods))})
+			}
+		}
+	}
+	x.Edges = mergeEdges(append(slices.DeleteFunc(x.Edges, func(e Edge) bool { return e.Origin == 0 }), added...))
+}

@@ -1,0 +1,227 @@
+package routing
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/probe/probe/internal/dwarf"
+)
+
+const (
+	maxGuesses = 6  // within one another
+	maxTargets = 64 // of an indirect call
+)
+
+// A call is one that is being made.
+type call struct {
+	*machine
+	s      *state
+	pc     dwarf.Addr
+	callee *dwarf.Func // nil if unknown
+	name   dwarf.Name
+	args   [len(argumentRegisters)]value
+}
+
+// A skippedCall can still be run, should its results be needed.
+type skippedCall struct {
+	callee  *dwarf.Func // nil if unknown
+	closure value
+	args    []value
+	symbols [4]object // its first results
+	forced  bool
+	results [4]value
+}
+
+// call applies a call to target, and reports whether it returns.
+func (m *machine) call(s *state, pc dwarf.Addr, target value) bool {
+	c := &call{machine: m, s: s, pc: pc, callee: m.funcAt(target)}
+	for i, r := range argumentRegisters {
+		c.args[i] = s.regs[r]
+	}
+	if c.callee == nil && target.base == image {
+		if f := m.bin.FuncAt(dwarf.Addr(target.n)); f != nil && strings.HasPrefix(f.Name, "runtime.duff") {
+			m.duff(s, f, dwarf.Addr(target.n))
+			return true
+		}
+	}
+	if c.callee == nil && c.passesRouter() {
+		c.callee = m.funcAt(m.force(target))
+	}
+	if c.callee == nil {
+		c.unresolved()
+		return true
+	}
+	if hasPrefix(c.callee.Name, "os.Exit", "log.Fatal", "runtime.gopanic") {
+		return false
+	}
+	c.name = dwarf.ParseName(c.callee.Name)
+	switch fw := frameworkOf(c.name.Package); {
+	case c.name.Package == "runtime":
+		c.runtime()
+	case fw != nil && c.name.Closure == "" && fw.apply(c):
+	case m.isLead[c.callee], (fw == nil || c.name.Closure == "fm") && slices.ContainsFunc(c.arguments(), m.isRouter):
+		c.follow()
+	case (fw == nil || c.name.Closure == "fm") && c.passesRouter():
+		m.guess(c.follow)
+	default:
+		c.skip()
+	}
+	return true
+}
+
+// arguments returns the registers that may hold one.
+func (c *call) arguments() []value {
+	count := 4
+	if c.callee != nil {
+		frame, _ := c.bin.ArgFrame(c.callee)
+		count = min(max(frame.Size, 0)/word, len(c.args))
+	}
+	return c.args[:count]
+}
+
+// passesRouter reports whether the callee is given a router, or a pointer to
+// something that holds one.
+func (c *call) passesRouter() bool {
+	const stackReach = 8 // words
+	leadsToRouter := func(v value) bool {
+		for n := int64(0); v.base == stack && n < stackReach; n++ {
+			if c.isRouter(c.s.frames[v.n+n*word]) {
+				return true
+			}
+		}
+		return c.isRouter(v) || v.onHeap() && slices.ContainsFunc(v.base.written, func(n int64) bool { return c.isRouter(c.heap[value{v.base, n}]) })
+	}
+	closure := c.s.regs[dx]
+	return slices.ContainsFunc(c.arguments(), leadsToRouter) ||
+		c.callee != nil && c.funcAt(c.load(c.s, closure)) == c.callee && leadsToRouter(closure)
+}
+
+// follow runs the callee.
+func (c *call) follow() {
+	s := c.fork(c.s)
+	s.regs[sp] = s.regs[sp].plus(-word)
+	if s = c.run(c.callee, s); s == nil {
+		c.skip()
+		return
+	}
+	s.regs[sp] = c.s.regs[sp]
+	*c.s = *s
+}
+
+// guess does work that may be in vain, with little fuel.
+func (m *machine) guess(work func()) {
+	reserve := max(m.fuel-guessFuel, 0)
+	if m.guesses >= maxGuesses {
+		reserve = m.fuel
+	}
+	m.guesses, m.fuel = m.guesses+1, m.fuel-reserve
+	work()
+	m.guesses, m.fuel = m.guesses-1, m.fuel+reserve
+}
+
+// skip leaves the callee's results as symbols.
+func (c *call) skip() {
+	skipped := &skippedCall{callee: c.callee, closure: c.s.regs[dx], args: c.arguments()}
+	if c.name.Package != "runtime" && frameworkOf(c.name.Package) == nil {
+		for _, v := range skipped.args {
+			c.expose(c.s, v)
+		}
+	}
+	c.s.clobber()
+	for i := range skipped.symbols {
+		skipped.symbols[i] = object{call: skipped, result: i}
+		c.s.regs[argumentRegisters[i]] = value{base: &skipped.symbols[i]}
+	}
+}
+
+// returns ends the call with some results.
+func (c *call) returns(results ...value) {
+	c.s.clobber()
+	for i, v := range results {
+		c.s.regs[argumentRegisters[i]] = v
+	}
+}
+
+// unresolved applies an indirect call whose callee is unknown. Each that it may
+// be is given a router of its own, since it may not be the one that gets this.
+func (c *call) unresolved() {
+	c.registerService()
+	i := slices.IndexFunc(c.arguments(), func(v value) bool { return v.onHeap() && v.base.isRouter })
+	if i >= 0 && c.guesses < maxGuesses {
+		var targets []*dwarf.Func
+		if frames := c.bin.Frames(c.pc); len(frames) > 0 {
+			targets = c.leads.Targets(frames[0].Function, frames[0].Line)
+		}
+		for _, f := range targets[:min(len(targets), maxTargets)] {
+			if IsFramework(dwarf.ParseName(f.Name).Package) {
+				continue
+			}
+			s, stray := c.fork(c.s), c.newRouter(&router{adrift: true})
+			s.regs[sp], s.regs[argumentRegisters[i]] = s.regs[sp].plus(-word), stray
+			c.guess(func() { c.run(f, s) })
+		}
+	}
+	c.skip()
+}
+
+// force works out a symbol, by running the calls that it came from. It returns
+// v if that tells nothing more.
+func (m *machine) force(v value) value {
+	const maxLinks = 8
+	return m.forceWithin(v, maxLinks)
+}
+
+func (m *machine) forceWithin(v value, links int) value {
+	if !v.onHeap() || links == 0 || m.routers[v] != nil {
+		return v
+	}
+	var found value
+	if c := v.base.call; c != nil {
+		m.evaluate(c)
+		found = c.results[v.base.result]
+	} else if from := v.base.loadedFrom; from.onHeap() {
+		if at := m.forceWithin(from, links-1); at != from {
+			found = m.load(nil, at)
+		}
+	} else if from.base == image {
+		// A variable may have been set by a function that ran later here.
+		found = m.heap[from]
+	}
+	if !found.known() || found.base == v.base {
+		return v
+	}
+	return m.forceWithin(found.plus(v.n), links-1)
+}
+
+func (m *machine) evaluate(c *skippedCall) {
+	if c.forced || c.callee == nil || c.callee.Flags&(dwarf.FuncAssembly|dwarf.FuncNative) != 0 || hasPrefix(c.callee.Name, "runtime.", "fmt.") {
+		return
+	}
+	c.forced = true
+	s := newState()
+	// The caller's frame is gone.
+	offStack := func(v value) value {
+		if v.base == stack {
+			return value{}
+		}
+		return v
+	}
+	s.regs[dx] = offStack(c.closure)
+	for i, v := range c.args {
+		s.regs[argumentRegisters[i]] = offStack(v)
+	}
+	m.guess(func() { s = m.run(c.callee, s) })
+	for i := 0; s != nil && i < len(c.results); i++ {
+		c.results[i] = offStack(s.regs[argumentRegisters[i]])
+	}
+}
+
+// typeAt returns the descriptor that v points to, or nil.
+func (m *machine) typeAt(v value) *dwarf.Type {
+	if v.base != image || m.bin.KindAt(dwarf.Addr(v.n)) == reflect.Invalid {
+		return nil
+	}
+	t, _ := m.bin.Type(dwarf.Addr(v.n))
+	return t
+}

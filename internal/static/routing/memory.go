@@ -1,0 +1,221 @@
+package routing
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/probe/probe/internal/dwarf"
+)
+
+const (
+	word = 8
+	// maxCopy bounds a block move, and maxSlice the elements read from a slice.
+	maxCopy  = 64 << 10
+	maxSlice = 1024
+)
+
+// A value is one machine word: an offset from a base. The zero value is a word
+// of which nothing is known.
+type value struct {
+	base *object
+	n    int64
+}
+
+// An object is an allocation, or a symbol: a word whose content is unknown but
+// whose identity is, so that what is stored through it can be loaded again.
+type object struct {
+	allocated bool
+	isRouter  bool
+	written   []int64 // the offsets that have been stored to
+	text      string  // of a string that was put together, with Unknown for missing parts
+
+	// A symbol may remember where it came from, to be worked out on demand.
+	loadedFrom value
+	call       *skippedCall
+	result     int
+}
+
+// The bases that are not objects on the heap.
+var integers, image, stack = new(object), new(object), new(object)
+
+func number(n int64) value       { return value{integers, n} }
+func address(a dwarf.Addr) value { return value{image, int64(a)} }
+func symbol() value              { return value{base: new(object)} }
+func allocate() value            { return value{base: &object{allocated: true}} }
+
+func (v value) known() bool { return v.base != nil }
+
+func (v value) onHeap() bool {
+	return v.known() && v.base != integers && v.base != image && v.base != stack
+}
+
+func (v value) plus(n int64) value {
+	if v.known() {
+		v.n += n
+	}
+	return v
+}
+
+// A state is what differs between paths. The heap does not: all paths share it.
+type state struct {
+	regs    [16]value
+	vectors [16][2]value
+	// The flags are those of comparing these two.
+	left, right value
+	frames      map[int64]value
+}
+
+// newState returns the state at the entry of a function that has no known caller.
+func newState() *state {
+	s := &state{frames: map[int64]value{}}
+	for i := range s.regs {
+		s.regs[i] = symbol()
+	}
+	s.regs[sp] = value{base: stack}
+	return s
+}
+
+func (m *machine) fork(s *state) *state {
+	m.fuel -= len(s.frames) / 4
+	other := *s
+	other.frames = maps.Clone(s.frames)
+	return &other
+}
+
+// merge leaves in s what holds on both paths.
+func (m *machine) merge(s, other *state) {
+	m.fuel -= len(s.frames) / 4
+	for i := range s.regs {
+		s.regs[i] = m.either(s.regs[i], other.regs[i])
+		if s.vectors[i] != other.vectors[i] {
+			s.vectors[i] = [2]value{}
+		}
+	}
+	s.left = value{}
+	for at, v := range s.frames {
+		if v = m.either(v, other.frames[at]); v.known() {
+			s.frames[at] = v
+		} else {
+			delete(s.frames, at)
+		}
+	}
+}
+
+// either returns the value that stands for two. A pointer stands for nil too,
+// which is neither handler nor router, and a wrapper for what it wraps.
+func (m *machine) either(a, b value) value {
+	switch {
+	case a == b, b == number(0) && a.base != integers, m.wraps(a, b):
+		return a
+	case a == number(0) && b.base != integers, m.wraps(b, a):
+		return b
+	}
+	return value{}
+}
+
+// wraps reports whether outer is a closure over inner, or came of a call with it.
+func (m *machine) wraps(outer, inner value) bool {
+	if !outer.onHeap() || !inner.onHeap() && m.code(inner) == nil {
+		return false
+	}
+	if c := outer.base.call; c != nil {
+		return slices.Contains(c.args, inner)
+	}
+	return outer.base.allocated && m.code(outer) != nil &&
+		slices.ContainsFunc(outer.base.written, func(n int64) bool { return m.heap[value{outer.base, n}] == inner })
+}
+
+// load reads a word. Without a state, the stack is unknown.
+func (m *machine) load(s *state, at value) value {
+	switch {
+	case at.base == stack && s != nil:
+		return s.frames[at.n]
+	case at.base != image && !at.onHeap():
+		return value{}
+	}
+	v, ok := m.heap[at]
+	if !ok && at.base == image {
+		v = m.linked(dwarf.Addr(at.n))
+	} else if !ok && at.base.isRouter {
+		return number(0)
+	}
+	if !v.known() {
+		v = value{base: &object{loadedFrom: at}}
+		m.heap[at] = v
+	}
+	return v
+}
+
+// linked returns the word that the linker put at a. Variables that are zero or
+// hold no pointers are mostly settings, which say nothing of the running program.
+func (m *machine) linked(a dwarf.Addr) value {
+	layout := m.bin.Layout()
+	p, ok := m.bin.Pointer(a)
+	if !ok || layout.NoPtrData.Contains(a) || p == 0 && layout.Data.Contains(a) {
+		return value{}
+	}
+	if p >= layout.Text.Start && p < layout.NoPtrBSS.End {
+		return address(p)
+	}
+	return number(int64(p))
+}
+
+func (m *machine) store(s *state, at, v value) {
+	switch {
+	case at.base == stack && v.known():
+		s.frames[at.n] = v
+	case at.base == stack:
+		delete(s.frames, at.n)
+	case at.base == image:
+		m.heap[at] = v
+	case at.onHeap():
+		if len(at.base.written) < maxSlice && !slices.Contains(at.base.written, at.n) {
+			at.base.written = append(at.base.written, at.n)
+		}
+		m.heap[at] = v
+	}
+}
+
+// move copies size bytes.
+func (m *machine) move(s *state, to, from, size value) {
+	if size.base != integers {
+		return
+	}
+	for n := int64(0); n < min(size.n, maxCopy); n += word {
+		m.fuel--
+		m.store(s, to.plus(n), m.load(s, from.plus(n)))
+	}
+}
+
+// expose forgets what a function that is not followed may well change through
+// a pointer: the numbers behind it, and with them the lengths of strings.
+func (m *machine) expose(s *state, p value) {
+	switch {
+	case p.base == stack:
+		// Where the variable ends is not known, so only blanks are given up.
+		m.fuel -= len(s.frames) / 4
+		maps.DeleteFunc(s.frames, func(at int64, v value) bool { return at >= p.n && v == number(0) })
+	case p.base == image && m.bin.Layout().Data.Contains(dwarf.Addr(p.n)):
+		m.heap[p.plus(word)] = value{}
+	case p.onHeap() && !p.base.isRouter && m.code(p) == nil:
+		for _, n := range p.base.written {
+			if at := (value{p.base, n}); n >= p.n && m.heap[at].base == integers {
+				m.heap[at] = value{}
+			}
+		}
+	}
+}
+
+// funcAt returns the function whose entry v is, or nil.
+func (m *machine) funcAt(v value) *dwarf.Func {
+	if v.base != image {
+		return nil
+	}
+	if f := m.bin.FuncAt(dwarf.Addr(v.n)); f != nil && f.Entry == dwarf.Addr(v.n) {
+		return f
+	}
+	return nil
+}
+
+// code returns the function of a func value, or nil.
+func (m *machine) code(closure value) *dwarf.Func { return m.funcAt(m.load(nil, closure)) }

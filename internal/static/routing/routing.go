@@ -1,0 +1,79 @@
+// Package routing finds a program's HTTP and gRPC routes in its amd64 code.
+//
+// It interprets the functions that register routes, over values that may be
+// unknown. Calls to a framework are not run but recorded, and other calls are
+// skipped unless they are given a router or their result turns out to be needed.
+package routing
+
+import "github.com/probe/probe/internal/dwarf"
+
+// Unknown begins a pattern whose prefix could not be worked out.
+const Unknown = "…"
+
+// Work is counted in units of about one instruction.
+const (
+	totalFuel = 4_000_000
+	rootFuel  = 500_000
+	guessFuel = 30_000 // for a call that may have nothing to do with routes
+)
+
+// Route is a request and the function that handles it.
+type Route struct {
+	Method, Pattern, Framework string
+	Handler                    string // a linker name
+	Stub                       string // the generated function that calls a gRPC handler
+}
+
+// Leads say where to look.
+type Leads struct {
+	// Funcs are the functions that lead to one that IsLandmark, callers first.
+	Funcs []*dwarf.Func
+	// Targets returns what an indirect call on a line of a function may call.
+	Targets func(function string, line int) []*dwarf.Func
+}
+
+// A machine is the interpreter.
+type machine struct {
+	bin    *dwarf.Binary
+	leads  Leads
+	isLead map[*dwarf.Func]bool
+	blocks map[*dwarf.Func][]*block
+	heap   map[value]value // and the package variables
+	fuel   int
+
+	root    *dwarf.Func // was started with unknown arguments
+	active  []*dwarf.Func
+	called  map[*dwarf.Func]bool // has run with a caller's arguments
+	guesses int                  // how many of active may have nothing to do with routes
+
+	routers       map[value]*router
+	registrations []registration
+	ginItab       value // see ginRoutes
+}
+
+// Find returns the routes whose pattern and handler it can work out, in no order
+// and perhaps repeated. It reports false if it gave up on some of the code.
+func Find(bin *dwarf.Binary, leads Leads) (routes []Route, complete bool) {
+	m := &machine{
+		bin: bin, leads: leads, isLead: map[*dwarf.Func]bool{}, blocks: map[*dwarf.Func][]*block{},
+		heap: map[value]value{}, called: map[*dwarf.Func]bool{}, routers: map[value]*router{},
+	}
+	for _, f := range leads.Funcs {
+		m.isLead[f] = true
+	}
+	complete = true
+	left := totalFuel
+	for _, f := range leads.Funcs {
+		if m.called[f] || IsFramework(dwarf.ParseName(f.Name).Package) {
+			continue
+		}
+		allowed := min(left, rootFuel)
+		m.root, m.fuel = f, allowed
+		m.run(f, newState())
+		complete = complete && m.fuel > 0
+		left -= allowed - m.fuel
+	}
+	m.fuel = rootFuel
+	routes = m.routes()
+	return routes, complete && m.fuel > 0
+}
