@@ -80,8 +80,8 @@ func (x *Index) routeLeads(bin *dwarf.Binary) []*dwarf.Func {
 	}
 
 	// A closure has no visible caller, and is most often run by a declared function.
-	const initialiser, declared, closure = 0, 1, 2
-	var bodies [3][]*dwarf.Func
+	const variables, initialiser, declared, closure = 0, 1, 2, 3
+	var bodies [4][]*dwarf.Func
 	var visit func(id int32)
 	visit = func(id int32) {
 		if distance[id] == 0 {
@@ -92,9 +92,12 @@ func (x *Index) routeLeads(bin *dwarf.Binary) []*dwarf.Func {
 			visit(caller)
 		}
 		f, rank := &x.Functions[id], declared
-		if strings.HasPrefix(f.Name, f.Package+".init.") || f.Name == f.Package+".init" {
+		switch {
+		case strings.HasSuffix(f.Name, ".init") && !strings.HasSuffix(f.Name, ").init"):
+			rank = variables
+		case strings.HasSuffix(strings.TrimRight(f.Name, "0123456789"), ".init."):
 			rank = initialiser
-		} else if dwarf.ParseName(f.Name).Closure != "" {
+		case dwarf.ParseName(f.Name).Closure != "":
 			rank = closure
 		}
 		bodies[rank] = append(bodies[rank], bodyOf(bin, f)...)

@@ -28,6 +28,18 @@ func (m *chiModule) mount(r chi.Router) { r.Patch("/module", m.patch) }
 
 func (m *chiModule) patch(http.ResponseWriter, *http.Request) { answer() }
 
+type module interface{ attach(chi.Router) }
+
+type otherModule struct{ name string }
+
+func (*otherModule) attach(r chi.Router) { r.Put("/other", list) }
+
+var modules = map[string]module{"other": &otherModule{}}
+
+var globalRouter = chi.NewRouter()
+
+func init() { globalRouter.Get("/global", list) }
+
 func serveChi() {
 	r, u := chi.NewRouter(), new(users)
 	r.Get("/", index)
@@ -45,7 +57,13 @@ func serveChi() {
 		r.Mount("/admin", chiAdmin())
 		r.Route("/v1", new(chiModule).mount)
 	})
-	r.Route(secret(), func(r chi.Router) { r.Get("/hidden", remove) })
+	r.Route(secret(), func(r chi.Router) {
+		r.Get("/hidden", remove)
+		for _, m := range modules {
+			m.attach(r)
+		}
+	})
+	r.Mount("/package", globalRouter)
 	_ = chi.Walk(r, func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 		reportListed("chi", r, method, pattern)
 		return nil

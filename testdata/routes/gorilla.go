@@ -24,6 +24,7 @@ func serveGorilla() {
 	api.Use(logged)
 	gorillaUsers(api.PathPrefix("/users").Subrouter(), new(users))
 	api.Methods("PATCH").Subrouter().HandleFunc("/patch", create)
+	api.NewRoute().Subrouter().HandleFunc("/bare", list)
 	r.PathPrefix(secret()).Subrouter().HandleFunc("/hidden", list)
 	_ = r.Walk(func(route *mux.Route, _ *mux.Router, _ []*mux.Route) error {
 		if route.GetHandler() == nil {

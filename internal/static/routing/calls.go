@@ -123,8 +123,9 @@ func (m *machine) guess(work func()) {
 // skip leaves the callee's results as symbols.
 func (c *call) skip() {
 	skipped := &skippedCall{callee: c.callee, closure: c.s.regs[dx], args: c.arguments()}
-	if c.name.Package != "runtime" && frameworkOf(c.name.Package) == nil {
-		for _, v := range skipped.args {
+	for _, v := range skipped.args {
+		// The runtime fills in the caller's variables, such as a map's iterator.
+		if !IsFramework(c.name.Package) && (c.name.Package != "runtime" || v.base == stack) {
 			c.expose(c.s, v)
 		}
 	}

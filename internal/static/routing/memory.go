@@ -91,7 +91,9 @@ func (m *machine) merge(s, other *state) {
 			s.vectors[i] = [2]value{}
 		}
 	}
-	s.left = value{}
+	if s.left != other.left || s.right != other.right {
+		s.left = value{}
+	}
 	for at, v := range s.frames {
 		if v = m.either(v, other.frames[at]); v.known() {
 			s.frames[at] = v
@@ -168,6 +170,8 @@ func (m *machine) store(s *state, at, v value) {
 		delete(s.frames, at.n)
 	case at.base == image:
 		m.heap[at] = v
+	case at.onHeap() && at.base.isRouter && m.heap[at].base == at.base:
+		// The mark that newGorillaRouter made outlasts an inlined constructor.
 	case at.onHeap():
 		if len(at.base.written) < maxSlice && !slices.Contains(at.base.written, at.n) {
 			at.base.written = append(at.base.written, at.n)

@@ -12,7 +12,7 @@ const Unknown = "…"
 
 // Work is counted in units of about one instruction.
 const (
-	totalFuel = 4_000_000
+	totalFuel = 2_000_000
 	rootFuel  = 500_000
 	guessFuel = 30_000 // for a call that may have nothing to do with routes
 )

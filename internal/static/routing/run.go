@@ -35,7 +35,9 @@ type activation struct {
 // run interprets f from s, which it uses up, and returns the state at its
 // returns. That is nil if it reaches none.
 func (m *machine) run(f *dwarf.Func, s *state) *state {
-	if len(m.active) >= maxDepth || slices.Contains(m.active, f) || m.fuel <= 0 {
+	// A framework's function recurs where groups are nested.
+	recurs := slices.Contains(m.active, f) && !IsFramework(dwarf.ParseName(f.Name).Package)
+	if len(m.active) >= maxDepth || recurs || m.fuel <= 0 {
 		return nil
 	}
 	blocks := m.blocksOf(f)
@@ -116,6 +118,12 @@ func (a *activation) leave(b *block, s *state) {
 			if next = next[:1]; !taken {
 				next = b.next[1:]
 			}
+		} else {
+			other := a.fork(s)
+			other.assume(last.Cond)
+			s.assume(last.Cond ^ 1)
+			a.pass(b, next[0], other)
+			next = next[1:]
 		}
 	}
 	var pending *block

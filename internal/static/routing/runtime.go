@@ -60,8 +60,10 @@ func (c *call) runtime() {
 func (m *machine) allocateType(descriptor value) value {
 	if t := m.typeAt(descriptor); t != nil {
 		switch t.Name {
-		case "http.ServeMux", "chi.Mux", "gin.Engine", "echo.Echo", "echo.Group", "mux.Router":
+		case "http.ServeMux", "chi.Mux", "gin.Engine", "echo.Echo", "echo.Group":
 			return m.newRouter(new(router))
+		case "mux.Router":
+			return m.newGorillaRouter(new(router))
 		}
 	}
 	return allocate()

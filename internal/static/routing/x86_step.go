@@ -243,9 +243,21 @@ func (s *state) clobber() {
 	*s = kept
 }
 
+// Conditions of a branch. The low bit negates them.
+const below, equal, belowOrEqual, less, lessOrEqual = 0x2, 0x4, 0x6, 0xc, 0xe
+
+// assume learns from a condition that holds. To convert an interface, the
+// compiler copies an itab that is nil and reads the type out of any other.
+func (s *state) assume(cond uint8) {
+	for i, v := range s.regs {
+		if cond == equal && s.right == number(0) && v.known() && v == s.left {
+			s.regs[i] = number(0)
+		}
+	}
+}
+
 // decide reports whether a branch on a condition is taken, if that is known.
 func (s *state) decide(cond uint8) (taken, ok bool) {
-	const below, equal, belowOrEqual, less, lessOrEqual = 0x2, 0x4, 0x6, 0xc, 0xe
 	a, b := s.left.n, s.right.n
 	if !s.left.known() || s.left.base != s.right.base {
 		return false, false

@@ -1,0 +1,117 @@
+package static
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/probe/probe/internal/fixture"
+	"github.com/probe/probe/internal/static/routing"
+)
+
+// servedRoutes runs testdata/routes, and returns the routes on which it answered.
+// Its argument becomes a prefix, which the binary cannot tell.
+func servedRoutes(t *testing.T, built string) []string {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), built, "secret").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return slices.Sorted(slices.Values(strings.Fields(strings.ReplaceAll(string(out), "/secret", routing.Unknown))))
+}
+
+func wantRoutes(t *testing.T, x *Index, want []string) {
+	t.Helper()
+	var got []string
+	for i, r := range x.Routes {
+		if i > 0 && x.Routes[i-1].Pattern > r.Pattern {
+			t.Errorf("%s is out of order", r.Pattern)
+		}
+		// gRPC brings in x/net/trace, which registers pages of its own.
+		if f := x.Functions[r.Handler]; f.Package != "golang.org/x/net/trace" {
+			got = append(got, strings.Join([]string{r.Framework, r.Method, r.Pattern, f.Name}, "|"))
+		}
+	}
+	slices.Sort(got)
+	if diff := cmp.Diff(want, got); diff != "" || len(want) == 0 || len(x.Warnings) > 0 {
+		t.Errorf("warnings %q, routes (-served +found):\n%s", x.Warnings, diff)
+	}
+}
+
+func TestRoutesAreThoseThatTheFrameworksServe(t *testing.T) {
+	download := exec.CommandContext(t.Context(), fixture.GoCommand(t, ""), "list", "-deps", ".")
+	download.Dir = fixture.Dir("routes")
+	if out, err := download.CombinedOutput(); err != nil {
+		fixture.Unavailable(t, "cannot fetch the modules of testdata/routes: "+string(out[max(len(out)-500, 0):]))
+	}
+	// On linux/amd64 a PIE is compiled anew, and a stripped file only linked anew.
+	for _, mode := range []fixture.Mode{fixture.Default, fixture.Stripped, fixture.PIE} {
+		t.Run(mode.Name, func(t *testing.T) {
+			t.Parallel()
+			// The tag leaves out a large codec of gin's.
+			mode.Flags = append(slices.Clip(mode.Flags), "-tags=nomsgpack")
+			built := fixture.Build(t, "routes", mode)
+			x := analyze(t, built, Options{NoSource: true})
+			wantRoutes(t, x, servedRoutes(t, built))
+
+			const stubs = "google.golang.org/grpc/health/grpc_health_v1._Health_"
+			wantOnlyTarget(t, x, stubs+"Check_Handler", "main.(*checker).Check")
+			wantOnlyTarget(t, x, stubs+"Check_Handler.func1", "main.(*checker).Check")
+			wantOnlyTarget(t, x, stubs+"Watch_Handler", "main.(*checker).Watch")
+		})
+	}
+}
+
+// wantOnlyTarget checks that a stub calls one method of that name.
+func wantOnlyTarget(t *testing.T, x *Index, stub, method string) {
+	t.Helper()
+	caller, _ := x.find(stub)
+	var got []Edge
+	for _, e := range x.edgesFrom(caller) {
+		if e.Kind == Interface && filepath.Ext(x.Functions[e.Callee].Name) == filepath.Ext(method) {
+			got = append(got, e)
+		}
+	}
+	if len(got) != 1 || x.Functions[got[0].Callee].Name != method || got[0].Targets != 1 || got[0].Origin != FromBinary {
+		t.Errorf("%s has the edges %+v, want one to %s", stub, got, method)
+	}
+}
+
+func TestStandardRoutesAreFoundOnAnOldGoAndWithoutOptimisation(t *testing.T) {
+	dir := t.TempDir()
+	files := map[string][]byte{"go.mod": []byte("module example.com/routes\ngo 1.19\n")}
+	for _, name := range []string{"main.go", "standard.go"} {
+		var err error
+		if files[name], err = os.ReadFile(filepath.Join(fixture.Dir("routes"), name)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), content, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	debug := fixture.Mode{Name: "debug", Flags: []string{"-gcflags=-N -l"}}
+	for _, mode := range []fixture.Mode{fixture.Default.On("1.19"), fixture.Distro.On("1.19"), debug} {
+		t.Run(mode.Name, func(t *testing.T) {
+			t.Parallel()
+			built := fixture.BuildDir(t, dir, mode)
+			wantRoutes(t, analyze(t, built, Options{NoSource: true}), servedRoutes(t, built))
+		})
+	}
+}
+
+func TestShopHasItsRoutes(t *testing.T) {
+	wantRoutes(t, analyze(t, fixture.Build(t, "shop", fixture.Stripped), Options{NoSource: true}), []string{
+		"net/http|GET|/api/cart|main.handleCart",
+		"net/http|GET|/api/products|main.handleProducts",
+		"net/http|GET|/healthz|main.handleHealth",
+		"net/http|POST|/api/checkout|main.handleCheckout",
+		"net/http|POST|/v1/charges|main.(*bank).authorize",
+	})
+}
