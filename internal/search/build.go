@@ -1,10 +1,7 @@
 package search
 
 import (
-	"encoding/binary"
-	"math"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/probe/probe/internal/dwarf"
@@ -18,10 +15,10 @@ const (
 )
 
 // Shares of a full occurrence.
-var (
+const (
 	partShare      = 0.6 // a word within a compound
 	directoryShare = 0.4 // an element of an import path before the last
-	laterDocShare  = 0.5 // a word of a doc comment after its first sentence
+	laterDocShare  = 0.6 // a word of a doc comment after its first sentence
 )
 
 // An occurrence is a term in a text.
@@ -34,6 +31,8 @@ type builder struct {
 	x     *static.Index
 	names []dwarf.Name // by function
 	heads []int32      // by function; see fold
+	texts groups       // by folded function
+	calls *callTable
 	*vocabulary
 	identifiers map[string][]occurrence
 	postings    []gapList // by term
@@ -66,19 +65,14 @@ func Build(x *static.Index) []byte {
 	}
 
 	n := len(x.Functions)
-	texts := groupBy(len(x.Texts), n, func(i int) int32 { return b.heads[x.Texts[i].Function] })
+	b.texts = groupBy(len(x.Texts), n, func(i int) int32 { return b.heads[x.Texts[i].Function] })
 	routes := groupBy(len(x.Routes), n, func(i int) int32 { return b.heads[x.Routes[i].Handler] })
-	calls := groupBy(len(x.Edges), n, func(i int) int32 {
-		if e := x.Edges[i]; e.Kind != static.Interface && e.Kind != static.FuncValue && e.Targets <= 1 {
-			return b.heads[e.Caller]
-		}
-		return -1
-	})
+	b.calls = newCallTable(x, b.names, b.heads)
 	for i, function := range functions {
 		b.addIdentity(function)
 		b.addRoutes(routes.of(function))
-		b.addTexts(int32(i), texts.of(function))
-		b.addCallees(function, calls.of(function))
+		b.addTexts(int32(i), function)
+		b.addCallees(function)
 		b.endEntry(int32(i))
 	}
 
@@ -99,7 +93,7 @@ func (b *builder) identifier(name string) []occurrence {
 		if w := b.word(text); w.term >= 0 {
 			found = append(found, occurrence{w.term, 1})
 			for _, part := range b.parts(text, w) {
-				found = append(found, occurrence{part, float32(partShare)})
+				found = append(found, occurrence{part, partShare})
 			}
 		}
 	}
@@ -167,35 +161,39 @@ func (b *builder) addRoutes(routes []int32) {
 	b.endField(routeField)
 }
 
-func (b *builder) addTexts(entry int32, texts []int32) {
-	var doc, signature string
-	for _, i := range texts {
-		t := &b.x.Texts[i]
-		if b.names[t.Function].Closure == "" && doc == "" && signature == "" {
-			doc, signature = t.Doc, t.Signature
+// declaration returns the doc comment and signature of a folded function.
+func (b *builder) declaration(function int32) (doc, signature string) {
+	for _, i := range b.texts.of(function) {
+		if t := &b.x.Texts[i]; b.names[t.Function] == b.names[function] && (t.Doc != "" || t.Signature != "") {
+			return t.Doc[:min(len(t.Doc), maxDocBytes)], t.Signature[:min(len(t.Signature), maxDocBytes)]
 		}
-		for _, literal := range t.Literals {
-			b.addLiteral(entry, literal[:min(len(literal), maxLiteralBytes)], len(literal) > maxLiteralBytes)
+	}
+	return "", ""
+}
+
+func (b *builder) addTexts(entry, function int32) {
+	for _, i := range b.texts.of(function) {
+		for _, literal := range b.x.Texts[i].Literals {
+			b.addLiteral(entry, literal)
 		}
 	}
 	b.endField(literalField)
 
-	if len(texts) > 0 {
-		// By convention a doc comment starts with the name, which has been counted.
-		doc = strings.TrimPrefix(doc, b.names[b.heads[b.x.Texts[texts[0]].Function]].Base+" ")
-	}
-	first, rest, _ := strings.Cut(strings.ReplaceAll(doc[:min(len(doc), maxDocBytes)], "\n", " "), ". ")
-	b.addProse(first, 1)
+	doc, signature := b.declaration(function)
+	// By convention a doc comment starts with the name, which has been counted.
+	doc = strings.TrimPrefix(doc, b.names[function].Base+" ")
+	summary, rest, _ := strings.Cut(strings.ReplaceAll(doc, "\n", " "), ". ")
+	b.addProse(summary, 1)
 	b.addProse(rest, laterDocShare)
 	b.endField(docField)
 
-	b.addProse(strings.TrimPrefix(signature[:min(len(signature), maxDocBytes)], "func"), 1)
+	b.addProse(strings.TrimPrefix(signature, "func"), 1)
 	b.endField(signatureField)
 }
 
-func (b *builder) addLiteral(entry int32, literal string, cut bool) {
-	if cut {
-		literal += "%v" // stands for the rest, and for a word cut in two
+func (b *builder) addLiteral(entry int32, literal string) {
+	if len(literal) > maxLiteralBytes {
+		literal = literal[:maxLiteralBytes] + "%v" // stands for the rest, and for a word cut in two
 	}
 	terms, fresh := b.messages.add(entry, literal, b.vocabulary)
 	if fresh {
@@ -205,17 +203,8 @@ func (b *builder) addLiteral(entry int32, literal string, cut bool) {
 	}
 }
 
-func (b *builder) addCallees(function int32, edges []int32) {
-	callees := make([]int32, 0, 64)
-	for _, i := range edges {
-		callee := b.heads[b.x.Edges[i].Callee]
-		// The compiler calls the runtime's private functions on behalf of any code.
-		if callee >= 0 && callee != function && (b.names[callee].Package != "runtime" || b.names[callee].Exported()) {
-			callees = append(callees, callee)
-		}
-	}
-	slices.Sort(callees)
-	for _, callee := range slices.Compact(callees) {
+func (b *builder) addCallees(function int32) {
+	for _, callee := range b.calls.callees[function] {
 		b.addIdentifier(b.names[callee].Base, 1)
 	}
 	b.endField(calleeField)
@@ -252,76 +241,4 @@ func (b *builder) endEntry(entry int32) {
 		b.counts[term] = fieldTally{}
 	}
 	b.touched = b.touched[:0]
-}
-
-func (b *builder) writeEntries(sections [][]byte, functions []int32) {
-	var files, packages numbering
-	blocks := make([][]byte, (len(functions)+placesPerBlock-1)/placesPerBlock)
-	entries := make([]byte, 0, len(functions)*entryBytes)
-	previous := ""
-	for i, function := range functions {
-		f := &b.x.Functions[function]
-		var mass float64
-		for _, o := range b.identifier(b.names[function].Base) {
-			if o.share == 1 {
-				mass += rarity(int(b.postings[o.term].count), len(functions))
-			}
-		}
-		entries = entry{
-			function: function,
-			pkg:      uint32(packages.of(f.Package)),
-			nameMass: uint8(min(math.Round(mass*massScale), 255)),
-			bulk:     bulkOf(f),
-			class:    classOf(f, b.names[function]),
-		}.append(entries)
-		if i%placesPerBlock == 0 {
-			previous = ""
-		}
-		blocks[i/placesPerBlock] = appendPlace(blocks[i/placesPerBlock], previous, f.Name, files.of(f.File), f.Line, f.Offset)
-		previous = f.Name
-	}
-	sections[entrySection] = entries
-	sections[placeSection] = appendTable(nil, blocks)
-	sections[fileSection] = appendTable(nil, files.items)
-	sections[packageSection] = appendTable(nil, packages.items)
-}
-
-func (b *builder) writeTerms(sections [][]byte) {
-	var terms []string
-	for n, list := range b.postings {
-		if list.count > 0 {
-			terms = append(terms, b.terms[n])
-		}
-	}
-	slices.Sort(terms)
-	postings, mentions := make([][]byte, len(terms)), make([][]byte, len(terms))
-	for i, term := range terms {
-		n := b.numbers[term]
-		postings[i] = append(binary.AppendUvarint(nil, uint64(b.postings[n].count)), b.postings[n].bytes...)
-		b.postings[n].bytes = nil
-		if int(n) < len(b.messages.mentions) {
-			mentions[i] = b.messages.mentions[n].bytes
-		}
-	}
-	sections[termSection] = appendTable(nil, terms)
-	sections[postingSection] = appendTable(nil, postings)
-	sections[mentionSection] = appendTable(nil, mentions)
-}
-
-// A numbering numbers strings in the order in which it meets them.
-type numbering struct {
-	items   []string
-	numbers map[string]int
-}
-
-func (n *numbering) of(item string) int {
-	number, ok := n.numbers[item]
-	if !ok {
-		if n.numbers == nil {
-			n.numbers = map[string]int{}
-		}
-		number = len(n.items)
-		n.numbers[item], n.items = number, append(n.items, item)
-	}
-	return number
 }

@@ -50,7 +50,7 @@ func (x *Index) explain(shown []candidate, t *tally, j *judge) []Hit {
 			reasons = append(reasons, wordReasons(matched[i], reasons != nil)...)
 		}
 
-		hit.Parts = append(hit.Parts, j.origin(e.pkg).part(), Part{"size", e.bulkFactor(), true})
+		hit.Parts = append(hit.Parts, j.origin(e.pkg).part(), Part{"size", j.q.bulkFactor(e), true})
 		if s := j.authorship(e.class); s != ownCode {
 			hit.Parts = append(hit.Parts, s.part())
 		}
@@ -90,7 +90,7 @@ func (x *Index) wordMatches(shown []candidate, q *query) [][]wordMatch {
 				if int(shown[next[0]].entry) != entry {
 					continue
 				}
-				if value := c.weight * s.share * float64(p.impact()); value > best[next[0]].value {
+				if value := c.weight * s.share * float64(q.impacts[p]); value > best[next[0]].value {
 					label := c.word
 					if term := x.terms.text(s.term); term != own {
 						label += " (as " + term + ")"

@@ -31,15 +31,15 @@ var fields = [fieldCount]struct {
 	routeField:     {"route", 2.5, 4, 0.3},
 	receiverField:  {"receiver", 1.2, 2, 0.3},
 	packageField:   {"package", 1.2, 2, 0},
-	fileField:      {"file", 1, 1.5, 0.3},
-	docField:       {"doc", 0.8, 15, 0.5},
+	fileField:      {"file", 1.3, 1.5, 0.3},
+	docField:       {"doc", 1, 15, 0.35},
 	literalField:   {"string", 0.5, 15, 0.5},
 	calleeField:    {"calls", 0.3, 15, 0.6},
-	signatureField: {"signature", 0.3, 6, 0.5},
+	signatureField: {"signature", 0.2, 6, 0.5},
 }
 
 // saturation is BM25's k1: the weighted count that has half the greatest impact.
-var saturation = 1.2
+const saturation = 1.2
 
 // A posting is the best field in which an entry has a term, and the term's
 // impact there over all fields, from 0 to 1.
@@ -54,7 +54,7 @@ func newPosting(best field, weightedCount float64) posting {
 
 func (p posting) field() field { return min(field(int(p)/impactLevels), fieldCount-1) }
 
-func (p posting) impact() float32 { return float32(int(p)%impactLevels+1) / float32(impactLevels) }
+func (p posting) impact() float64 { return float64(int(p)%impactLevels+1) / float64(impactLevels) }
 
 // rarity is BM25's inverse document frequency for a term in count of all entries.
 func rarity(count, all int) float64 {

@@ -12,14 +12,14 @@ import (
 
 // fold returns, for each function, the one that stands for it in results:
 // itself, a closure's parent, or a generic's chosen instantiation. It is -1
-// for the compiler's wrappers.
+// for the compiler's wrappers, and its functions that compare and hash types.
 func fold(functions []static.Function, names []dwarf.Name) []int32 {
 	heads := make([]int32, len(functions))
 	generics := map[dwarf.Name]int32{}
 	declared := map[string][]int32{} // by file
 	for i, f := range functions {
 		heads[i] = int32(i)
-		if f.Flags&static.Wrapper != 0 {
+		if f.Flags&static.Wrapper != 0 || strings.HasPrefix(f.Name, "type:") || strings.HasPrefix(f.Name, "type..") {
 			heads[i] = -1
 			continue
 		}

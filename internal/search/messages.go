@@ -2,7 +2,6 @@ package search
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strings"
 )
@@ -10,21 +9,32 @@ import (
 // maxMessages bounds the messages that are compared with a query word by word.
 const maxMessages = 48
 
-var (
+const (
 	// halfEvidence is the sum of rarities that makes a quotation as likely as not.
-	halfEvidence = 7.0
-	stopEvidence = 1.5
+	halfEvidence = 8.0
+	stopEvidence = 1.5 // of a word such as "the"
+	// runEvidence is for each word in a row after the second: even common words seldom line up by chance.
+	runEvidence = 2.0
 	// looseEnd is the factor for each end of a message at which the query's
 	// sentence runs on, as it would if the words met by chance.
-	looseEnd = 0.5
+	looseEnd = 0.4
 	// partialQuote is the factor for a query that has only a stretch of a message.
 	partialQuote = 0.7
+	// outerQuote is the factor for a message that wraps another, which is nearer the cause.
+	outerQuote = 0.75
 )
 
 // A quote is a message that a query holds, with its verbs filled in.
 type quote struct {
-	message  int
-	strength float32 // from 0 to 1
+	message    int
+	strength   float64 // from 0 to 1
+	start, end int     // of the tokens from its first word to its last
+}
+
+func (q *quote) consider(strength float64, start, end int) {
+	if strength > q.strength {
+		q.strength, q.start, q.end = strength, start, end
+	}
 }
 
 // quotes returns the messages that a query quotes.
@@ -34,8 +44,14 @@ func (x *Index) quotes(q *query, t *tally) []quote {
 	}
 	var found []quote
 	for _, m := range x.likelyMessages(q, t) {
-		if strength := q.quoted(x.messages.text(m)); strength > 0.05 {
-			found = append(found, quote{m, float32(strength)})
+		if quote := q.quoted(x.messages.text(m)); quote.strength > 0.1 {
+			quote.message = m
+			found = append(found, quote)
+		}
+	}
+	for i, outer := range found {
+		if slices.ContainsFunc(found, func(inner quote) bool { return inner.start >= outer.end && inner.strength > 0.5 }) {
+			found[i].strength *= outerQuote
 		}
 	}
 	return found
@@ -74,8 +90,8 @@ func (x *Index) likelyMessages(q *query, t *tally) []int {
 	return likely[:min(len(likely), maxMessages)]
 }
 
-// quoted returns how surely the query quotes a format, from 0 to 1.
-func (q *query) quoted(format string) float64 {
+// quoted returns how surely, and where, the query quotes a format.
+func (q *query) quoted(format string) (best quote) {
 	texts := fixedPieces(format)
 	var pieces [][]string
 	for _, text := range texts {
@@ -88,7 +104,7 @@ func (q *query) quoted(format string) float64 {
 		}
 	}
 	if pieces == nil {
-		return 0
+		return best
 	}
 	// A message that starts or ends with a verb, or with a space for what is
 	// joined to it, can have anything there.
@@ -96,7 +112,6 @@ func (q *query) quoted(format string) float64 {
 	opens := texts[0] == "" || !isAlphanumeric(texts[0][0])
 	closes := last == "" || !isAlphanumeric(last[len(last)-1])
 
-	best := 0.0
 	for start := range q.tokens {
 		if q.run(start, pieces[0]) < len(pieces[0]) {
 			continue
@@ -105,10 +120,10 @@ func (q *query) quoted(format string) float64 {
 		if end < 0 {
 			break
 		}
-		best = max(best, q.strength(evidence, opens || q.breaksAt(start), closes || q.breaksAt(end)))
+		best.consider(q.strength(evidence, opens || q.breaksAt(start), closes || q.breaksAt(end)), start, end)
 	}
-	if best == 0 {
-		best = partialQuote * q.longestStretch(pieces)
+	if best.strength == 0 {
+		return q.longestStretch(pieces)
 	}
 	return best
 }
@@ -137,16 +152,15 @@ func (q *query) follow(at int, pieces [][]string) (end int, evidence float64) {
 	return at, evidence
 }
 
-// longestStretch returns the strength of the best run of three words or more
+// longestStretch returns the best run of three words or more
 // that the query shares with one of the pieces.
-func (q *query) longestStretch(pieces [][]string) float64 {
+func (q *query) longestStretch(pieces [][]string) (best quote) {
 	const minRun = 3
-	best := 0.0
 	for _, piece := range pieces {
 		for from := 0; from+minRun <= len(piece); from++ {
 			for start := range q.tokens {
 				if n := q.run(start, piece[from:]); n >= minRun {
-					best = max(best, q.strength(q.evidence(start, start+n), q.breaksAt(start), q.breaksAt(start+n)))
+					best.consider(partialQuote*q.strength(q.evidence(start, start+n), q.breaksAt(start), q.breaksAt(start+n)), start, start+n)
 				}
 			}
 		}
@@ -162,7 +176,7 @@ func (q *query) evidence(start, end int) (sum float64) {
 			sum += token.rarity
 		}
 	}
-	return sum
+	return sum + runEvidence*float64(max(end-start-2, 0))
 }
 
 func (q *query) strength(evidence float64, opens, closes bool) float64 {
@@ -171,7 +185,7 @@ func (q *query) strength(evidence float64, opens, closes bool) float64 {
 			evidence *= looseEnd
 		}
 	}
-	odds := math.Pow(evidence/halfEvidence, 2)
+	odds := evidence * evidence / (halfEvidence * halfEvidence)
 	return odds / (1 + odds)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 )
@@ -17,22 +18,14 @@ const (
 	maxCompletions = 12
 )
 
-// What a term counts for, beside the query's own word.
-var (
-	spellingShare   = 0.9
-	synonymShare    = 0.5
-	completionShare = 0.55 // "pay" finds "payment"
-	clippingShare   = 0.55 // "elimination" finds "elim"
-	joinedShare     = 0.9  // "time out" finds "timeout"
-	initialsShare   = 0.6  // "time to live" finds "ttl"
-	typoShare       = 0.8
-
-	lightShare   = 0.4 // of the weight of a word such as "handle"
-	stopShare    = 0.3
-	unknownShare = 0.5
-	// lesserShare is how far a word beyond the three weightiest must be matched.
-	lesserShare = 0.3
+// What a word counts for, beside its rarity.
+const (
+	lightShare   = 0.5 // a word such as "handle"
+	unknownShare = 0.5 // one that the program lacks
+	lesserShare  = 0.3 // towards a full match, one beyond the three weightiest
 )
+
+var stopShare = byStyle{0.5, 0.15}
 
 // ErrQuery is wrapped by the errors for a query that cannot be searched for.
 var ErrQuery = errors.New("bad query")
@@ -43,7 +36,21 @@ type query struct {
 	concepts []concept
 	// full is the weight of a match that leaves nothing to wish for.
 	full float64
+	// prose is 0 for a few keywords, and rises to 1 for a sentence.
+	prose   float64
+	impacts [256]float32 // by posting
+	// wordShare is what the words count for, beside the messages that are quoted.
+	wordShare float64
 }
+
+// A byStyle is a parameter with one value for keywords and another for a sentence.
+type byStyle struct{ keywords, sentence float64 }
+
+func (q *query) blend(p byStyle) float64 { return p.keywords + q.prose*(p.sentence-p.keywords) }
+
+// contrast is the power to which impacts are raised. Keywords tend to come from
+// a name; of a sentence, it matters more how many words match than where.
+var contrast = byStyle{1.2, 0.45}
 
 // A token is a word of a query.
 type token struct {
@@ -82,7 +89,15 @@ func (x *Index) parse(text string) (*query, error) {
 	if len(q.tokens) == 0 {
 		return nil, fmt.Errorf("%w: it has no words: give part of a function's name, what the function does, or a message that it writes", ErrQuery)
 	}
+	q.prose = min(max(float64(len(q.tokens)-3)/4, 0), 1)
 	x.conceive(q)
+	for p := range q.impacts {
+		if p < impactLevels {
+			q.impacts[p] = float32(math.Pow(posting(p).impact(), q.blend(contrast)))
+		} else {
+			q.impacts[p] = q.impacts[p%impactLevels]
+		}
+	}
 	return q, nil
 }
 
@@ -121,13 +136,13 @@ func (x *Index) conceive(q *query) {
 		if t.term < 0 && !t.stop && guesses < maxTypos && !c.has(spellingShare) {
 			guesses++
 			if !x.addTypos(&c, t, len(q.tokens)) {
-				if parts := x.split(t.text); parts != nil {
+				if parts := x.split(q, t.text); parts != nil {
 					q.concepts = append(q.concepts, parts...)
 					continue
 				}
 			}
 		}
-		q.concepts = append(q.concepts, x.weigh(c, t))
+		q.concepts = append(q.concepts, x.weigh(q, c, t))
 	}
 	slices.SortStableFunc(q.concepts, func(a, b concept) int { return cmp.Compare(b.weight, a.weight) })
 	var known int
@@ -145,117 +160,8 @@ func (x *Index) conceive(q *query) {
 	q.concepts = q.concepts[:known]
 }
 
-// concept gathers a word's other forms.
-func (x *Index) concept(t token) concept {
-	c := concept{word: t.text}
-	x.addTerm(&c, t.stem, 1, t.stop)
-	if t.stop || isNumber(t.text) {
-		return c
-	}
-	for _, r := range relatives()[t.stem] {
-		if r.same {
-			x.addTerm(&c, r.term, spellingShare, false)
-		} else {
-			x.addTerm(&c, r.term, synonymShare, false)
-		}
-	}
-	// Programmers clip long words, and run short ones together.
-	for n := 4; n < len(t.text)-1; n++ {
-		x.addTerm(&c, t.text[:n], clippingShare, true)
-	}
-	if len(t.stem) >= 3 {
-		first, _ := x.terms.find(t.stem)
-		for term := first; term < first+maxCompletions && strings.HasPrefix(x.terms.text(term), t.stem); term++ {
-			x.addStandIn(&c, term, completionShare, true)
-		}
-	}
-	return c
-}
-
-// addPhrases adds the terms that token i makes with its neighbours, run together
-// or by their initials.
-func (x *Index) addPhrases(c *concept, tokens []token, i int) {
-	for first := max(i-1, 0); first <= i && first+1 < len(tokens); first++ {
-		if joined := tokens[first].text + tokens[first+1].text; len(joined) >= 5 && len(joined) <= maxWordBytes {
-			x.addTerm(c, stem(joined), joinedShare, false)
-		}
-	}
-	for first := max(i-2, 0); first <= i && first+2 < len(tokens); first++ {
-		a, b, d := tokens[first], tokens[first+1], tokens[first+2]
-		if initials := a.text[:1] + b.text[:1] + d.text[:1]; len(tokens) <= 5 && !a.stop && !d.stop && !isStop[initials] {
-			x.addTerm(c, initials, initialsShare, true)
-		}
-	}
-}
-
-// addTypos adds the terms that are one slip away from an unknown word, and
-// reports whether there are any.
-func (x *Index) addTypos(c *concept, t token, queryWords int) bool {
-	if len(t.text) < 4 {
-		return false
-	}
-	// In a sentence, or if short, the word is more likely one that the program lacks.
-	share := typoShare
-	if queryWords > 5 {
-		share *= 0.6
-	}
-	if len(t.text) == 4 {
-		share *= 0.6
-	}
-	before := len(c.terms)
-	for _, initial := range [...]string{t.text[:1], t.text[1:2]} {
-		first, _ := x.terms.find(initial)
-		for term := first; ; term++ {
-			text := x.terms.text(term)
-			if text == "" || text[0] != initial[0] {
-				break
-			}
-			if len(text) >= 4 && (oneEditApart(text, t.stem) || oneEditApart(text, t.text)) {
-				x.addStandIn(c, term, share, false)
-			}
-		}
-	}
-	return len(c.terms) > before
-}
-
-// split returns the concepts of a word such as "handlecheckout", or nil.
-func (x *Index) split(word string) []concept {
-	parts, _ := splitCompound(word, func(part string) (float64, bool) {
-		if isAffix[part] || len(part) == 2 && !isShortPart[part] {
-			return 0, false
-		}
-		t := x.token(part, 0)
-		return t.rarity, t.term >= 0
-	})
-	var concepts []concept
-	for _, part := range parts {
-		t := x.token(part, 0)
-		concepts = append(concepts, x.weigh(x.concept(t), t))
-	}
-	return concepts
-}
-
-func (x *Index) addTerm(c *concept, text string, share float64, nameOnly bool) {
-	if term, ok := x.terms.find(text); ok {
-		x.addStandIn(c, term, share, nameOnly)
-	}
-}
-
-func (x *Index) addStandIn(c *concept, term int, share float64, nameOnly bool) {
-	s := standIn{term, share, x.rarity(term), nameOnly}
-	if i := slices.IndexFunc(c.terms, func(s standIn) bool { return s.term == term }); i < 0 {
-		c.terms = append(c.terms, s)
-	} else if share > c.terms[i].share {
-		c.terms[i] = s
-	}
-}
-
-func (c *concept) has(share float64) bool {
-	return slices.ContainsFunc(c.terms, func(s standIn) bool { return s.share >= share })
-}
-
 // weigh sets a concept's weight: the rarity of its commonest spelling.
-func (x *Index) weigh(c concept, t token) concept {
+func (x *Index) weigh(q *query, c concept, t token) concept {
 	best := 0.0
 	for _, s := range c.terms {
 		best = max(best, min(s.share, spellingShare))
@@ -272,7 +178,7 @@ func (x *Index) weigh(c concept, t token) concept {
 	}
 	switch {
 	case t.stop, len(t.text) == 1, isNumber(t.text):
-		c.weight *= stopShare
+		c.weight *= q.blend(stopShare)
 	case isLight[t.stem]:
 		c.weight *= lightShare
 	case c.terms == nil:

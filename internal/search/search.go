@@ -18,12 +18,14 @@ import (
 // DefaultLimit is the number of hits when Options.Limit is not positive.
 const DefaultLimit = 20
 
-// weakShare cuts off the matches that score less than this share of the best.
-var weakShare = 0.45
+// weakShare cuts off the functions that match less than this share as well as
+// the best does. The rest are not lowered for whose code they are, so that a
+// dependency that matches well is listed, below the service's own code.
+var weakShare = byStyle{0.58, 0.35}
 
 // spareHits is how many matches beyond the limit get a look at their names,
 // which can still lift them.
-const spareHits = 100
+const spareHits = 60
 
 // Options adjust a search.
 type Options struct {
@@ -65,10 +67,11 @@ type Part struct {
 
 // A candidate is an entry with its score.
 type candidate struct {
-	entry int32
-	score float64
-	exact bool    // the query is its name
-	lift  float64 // by heat
+	entry    int32
+	evidence float64 // of words and messages, before any factor
+	score    float64
+	exact    bool    // the query is its name
+	lift     float64 // by heat
 }
 
 func byScore(a, b candidate) int {
@@ -90,62 +93,73 @@ func (x *Index) Search(query string, opts Options) (Results, error) {
 	}
 	t := x.takeTally()
 	defer x.returnTally(t)
-	x.addConcepts(t, q)
-	x.addQuotes(t, x.quotes(q, t))
-
 	j := x.newJudge(q, opts.Own)
-	leaders, scores := x.leaders(t, j, min(opts.Limit, x.size())+spareHits)
-	x.refine(leaders, t, j, opts.Heat)
-	if len(leaders) == 0 {
-		return Results{}, nil
-	}
-
-	floor := max(opts.MinScore, weakShare*leaders[0].score/leaders[0].lift)
-	matches := sort.Search(len(leaders), func(i int) bool { return leaders[i].score < floor })
-	shown := leaders[:min(matches, opts.Limit)]
-	if matches == len(leaders) {
-		above := 0
-		for _, score := range scores {
-			if score >= floor {
-				above++
+	x.addConcepts(t, q)
+	x.addQuotes(t, j)
+	matches := x.matches(t, j)
+	leaders := best(matches, min(opts.Limit, len(matches))+spareHits)
+	omitted := 0
+	if len(leaders) > 0 {
+		// Those behind the leaders are only counted.
+		last := leaders[len(leaders)-1]
+		for _, c := range matches {
+			if c.score >= opts.MinScore && byScore(c, last) > 0 {
+				omitted++
 			}
 		}
-		matches = max(matches, above)
 	}
-	return Results{Hits: x.explain(shown, t, j), Omitted: matches - len(shown)}, nil
+	x.refine(leaders, q, opts.Heat)
+	leaders = leaders[:sort.Search(len(leaders), func(i int) bool { return leaders[i].score < opts.MinScore })]
+	shown := leaders[:min(len(leaders), opts.Limit)]
+	return Results{Hits: x.explain(shown, t, j), Omitted: omitted + len(leaders) - len(shown)}, nil
 }
 
-// leaders returns the best n entries in a tally, and all scores that are not
-// far behind the best.
-func (x *Index) leaders(t *tally, j *judge, n int) (leaders []candidate, scores []float64) {
-	var best, bar float64
+// matches scores the entries in a tally, and drops the weak ones. The result
+// lasts as long as the tally.
+func (x *Index) matches(t *tally, j *judge) []candidate {
+	var floor float64
+	var enough float32 // the words that it takes to reach the floor
+	share := j.q.blend(weakShare)
+	matches := t.candidates[:0]
 	for _, i := range t.touched {
+		tally := &t.entries[i]
+		if tally.words < enough && tally.quote == 0 {
+			continue
+		}
 		e := x.entry(int(i))
-		score := t.entries[i].match(e, j.q).sum()
-		// Heat or an exact name may yet lift one from below the cut-off.
-		if score < best*weakShare/2 {
+		m := tally.match(e, j.q)
+		evidence, standing := m.words+m.quote, j.standing(e)
+		if raised := share * evidence * standing; raised > floor {
+			floor, enough = raised, j.q.wordsFor(raised)
+		}
+		matches = append(matches, candidate{entry: i, evidence: evidence, score: m.sum() * standing * j.q.bulkFactor(e), lift: 1})
+	}
+	t.candidates = matches
+	return slices.DeleteFunc(matches, func(c candidate) bool { return c.evidence < floor })
+}
+
+// best returns the n best candidates, in order, without sorting them all.
+func best(all []candidate, n int) []candidate {
+	leaders := make([]candidate, 0, min(2*n, len(all)))
+	bar := candidate{score: -1}
+	for _, c := range all {
+		if byScore(c, bar) > 0 {
 			continue
 		}
-		score *= j.factor(e)
-		best = max(best, score)
-		scores = append(scores, score)
-		if score < bar {
-			continue
-		}
-		if leaders = append(leaders, candidate{entry: i, score: score, lift: 1}); len(leaders) == 2*n {
+		if leaders = append(leaders, c); len(leaders) == 2*n {
 			slices.SortFunc(leaders, byScore)
-			leaders, bar = leaders[:n], leaders[n-1].score
+			leaders, bar = leaders[:n], leaders[n-1]
 		}
 	}
 	slices.SortFunc(leaders, byScore)
-	return leaders[:min(len(leaders), n)], scores
+	return leaders[:min(len(leaders), n)]
 }
 
 // refine applies what takes a function's whole name, and sorts again.
-func (x *Index) refine(leaders []candidate, t *tally, j *judge, heat map[string]Heat) {
+func (x *Index) refine(leaders []candidate, q *query, heat map[string]Heat) {
 	typed := ""
-	if !strings.Contains(j.q.text, " ") && len(j.q.tokens) > 1 {
-		typed = plainName(j.q.text)
+	if !strings.Contains(q.text, " ") && len(q.tokens) > 1 {
+		typed = plainName(q.text)
 	}
 	if typed == "" && len(heat) == 0 {
 		return

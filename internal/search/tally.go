@@ -1,19 +1,27 @@
 package search
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
-var (
-	// nameShare is the most that a name adds for having no words but the query's.
-	nameShare = 0.3
+// nameShare is the most that a name adds for having no words but the query's.
+var nameShare = byStyle{0.3, 0.1}
+
+const (
 	// steepness is how fast a score nears 1 as more of a query is matched.
-	steepness = 1.6
+	steepness = 1.4
+	// quoteDamping is how far a sure quotation mutes the query's single words,
+	// which then come from values and wrapping as much as from the message.
+	quoteDamping = 0.6
 )
 
 // A tally is the working memory of one search. It is clear between searches.
 type tally struct {
-	entries  []entryTally
-	touched  []int32 // the entries that are not clear
-	messages []messageTally
+	entries    []entryTally
+	touched    []int32 // the entries that are not clear
+	messages   []messageTally
+	candidates []candidate // kept for its capacity
 }
 
 type entryTally struct {
@@ -81,7 +89,7 @@ func (x *Index) addConcepts(t *tally, q *query) {
 					}
 					e.concept, e.lastWords, e.lastName = number, 0, 0
 				}
-				if value := weight * p.impact(); value > e.lastWords {
+				if value := weight * q.impacts[p]; value > e.lastWords {
 					e.words += value - e.lastWords
 					e.lastWords = value
 				}
@@ -94,27 +102,27 @@ func (x *Index) addConcepts(t *tally, q *query) {
 	}
 }
 
-// addQuotes credits each entry with the best message of its own that is quoted.
-func (x *Index) addQuotes(t *tally, quotes []quote) {
-	for _, quote := range quotes {
-		writers := x.writers.at(quote.message)
-		count := 0
-		for range gaps(writers, x.size()) {
-			count++
-		}
+// addQuotes credits each entry with the best message of its own that is quoted,
+// and sets what the query's words count for beside that.
+func (x *Index) addQuotes(t *tally, j *judge) {
+	surest := 0.0
+	for _, quote := range x.quotes(j.q, t) {
+		writers := slices.Collect(gaps(x.writers.at(quote.message), x.size()))
 		// A message that many functions write points less to each.
-		strength := quote.strength / float32(1+0.1*math.Log(float64(max(count, 1))))
-		for i := range gaps(writers, x.size()) {
+		strength := quote.strength / (1 + 0.1*math.Log(float64(len(writers))))
+		for _, i := range writers {
 			e := &t.entries[i]
 			if e.concept == 0 {
 				e.concept = math.MaxUint8
 				t.touched = append(t.touched, int32(i))
 			}
-			if strength > e.quote {
-				e.quote, e.message = strength, int32(quote.message)
+			if float32(strength) > e.quote {
+				e.quote, e.message = float32(strength), int32(quote.message)
 			}
+			surest = max(surest, strength*j.standing(x.entry(i)))
 		}
 	}
+	j.q.wordShare = 1 - quoteDamping*j.q.prose*surest*surest
 }
 
 // A match is the three things that add up to a score, before any factor.
@@ -128,11 +136,18 @@ func (t *entryTally) match(e entry, q *query) match {
 	}
 	words := float64(t.words) / q.full
 	covered := min(float64(t.name)*massScale/float64(max(e.nameMass, 1)), 1)
-	name := nameShare * covered * covered * min(2*words, 1)
+	name := q.blend(nameShare) * covered * covered * min(2*words, 1)
 	// x/sqrt(1+x*x) is nearly straight for weak matches, and stays below 1.
 	x := steepness * (words + name)
-	scale := steepness / math.Sqrt(1+x*x)
+	scale := q.wordShare * steepness / math.Sqrt(1+x*x)
 	m := match{words: words * scale, name: name * scale}
 	m.quote = float64(t.quote) * (1 - m.words - m.name)
 	return m
+}
+
+// wordsFor returns the least sum over the concepts that can give a match this
+// much for its words.
+func (q *query) wordsFor(value float64) float32 {
+	y := min(value/q.wordShare, 0.99)
+	return float32(y / math.Sqrt(1-y*y) / steepness * q.full)
 }

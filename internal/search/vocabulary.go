@@ -72,7 +72,7 @@ func (v *vocabulary) parts(text string, w *word) []int32 {
 		return nil
 	}
 	whole := v.inNames[text]
-	parts, _ := splitCompound(strings.TrimRight(text, "0123456789"), func(part string) (float64, bool) {
+	parts := splitCompound(strings.TrimRight(text, "0123456789"), func(part string) (float64, bool) {
 		count := v.inNames[part]
 		if count < 2 || count < whole/2 || isAffix[part] || len(part) == 2 && !isShortPart[part] {
 			return 0, false
@@ -80,12 +80,12 @@ func (v *vocabulary) parts(text string, w *word) []int32 {
 		return math.Log(float64(v.nameWords) / float64(count)), true
 	})
 	for _, part := range parts {
-		if term := v.word(part).term; term == w.term { // an inflection
+		term := v.word(part).term
+		if term == w.term { // an inflection
 			w.parts = nil
 			break
-		} else {
-			w.parts = append(w.parts, term)
 		}
+		w.parts = append(w.parts, term)
 	}
 	return w.parts
 }

@@ -143,8 +143,9 @@ var (
 
 // splitCompound cuts a word such as "readdeadline" into the likeliest two or
 // three words. cost gives how unlikely a word is, and false if it is unknown.
-func splitCompound(word string, cost func(string) (float64, bool)) (parts []string, total float64) {
-	return splitInto(word, 3, cost)
+func splitCompound(word string, cost func(string) (float64, bool)) []string {
+	parts, _ := splitInto(word, 3, cost)
+	return parts
 }
 
 func splitInto(word string, most int, cost func(string) (float64, bool)) (best []string, least float64) {

@@ -1,0 +1,79 @@
+package search
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+)
+
+func (b *builder) writeEntries(sections [][]byte, functions []int32) {
+	var files, packages numbering
+	blocks := make([][]byte, (len(functions)+placesPerBlock-1)/placesPerBlock)
+	entries := make([]byte, 0, len(functions)*entryBytes)
+	previous := ""
+	for i, function := range functions {
+		f := &b.x.Functions[function]
+		var mass float64
+		for _, o := range b.identifier(b.names[function].Base) {
+			if o.share == 1 {
+				mass += rarity(int(b.postings[o.term].count), len(functions))
+			}
+		}
+		entries = entry{
+			function: function,
+			pkg:      uint32(packages.of(f.Package)),
+			nameMass: uint8(min(math.Round(mass*massScale), 255)),
+			bulk:     b.calls.bulk(function),
+			class:    classOf(f, b.names[function]),
+		}.append(entries)
+		if i%placesPerBlock == 0 {
+			previous = ""
+		}
+		blocks[i/placesPerBlock] = appendPlace(blocks[i/placesPerBlock], previous, f.Name, files.of(f.File), f.Line, f.Offset)
+		previous = f.Name
+	}
+	sections[entrySection] = entries
+	sections[placeSection] = appendTable(nil, blocks)
+	sections[fileSection] = appendTable(nil, files.items)
+	sections[packageSection] = appendTable(nil, packages.items)
+}
+
+func (b *builder) writeTerms(sections [][]byte) {
+	var terms []string
+	for n, list := range b.postings {
+		if list.count > 0 {
+			terms = append(terms, b.terms[n])
+		}
+	}
+	slices.Sort(terms)
+	postings, mentions := make([][]byte, len(terms)), make([][]byte, len(terms))
+	for i, term := range terms {
+		n := b.numbers[term]
+		postings[i] = append(binary.AppendUvarint(nil, uint64(b.postings[n].count)), b.postings[n].bytes...)
+		b.postings[n].bytes = nil
+		if int(n) < len(b.messages.mentions) {
+			mentions[i] = b.messages.mentions[n].bytes
+		}
+	}
+	sections[termSection] = appendTable(nil, terms)
+	sections[postingSection] = appendTable(nil, postings)
+	sections[mentionSection] = appendTable(nil, mentions)
+}
+
+// A numbering numbers strings in the order in which it meets them.
+type numbering struct {
+	items   []string
+	numbers map[string]int
+}
+
+func (n *numbering) of(item string) int {
+	number, ok := n.numbers[item]
+	if !ok {
+		if n.numbers == nil {
+			n.numbers = map[string]int{}
+		}
+		number = len(n.items)
+		n.numbers[item], n.items = number, append(n.items, item)
+	}
+	return number
+}

@@ -1,0 +1,88 @@
+package search
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/probe/probe/internal/fixture"
+	"github.com/probe/probe/internal/static"
+)
+
+func prometheus(b *testing.B) *static.Index {
+	return analyze(b, fixture.Packaged(b, "prometheus"), static.Options{NoSource: true})
+}
+
+// BenchmarkSearch runs the labelled queries, for their realistic lengths and
+// words, and some of the commonest words in Go programs.
+func BenchmarkSearch(b *testing.B) {
+	program := prometheus(b)
+	x := open(b, program)
+	queries := []string{"get", "new error string", "read write close http request context type value list"}
+	for _, q := range labelledQueries(b, "tuning") {
+		queries = append(queries, q.text)
+	}
+	opts := Options{MinScore: 0.1, Own: ownOf(program), Heat: map[string]Heat{"main.main": {Time: 1}}}
+	var times []time.Duration
+	for b.Loop() {
+		start := time.Now()
+		if _, err := x.Search(queries[len(times)%len(queries)], opts); err != nil {
+			b.Fatal(err)
+		}
+		times = append(times, time.Since(start))
+	}
+	slices.Sort(times)
+	b.ReportMetric(times[len(times)/2].Seconds()*1e3, "p50-ms")
+	b.ReportMetric(times[len(times)*99/100].Seconds()*1e3, "p99-ms")
+	b.ReportMetric(float64(len(program.Functions)), "functions")
+}
+
+func BenchmarkOpen(b *testing.B) {
+	blob := Build(prometheus(b))
+	for b.Loop() {
+		if _, err := Open(blob); err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(float64(len(blob))/1e6, "blob-MB")
+}
+
+// BenchmarkBuild shows how the cost of a function changes with a program's size.
+func BenchmarkBuild(b *testing.B) {
+	base := prometheus(b)
+	for _, copies := range []int{1, 3, 1 + 500_000/len(base.Functions)} {
+		x := repeat(base, copies)
+		b.Run(fmt.Sprint(len(x.Functions)), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				Build(x)
+			}
+			b.ReportMetric(b.Elapsed().Seconds()*1e6/float64(b.N*len(x.Functions)), "µs/function")
+		})
+	}
+}
+
+// repeat copies a program, with other packages, files and literals in each copy.
+func repeat(base *static.Index, copies int) *static.Index {
+	x := &static.Index{Build: base.Build}
+	for n := range copies {
+		prefix, shift := fmt.Sprintf("copy%d/", n), int32(len(x.Functions))
+		for _, f := range base.Functions {
+			f.Name, f.Package, f.File = prefix+f.Name, prefix+f.Package, prefix+f.File
+			x.Functions = append(x.Functions, f)
+		}
+		for _, e := range base.Edges {
+			e.Caller, e.Callee = e.Caller+shift, e.Callee+shift
+			x.Edges = append(x.Edges, e)
+		}
+		for _, t := range base.Texts {
+			t.Function, t.Literals = t.Function+shift, slices.Clone(t.Literals)
+			for i := range t.Literals {
+				t.Literals[i] = prefix + t.Literals[i]
+			}
+			x.Texts = append(x.Texts, t)
+		}
+	}
+	return x
+}
