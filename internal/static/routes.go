@@ -27,8 +27,8 @@ func (x *Index) addRoutes(bin *dwarf.Binary) {
 		return
 	}
 	found, complete := routing.Find(bin, routing.Leads{
-		Funcs:   leads,
-		Targets: func(function string, line int) []*dwarf.Func { return x.indirectTargets(bin, function, line) },
+		Funcs:         leads,
+		RouterMethods: func(function string) []*dwarf.Func { return x.routerMethods(bin, function) },
 	})
 	if !complete {
 		x.warn("the code that registers routes is too large to follow in full, so some routes may be missing")
@@ -69,8 +69,7 @@ func (x *Index) routeLeads(bin *dwarf.Binary) []*dwarf.Func {
 			if distance[e.Callee] != d {
 				continue
 			}
-			onRouter := e.Kind == Interface && e.Targets <= maxLeadTargets && routing.IsFramework(x.Functions[e.Callee].Package)
-			if e.Kind == Direct || e.Kind == Inline || onRouter {
+			if e.Kind == Direct || e.Kind == Inline || x.callsRouter(e) {
 				callers[e.Callee] = append(callers[e.Callee], e.Caller)
 				if distance[e.Caller] == 0 {
 					leads, distance[e.Caller] = append(leads, e.Caller), d+1
@@ -118,18 +117,23 @@ func bodyOf(bin *dwarf.Binary, f *Function) []*dwarf.Func {
 	return nil
 }
 
-func (x *Index) indirectTargets(bin *dwarf.Binary, function string, line int) []*dwarf.Func {
+func (x *Index) callsRouter(e Edge) bool {
+	callee := &x.Functions[e.Callee]
+	return e.Kind == Interface && e.Targets <= maxLeadTargets && routing.IsRouterMethod(callee.Package, callee.Name)
+}
+
+func (x *Index) routerMethods(bin *dwarf.Binary, function string) []*dwarf.Func {
 	caller, ok := x.find(function)
 	if !ok {
 		return nil
 	}
-	var targets []*dwarf.Func
+	var methods []*dwarf.Func
 	for _, e := range x.edgesFrom(caller) {
-		if (e.Kind == Interface || e.Kind == FuncValue) && int(e.Line) == line {
-			targets = append(targets, bodyOf(bin, &x.Functions[e.Callee])...)
+		if x.callsRouter(e) {
+			methods = append(methods, bodyOf(bin, &x.Functions[e.Callee])...)
 		}
 	}
-	return targets
+	return methods
 }
 
 // linkStubs replaces the guesses at what a gRPC stub calls with the methods that

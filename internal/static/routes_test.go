@@ -1,6 +1,7 @@
 package static
 
 import (
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/static/routing"
 )
@@ -49,8 +51,9 @@ func TestRoutesAreThoseThatTheFrameworksServe(t *testing.T) {
 	if out, err := download.CombinedOutput(); err != nil {
 		fixture.Unavailable(t, "cannot fetch the modules of testdata/routes: "+string(out[max(len(out)-500, 0):]))
 	}
-	// On linux/amd64 a PIE is compiled anew, and a stripped file only linked anew.
-	for _, mode := range []fixture.Mode{fixture.Default, fixture.Stripped, fixture.PIE} {
+	// Each build takes seconds to link and to index, so one stands for two modes.
+	strippedPIE := fixture.Mode{Name: "stripped-pie", Flags: slices.Concat(fixture.Stripped.Flags, fixture.PIE.Flags)}
+	for _, mode := range []fixture.Mode{fixture.Default, strippedPIE} {
 		t.Run(mode.Name, func(t *testing.T) {
 			t.Parallel()
 			// The tag leaves out a large codec of gin's.
@@ -114,4 +117,45 @@ func TestShopHasItsRoutes(t *testing.T) {
 		"net/http|POST|/api/checkout|main.handleCheckout",
 		"net/http|POST|/v1/charges|main.(*bank).authorize",
 	})
+}
+
+func TestDamagedRoutingCodeIsSurvived(t *testing.T) {
+	built := fixture.Build(t, "shop", fixture.Stripped)
+	x := analyze(t, built, Options{NoSource: true})
+	bin := open(t, built)
+	var bodies []*dwarf.Func
+	for _, f := range x.routeLeads(bin) {
+		if strings.HasPrefix(f.Name, "main.") {
+			bodies = append(bodies, f)
+		}
+	}
+	intact, err := os.ReadFile(built)
+	if err != nil {
+		t.Fatal(err)
+	}
+	file, err := os.OpenFile(built, os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	random, whole, changed := rand.New(rand.NewPCG(1, 2)), len(x.Routes), 0
+	for range 100 {
+		// The mapping shows what is written to the file.
+		f := bodies[random.IntN(len(bodies))]
+		start, _ := bin.Offset(f.Entry)
+		at := int64(start) + random.Int64N(int64(f.End-f.Entry))
+		if _, err := file.WriteAt([]byte{byte(random.Uint32())}, at); err != nil {
+			t.Fatal(err)
+		}
+		x.Routes = nil
+		if x.addRoutes(bin); len(x.Routes) != whole {
+			changed++
+		}
+		if _, err := file.WriteAt(intact[at:at+1], at); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if changed == 0 {
+		t.Error("the damage never reached the interpreter")
+	}
 }

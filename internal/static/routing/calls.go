@@ -8,10 +8,8 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-const (
-	maxGuesses = 6  // within one another
-	maxTargets = 64 // of an indirect call
-)
+// maxGuesses bounds the guesses that are made within one another.
+const maxGuesses = 6
 
 // A call is one that is being made.
 type call struct {
@@ -49,7 +47,11 @@ func (m *machine) call(s *state, pc dwarf.Addr, target value) bool {
 		c.callee = m.funcAt(m.force(target))
 	}
 	if c.callee == nil {
-		c.unresolved()
+		c.callee = c.routerMethod(target)
+	}
+	if c.callee == nil {
+		c.registerService()
+		c.skip()
 		return true
 	}
 	if hasPrefix(c.callee.Name, "os.Exit", "log.Fatal", "runtime.gopanic") {
@@ -125,7 +127,7 @@ func (c *call) skip() {
 	skipped := &skippedCall{callee: c.callee, closure: c.s.regs[dx], args: c.arguments()}
 	for _, v := range skipped.args {
 		// The runtime fills in the caller's variables, such as a map's iterator.
-		if !IsFramework(c.name.Package) && (c.name.Package != "runtime" || v.base == stack) {
+		if !isFramework(c.name.Package) && (c.name.Package != "runtime" || v.base == stack) {
 			c.expose(c.s, v)
 		}
 	}
@@ -144,78 +146,40 @@ func (c *call) returns(results ...value) {
 	}
 }
 
-// unresolved applies an indirect call whose callee is unknown. Each that it may
-// be is given a router of its own, since it may not be the one that gets this.
-func (c *call) unresolved() {
-	c.registerService()
-	i := slices.IndexFunc(c.arguments(), func(v value) bool { return v.onHeap() && v.base.isRouter })
-	if i >= 0 && c.guesses < maxGuesses {
-		var targets []*dwarf.Func
-		if frames := c.bin.Frames(c.pc); len(frames) > 0 {
-			targets = c.leads.Targets(frames[0].Function, frames[0].Line)
-		}
-		for _, f := range targets[:min(len(targets), maxTargets)] {
-			if IsFramework(dwarf.ParseName(f.Name).Package) {
-				continue
+// routerMethod returns the framework's method that a call through an unknown itab
+// reaches, or nil. The caller must be known to call it, and at this slot.
+func (c *call) routerMethod(target value) *dwarf.Func {
+	if !target.onHeap() || !target.base.loadedFrom.onHeap() {
+		return nil
+	}
+	frames := c.bin.Frames(c.pc)
+	if len(frames) == 0 {
+		return nil
+	}
+	slot := (target.base.loadedFrom.n - dwarf.ItabMethods) / word
+	var found *dwarf.Func
+	for _, f := range c.leads.RouterMethods(frames[0].Function) {
+		if slices.Contains(c.slots()[f.Entry], slot) {
+			if found != nil {
+				return nil
 			}
-			s, stray := c.fork(c.s), c.newRouter(&router{adrift: true})
-			s.regs[sp], s.regs[argumentRegisters[i]] = s.regs[sp].plus(-word), stray
-			c.guess(func() { c.run(f, s) })
+			found = f
 		}
 	}
-	c.skip()
+	return found
 }
 
-// force works out a symbol, by running the calls that it came from. It returns
-// v if that tells nothing more.
-func (m *machine) force(v value) value {
-	const maxLinks = 8
-	return m.forceWithin(v, maxLinks)
-}
-
-func (m *machine) forceWithin(v value, links int) value {
-	if !v.onHeap() || links == 0 || m.routers[v] != nil {
-		return v
-	}
-	var found value
-	if c := v.base.call; c != nil {
-		m.evaluate(c)
-		found = c.results[v.base.result]
-	} else if from := v.base.loadedFrom; from.onHeap() {
-		if at := m.forceWithin(from, links-1); at != from {
-			found = m.load(nil, at)
+// slotsOfMethods returns the places that each function has in itabs.
+func slotsOfMethods(bin *dwarf.Binary) map[dwarf.Addr][]int64 {
+	slots := map[dwarf.Addr][]int64{}
+	for _, itab := range bin.Itabs() {
+		for i, code := range itab.Methods {
+			if !slices.Contains(slots[code], int64(i)) {
+				slots[code] = append(slots[code], int64(i))
+			}
 		}
-	} else if from.base == image {
-		// A variable may have been set by a function that ran later here.
-		found = m.heap[from]
 	}
-	if !found.known() || found.base == v.base {
-		return v
-	}
-	return m.forceWithin(found.plus(v.n), links-1)
-}
-
-func (m *machine) evaluate(c *skippedCall) {
-	if c.forced || c.callee == nil || c.callee.Flags&(dwarf.FuncAssembly|dwarf.FuncNative) != 0 || hasPrefix(c.callee.Name, "runtime.", "fmt.") {
-		return
-	}
-	c.forced = true
-	s := newState()
-	// The caller's frame is gone.
-	offStack := func(v value) value {
-		if v.base == stack {
-			return value{}
-		}
-		return v
-	}
-	s.regs[dx] = offStack(c.closure)
-	for i, v := range c.args {
-		s.regs[argumentRegisters[i]] = offStack(v)
-	}
-	m.guess(func() { s = m.run(c.callee, s) })
-	for i := 0; s != nil && i < len(c.results); i++ {
-		c.results[i] = offStack(s.regs[argumentRegisters[i]])
-	}
+	return slots
 }
 
 // typeAt returns the descriptor that v points to, or nil.

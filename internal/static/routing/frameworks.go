@@ -49,8 +49,15 @@ func frameworkOf(importPath string) *framework {
 	return nil
 }
 
-// IsFramework reports whether a package is one whose routes can be found.
-func IsFramework(importPath string) bool { return frameworkOf(importPath) != nil }
+func isFramework(importPath string) bool { return frameworkOf(importPath) != nil }
+
+// IsRouterMethod reports whether a function of a package is a method of a router
+// that programs pass around as an interface.
+func IsRouterMethod(importPath, name string) bool {
+	fw := frameworkOf(importPath)
+	return fw == &chi && strings.Contains(name, ".(*Mux).") && !strings.HasSuffix(name, ".ServeHTTP") ||
+		fw == &gin && strings.Contains(name, ".(*RouterGroup).")
+}
 
 // IsLandmark reports whether a function of a package makes routers or registers
 // routes, so that what calls it is worth reading.

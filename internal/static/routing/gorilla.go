@@ -20,8 +20,9 @@ func (c *call) gorillaRoute() *router {
 		return r
 	}
 	parent := &router{adrift: true}
+	handler := c.heap[v.plus(word)]
 	for _, field := range c.contents(v) {
-		if c.isRouter(field) && c.heap[field.plus(routerNamedRoutes)] == field && field != c.heap[v.plus(word)] {
+		if field = c.force(field); field != handler && c.isRouter(field) {
 			parent = c.routers[field]
 		}
 	}

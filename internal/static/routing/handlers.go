@@ -37,7 +37,7 @@ func (m *machine) resolve(itab, v value, depth int) target {
 		return m.resolveFunc(f, forced, depth)
 	}
 	if serve := m.serveHTTP(m.force(itab)); serve != nil && !strings.HasSuffix(serve.Name, "HandlerFunc.ServeHTTP") {
-		if IsFramework(dwarf.ParseName(serve.Name).Package) && hasPrefix(dwarf.ParseName(serve.Name).Receiver, "ServeMux", "Mux", "Engine", "Echo", "Router") {
+		if isFramework(dwarf.ParseName(serve.Name).Package) && hasPrefix(dwarf.ParseName(serve.Name).Receiver, "ServeMux", "Mux", "Engine", "Echo", "Router") {
 			return target{router: m.routerAt(forced)}
 		}
 		return m.inner(m.contents(forced), serve, true, depth)

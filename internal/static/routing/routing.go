@@ -5,7 +5,11 @@
 // skipped unless they are given a router or their result turns out to be needed.
 package routing
 
-import "github.com/probe/probe/internal/dwarf"
+import (
+	"sync"
+
+	"github.com/probe/probe/internal/dwarf"
+)
 
 // Unknown begins a pattern whose prefix could not be worked out.
 const Unknown = "…"
@@ -28,8 +32,9 @@ type Route struct {
 type Leads struct {
 	// Funcs are the functions that lead to one that IsLandmark, callers first.
 	Funcs []*dwarf.Func
-	// Targets returns what an indirect call on a line of a function may call.
-	Targets func(function string, line int) []*dwarf.Func
+	// RouterMethods returns the methods of routers that a function calls through
+	// an interface.
+	RouterMethods func(function string) []*dwarf.Func
 }
 
 // A machine is the interpreter.
@@ -38,7 +43,8 @@ type machine struct {
 	leads  Leads
 	isLead map[*dwarf.Func]bool
 	blocks map[*dwarf.Func][]*block
-	heap   map[value]value // and the package variables
+	heap   map[value]value               // and the package variables
+	slots  func() map[dwarf.Addr][]int64 // see slotsOfMethods
 	fuel   int
 
 	root    *dwarf.Func // was started with unknown arguments
@@ -57,6 +63,7 @@ func Find(bin *dwarf.Binary, leads Leads) (routes []Route, complete bool) {
 	m := &machine{
 		bin: bin, leads: leads, isLead: map[*dwarf.Func]bool{}, blocks: map[*dwarf.Func][]*block{},
 		heap: map[value]value{}, called: map[*dwarf.Func]bool{}, routers: map[value]*router{},
+		slots: sync.OnceValue(func() map[dwarf.Addr][]int64 { return slotsOfMethods(bin) }),
 	}
 	for _, f := range leads.Funcs {
 		m.isLead[f] = true
@@ -64,7 +71,7 @@ func Find(bin *dwarf.Binary, leads Leads) (routes []Route, complete bool) {
 	complete = true
 	left := totalFuel
 	for _, f := range leads.Funcs {
-		if m.called[f] || IsFramework(dwarf.ParseName(f.Name).Package) {
+		if m.called[f] || isFramework(dwarf.ParseName(f.Name).Package) {
 			continue
 		}
 		allowed := min(left, rootFuel)

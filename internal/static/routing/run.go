@@ -36,7 +36,7 @@ type activation struct {
 // returns. That is nil if it reaches none.
 func (m *machine) run(f *dwarf.Func, s *state) *state {
 	// A framework's function recurs where groups are nested.
-	recurs := slices.Contains(m.active, f) && !IsFramework(dwarf.ParseName(f.Name).Package)
+	recurs := slices.Contains(m.active, f) && !isFramework(dwarf.ParseName(f.Name).Package)
 	if len(m.active) >= maxDepth || recurs || m.fuel <= 0 {
 		return nil
 	}
