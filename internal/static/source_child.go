@@ -22,11 +22,12 @@ const childFlag = "--analyse-source-as-child"
 
 // The limits of the child.
 const (
-	childTime     = 2 * time.Minute
-	childMemory   = 2 << 30 // bytes, for it and for the go command that it starts
-	childNiceness = 10
-	maxReply      = 128 << 20
-	maxComplaint  = 300 // bytes of the child's messages that reach the user
+	childTime      = 2 * time.Minute
+	childMemory    = 2 << 30 // bytes, for it and for the go command that it starts
+	childNiceness  = 10
+	childGCPercent = 200 // at 100, collecting is a quarter of the work
+	maxReply       = 128 << 20
+	maxComplaint   = 300 // bytes of the child's messages that reach the user
 )
 
 // ServeChild returns at once, unless this process was started to analyse
@@ -87,6 +88,7 @@ func confine() error {
 	}
 	size := min(limit.Cur, dataPages*uint64(os.Getpagesize())+childMemory)
 	debug.SetMemoryLimit(childMemory * 3 / 4)
+	debug.SetGCPercent(childGCPercent)
 	return errors.Join(
 		syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: size, Max: size}),
 		syscall.Setrlimit(syscall.RLIMIT_CORE, &syscall.Rlimit{}),

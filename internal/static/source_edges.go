@@ -29,9 +29,12 @@ func (m *merger) addCalls(matches bool) {
 
 func isIndirect(kind EdgeKind) bool { return kind == Interface || kind == FuncValue }
 
+// isGuess reports whether an edge is one of the possible targets of a call.
+func isGuess(e Edge) bool { return isIndirect(e.Kind) || e.Targets > 1 }
+
 // dropGuesses removes the indirect edges that only the binary suggests, where the
-// source has followed all of the caller's values and knows the callee. An edge with
-// no alternative, such as that from a gRPC stub to its implementation, stays.
+// source has followed all of the caller's values and knows the callee. The only
+// implementation of an interface stays, as a gRPC stub's does.
 func (m *merger) dropGuesses() {
 	followed, open := make([]bool, len(m.source.Funcs)), make([]bool, len(m.source.Funcs))
 	for _, call := range m.source.Calls {
@@ -52,7 +55,7 @@ func (m *merger) dropGuesses() {
 		known[i] = known[i] || isRuntime(f.Package)
 	}
 	m.Edges = slices.DeleteFunc(m.Edges, func(e Edge) bool {
-		return isIndirect(e.Kind) && e.Origin == FromBinary && e.Targets != 1 && settled[e.Caller] && known[e.Callee]
+		return isGuess(e) && e.Origin == FromBinary && (e.Kind != Interface || e.Targets != 1) && settled[e.Caller] && known[e.Callee]
 	})
 }
 
@@ -92,8 +95,8 @@ func (m *merger) addCall(added []Edge, caller int32, callees [][]int32, call sou
 	}
 	for _, versions := range callees {
 		// The compiler fixes the callee of some calls that are indirect in the source.
-		fixed := func(kind EdgeKind) bool {
-			return !isIndirect(kind) && (kind == call.Kind || kind == Inline && call.Kind == Direct || isIndirect(call.Kind) && kind != Go && targets == 1)
+		fixed := func(e *Edge) bool {
+			return !isGuess(*e) && (e.Kind == call.Kind || e.Kind == Inline && call.Kind == Direct || isIndirect(call.Kind) && e.Kind != Go && targets == 1)
 		}
 		// Where the binary shows which instantiation is called, the others are not.
 		confirmed, first := false, len(added)
@@ -102,10 +105,10 @@ func (m *merger) addCall(added []Edge, caller int32, callees [][]int32, call sou
 			i, _ := slices.BinarySearchFunc(built, Edge{Caller: caller, Callee: callee}, compareEdges)
 			for ; i < len(built) && built[i].Callee == callee; i++ {
 				switch e := &built[i]; {
-				case fixed(e.Kind):
+				case fixed(e):
 					e.Origin, confirmed = e.Origin|FromSource, true
-				case e.Kind == call.Kind:
-					if e.Targets == 0 || targets < e.Targets {
+				case e.Kind == call.Kind, e.Kind == Defer && isGuess(*e) && isIndirect(call.Kind):
+					if e.Targets == 0 || targets < e.Targets || call.Followed && e.Origin == FromBinary {
 						e.Targets = targets
 					}
 					if e.Origin&FromSource == 0 || call.Line < e.Line {

@@ -59,6 +59,11 @@ func (l *lister) resolveDispatches() {
 			}
 		}
 	}
+	// These would keep all the types of this stage in memory during the next.
+	clear(l.dispatches)
+	clear(l.byMethodID)
+	clear(l.targets)
+	clear(l.sentinels)
 }
 
 // isParameterised reports whether an interface stands for many, inside generic code.

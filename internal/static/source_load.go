@@ -92,8 +92,8 @@ type checker struct {
 	checked map[string]*types.Package // by import path
 }
 
-func newChecker() *checker {
-	return &checker{fset: token.NewFileSet(), checked: map[string]*types.Package{"unsafe": types.Unsafe}}
+func newChecker(fset *token.FileSet) *checker {
+	return &checker{fset: fset, checked: map[string]*types.Package{"unsafe": types.Unsafe}}
 }
 
 // A checkedPackage is a package that has been type-checked as far as it can be.
@@ -160,10 +160,4 @@ func (k *checker) check(c *checkedPackage, bodies bool) {
 // compiled returns the packages of a graph that have code.
 func compiled(graph []*listedPackage) []*listedPackage {
 	return slices.DeleteFunc(slices.Clone(graph), func(p *listedPackage) bool { return len(p.sources()) == 0 || p.ImportPath == "unsafe" })
-}
-
-// blank gives a function a body that does nothing and suits any signature.
-func blank(fn *ast.FuncDecl) {
-	at := fn.Body.Lbrace
-	fn.Body.List = []ast.Stmt{&ast.ForStmt{For: at, Body: &ast.BlockStmt{Lbrace: at, Rbrace: at}}}
 }

@@ -14,7 +14,7 @@ import (
 // resolveSites gives each indirect call the functions whose values can reach it,
 // by variable type analysis. A call whose targets may not all be found that way
 // keeps those that its type allows as well.
-func (f *flow) resolveSites() {
+func (f *follower) resolveSites() {
 	graph := vta.CallGraph(f.reachable(), nil)
 
 	// A call in generic code has a site in each instance.
@@ -62,7 +62,7 @@ func (f *flow) resolveSites() {
 
 // narrow returns the functions that were found for a call, and those that its
 // type allows and that cannot be ruled out.
-func (f *flow) narrow(allowed []target, found []int32, open bool) []target {
+func (f *follower) narrow(allowed []target, found []int32, open bool) []target {
 	var set []target
 	for _, id := range found {
 		set = append(set, target{Func: id})
@@ -77,7 +77,7 @@ func (f *flow) narrow(allowed []target, found []int32, open bool) []target {
 
 // behind returns the function of the source that a callee is or, if it is a
 // wrapper, those that it leads to.
-func (f *flow) behind(callee *callgraph.Node, seen map[*callgraph.Node]bool) (ids []int32) {
+func (f *follower) behind(callee *callgraph.Node, seen map[*callgraph.Node]bool) (ids []int32) {
 	if seen[callee] {
 		return nil
 	}

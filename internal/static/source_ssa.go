@@ -11,7 +11,7 @@ import (
 
 // build turns a package into SSA form, as far as it is well typed, and then lets
 // go of its syntax.
-func (f *flow) build(c *checkedPackage) {
+func (f *follower) build(c *checkedPackage) {
 	if !f.dropIllTyped(c) {
 		f.lose(c)
 		f.program.CreatePackage(c.types, nil, nil, true)
@@ -36,7 +36,7 @@ func (f *flow) build(c *checkedPackage) {
 			return
 		}
 		// A generic function is built again for each instance that a later package makes.
-		if signature := object.Signature(); signature.TypeParams().Len()+signature.RecvTypeParams().Len() > 0 {
+		if isGeneric(object) {
 			copyInfo(kept, c.info, fn)
 			return
 		}
@@ -69,99 +69,9 @@ func copyEntry[K comparable, V any](to, from map[K]V, key K) {
 	}
 }
 
-// lose records that some of the code of a package is not followed.
-func (f *flow) lose(c *checkedPackage) {
-	switch {
-	case c.own:
-		f.whole = false
-	case !c.Standard: // there, cgo only looks up names and users
-		f.obscure[c.symbolPath] = true
-	}
-}
-
-// dropIllTyped removes the bodies and initialisers that go/ssa cannot take. It
-// returns false if the fault lies in declarations, so that it can take nothing.
-func (f *flow) dropIllTyped(c *checkedPackage) bool {
-	unexplained := slices.Clone(c.typeErrors)
-	isFaulty := func(code ast.Node) bool {
-		before := len(unexplained)
-		unexplained = slices.DeleteFunc(unexplained, func(e types.Error) bool { return code.Pos() <= e.Pos && e.Pos < code.End() })
-		return len(unexplained) < before || !isTyped(c.info, code)
-	}
-	c.eachFunc(func(name string, _ *ast.File, fn *ast.FuncDecl) {
-		if fn.Body != nil && isFaulty(fn.Body) {
-			if fn.Body = nil; f.linked[name] {
-				f.lose(c)
-			}
-		}
-	})
-	c.info.InitOrder = slices.DeleteFunc(c.info.InitOrder, func(v *types.Initializer) bool {
-		faulty := isFaulty(v.Rhs)
-		if faulty {
-			f.lose(c)
-		}
-		return faulty
-	})
-	return c.unparsed == nil && len(unexplained) == 0
-}
-
-// isTyped looks for what the type checker passes over in silence: uses of C, and
-// of declarations whose errors it has reported elsewhere.
-func isTyped(info *types.Info, code ast.Node) bool {
-	for node := range ast.Preorder(code) {
-		switch n := node.(type) {
-		case *ast.CallExpr, *ast.SelectorExpr, *ast.CompositeLit, *ast.IndexExpr, *ast.StarExpr:
-			if t := info.Types[n.(ast.Expr)].Type; t == nil || t.Underlying() == types.Typ[types.Invalid] {
-				return false
-			}
-		case *ast.Ident:
-			switch object := info.ObjectOf(n).(type) {
-			case *types.Var, *types.Const, *types.TypeName:
-				if object.Type() == nil || object.Type().Underlying() == types.Typ[types.Invalid] {
-					return false
-				}
-			}
-		}
-	}
-	return true
-}
-
-// isPlainData reports whether a type is known to hold no func and no interface.
-func isPlainData(t types.Type, depth int) bool {
-	const maxDepth = 6 // types can be recursive
-	if depth++; depth > maxDepth {
-		return false
-	}
-	switch t := t.Underlying().(type) {
-	case *types.Basic:
-		return true
-	case *types.Map:
-		return isPlainData(t.Key(), depth) && isPlainData(t.Elem(), depth)
-	case interface{ Elem() types.Type }:
-		return isPlainData(t.Elem(), depth)
-	case *types.Struct:
-		for field := range t.Fields() {
-			if !isPlainData(field.Type(), depth) {
-				return false
-			}
-		}
-		return true
-	}
-	return false
-}
-
-func runsCode(e ast.Expr) bool {
-	for node := range ast.Preorder(e) {
-		if _, ok := node.(*ast.CallExpr); ok {
-			return true
-		}
-	}
-	return false
-}
-
 // reachable returns the roots and the functions that they mention, which
 // include closures, instances of generics and the wrappers of methods.
-func (f *flow) reachable() map[*ssa.Function]bool {
+func (f *follower) reachable() map[*ssa.Function]bool {
 	seen := map[*ssa.Function]bool{}
 	var pending []*ssa.Function
 	add := func(fn *ssa.Function) {

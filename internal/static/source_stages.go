@@ -4,6 +4,7 @@ import (
 	"errors"
 	"go/ast"
 	"go/parser"
+	"go/token"
 	"os"
 	"path/filepath"
 )
@@ -28,8 +29,10 @@ func analyseSource(req request, send func(reply) error) error {
 		linked[name] = true
 	}
 
-	k := newChecker()
-	first, size := readDeclarations(k, graph, linked)
+	fset, code := token.NewFileSet(), &keptCode{limit: req.FlowLimit}
+	k := newChecker(fset)
+	l := newLister(fset, linked)
+	first := readDeclarations(k, l, graph, code)
 	first.Stamp = stamp
 	if err := send(first); err != nil {
 		return err
@@ -37,17 +40,14 @@ func analyseSource(req request, send func(reply) error) error {
 	if err := send(listTests(k, req, graph, linked)); err != nil {
 		return err
 	}
-	last := followValues(req, graph, linked, size)
+	last := followValues(req, l, code)
 	last.Last = true
 	return send(last)
 }
 
-// A codeSize is the bytes of source in the bodies of the binary's functions.
-type codeSize struct{ own, all int }
-
 // readDeclarations is the first stage. It describes the functions of every
 // package, and lists the calls in the program's own by their types alone.
-func readDeclarations(k *checker, graph []*listedPackage, linked map[string]bool) (r reply, size codeSize) {
+func readDeclarations(k *checker, l *lister, graph []*listedPackage, code *keptCode) (r reply) {
 	note := func(problem error) {
 		if r.Problem == "" && problem != nil {
 			r.Problem = problem.Error()
@@ -58,9 +58,11 @@ func readDeclarations(k *checker, graph []*listedPackage, linked map[string]bool
 			note(errors.New(pkg.Error.Err))
 		}
 	}
-	l := newLister(k.fset, linked)
 	for _, pkg := range compiled(graph) {
 		c := k.parse(pkg, pkg.sources(), parser.ParseComments)
+		if !pkg.own && !isFollowed(pkg.ImportPath) {
+			blankAll(c.files)
+		}
 		k.check(c, pkg.own)
 		note(c.unparsed)
 		// Without cgo's output, correct code that uses C does not type-check.
@@ -72,16 +74,13 @@ func readDeclarations(k *checker, graph []*listedPackage, linked map[string]bool
 			l.listPackage(c)
 		}
 		c.eachFunc(func(name string, file *ast.File, fn *ast.FuncDecl) {
-			if !linked[name] {
-				return
-			}
-			r.Declarations = append(r.Declarations, describeFunc(k.fset, name, file, fn))
-			if size.all += int(fn.End() - fn.Pos()); pkg.own {
-				size.own += int(fn.End() - fn.Pos())
+			if l.linked[name] {
+				r.Declarations = append(r.Declarations, describeFunc(k.fset, name, file, fn))
 			}
 		})
+		code.keep(k.fset, c, l.linked)
 	}
 	l.resolveDispatches()
 	r.Listing = &l.listing
-	return r, size
+	return r
 }

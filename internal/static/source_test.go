@@ -138,7 +138,7 @@ func TestChangedSourceGetsOneWarningAndTheBinaryWins(t *testing.T) {
 		want             []string
 	}{
 		"another callee": {"leaf(n) // calls innerInlined", "recurse(n) //", "innerInlined ", []string{"innerInlined direct leaf"}},
-		"moved":          {"//go:noinline\nfunc measure", "\n\nfunc measure", "measure ", nil},
+		"moved":          {"//go:noinline\nfunc measure", "\n\nfunc measure", "measure ", []string{"measure interface (*circle).area", "measure interface square.area"}},
 		"removed":        {"func init() {", "func other() {", "init.0 ", []string{"init.0 direct leaf"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -148,6 +148,9 @@ func TestChangedSourceGetsOneWarningAndTheBinaryWins(t *testing.T) {
 			x := analyze(t, built, Options{SourceDir: root})
 			wantWarning(t, x, "does not match the binary")
 			wantLabels(t, x, c.caller, c.want...)
+			for _, label := range c.want {
+				wantEdge(t, x, label, FromBinary)
+			}
 			wantEdge(t, x, "spawn go idle", both)
 		})
 	}

@@ -68,7 +68,8 @@ func listTests(k *checker, req request, graph []*listedPackage, linked map[strin
 }
 
 // testedPackages returns the program's own packages that have tests. A package of
-// its modules counts even if it is not linked, as one of tests alone never is.
+// its modules that is not linked counts if it holds tests alone, or if they import
+// one that is linked. The rest belong to other programs.
 func testedPackages(req request, graph []*listedPackage) ([]*listedPackage, error) {
 	byPath, trees := map[string]*listedPackage{}, map[string]bool{}
 	for _, pkg := range graph {
@@ -84,8 +85,13 @@ func testedPackages(req request, graph []*listedPackage) ([]*listedPackage, erro
 		if err != nil {
 			return nil, err
 		}
+		linked := maps.Clone(byPath)
+		isLinked := func(path string) bool { return linked[path] != nil }
 		for _, pkg := range others {
-			byPath[pkg.ImportPath] = pkg
+			imports := slices.Concat(pkg.TestImports, pkg.XTestImports)
+			if len(pkg.sources()) == 0 || slices.ContainsFunc(imports, isLinked) {
+				byPath[pkg.ImportPath] = pkg
+			}
 		}
 	}
 	var tested []*listedPackage
