@@ -161,7 +161,8 @@ func (t *pclntab) inlinedCalls(f *Func) []InlinedCall {
 	if count == 0 {
 		return nil
 	}
-	index, lines := t.inlineIndex(f).runs(), t.table(f, recordLine).runs()
+	var indexSpace, lineSpace [256]pcRun // enough for most functions
+	index, lines := t.inlineIndex(f).appendRuns(indexSpace[:0]), t.table(f, recordLine).appendRuns(lineSpace[:0])
 	calls := make([]InlinedCall, count)
 	nameBudget := maxNameTable
 	for i := range calls {

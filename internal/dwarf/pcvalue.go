@@ -39,6 +39,13 @@ func (c *pcTable) next() bool {
 	if c.end >= c.code.End {
 		return false
 	}
+	// Nearly every pair is two bytes.
+	if pair := c.data[c.read:]; len(pair) >= 2 && pair[0]-1 < 0x7f && pair[1]-1 < 0x7f {
+		c.read += 2
+		c.start, c.end = c.end, min(c.end+Addr(pair[1])*c.quantum, c.code.End)
+		c.value += int32(pair[0]>>1) ^ -int32(pair[0]&1)
+		return true
+	}
 	change, n := binary.Varint(c.data[c.read:])
 	if n <= 0 || change == 0 && c.read > 0 {
 		return false
@@ -81,8 +88,8 @@ type pcRun struct {
 // maxRuns bounds a decoded table to 16 MiB.
 const maxRuns = 1 << 20
 
-func (c pcTable) runs() pcRuns {
-	var runs pcRuns
+// appendRuns decodes the table into the space of runs.
+func (c pcTable) appendRuns(runs pcRuns) pcRuns {
 	for len(runs) < maxRuns && c.next() {
 		runs = append(runs, pcRun{c.end, c.value})
 	}

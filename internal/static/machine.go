@@ -23,6 +23,7 @@ type scanner struct {
 	byName    map[string]int32
 	ids       []int32 // for each of bin.Funcs, its index in functions
 	edges     []Edge
+	jumps     []Edge  // from assembly to assembly
 	copies    []int32 // for each of functions, how often it was inlined
 
 	flow     *dataflow.Program
@@ -35,6 +36,7 @@ type scanner struct {
 	insts     []disasm.Inst
 	inlined   []dwarf.InlinedCall
 	deferBits int32 // where the frame has the bits of open-coded defers, or -1
+	locator   *dwarf.Locator
 	lastLines []int32
 	owners    []int32 // for each inlined call, the function that its code belongs to
 }
@@ -46,7 +48,7 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 	expected := len(funcs) + len(funcs)/4 // some exist only inlined
 	s := &scanner{
 		bin: bin, ids: make([]int32, len(funcs)), byName: make(map[string]int32, expected),
-		functions: make([]Function, 0, expected), edges: make([]Edge, 0, 8*len(funcs)),
+		functions: make([]Function, 0, expected), edges: make([]Edge, 0, 4*len(funcs)),
 		literals: literalBook{ids: map[string]int32{}, copies: map[ownedText]int32{}},
 	}
 	x := &Index{Build: Describe(bin)}
@@ -68,6 +70,7 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 		s.literals = literalBook{texts: s.literals.texts}
 		s.addIndirect()
 		s.flow = nil
+		s.followJumps()
 		return nil
 	})
 	if err != nil {

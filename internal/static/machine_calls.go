@@ -22,8 +22,8 @@ func (s *scanner) scan(index int) {
 		s.insts, _ = disasm.Decode(slices.Grow(s.insts[:0], len(s.code)/typicalLength), s.code, s.start)
 		s.addCalls(body, id)
 		found := s.flow.Scan(index, s.insts)
-		s.addSites(body, id, found.Calls)
-		s.addLiterals(body, id, found)
+		s.addSites(id, found.Calls)
+		s.addLiterals(id, found)
 	}
 	// Most repeats are within one body; dropping them now keeps the list short.
 	s.edges = s.edges[:first+len(mergeEdges(s.edges[first:]))]
@@ -31,7 +31,7 @@ func (s *scanner) scan(index int) {
 
 // addCalls adds the calls with a fixed callee.
 func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
-	locator := s.bin.Locator(body)
+	s.locator = s.bin.Locator(body)
 	s.deferBits = -1
 	var statements []statement
 	runsDefers, registersDefers := false, false
@@ -48,8 +48,11 @@ func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
 		switch s.roles[callee] {
 		case ordinary:
 			// An ABI wrapper has the name of its body, but its calls are not the body's.
-			if inlined, line := locator.At(in.Addr); inlined >= 0 || body.Flags&dwarf.FuncABIWrapper == 0 {
+			if inlined, line := s.locator.At(in.Addr); inlined >= 0 || body.Flags&dwarf.FuncABIWrapper == 0 {
 				s.addEdge(s.owner(inlined, outer), callee, Direct, line)
+			}
+			if in.Op != disasm.Call && body.Flags&dwarf.FuncAssembly != 0 && s.functions[callee].Flags&Assembly != 0 {
+				s.jumps = append(s.jumps, Edge{Caller: outer, Callee: callee})
 			}
 		case startsGoroutine:
 			statements = append(statements, statement{in.Addr, Go})
@@ -63,7 +66,23 @@ func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
 		statements = s.appendOpenCodedDefers(statements)
 	}
 	if len(statements) > 0 {
-		s.addStatements(body, outer, statements)
+		s.addStatements(outer, statements)
+	}
+}
+
+// followJumps gives the callers of an assembly function the assembly that it jumps
+// to. A jump leaves no frame, so those are the edges that stacks show.
+func (s *scanner) followJumps() {
+	const maxJumps = 4 // from one function
+	jumps, n := Index{Edges: mergeEdges(s.jumps)}, len(s.edges)
+	for i := range n {
+		if e := s.edges[i]; s.functions[e.Callee].Flags&Assembly != 0 && s.functions[e.Caller].Flags&Assembly == 0 {
+			onward := jumps.edgesFrom(e.Callee)
+			for _, jump := range onward[:min(len(onward), maxJumps)] {
+				e.Callee = jump.Callee
+				s.edges = append(s.edges, e)
+			}
+		}
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/static/dataflow"
 )
 
@@ -12,19 +11,18 @@ import (
 // say how many there were.
 const (
 	maxTracedTargets  = 200 // whose values were followed to the call
-	maxTypedTargets   = 32  // that have the call's type
+	maxTypedTargets   = 80  // that have the call's type
 	maxGuessedTargets = 8   // that only have its shape and its package
 	// maxCandidates is where ranking them stops being worth its time.
 	maxCandidates = 600
 )
 
 // addSites records the caller, kind and line of a body's indirect calls.
-func (s *scanner) addSites(body *dwarf.Func, outer int32, calls []dataflow.Call) {
+func (s *scanner) addSites(outer int32, calls []dataflow.Call) {
 	kinds := [...]EdgeKind{dataflow.ThroughFunc: FuncValue, dataflow.ThroughInterface: Interface, dataflow.GoStatement: Go, dataflow.DeferStatement: Defer}
-	locator := s.bin.Locator(body)
 	s.sites = append(s.sites, make([]Edge, len(calls))...)
 	for _, call := range calls {
-		inlined, line := locator.At(call.PC)
+		inlined, line := s.locator.At(call.PC)
 		site := Edge{Caller: s.owner(inlined, outer), Kind: kinds[call.Kind], Origin: FromBinary, Line: int32(line)}
 		if site.Kind == FuncValue && s.deferBits >= 0 && s.runsOpenCodedDefer(call.PC) {
 			site.Kind = Defer
@@ -84,7 +82,11 @@ func (p *targetPicker) pick(site int32, targets dataflow.Targets) {
 		p.collect(site, targets.Possible)
 		total = 0
 	}
-	total = max(total, len(p.picked))
+	for _, id := range p.picked {
+		if p.functions[id].Flags&Wrapper == 0 {
+			total++
+		}
+	}
 	limit := maxTypedTargets
 	if targets.Guessed {
 		limit = maxGuessedTargets
@@ -108,7 +110,7 @@ func (p *targetPicker) pick(site int32, targets dataflow.Targets) {
 	if traced > maxTracedTargets {
 		return
 	}
-	edge.Targets = uint16(min(total, math.MaxUint16))
+	edge.Targets = uint16(min(max(total, 1), math.MaxUint16))
 	for _, edge.Callee = range p.picked {
 		p.edges = append(p.edges, edge)
 	}

@@ -32,10 +32,9 @@ const maxFuncsOnLine = 8
 // The compiler reduces each to a func value without arguments, adding a wrapper
 // where there are some. The value is matched to its statement by line, because
 // in a loop the code that makes it can lie anywhere in the function.
-func (s *scanner) addStatements(body *dwarf.Func, outer int32, statements []statement) {
-	locator := s.bin.Locator(body)
+func (s *scanner) addStatements(outer int32, statements []statement) {
 	lineAt := func(pc dwarf.Addr) (line sourceLine) {
-		line.inlined, line.number = locator.At(pc)
+		line.inlined, line.number = s.locator.At(pc)
 		return line
 	}
 	slices.SortFunc(statements, func(a, b statement) int { return cmp.Compare(a.end, b.end) })

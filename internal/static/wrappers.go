@@ -1,7 +1,6 @@
 package static
 
 import (
-	"math"
 	"strings"
 
 	"github.com/probe/probe/internal/dwarf"
@@ -56,7 +55,7 @@ func (x *Index) bypassWrappers() {
 				through := e
 				through.Callee = onward.Callee
 				if onward.Targets > 0 {
-					through.Targets = uint16(min(max(int(e.Targets), 1)-1+int(onward.Targets), math.MaxUint16))
+					through.Targets = max(e.Targets, onward.Targets)
 					if e.Kind == Direct || e.Kind == Inline {
 						through.Kind = onward.Kind
 					}

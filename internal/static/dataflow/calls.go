@@ -78,6 +78,12 @@ func (r *run) callDirect(target dwarf.Addr) bool {
 	facts := r.facts[callee]
 	switch facts.effect {
 	case passesValues:
+		// What a program gives to the runtime or to assembly does not come back typed.
+		if facts.inRuntime && !r.inRuntime || r.funcs[callee].Flags&dwarf.FuncAssembly != 0 {
+			r.pairRegisters(0, int(facts.words))
+			r.returnFrom(0)
+			break
+		}
 		r.pass(int(facts.words), func(i int, n node) { r.connect(n, r.port(callee, paramNode, i)) })
 		// The compiler calls a closure directly if it knows which it is.
 		if r.unread&(1<<rdx) != 0 && r.terms[r.registers[rdx]].kind == stackTerm {
@@ -133,6 +139,12 @@ func (r *run) callRuntime(e effect) {
 		}
 	case comparesMemory:
 		r.pair(r.registers[rax], r.registers[rcx])
+	case sends: // a channel is taken for a pointer to its element
+		r.store(place{base: r.registers[rax]}, r.load(place{base: r.registers[rbx]}))
+	case receives:
+		r.store(place{base: r.registers[rbx]}, r.load(place{base: r.registers[rax]}))
+	case switchesStack: // it is assembly, and so takes its argument on the stack
+		r.addSite(ThroughFunc, site{holder: r.nodeOf(r.peek(0))})
 	case startsGoroutine:
 		r.addSite(GoStatement, site{holder: r.nodeOf(r.registers[rax])})
 	case defers:
@@ -167,7 +179,7 @@ func (r *run) callIndirect(target term) {
 	switch context := r.simplify(place{base: r.registers[rdx]}); {
 	case code.kind == addressTerm:
 		s.holder = r.nodeOf(target)
-		if r.unread&(1<<rdx) != 0 {
+		if r.isFunc(context.base) {
 			r.nodeOf(context.base) // to pass on what it has captured
 		} else {
 			kind = ThroughInterface
@@ -191,8 +203,7 @@ func (r *run) callIndirect(target term) {
 }
 
 func (r *run) addSite(kind CallKind, s site) {
-	if s.function = r.function; r.use(s.holder) != 0 || s.viaItab {
-		r.found.Calls = append(r.found.Calls, Call{r.insts[r.index].Addr, int32(len(r.sites)), kind})
-		r.sites = append(r.sites, s)
-	}
+	s.function, s.holder = r.function, r.use(s.holder)
+	r.found.Calls = append(r.found.Calls, Call{r.insts[r.index].Addr, int32(len(r.sites)), kind})
+	r.sites = append(r.sites, s)
 }

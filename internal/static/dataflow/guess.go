@@ -46,17 +46,29 @@ func (r *resolver) prepareGuesses() {
 			values[function] = nil
 		}
 	}
+	// What is stored in a known field is found by the calls that read that field.
+	stored := map[int32]bool{}
+	for _, shared := range r.cells {
+		for i := r.at(shared).in; i != 0; i = r.arcs.at(i).nextIn {
+			if v := r.at(r.arcs.at(i).from); v.kind == constantNode {
+				function, ok := r.codeOf(v.address())
+				stored[function] = stored[function] || ok
+			}
+		}
+	}
 	for _, function := range slices.Sorted(maps.Keys(values)) {
 		sig := values[function]
 		if sig != nil {
 			r.bySignature[sig.identity] = append(r.bySignature[sig.identity], function)
 		}
-		switch {
-		case r.claimed[function]:
-		case sig != nil:
+		if !r.claimed[function] && sig != nil && !stored[function] {
 			r.strayBySignature[sig.identity] = append(r.strayBySignature[sig.identity], function)
-		case !strings.HasPrefix(r.funcs[function].Name, "type"):
+		}
+		if !r.claimed[function] && !strings.HasPrefix(r.funcs[function].Name, "type:") {
 			at := locality{r.packageOf(function), r.facts[function].words}
+			if sig != nil {
+				at.words = uint8(len(sig.params))
+			}
 			r.strays[at] = append(r.strays[at], function)
 		}
 	}
@@ -94,7 +106,8 @@ func (r *resolver) guessFuncs(s *site, anyTraced bool) ([]int32, bool) {
 		return r.scratch, false
 	}
 	r.addGuesses(r.strays[at])
-	return r.scratch, true
+	// Several arguments say as much as a type does.
+	return r.scratch, at.words < 3
 }
 
 // guessMethods returns the methods that fit a call through an unknown interface:

@@ -6,6 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
 
@@ -43,7 +44,14 @@ func (p *Program) text(a dwarf.Addr, length int64) string {
 // noteString records the string that an addressTerm points at. An address that is
 // paired a second time has met a number that only happens to be beside it.
 func (r *run) noteString(pointer term, length int64) {
-	if t := &r.terms[pointer]; t.a == 0 && r.note(r.text(dwarf.Addr(t.n), length), int(t.b)) {
+	// The address can be taken on the line of the call that its user is inlined at.
+	const near = 3
+	t := &r.terms[pointer]
+	instruction := int(t.b)
+	if instruction < r.index && r.index <= instruction+near && r.insts[r.index].Op == disasm.Call {
+		instruction = r.index
+	}
+	if t.a == 0 && r.note(r.text(dwarf.Addr(t.n), length), instruction) {
 		t.a = pointer
 	}
 }

@@ -163,6 +163,11 @@ func (r *run) pairAlternatives(first, second term, budget *int) bool {
 		return false
 	}
 	switch {
+	case x.loops:
+		if y.loops {
+			second = y.a
+		}
+		return r.pairAlternatives(x.a, second, budget)
 	case x.kind == eitherTerm && y.kind == eitherTerm:
 		a := r.pairAlternatives(x.a, y.a, budget)
 		return r.pairAlternatives(x.b, y.b, budget) || a
@@ -204,8 +209,18 @@ func (r *run) cast(data term, descriptor term) term {
 	return r.term(termInfo{kind: castTerm, a: data, n: int64(concrete)})
 }
 
-// assume records in a state that an interface's first word equals a constant.
+// assume records in a state that an interface's first word equals a constant, or
+// if both terms are one, that it is nil. The compiler lets a nil word of one type
+// stand for that of another.
 func (r *run) assume(s *state, first, constant term) {
+	if first == constant {
+		for i, t := range s.registers {
+			if t == first {
+				s.registers[i] = r.number(0)
+			}
+		}
+		return
+	}
 	if r.address(first) != 0 {
 		first, constant = constant, first
 	}

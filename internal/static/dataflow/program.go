@@ -40,6 +40,7 @@ type funcFacts struct {
 	// polymorphic is set if its parameters and results have no one type, as they
 	// are unsafe pointers or of a generic's shape.
 	polymorphic bool
+	inRuntime   bool
 }
 
 // An effect is what a call does, where that is more than to pass values.
@@ -58,6 +59,9 @@ const (
 	assertsTo       // likewise, given an abi.TypeAssert
 	switchesOn      // returns a case and an itab, given an abi.InterfaceSwitch
 	comparesMemory  // takes two pointers and a length
+	sends           // takes a channel and a pointer to an element
+	receives        // likewise
+	switchesStack   // calls a func value
 	startsGoroutine // takes a func value
 	defers          // takes a func value
 	defersOnStack   // takes a runtime._defer
@@ -75,6 +79,7 @@ var runtimeEffects = []struct {
 	{"mapaccess", findsInMap}, {"mapassign", findsInMap},
 	{"assertE2I", convertsTo}, {"assertI2I", convertsTo}, {"convI2I", convertsTo},
 	{"typeAssert", assertsTo}, {"interfaceSwitch", switchesOn}, {"memequal", comparesMemory},
+	{"chansend1", sends}, {"selectnbsend", sends}, {"chanrecv1", receives}, {"chanrecv2", receives}, {"systemstack", switchesStack},
 	{"newproc1", passesValues}, {"newproc.", passesValues}, {"newproc", startsGoroutine},
 	{"deferprocStack", defersOnStack}, {"deferproc", defers},
 }
@@ -109,7 +114,7 @@ func (p *Program) factsOf(f *dwarf.Func) funcFacts {
 		facts.words = uint8(min(frame.Parts, argumentRegisters))
 	}
 	if name, ok := strings.CutPrefix(f.Name, "runtime."); ok {
-		facts.polymorphic = true
+		facts.polymorphic, facts.inRuntime = true, true
 		for _, e := range runtimeEffects {
 			if strings.HasPrefix(name, e.prefix) {
 				facts.effect = e.effect

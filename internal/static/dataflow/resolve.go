@@ -152,7 +152,7 @@ func (r *resolver) link(index int32) {
 
 // trace returns the functions that the constants which reach a call lead to.
 func (r *resolver) trace(s *site, budget int, shallow bool) []int32 {
-	r.budget, r.open, r.shallow = budget, false, shallow
+	r.budget, r.open, r.shallow = budget, s.holder == 0, shallow
 	r.found, r.traced = r.origins(r.found[:0], s.holder, 0), r.traced[:0]
 	for _, o := range r.found {
 		code := o.address

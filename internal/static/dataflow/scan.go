@@ -53,8 +53,12 @@ type state struct {
 // A label is an instruction that is jumped to.
 type label struct {
 	state
-	index         int32
-	reached, done bool
+	index int32
+	// forward and backward count the jumps to it that have not been run.
+	forward, backward int32
+	lastSource        int32 // the last instruction that jumps back to it
+	isCondition       bool  // of a loop whose body falls into it
+	reached, done     bool
 }
 
 // A run is the scan of one function. Its lists are kept to be reused.
@@ -80,6 +84,7 @@ type run struct {
 	stores     [4]stored
 	storeCount int
 	spelling   spelling
+	inRuntime  bool
 	isInit     bool
 
 	labels  []label
@@ -97,6 +102,7 @@ func (p *Program) Scan(function int, insts []disasm.Inst) *Findings {
 		return &r.found
 	}
 	r.function, r.code, r.insts = int32(function), p.bin.Code(f), insts
+	r.inRuntime = strings.HasPrefix(f.Name, "runtime.")
 	r.isInit = strings.HasSuffix(f.Name, ".init")
 	r.terms, r.slots = append(r.terms[:0], termInfo{}), r.slots[:0]
 	r.state, r.vectors, r.stores = state{}, [16][2]term{}, [4]stored{}
@@ -109,17 +115,17 @@ func (p *Program) Scan(function int, insts []disasm.Inst) *Findings {
 	r.table.registers[rsp] = r.registers[rsp]
 
 	r.findLabels()
+	r.index = 0
 	r.reach(f.Entry, &r.state)
 	// Each block runs once, after the blocks before it that lead to it. Those that
 	// nothing is seen to reach are the cases of a jump table.
 	for unreached := 0; unreached < len(r.labels); {
-		if last := len(r.pending) - 1; last >= 0 {
-			next := &r.labels[r.pending[last]]
-			r.pending = r.pending[:last]
-			r.runBlock(next)
+		if len(r.pending) > 0 {
+			r.runBlock(r.nextBlock())
 		} else if l := &r.labels[unreached]; l.reached {
 			unreached++
 		} else {
+			r.index = int(l.index)
 			r.reach(insts[l.index].Addr, &r.table)
 		}
 	}
@@ -151,17 +157,71 @@ func (r *run) findLabels() {
 			*at = int32(len(r.labels))
 		}
 	}
+	for i := range r.insts {
+		in := &r.insts[i]
+		l := r.labelOf(in.Target)
+		if l == nil || in.Op != disasm.Jump && in.Op != disasm.Branch || in.Target == entry {
+			continue
+		}
+		if in.Target > in.Addr {
+			l.forward++
+			continue
+		}
+		l.backward, l.lastSource = l.backward+1, int32(i)
+		// Most loops are entered by a jump over the body, to the condition.
+		if before := &r.insts[l.index-1]; before.Op == disasm.Jump && before.Target > in.Target && before.Target <= in.Addr {
+			if condition := r.labelOf(before.Target); condition != nil {
+				condition.isCondition = true
+			}
+		}
+	}
 }
 
-// reach passes a state to the instruction at pc. What comes round a loop is dropped.
+func (r *run) labelOf(pc dwarf.Addr) *label {
+	if offset := pc - r.insts[0].Addr; offset < dwarf.Addr(len(r.code)) && r.labelAt[offset] > 0 {
+		return &r.labels[r.labelAt[offset]-1]
+	}
+	return nil
+}
+
+// nextBlock takes the first pending label. The compiler moves unlikely code to the
+// end, from where it jumps back, so such code goes before the label it jumps to.
+func (r *run) nextBlock() *label {
+	const maxLookahead = 16
+	next := len(r.pending) - 1
+	if first := &r.labels[r.pending[next]]; first.backward > 0 {
+		for i := next - 1; i >= max(0, len(r.pending)-maxLookahead); i-- {
+			if l := &r.labels[r.pending[i]]; l.index <= first.lastSource && l.forward <= 0 {
+				next = i
+				break
+			}
+		}
+	}
+	l := &r.labels[r.pending[next]]
+	r.pending = slices.Delete(r.pending, next, next+1)
+	return l
+}
+
+// reach passes a state to the instruction at pc.
 func (r *run) reach(pc dwarf.Addr, s *state) {
 	offset := pc - r.insts[0].Addr
 	if offset >= dwarf.Addr(len(r.code)) || r.labelAt[offset] <= 0 {
 		return
 	}
 	number := r.labelAt[offset] - 1
-	switch l := &r.labels[number]; {
+	l := &r.labels[number]
+	if in := &r.insts[r.index]; in.Target == pc && pc > in.Addr {
+		l.forward--
+	} else if in.Target == pc {
+		l.backward--
+	}
+	switch {
 	case l.done:
+		for i, t := range s.registers {
+			if i != rsp {
+				r.carry(l.registers[i], t)
+			}
+		}
 	case l.reached:
 		for i, t := range s.registers {
 			if t != l.registers[i] {
@@ -179,6 +239,12 @@ func (r *run) reach(pc dwarf.Addr, s *state) {
 }
 
 func (r *run) runBlock(l *label) {
+	for i, t := range l.registers {
+		// A closure that is being filled in must stay one across a write barrier.
+		if info := &r.terms[t]; (l.backward > 0 || l.isCondition) && i != rsp && info.kind > numberTerm && (info.kind != objectTerm || info.b == 0) {
+			l.registers[i] = r.term(termInfo{kind: eitherTerm, a: t, loops: true})
+		}
+	}
 	r.state, l.done, r.unread = l.state, true, 0
 	r.block++
 	entry := r.insts[0].Addr

@@ -17,6 +17,7 @@ type search struct {
 	open bool
 	// shallow stops the search as soon as it is open.
 	shallow bool
+	bases   [maxIndirections][]origin
 	queue   []node
 }
 
@@ -88,8 +89,8 @@ func (s *search) throughMemory(dst []origin, n node, depth int) []origin {
 	const perPointer = 60
 	spare := max(0, s.budget-perPointer)
 	s.budget -= spare
-	var buffer [8]origin
-	bases := s.origins(buffer[:0], v.parent, depth+1)
+	bases := s.origins(s.bases[depth][:0], v.parent, depth+1)
+	s.bases[depth] = bases
 	s.budget = max(0, s.budget) + spare
 	for _, base := range bases {
 		switch a := base.address + dwarf.Addr(v.offset); {

@@ -33,6 +33,7 @@ type termInfo struct {
 	node    node
 	kind    termKind
 	indexed bool // an unknown multiple of an element's size is added
+	loops   bool // an eitherTerm whose other value is yet to come round a loop
 	placed  bool // node is set
 }
 
@@ -69,6 +70,18 @@ func (r *run) either(a, b term) term {
 		return a
 	}
 	return r.term(termInfo{kind: eitherTerm, a: a, b: b})
+}
+
+// carry gives a loop's variable the value that it has after one turn.
+func (r *run) carry(variable, next term) {
+	switch v := r.terms[variable]; {
+	case !v.loops, next == variable:
+	case !v.placed:
+		other := r.either(v.b, next)
+		r.terms[variable].b = other
+	case v.node != 0:
+		r.connect(r.nodeOf(next), v.node)
+	}
 }
 
 // A place is a memory operand: base plus offset.
@@ -153,7 +166,7 @@ func (r *run) newNode(t term) node {
 		return r.add(vertex{kind: joinNode, typ: r.types.inInterface(dwarf.Addr(info.n))})
 	case eitherTerm:
 		a, b := r.nodeOf(info.a), r.nodeOf(info.b)
-		if a == 0 || b == 0 || a == b {
+		if a == 0 && b == 0 || !info.loops && (a == 0 || b == 0 || a == b) {
 			return max(a, b)
 		}
 		n := r.add(vertex{kind: joinNode})

@@ -113,7 +113,7 @@ func (t *typeTable) describe(descriptor dwarf.Addr) *shape {
 		for i, f := range fields {
 			s.fields[i] = member{int64(f.Offset), f.Type}
 		}
-	case reflect.Array, reflect.Map, reflect.Pointer, reflect.Slice:
+	case reflect.Array, reflect.Chan, reflect.Map, reflect.Pointer, reflect.Slice:
 		if elem, err := typ.Elem(); err == nil {
 			s.name, s.elem = typ.Name, elem.Addr
 		}
@@ -128,7 +128,7 @@ func (t *typeTable) describe(descriptor dwarf.Addr) *shape {
 // firstWord returns the type of the first word of a value that is no struct or array.
 func (t *typeTable) firstWord(descriptor dwarf.Addr) typeID {
 	switch t.bin.KindAt(descriptor) {
-	case reflect.Pointer:
+	case reflect.Pointer, reflect.Chan:
 		return t.pointerTo(t.describe(descriptor).elem)
 	case reflect.Slice:
 		return t.sliceOf(t.describe(descriptor).elem)

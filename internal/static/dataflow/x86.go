@@ -183,6 +183,10 @@ func (r *run) execute(in *disasm.Inst, code []byte) {
 		r.moveVector(x, at)
 	case 0x39, 0x3b: // cmp
 		r.compare(x, at)
+	case 0x85: // test
+		if r.unread &^= 1 << x.reg; x.wide() && !x.isMemory && x.reg == x.rm {
+			r.compared = [2]term{r.registers[x.reg], r.registers[x.reg]}
+		}
 	case 0x80, 0x81, 0x83:
 		r.withConstant(x, at)
 	case 0x01: // add
@@ -243,7 +247,7 @@ func (r *run) overwrite(x *instruction, at place) {
 	switch op := x.opcode; {
 	case op&^0xf == 0x0f40: // cmov
 		r.set(x.reg, r.narrowed(x, r.either(r.registers[x.reg], r.source(x, at))))
-	case op == 0x38, op == 0x3a, op == 0x84, op == 0x85, op == 0x0fa3: // cmp, test, bt
+	case op == 0x38, op == 0x3a, op == 0x84, op == 0x0fa3: // cmp, test, bt
 		r.unread &^= 1 << x.reg
 	case op < 0x40 && op&2 != 0, op == 0x63, op == 0x69, op == 0x6b, op == 0x8a,
 		op == 0x0faf, op >= 0x0fb6 && op <= 0x0fbf && op != 0x0fba, op == 0x0f2c:
