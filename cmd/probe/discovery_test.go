@@ -62,7 +62,7 @@ func TestStrippedBinaryAloneGivesPathsRoutesAndMessages(t *testing.T) {
 	for _, query := range []string{"the of and", `.*(['";-- DROP TABLE functions`, "支付 оплата"} {
 		sh.run(t, "search", query)
 	}
-	sh.refuses(t, 2, []string{"search", " "}, "empty")
+	sh.refuses(t, 2, []string{"search", " "}, "no words")
 	sh.refuses(t, 2, []string{"impact"}, "--files")
 }
 
