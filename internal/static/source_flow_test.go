@@ -149,3 +149,45 @@ func TestEarlierStagesSurviveAChildThatDies(t *testing.T) {
 		t.Errorf("got %+v and %v, want the first two stages and an error", got, err)
 	}
 }
+
+func TestReflectionReachesWhatIsHandedToIt(t *testing.T) {
+	t.Parallel()
+	root := unpack(t, `
+-- go.mod --
+module example.com/mirror
+
+go 1.22
+-- main.go --
+package main
+
+import "reflect"
+
+type Service struct{ n int }
+type Record struct{ n int }
+
+func (s *Service) Get() { s.n++ }
+func (r *Record) Get()  { r.n++ }
+func handler()          { println() }
+
+func serve(receiver any) { reflect.ValueOf(receiver).Method(0).Call(nil) }
+
+func main() {
+	serve(&Service{})
+	reflect.ValueOf(handler).Call(nil)
+	println(reflect.ValueOf(&Record{}).Kind())
+}
+`)
+	runGo(t, root, "build", "-o", "built")
+	x := analyze(t, filepath.Join(root, "built"), Options{})
+	wantWarning(t, x, "")
+	var got []string
+	labels, edges := x.labelled(reflectedCaller + " value ")
+	for i, e := range edges {
+		if e.Origin&FromSource != 0 && x.Functions[e.Callee].Package == "main" {
+			got = append(got, strings.Fields(labels[i])[2])
+		}
+	}
+	if want := []string{"(*Service).Get", "handler"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -55,6 +55,7 @@ func (f *follower) resolveSites() {
 		}
 		call.Callees, call.Followed = sets[o], !o.open
 	}
+	f.addReflectedCalls(graph)
 	for i := range f.Funcs {
 		f.Funcs[i].Obscure = f.obscure[f.Funcs[i].Package]
 	}

@@ -21,6 +21,7 @@ func (f *follower) build(c *checkedPackage) {
 	c.info.InitOrder = slices.DeleteFunc(c.info.InitOrder, func(v *types.Initializer) bool {
 		return isPlainData(v.Lhs[0].Type(), 0) && !runsCode(v.Rhs)
 	})
+	exposeReceives(c)
 	pkg := f.program.CreatePackage(c.types, c.files, c.info, true)
 	pkg.Build()
 	f.roots = append(f.roots, pkg.Func("init"))

@@ -72,6 +72,8 @@ func inField()    { seen() }
 func inMap()      { seen() }
 func inGlobal()   { seen() }
 func inChannel()  { seen() }
+func inRange()    { seen() }
+func inOpen()     { seen() }
 func adapted()    { seen() }
 func deferred()   { seen() }
 func started()    { seen(); done <- true }
@@ -85,6 +87,8 @@ type (
 	hooks  struct{ before, after func() }
 	action func()
 	job    func()
+	task   func()
+	chore  func()
 )
 
 var (
@@ -134,6 +138,20 @@ func viaGlobal() { global() }
 
 //go:noinline
 func viaChannel(c chan job) { (<-c)() }
+
+//go:noinline
+func viaChannelRange(c chan task) {
+	for f := range c {
+		f()
+	}
+}
+
+//go:noinline
+func viaOpenChannel(c chan chore) {
+	if f, ok := <-c; ok {
+		f()
+	}
+}
 
 //go:noinline
 func viaDefer(f func()) { defer f() }
@@ -188,6 +206,12 @@ func main() {
 	jobs := make(chan job, 1)
 	jobs <- inChannel
 	viaChannel(jobs)
+	tasks, chores := make(chan task, 1), make(chan chore, 1)
+	tasks <- inRange
+	close(tasks)
+	viaChannelRange(tasks)
+	chores <- inOpen
+	viaOpenChannel(chores)
 	viaDefer(deferred)
 	viaGo(started)
 	viaRange(count)
