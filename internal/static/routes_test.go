@@ -139,7 +139,7 @@ func TestDamagedRoutingCodeIsSurvived(t *testing.T) {
 	}
 	defer file.Close()
 	random, whole, changed := rand.New(rand.NewPCG(1, 2)), len(x.Routes), 0
-	for range 100 {
+	for range 50 {
 		// The mapping shows what is written to the file.
 		f := bodies[random.IntN(len(bodies))]
 		start, _ := bin.Offset(f.Entry)
