@@ -98,7 +98,7 @@ func wantAnnotatedEdges(t *testing.T, x *Index, withSource bool) {
 	}
 	origins := map[string]Origin{"calls": FromBinary}
 	if withSource {
-		origins = map[string]Origin{"calls": FromBinary | FromSource, "source": FromSource}
+		origins = map[string]Origin{"calls": FromBinary | FromSource}
 	}
 	checked := 0
 	for i, line := range strings.Split(string(text), "\n") {

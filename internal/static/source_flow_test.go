@@ -42,8 +42,8 @@ func calleesOf(x *Index, callers map[string][]string) map[string][]string {
 	callees := map[string][]string{}
 	for _, e := range x.Edges {
 		caller, callee := dwarf.WithoutBrackets(x.Functions[e.Caller].Name), dwarf.WithoutBrackets(x.Functions[e.Callee].Name)
-		fixed := e.Kind == Direct || e.Kind == Inline
-		if callers[caller] != nil && !(fixed && (callee == "main.seen" || x.Functions[e.Callee].Package == "runtime")) && !slices.Contains(callees[caller], callee) {
+		silent := (e.Kind == Direct || e.Kind == Inline) && (callee == "main.seen" || x.Functions[e.Callee].Package == "runtime")
+		if callers[caller] != nil && !silent && !slices.Contains(callees[caller], callee) {
 			callees[caller] = append(callees[caller], callee)
 			slices.Sort(callees[caller])
 		}

@@ -1,6 +1,6 @@
 // Command calls makes one call of each kind. A comment "calls CALLER KIND CALLEE"
-// states an edge on its line that the binary and the source both show; "source"
-// marks one that only the source shows. Names leave out "main." and type arguments.
+// states an edge on its line that the binary and the source both show.
+// Names leave out "main." and type arguments.
 package main
 
 import (
@@ -170,7 +170,7 @@ var _ shape = unlinked{}
 
 //go:noinline
 func measure(s shape) int {
-	return s.area() // source measure interface square.area, measure interface (*circle).area
+	return s.area() // calls measure interface square.area, measure interface (*circle).area
 }
 
 //go:noinline
