@@ -27,6 +27,7 @@ func exercise(t *testing.T, path string, sample int) bool {
 		}
 		ParseName(f.Name)
 		b.Position(f)
+		b.LastLines(nil, f, len(b.InlinedCalls(f)))
 		calls, locator := b.InlinedCalls(f), b.Locator(f)
 		for i, call := range calls {
 			if call.Parent < -1 || call.Parent >= i {
@@ -41,11 +42,16 @@ func exercise(t *testing.T, path string, sample int) bool {
 		}
 	}
 	b.Symbol("runtime.allgs")
+	b.Itabs()
 	types := b.Layout().Types
 	for a := types.Start; a < types.End; a += 8 * 13 {
 		if typ, err := b.Type(a); err == nil {
 			_, _ = typ.Elem()
 			_, _ = typ.Fields()
+			typ.Methods()
+			typ.InterfaceMethods()
+			typ.Parameters()
+			typ.Package()
 		}
 	}
 	return true

@@ -75,11 +75,16 @@ type Locator struct {
 
 // Locator returns a Locator for f.
 func (b *Binary) Locator(f *Func) *Locator {
+	l := b.locator(f) // this much is inlined, so a caller can keep it off the heap
+	return &l
+}
+
+func (b *Binary) locator(f *Func) Locator {
 	if f.record == 0 {
-		return &Locator{body: b.dwarfBody(f)}
+		return Locator{body: b.dwarfBody(f)}
 	}
 	t := b.pclntab
-	return &Locator{index: t.inlineIndex(f), lines: t.table(f, recordLine), calls: -1, pclntab: t, f: f}
+	return Locator{index: t.inlineIndex(f), lines: t.table(f, recordLine), calls: -1, pclntab: t, f: f}
 }
 
 // At returns the innermost inlined call that the instruction at pc is part of,

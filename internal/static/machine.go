@@ -36,7 +36,7 @@ type scanner struct {
 	insts     []disasm.Inst
 	inlined   []dwarf.InlinedCall
 	deferBits int32 // where the frame has the bits of open-coded defers, or -1
-	locator   *dwarf.Locator
+	locator   dwarf.Locator
 	lastLines []int32
 	owners    []int32 // for each inlined call, the function that its code belongs to
 }
@@ -48,16 +48,21 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 	expected := len(funcs) + len(funcs)/4 // some exist only inlined
 	s := &scanner{
 		bin: bin, ids: make([]int32, len(funcs)), byName: make(map[string]int32, expected),
-		functions: make([]Function, 0, expected), edges: make([]Edge, 0, 4*len(funcs)),
-		literals: literalBook{ids: map[string]int32{}, copies: map[ownedText]int32{}},
+		functions: make([]Function, 0, expected), edges: make([]Edge, 0, 5*len(funcs)),
+		literals: literalBook{
+			uses: make([]literalUse, 0, len(funcs)), reads: make([]variableRead, 0, len(funcs)),
+			ids: map[string]int32{}, copies: map[ownedText]int32{},
+		},
 	}
 	x := &Index{Build: Describe(bin)}
 	var owned []ownedText
 	err := bin.Guard(func() error {
 		s.flow = dataflow.New(bin)
+		largest := dwarf.Addr(0)
 		for i := range funcs {
-			s.ids[i] = s.addBody(&funcs[i])
+			s.ids[i], largest = s.addBody(&funcs[i]), max(largest, funcs[i].End-funcs[i].Entry)
 		}
+		s.insts = make([]disasm.Inst, 0, largest/typicalLength)
 		read := dwarf.Addr(0)
 		for i := range funcs {
 			s.scan(i)
@@ -66,7 +71,7 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 				read = 0
 			}
 		}
-		s.byName, owned = nil, s.ownedLiterals()
+		s.byName, s.insts, owned = nil, nil, s.ownedLiterals()
 		s.literals = literalBook{texts: s.literals.texts}
 		s.addIndirect()
 		s.flow = nil

@@ -1,8 +1,6 @@
 package static
 
 import (
-	"slices"
-
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
@@ -19,7 +17,7 @@ func (s *scanner) scan(index int) {
 		// The calls before bytes that do not decode are real, and nothing is probed
 		// on the strength of an index.
 		s.code, s.start = s.bin.Code(body), body.Entry
-		s.insts, _ = disasm.Decode(slices.Grow(s.insts[:0], len(s.code)/typicalLength), s.code, s.start)
+		s.insts, _ = disasm.Decode(s.insts[:0], s.code, s.start)
 		s.addCalls(body, id)
 		found := s.flow.Scan(index, s.insts)
 		s.addSites(id, found.Calls)
@@ -31,7 +29,7 @@ func (s *scanner) scan(index int) {
 
 // addCalls adds the calls with a fixed callee.
 func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
-	s.locator = s.bin.Locator(body)
+	s.locator = *s.bin.Locator(body)
 	s.deferBits = -1
 	var statements []statement
 	runsDefers, registersDefers := false, false

@@ -3,8 +3,11 @@ package static
 import (
 	"debug/elf"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
@@ -140,6 +143,94 @@ func TestOwnPrefixIsTheRepository(t *testing.T) {
 		if got := importPathOf(dir); got != want {
 			t.Errorf("importPathOf(%q) = %q, want %q", dir, got, want)
 		}
+	}
+}
+
+func TestDamagedCodeAndDataAreIndexedWithoutHarm(t *testing.T) {
+	built := fixture.Build(t, "indirect", fixture.Stripped)
+	data, err := os.ReadFile(built)
+	if err != nil {
+		t.Fatal(err)
+	}
+	bin := open(t, built)
+	layout, random, indexed := bin.Layout(), rand.New(rand.NewPCG(5, 6)), 0
+	const rounds = 4
+	for round := range rounds {
+		damaged := slices.Clone(data)
+		for _, r := range []dwarf.Range{layout.Text, layout.Types, layout.Data} {
+			start, _ := bin.Offset(r.Start)
+			for range (r.End - r.Start) / 100 {
+				damaged[int(start)+random.IntN(int(r.End-r.Start))] = byte(random.Uint32())
+			}
+		}
+		file := path.Join(t.TempDir(), fmt.Sprint(round))
+		if err := os.WriteFile(file, damaged, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if bin, err := dwarf.Open(file); err == nil {
+			bin.Close()
+			analyze(t, file, Options{NoSource: true})
+			indexed++
+		}
+	}
+	if indexed == 0 {
+		t.Error("no damaged file opened")
+	}
+}
+
+// generate writes a program of about n functions, in packages of 5,000. Each type
+// has a literal, a closure in a field, and calls through it and through an
+// interface that every type implements.
+func generate(b *testing.B, n int) string {
+	const perPackage, perType = 5000, 4
+	dir := b.TempDir()
+	files := map[string]string{
+		"go.mod":       "module generated\n\ngo 1.22\n",
+		"base/base.go": "package base\n\ntype Step interface{ Run(Step) string }\n\nvar All []func() Step\n",
+	}
+	imports := ""
+	for p := range n / perPackage {
+		var body, all strings.Builder
+		for i := range perPackage / perType {
+			fmt.Fprintf(&all, "new%d,\n", i)
+			fmt.Fprintf(&body, `type t%[1]d struct{ f func() string }
+func new%[1]d() base.Step { return &t%[1]d{func() string { return "text %[2]d %[1]d" }} }
+func (t *t%[1]d) Run(next base.Step) string { return call%[1]d(t) + next.Run(t) }
+func call%[1]d(t *t%[1]d) string { return t.f() }
+`, i, p)
+		}
+		files[fmt.Sprintf("p%d/p.go", p)] = "package p\nimport \"generated/base\"\n" + body.String() + "func init() { base.All = append(base.All,\n" + all.String() + ") }\n"
+		imports += fmt.Sprintf("import _ \"generated/p%d\"\n", p)
+	}
+	files["main.go"] = "package main\nimport \"generated/base\"\n" + imports + "func main() { for _, f := range base.All { f().Run(f()) } }\n"
+	for name, text := range files {
+		file := path.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(path.Dir(file), 0o700), os.WriteFile(file, []byte(text), 0o600)); err != nil {
+			b.Fatal(err)
+		}
+	}
+	return fixture.BuildDir(b, dir, fixture.Mode{Name: "generated", Flags: []string{"-gcflags=generated/...=-l -dwarf=false", "-ldflags=-s -w"}})
+}
+
+// BenchmarkGrowth shows whether the cost of a function depends on how many there
+// are. The largest program takes minutes to compile.
+func BenchmarkGrowth(b *testing.B) {
+	for _, n := range []int{20_000, 100_000, 500_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			bin := open(b, generate(b, n))
+			cpu := func() float64 { return float64(fixture.CPUTime(b, os.Getpid()).Microseconds()) }
+			b.ReportAllocs()
+			start, functions := cpu(), 0
+			for b.Loop() {
+				x, err := FromMachineCode(bin)
+				if err != nil {
+					b.Fatal(err)
+				}
+				functions += len(x.Functions)
+				b.ReportMetric(float64(len(x.Edges))/float64(len(x.Functions)), "edges/function")
+			}
+			b.ReportMetric((cpu()-start)/float64(functions), "cpu-µs/function")
+		})
 	}
 }
 

@@ -53,7 +53,7 @@ func (b *literalBook) intern(text string) int32 {
 
 // addLiterals records the literals and the variables that a body uses.
 func (s *scanner) addLiterals(outer int32, found *dataflow.Findings) {
-	book, locator := &s.literals, s.locator
+	book, locator := &s.literals, &s.locator
 	var counted map[ownedText]bool // by inlined call
 	for _, literal := range found.Literals {
 		use := literalUse{text: book.intern(literal.Text), owners: [...]int32{-1, -1, -1, -1, -1}}

@@ -18,6 +18,7 @@ type site struct {
 	words    uint8 // how many registers are surely arguments
 	viaItab  bool
 	typed    bool // its arguments and results have been given their types
+	lost     bool // no func value was traced to it
 	linked   bool // they have been connected to its targets
 }
 
@@ -38,9 +39,47 @@ func (r *run) pass(count int, fn func(position int, n node)) {
 	}
 }
 
+// A tail says that a function returns with some registers as a callee left them.
+// Most are no results at all, so they get nodes only if a caller reads them.
+type tail struct {
+	function  int32
+	callee    node // a root
+	positions uint8
+}
+
 func (r *run) leave() {
+	left := tail{function: r.function}
+	for i := 1; i < resultRegisters; i++ {
+		switch t := r.terms[r.registers[abiRegisters[i]]]; {
+		case t.n != int64(i), r.unread&(1<<abiRegisters[i]) != 0:
+		case t.kind == resultTerm:
+			left.callee, left.positions = node(t.b), left.positions|1<<i
+			r.registers[abiRegisters[i]] = 0
+		case t.kind == paramTerm:
+			r.registers[abiRegisters[i]] = 0
+		}
+	}
+	if left.callee != 0 {
+		r.tails.add(left)
+	}
 	r.pass(resultRegisters, func(i int, n node) { r.connect(n, r.port(r.function, resultNode, i)) })
 	r.pairRegisters(resultRegisters-1, max(resultRegisters, r.sureWords()))
+}
+
+// connectTails passes on the results that callers read, through a few tails in a row.
+func (p *Program) connectTails() {
+	const maxChain = 4
+	for range maxChain {
+		for i := range p.tails.len {
+			t := p.tails.at(i)
+			for n := p.at(rootOf(t.function)).child; n != 0 && t.positions != 0; n = p.at(n).sibling {
+				if v := p.at(n); v.kind == resultNode && v.live && t.positions&(1<<v.offset) != 0 {
+					t.positions &^= 1 << v.offset
+					p.connect(p.result(t.callee, int(v.offset)), n)
+				}
+			}
+		}
+	}
 }
 
 // pairRegisters finds the strings in some registers of the ABI.

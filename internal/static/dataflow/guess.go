@@ -12,8 +12,9 @@ import (
 // value that was traced to no call must be called somewhere, so those come first.
 type guesser struct {
 	bySignature, strayBySignature map[uint64][]int32
-	strays                        map[locality][]int32 // those of unknown type
+	strays                        map[locality][]int32
 	interfaces                    map[string][]dwarf.Addr
+	lostCalls                     map[locality]int
 	scratch                       []int32
 }
 
@@ -32,6 +33,12 @@ func (r *resolver) packageOf(function int32) string {
 func (r *resolver) prepareGuesses() {
 	r.bySignature, r.strayBySignature = map[uint64][]int32{}, map[uint64][]int32{}
 	r.strays, r.interfaces = map[locality][]int32{}, map[string][]dwarf.Addr{}
+	r.lostCalls = map[locality]int{}
+	for i := range r.sites {
+		if s := &r.sites[i]; s.lost {
+			r.lostCalls[locality{r.packageOf(s.function), s.words}]++
+		}
+	}
 	values := map[int32]*signature{}
 	for _, a := range slices.Sorted(maps.Keys(r.constants)) {
 		if function, ok := r.codeOf(dwarf.Addr(a)); ok && values[function] == nil {
@@ -106,8 +113,9 @@ func (r *resolver) guessFuncs(s *site, anyTraced bool) ([]int32, bool) {
 		return r.scratch, false
 	}
 	r.addGuesses(r.strays[at])
-	// Several arguments say as much as a type does.
-	return r.scratch, at.words < 3
+	// Several arguments say as much as a type does. So does having few rivals.
+	const manyWords, fewCalls = 3, 4
+	return r.scratch, at.words == 0 || at.words < manyWords && r.lostCalls[at] > fewCalls
 }
 
 // guessMethods returns the methods that fit a call through an unknown interface:

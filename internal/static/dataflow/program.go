@@ -28,6 +28,7 @@ type Program struct {
 	types    *typeTable
 	dispatch *dispatchTable
 	sites    []site
+	tails    list[tail]
 	args     []node                // of all sites
 	messages map[dwarf.Addr]string // of error variables that init functions set
 	run      run
@@ -95,13 +96,16 @@ func New(bin *dwarf.Binary) *Program {
 	p.dispatch = newDispatchTable(p)
 	p.run.Program = p
 	p.facts = make([]funcFacts, len(p.funcs))
+	largest := dwarf.Addr(0)
 	for i := range p.funcs {
 		f := &p.funcs[i]
+		largest = max(largest, f.End-f.Entry)
 		p.facts[i] = p.factsOf(f)
 		for p.layout.Text.Contains(f.Entry) && p.layout.Text.Start+dwarf.Addr(len(p.pages))*pageSize <= f.Entry {
 			p.pages = append(p.pages, int32(i))
 		}
 	}
+	p.run.labelAt = make([]int32, 0, largest+1)
 	return p
 }
 

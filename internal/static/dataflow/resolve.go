@@ -39,6 +39,7 @@ type resolver struct {
 func (p *Program) Resolve(fn func(site int32, targets Targets)) {
 	p.run = run{}
 	r := &resolver{search: search{inference: &inference{Program: p}}, links: map[[2]int32]bool{}, claimed: make([]bool, len(p.funcs))}
+	p.connectTails()
 	r.seed()
 	r.markIndirectlyCalled()
 	for range rounds {
@@ -103,7 +104,7 @@ func (r *resolver) typeSite(s *site) {
 		s.typed = true
 		r.assignPorts(s.results, resultNode, 0, sig.results)
 		for i, arg := range r.argsOf(s)[first:] {
-			if i < len(sig.params) && r.at(arg).kind != constantNode || i < len(sig.params) && r.types.words[sig.params[i]].kind == funcWord {
+			if i < len(sig.params) && (r.at(arg).kind != constantNode || r.types.words[sig.params[i]].kind == funcWord) {
 				r.assign(arg, sig.params[i])
 			}
 		}
@@ -122,6 +123,7 @@ func (r *resolver) link(index int32) {
 	isFunc := func(typ typeID) bool { return r.types.words[typ].kind == funcWord }
 	if !s.viaItab {
 		targets = r.trace(s, funcBudget, false)
+		s.lost = len(targets) == 0
 		for _, function := range targets {
 			r.claimed[function] = true
 		}

@@ -154,10 +154,7 @@ func (r *run) newNode(t term) node {
 	case paramTerm:
 		return r.port(r.function, paramNode, int(info.n))
 	case resultTerm:
-		if function := int32(info.b) - 1; int(function) < len(r.funcs) {
-			return r.port(function, resultNode, int(info.n))
-		}
-		return r.child(node(info.b), resultNode, int32(info.n))
+		return r.result(node(info.b), int(info.n))
 	case loadTerm:
 		return r.field(place{info.a, info.n, info.indexed})
 	case sumTerm:
@@ -182,6 +179,14 @@ func (p *Program) port(function int32, kind nodeKind, position int) node {
 	n := p.child(rootOf(function), kind, int32(position))
 	p.at(n).polymorphic = p.facts[function].polymorphic
 	return n
+}
+
+// result returns a result of a function or of an indirect call.
+func (p *Program) result(root node, position int) node {
+	if function := int32(root) - 1; int(function) < len(p.funcs) {
+		return p.port(function, resultNode, position)
+	}
+	return p.child(root, resultNode, int32(position))
 }
 
 func (r *run) field(at place) node {
