@@ -139,7 +139,15 @@ func (r *run) setRM(x *instruction, at place, t term) {
 
 // narrowed returns what is left of a value that a 32-bit instruction moves.
 func (r *run) narrowed(x *instruction, t term) term {
-	if x.wide() || r.terms[t].kind == numberTerm {
+	if x.wide() {
+		return t
+	}
+	// The length of a string can be one of several numbers.
+	first := t
+	for i := 0; i < maxTermDepth && r.terms[first].kind == eitherTerm; i++ {
+		first = r.terms[first].a
+	}
+	if r.terms[first].kind == numberTerm {
 		return t
 	}
 	return 0
