@@ -28,7 +28,7 @@ const maxIndirections = 3
 func (s *search) origins(dst []origin, start node, depth int) []origin {
 	first := len(s.queue)
 	s.visit(start)
-	for i := first; i < len(s.queue) && !(s.shallow && s.open); i++ {
+	for i := first; i < len(s.queue) && (!s.shallow || !s.open); i++ {
 		n := s.queue[i]
 		v := s.at(n)
 		for a := v.in; a != 0 && s.budget >= 0; a = s.arcs.at(a).nextIn {
