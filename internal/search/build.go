@@ -2,6 +2,7 @@ package search
 
 import (
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/probe/probe/internal/dwarf"
@@ -20,6 +21,8 @@ const (
 	directoryShare = 0.4 // an element of an import path before the last
 	laterDocShare  = 0.6 // a word of a doc comment after its first sentence
 )
+
+var routeParameter = regexp.MustCompile(`\{[^}]*\}|[:*]\w+`)
 
 // An occurrence is a term in a text.
 type occurrence struct {
@@ -70,7 +73,7 @@ func Build(x *static.Index) []byte {
 	b.calls = newCallTable(x, b.names, b.heads)
 	for i, function := range functions {
 		b.addIdentity(function)
-		b.addRoutes(routes.of(function))
+		b.addRoutes(int32(i), routes.of(function))
 		b.addTexts(int32(i), function)
 		b.addCallees(function)
 		b.endEntry(int32(i))
@@ -153,10 +156,14 @@ func splitImportPath(pkg string) (directory, name string) {
 	return strings.TrimSuffix(directory, "/"), name
 }
 
-func (b *builder) addRoutes(routes []int32) {
+func (b *builder) addRoutes(entry int32, routes []int32) {
 	for _, i := range routes {
 		b.addIdentifier(b.x.Routes[i].Method, 0.5)
-		b.addIdentifier(b.x.Routes[i].Pattern, 1)
+		pattern := b.x.Routes[i].Pattern
+		pattern = pattern[:min(len(pattern), maxLiteralBytes)]
+		b.addIdentifier(pattern, 1)
+		// Else a pasted path would lead to the function that registers the route.
+		b.messages.add(entry, routeParameter.ReplaceAllLiteralString(pattern, "%v"), b.vocabulary)
 	}
 	b.endField(routeField)
 }

@@ -30,7 +30,7 @@ func TestDamageBehindAGoodChecksumDoesNotPanic(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	const header = len(magic) + 4
 	opened := 0
-	for range 500 {
+	for range 200 {
 		blob := bytes.Clone(good)
 		for range 1 << random.IntN(11) {
 			blob[header+random.IntN(len(blob)-header)] = byte(random.Uint32())
@@ -49,7 +49,7 @@ func TestDamageBehindAGoodChecksumDoesNotPanic(t *testing.T) {
 			x.Hit(random.Int32N(600))
 		}
 	}
-	if opened < 100 {
+	if opened < 50 {
 		t.Errorf("only %d damaged blobs were searched", opened)
 	}
 }

@@ -2,9 +2,12 @@ package search
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/static"
@@ -24,18 +27,31 @@ func BenchmarkSearch(b *testing.B) {
 		queries = append(queries, q.text)
 	}
 	opts := Options{MinScore: 0.1, Own: ownOf(program), Heat: map[string]Heat{"main.main": {Time: 1}}}
-	var times []time.Duration
+	var times, cpuTimes []time.Duration
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	for b.Loop() {
-		start := time.Now()
+		start, cpuStart := time.Now(), threadTime(b)
 		if _, err := x.Search(queries[len(times)%len(queries)], opts); err != nil {
 			b.Fatal(err)
 		}
-		times = append(times, time.Since(start))
+		times, cpuTimes = append(times, time.Since(start)), append(cpuTimes, threadTime(b)-cpuStart)
 	}
-	slices.Sort(times)
-	b.ReportMetric(times[len(times)/2].Seconds()*1e3, "p50-ms")
-	b.ReportMetric(times[len(times)*99/100].Seconds()*1e3, "p99-ms")
+	for unit, sample := range map[string][]time.Duration{"ms": times, "cpu-ms": cpuTimes} {
+		slices.Sort(sample)
+		b.ReportMetric(sample[len(sample)/2].Seconds()*1e3, "p50-"+unit)
+		b.ReportMetric(sample[len(sample)*99/100].Seconds()*1e3, "p99-"+unit)
+	}
 	b.ReportMetric(float64(len(program.Functions)), "functions")
+}
+
+// threadTime leaves out the waits for a core that a busy machine adds.
+func threadTime(b *testing.B) time.Duration {
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(now.Nano())
 }
 
 func BenchmarkOpen(b *testing.B) {
@@ -55,10 +71,13 @@ func BenchmarkBuild(b *testing.B) {
 		x := repeat(base, copies)
 		b.Run(fmt.Sprint(len(x.Functions)), func(b *testing.B) {
 			b.ReportAllocs()
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			start := threadTime(b)
 			for b.Loop() {
 				Build(x)
 			}
-			b.ReportMetric(b.Elapsed().Seconds()*1e6/float64(b.N*len(x.Functions)), "µs/function")
+			b.ReportMetric((threadTime(b)-start).Seconds()*1e6/float64(b.N*len(x.Functions)), "cpu-µs/function")
 		})
 	}
 }
