@@ -1,6 +1,7 @@
 # Kernel tests and the demo need root. Everything is compiled as you.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 GO ?= go
+PACKAGES ?= ./...
 
 # Test programs run as root, with the environment that finds their tools.
 AS_ROOT := $(if $(SUDO),-exec "$(CURDIR)/scripts/as-root")
@@ -15,7 +16,7 @@ demo: build
 	SUDO=$(SUDO) scripts/demo
 
 test:
-	$(GO) test $(AS_ROOT) $(TESTFLAGS) -timeout 20m ./...
+	$(GO) test $(AS_ROOT) $(TESTFLAGS) -timeout 20m $(PACKAGES)
 
 lint:
 	$(GO) vet ./...
@@ -26,7 +27,7 @@ generate:
 	$(GO) generate ./bpf
 
 bench:
-	$(GO) test $(AS_ROOT) -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m ./...
+	$(GO) test $(AS_ROOT) -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m $(PACKAGES)
 
 soak:
 	PROBE_TEST_CYCLES=500 $(GO) test $(AS_ROOT) -v -count 1 -run TestPrometheusSurvivesAttachCycles -timeout 60m ./internal/uprobe

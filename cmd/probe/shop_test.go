@@ -213,7 +213,7 @@ func TestShopTimesOnlyWhatIsAsked(t *testing.T) {
 	if strings.Contains(report, "P50") || sh.number(t, "SELECT count(*) FROM function_metrics") != 0 {
 		t.Errorf("--no-uprobes timed something:\n%s", report)
 	}
-	if rows := sh.rows(t, "SELECT call_type, origin FROM call_graph WHERE caller_name = 'main.processPayment' AND callee_name = '"+charge+"'"); len(rows) != 1 || rows[0][0] != "dynamic" {
+	if rows := sh.rows(t, "SELECT call_type, origin FROM call_graph WHERE caller_name = 'main.processPayment' AND callee_name = '"+charge+"'"); len(rows) != 1 || rows[0][0] != "both" || rows[0][1] != "binary" {
 		t.Errorf("without source, the call through the interface is %v", rows)
 	}
 

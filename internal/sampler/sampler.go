@@ -76,7 +76,7 @@ func Start(image *process.Image, opts Options) (*Sampler, error) {
 	if opts.Layout != nil {
 		s.wall = &wallSampler{
 			image: image, layout: opts.Layout, unwinder: unwinder, ledger: s.ledger,
-			random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), quota: startQuota, nextCensus: secondCensus,
+			random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), draws: firstDraws, nextCensus: secondCensus,
 		}
 		if err := s.wall.enrol(); err != nil {
 			return nil, err

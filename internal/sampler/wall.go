@@ -13,19 +13,11 @@ import (
 )
 
 const (
-	// passBudget is the time that one pass aims for: 0.75% of a core at the
-	// default rate.
-	passBudget = 150 * time.Microsecond
-	// The quota that a pass draws from each active stratum moves between these
-	// to meet the budget. A still stratum gives a quarter, up to maxStill.
-	minQuota, startQuota, maxQuota, maxStill = 2, 32, 1024, 128
 	// newStillStacks is how many stacks a pass reads from a still stratum that
 	// it has not read before.
 	newStillStacks = 4
 
-	// A goroutine that moves while its stack is read is lost to that pass, so
-	// active ones are read few at a time, which takes some ten microseconds.
-	activeBatch, stillBatch, censusBatch = 8, 128, 1024
+	censusBatch = 1024
 
 	// A census reads every g, to find the few that woke up in large strata. It
 	// is repeated once early, and then at most one part in censusShare of the time.
@@ -47,7 +39,7 @@ type wallSampler struct {
 	random   *rand.Rand
 
 	roster     roster
-	quota      float64
+	draws      [2]draw
 	nextCensus time.Duration
 
 	// Of the pass in progress.
@@ -82,22 +74,20 @@ func (w *wallSampler) pass(now, interval time.Duration) error {
 		return err
 	}
 
-	began := time.Now()
-	w.picks = w.roster.draw(w.picks[:0], true, w.quota, w.random)
+	// Both are drawn first, since reading moves goroutines between strata.
+	w.picks = w.roster.draw(w.picks[:0], true, w.draws[0].quota, w.random)
 	active := len(w.picks)
-	w.picks = w.roster.draw(w.picks, false, min(w.quota/4, maxStill), w.random)
-	if err := w.observeAll(w.picks[:active], activeBatch); err != nil {
-		return err
+	w.picks = w.roster.draw(w.picks, false, w.draws[1].quota, w.random)
+	for i, picks := range [][]pick{w.picks[:active], w.picks[active:]} {
+		began := time.Now()
+		if err := w.observeAll(picks, w.draws[i].batch); err != nil {
+			return err
+		}
+		w.draws[i].adjust(len(picks), time.Since(began))
 	}
-	if err := w.observeAll(w.picks[active:], stillBatch); err != nil {
-		return err
-	}
-	// Small steps keep a pass that was descheduled from cutting the quota much.
-	step := min(max(float64(passBudget)/float64(time.Since(began)), 0.9), 1.1)
-	w.quota = min(max(w.quota*step, minQuota), maxQuota)
 
 	if now >= w.nextCensus && len(w.picks) < len(w.roster.slots) {
-		began = time.Now()
+		began := time.Now()
 		err := w.census(w.roster.slots)
 		w.nextCensus = now + max(censusShare*time.Since(began), time.Second)
 		return err

@@ -49,7 +49,7 @@ func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
 			if inlined, line := s.locator.At(in.Addr); inlined >= 0 || body.Flags&dwarf.FuncABIWrapper == 0 {
 				s.addEdge(s.owner(inlined, outer), callee, Direct, line)
 			}
-			if in.Op != disasm.Call && body.Flags&dwarf.FuncAssembly != 0 && s.functions[callee].Flags&Assembly != 0 {
+			if in.Op != disasm.Call && body.Flags&dwarf.FuncAssembly != 0 {
 				s.jumps = append(s.jumps, Edge{Caller: outer, Callee: callee})
 			}
 		case startsGoroutine:
@@ -68,7 +68,7 @@ func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
 	}
 }
 
-// followJumps gives the callers of an assembly function the assembly that it jumps
+// followJumps gives the callers of an assembly function the function that it jumps
 // to. A jump leaves no frame, so those are the edges that stacks show.
 func (s *scanner) followJumps() {
 	const maxJumps = 4 // from one function

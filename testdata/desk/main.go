@@ -70,7 +70,7 @@ func stamp() { sink++ }
 func serveAll() {
 	for n := 0; ; n++ {
 		serve(n)
-		login("ada", "hunter2", n)
+		login("ada", fmt.Sprint("hunter", 2), n) // not a literal, which an index would hold
 		larger(n, 1)
 		larger("a", "b")
 		sink = scale(sink) + scaleByValue(sink)
