@@ -8,7 +8,7 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 )
 
-// maxBusiest bounds what Busiest returns, since it is stored at every flush.
+// maxBusiest bounds what Busiest returns, since it is stored for each measurement.
 const maxBusiest = 200
 
 // Busiest returns the functions that hold most of a profile's working wall time,

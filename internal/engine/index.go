@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -93,7 +94,10 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 // putter makes an index's search index now, so that the store is not held
 // meanwhile, and returns the transaction that stores both.
 func putter(index *static.Index) func(*store.Tx) error {
+	// Each step's garbage is given back before the next one's comes on top of it.
+	debug.FreeOSMemory()
 	searchIndex := search.Build(index)
+	debug.FreeOSMemory()
 	return func(tx *store.Tx) error {
 		if err := tx.PutIndex(index); err != nil {
 			return err

@@ -73,8 +73,7 @@ func (x *indexer) machineIndex(ctx context.Context) (_ *static.Index, err error)
 // is stored first, so that queries work early and the end of ctx costs only
 // what source would have added.
 func (x *indexer) update(ctx context.Context) (_ []string, err error) {
-	withSource := x.wantsSource()
-	if x.stored.Indexed && !withSource {
+	if x.stored.Indexed && !x.wantsSource() {
 		return nil, nil
 	}
 	if x.index == nil {

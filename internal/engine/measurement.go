@@ -49,6 +49,7 @@ type measurement struct {
 
 	record   store.Measurement
 	duration time.Duration
+	ended    bool
 
 	sampler  *sampler.Sampler // nil if nothing is sampled
 	all      callgraph.Builder
@@ -223,7 +224,11 @@ func (m *measurement) flush(ctx context.Context) error {
 }
 
 func (m *measurement) store(ctx context.Context) error {
-	busy := discovery.Busiest(m.all.Profile(), m.engine.own(m.indexer.build))
+	// Each table that a flush touches adds to its cost, and this one only tilts search.
+	var busy map[string]float64
+	if m.ended {
+		busy = discovery.Busiest(m.all.Profile(), m.engine.own(m.indexer.build))
+	}
 	err := m.engine.store.Write(ctx, func(tx *store.Tx) error {
 		var timings []callgraph.Timing
 		for _, r := range m.results {
@@ -247,6 +252,7 @@ func (m *measurement) store(ctx context.Context) error {
 
 // finish stops the instruments, stores the rest and waits for the index.
 func (m *measurement) finish(ctx context.Context) error {
+	m.ended = true
 	var stopErr error
 	if m.sampler != nil {
 		stopErr = m.sampler.Stop()
