@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"os"
 	"testing"
 	"time"
 
@@ -67,36 +66,31 @@ func worstError(p probe, truth map[string]map[string]float64) (worst float64) {
 	return worst
 }
 
-// BenchmarkTargetThroughput reports how much of its speed a loop that only
-// computes loses to a plain attach. A shared host's speed drifts by more than
-// that, so each measured stretch is set against the unmeasured ones around it,
-// and the same comparison with nothing attached gives the noise.
+// BenchmarkTargetThroughput reports how much of its time a loop that only computes
+// loses to a whole default attach. A shared host's speed drifts by more than that
+// from second to second, so the loop adds up its own delays instead of counting
+// its rounds.
 func BenchmarkTargetThroughput(b *testing.B) {
 	fixture.NeedKernel(b)
 	p, exe := buildProbe(b), fixture.Build(b, "stacks", fixture.Stripped)
 	for _, goroutines := range goroutineCounts {
 		b.Run(fmt.Sprint(goroutines), func(b *testing.B) {
-			target := fixture.Start(b, exe, "rounds", fmt.Sprint(goroutines))
-			speed := func(over time.Duration) float64 {
+			target := fixture.Start(b, exe, "gaps", fmt.Sprint(goroutines))
+			pctDelayed := func(during func()) float64 {
 				var before, after float64
 				target.Ask(b, "", &before)
 				start := time.Now()
-				time.Sleep(over)
+				during()
 				target.Ask(b, "", &after)
-				return (after - before) / time.Since(start).Seconds()
+				return 100 * (after - before) / float64(time.Since(start))
 			}
-			var losses, noise []float64
-			for range 15 {
-				earlier, before := speed(time.Second/2), speed(time.Second/2)
-				cmd := p.attach(b, fmt.Sprint(target.PID), "--duration=0")
-				during := speed(3 * time.Second)
-				_ = cmd.Process.Signal(os.Interrupt)
-				wait(b, cmd, time.Time{})
-				losses = append(losses, 100*(1-2*during/(before+speed(time.Second/2))))
-				noise = append(noise, 100*math.Abs(1-before/earlier))
+			var alone, losses []float64
+			for range 3 {
+				alone = append(alone, pctDelayed(func() { time.Sleep(4 * time.Second) }))
+				losses = append(losses, pctDelayed(func() { run(b, p.command("attach", "--no-source", fmt.Sprint(target.PID))) })-alone[len(alone)-1])
 			}
 			b.ReportMetric(median(losses), "pct-lost")
-			b.ReportMetric(median(noise), "pct-noise")
+			b.ReportMetric(median(alone), "pct-delayed-alone")
 			b.ReportMetric(0, "ns/op")
 		})
 	}

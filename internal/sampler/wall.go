@@ -24,6 +24,10 @@ const (
 	secondCensus = 200 * time.Millisecond
 	censusShare  = 1000
 
+	// On a host where every processor is busy, moving does not help, so it is
+	// tried again only after this many passes.
+	crowdedPasses = 25
+
 	// minWait is the shortest wait that is reported as still going on.
 	minWait = time.Second
 )
@@ -41,11 +45,13 @@ type wallSampler struct {
 	roster     roster
 	draws      [2]draw
 	nextCensus time.Duration
+	displacing int // passes in a row in which a thread was displaced
 
 	// Of the pass in progress.
-	now      time.Duration
-	interval float64
-	fold     int
+	now       time.Duration
+	interval  float64
+	fold      int
+	displaced bool // a running goroutine's thread had no processor
 
 	// Buffers.
 	picks  []pick
@@ -85,6 +91,14 @@ func (w *wallSampler) pass(now, interval time.Duration) error {
 		}
 		w.draws[i].adjust(len(picks), time.Since(began))
 	}
+
+	// It may well be this thread that displaced it.
+	if w.displacing++; !w.displaced {
+		w.displacing = 0
+	} else if w.displacing%crowdedPasses == 2 {
+		leaveProcessor()
+	}
+	w.displaced = false
 
 	if now >= w.nextCensus && len(w.picks) < len(w.roster.slots) {
 		began := time.Now()
@@ -158,6 +172,7 @@ func (w *wallSampler) observe(p pick, g goruntime.G) {
 		// more than early in it, which CPU samples cannot show.
 		if thread := w.position(g.M); thread.Pc != 0 && g.StackHi-process.Addr(thread.Sp) <= unwind.MaxStackBytes {
 			w.unread = append(w.unread, unread{p, thread})
+			w.displaced = true
 		} else {
 			w.addUnplaced(p)
 		}

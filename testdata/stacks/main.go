@@ -30,7 +30,7 @@ var kinds = map[string]func(){
 	"inline":   outer,
 	"threads":  startsThreads,
 	"deadlock": servesDeadlock,
-	"rounds":   countsRounds,
+	"gaps":     countsGaps,
 }
 
 var (
@@ -193,19 +193,24 @@ func servesDeadlock() {
 	http.Serve(listener, http.HandlerFunc(handleTransfer))
 }
 
-// countsRounds answers with the number of rounds of fixed work that it has done.
-// Its argument is a number of goroutines to leave idle beside it.
-func countsRounds() {
+// countsGaps does rounds of under a microsecond, and answers with the nanoseconds
+// spent in those that something held up. Its argument is a number of goroutines
+// to leave idle beside it.
+func countsGaps() {
 	idle, _ := strconv.Atoi(os.Args[2])
 	for i := 0; i < idle; i++ {
 		go park()
 	}
-	for rounds := 1; ; rounds++ {
-		descend(20, func() {
-			for i := 0; i < 10_000; i++ {
-				sink = framed(sink)
-			}
-		})
-		answer.Store(rounds)
+	var lost time.Duration
+	for start, last := time.Now(), time.Duration(0); ; {
+		for i := 0; i < 20; i++ {
+			sink = framed(sink)
+		}
+		now := time.Since(start)
+		if now-last > 2*time.Microsecond {
+			lost += now - last
+			answer.Store(lost)
+		}
+		last = now
 	}
 }
