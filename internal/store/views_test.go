@@ -147,7 +147,7 @@ func TestFunctionMetricsAgreeWithHistogram(t *testing.T) {
 
 	want = nil
 	for b := range callgraph.Bucket(callgraph.NumBuckets) {
-		want = append(want, []any{float64(b.Mid())/1e6})
+		want = append(want, []any{float64(b.Mid()) / 1e6})
 	}
 	if got := rowsOf(t, s, fmt.Sprintf("SELECT bucket_ms(range) FROM range(%d)", len(want))); !slices.EqualFunc(got, want, slices.Equal) {
 		t.Error("bucket_ms differs from Bucket.Mid")
