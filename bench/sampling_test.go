@@ -22,7 +22,7 @@ func BenchmarkAttach(b *testing.B) {
 	p, exe := buildProbe(b), fixture.Build(b, "shares", fixture.Stripped)
 	for _, goroutines := range goroutineCounts {
 		b.Run(fmt.Sprint(goroutines), func(b *testing.B) {
-			const working = 25 // the fixture's own, and the runtime's
+			const working = 37 // the fixture's own, and the runtime's
 			target := fixture.Start(b, exe, fmt.Sprint("-idle=", goroutines-working))
 			pid, p := fmt.Sprint(target.PID), p.fresh(b)
 

@@ -83,7 +83,7 @@ func (r *AttachReply) fill(m *measurement) {
 		total.Add(&p.Samples[i])
 	}
 	r.CPUSamples, r.WallSamples, r.LostSamples = total.CPU.Count, total.Wall.Count, m.record.Lost
-	r.CPUCores = figureIf(total.CPU.Duration().Seconds()/p.Measured.Seconds(), p.Measured > 0)
+	r.CPUCores = figureIf(total.CPU.Duration().Seconds()/p.To.Sub(p.From).Seconds(), p.Measured > 0)
 	r.IdleGoroutines = figureIf(summary.Idle, summary.Kind == callgraph.Wall)
 
 	r.Stuck, r.Paths, r.PathsOmitted = []Stuck{}, []PathStep{}, summary.OmittedPaths

@@ -25,9 +25,10 @@ const (
 const (
 	// drainEvery is how often CPU samples are collected and the target is checked.
 	drainEvery = 500 * time.Millisecond
-	// maxInterval bounds the time that one wall pass stands for. A longer gap,
-	// as when probe was stopped, was not measured.
-	maxInterval = 2 * time.Second
+	// maxPeriods bounds the time that one wall pass stands for. The rest of a
+	// longer gap was not measured: crediting it to one instant would let that
+	// instant outweigh many others.
+	maxPeriods = 3
 )
 
 // Options configure a Sampler.
@@ -136,7 +137,7 @@ func (s *Sampler) tick() error {
 
 func (s *Sampler) pass() error {
 	now := time.Now()
-	interval := min(now.Sub(s.lastPass), maxInterval)
+	interval := min(now.Sub(s.lastPass), maxPeriods*time.Second/time.Duration(s.opts.WallHz))
 	s.lastPass = now
 	s.measured += interval
 	if s.wall == nil {

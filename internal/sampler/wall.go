@@ -45,7 +45,9 @@ type wallSampler struct {
 	roster     roster
 	draws      [2]draw
 	nextCensus time.Duration
-	displacing int // passes in a row in which a thread was displaced
+	counted    int           // slots that the census in progress has read
+	censusCost time.Duration // and its time so far
+	displacing int           // passes in a row in which a thread was displaced
 
 	// Of the pass in progress.
 	now       time.Duration
@@ -101,12 +103,23 @@ func (w *wallSampler) pass(now, interval time.Duration) error {
 	w.displaced = false
 
 	if now >= w.nextCensus && len(w.picks) < len(w.roster.slots) {
-		began := time.Now()
-		err := w.census(w.roster.slots)
-		w.nextCensus = now + max(censusShare*time.Since(began), time.Second)
-		return err
+		return w.continueCensus()
 	}
 	return nil
+}
+
+// continueCensus does one pass's part of a census. All at once, it would leave a
+// gap in the samples.
+func (w *wallSampler) continueCensus() error {
+	began, rest := time.Now(), w.roster.slots[w.counted:]
+	part := rest[:min(len(rest), censusBatch)]
+	err := w.census(part)
+	w.counted, w.censusCost = w.counted+len(part), w.censusCost+time.Since(began)
+	if len(part) == len(rest) {
+		w.nextCensus = w.now + max(censusShare*w.censusCost, time.Second)
+		w.counted, w.censusCost = 0, 0
+	}
+	return err
 }
 
 // enrol adds the goroutines that the runtime has made since the last call.

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	workers = flag.Int("workers", 6, "goroutines that call handle in a loop")
+	workers = flag.Int("workers", 10, "goroutines that call handle in a loop")
 	idle    = flag.Int("idle", 0, "goroutines that wait for ever")
 	brief   = flag.Bool("brief", false, "start a new goroutine for each call")
 )
@@ -118,14 +118,14 @@ func block() {
 //
 //go:noinline
 func leaf(x uint64) uint64 {
-	for i := 0; i < 2_000_000; i++ {
+	for i := 0; i < 1_300_000; i++ {
 		x = x*6364136223846793005 + 1
 	}
 	return x
 }
 
 func inlined(x uint64) uint64 {
-	for i := 0; i < 1_500_000; i++ {
+	for i := 0; i < 1_000_000; i++ {
 		x = x*2862933555777941757 + 3
 	}
 	return x
