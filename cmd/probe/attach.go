@@ -27,12 +27,14 @@ TARGET is a pid or a process name. The process is never stopped or changed.
 Ctrl-C ends the measurement early and keeps it.`,
 		Example: "  sudo probe attach 4242\n  sudo probe attach shop --duration 30s --func handleCheckout -o flame.svg",
 		Args:    arguments(1, 1),
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.AttachReply, error) {
-			req.Target, req.Observer = args[0], a.observer(req.Duration)
-			return e.Attach(ctx, req)
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.AttachReply, error) {
+			req.Target = args[0]
+			return a.attach(&req, func() (*engine.AttachReply, error) {
+				return engine.AttachProcess.On(engine.WithObserver(ctx, a.observer(req.Duration)), b, req)
+			})
 		}, writeReport),
 	}
-	attachFlags(cmd, &req, defaultDuration, "how long to measure; 0 is until Ctrl-C")
+	a.attachFlags(cmd, &req, defaultDuration, "how long to measure; 0 is until Ctrl-C")
 	return cmd
 }
 
@@ -47,28 +49,53 @@ The program runs as you, also under sudo. If it is still running when the
 measurement ends, it is sent SIGTERM. With --json, its output goes to stderr.`,
 		Example: "  sudo probe run -- ./importer data.csv\n  sudo probe run --duration 30s -- ./server",
 		Args:    arguments(1, -1),
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.AttachReply, error) {
-			req.Command, req.Observer = args, a.observer(req.Duration)
-			req.Observer.Progress = nil // the terminal is the program's
-			if a.json {
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.AttachReply, error) {
+			observer := a.observer(req.Duration)
+			observer.Progress = nil // the terminal is the program's
+			if req.Command = args; a.json {
 				req.Stdout = os.Stderr
 			}
-			return e.Run(ctx, req)
+			return a.attach(&req.AttachRequest, func() (*engine.AttachReply, error) {
+				return engine.Run(engine.WithObserver(ctx, observer), b, a.user, req)
+			})
 		}, writeReport),
 	}
-	attachFlags(cmd, &req.AttachRequest, 0, "how long to measure (default until the program exits, or Ctrl-C)")
+	a.attachFlags(cmd, &req.AttachRequest, 0, "how long to measure (default until the program exits, or Ctrl-C)")
 	cmd.Flags().SetInterspersed(false)
 	return cmd
 }
 
-func attachFlags(cmd *cobra.Command, req *engine.AttachRequest, duration time.Duration, durationHelp string) {
+// attach runs a measurement, and writes the profile that -o asks for.
+func (a *app) attach(req *engine.AttachRequest, measure func() (*engine.AttachReply, error)) (reply *engine.AttachReply, err error) {
+	switch a.output {
+	case "":
+		return measure()
+	case "-":
+		return nil, engine.BadRequest("the report takes stdout; give -o a file, or use `probe export` afterwards")
+	}
+	if req.Format, err = formatFor(a.output); err != nil {
+		return nil, err
+	}
+	if err := a.user.Do(a.checkOutput); err != nil {
+		return nil, err
+	}
+	if reply, err = measure(); err != nil {
+		return nil, err
+	}
+	if err := a.save(&reply.Output); err != nil {
+		return nil, fmt.Errorf("the measurement is stored, and `probe export` can still write it: %w", err)
+	}
+	return reply, nil
+}
+
+func (a *app) attachFlags(cmd *cobra.Command, req *engine.AttachRequest, duration time.Duration, durationHelp string) {
 	flags := cmd.Flags()
 	flags.DurationVar(&req.Duration, "duration", duration, durationHelp)
 	flags.StringArrayVar(&req.Functions, "func", nil, "time every call of this `function`, instead of the busiest ones (repeatable)")
 	flags.BoolVar(&req.NoUprobes, "no-uprobes", false, "only sample; time no function")
 	flags.IntVar(&req.Hz, "hz", 99, "CPU samples a second; goroutines are sampled at half that `rate`")
 	cmd.PreRunE = notZero("hz", "give a rate of 1 Hz or more")
-	flags.StringVarP(&req.File, "output", "o", "", "also write the profile to this `file` (.svg, .pprof or .folded)")
+	flags.StringVarP(&a.output, "output", "o", "", "also write the profile to this `file` (.svg, .pprof or .folded)")
 	serviceFlag(cmd, &req.Service)
 	sourceFlags(cmd, &req.Source)
 }

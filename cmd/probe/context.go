@@ -21,9 +21,9 @@ FUNCTION is a linker name such as 'main.(*Server).Pay', or Server.Pay, Pay or
 pay.go:41.`,
 		Example: "  probe context handleCheckout\n  probe context pay.go:41 --since 15m",
 		Args:    arguments(1, 1),
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.ContextReply, error) {
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.ContextReply, error) {
 			req.Function = args[0]
-			return e.Context(ctx, req)
+			return engine.GetFunctionContext.On(ctx, b, req)
 		}, writeContext),
 	}
 	selectionFlags(cmd, &req.Selection)
@@ -60,6 +60,10 @@ func writeContext(w io.Writer, r *engine.ContextReply) {
 		callers.add(label(c.FunctionName), percent(c.TimePct), frequency, place(c.FilePath, c.LineNumber))
 	}
 	callers.writeSection(w, r.CalledByOmitted)
-	writePlaces(w, "STARTS", r.Spawns, r.SpawnsOmitted)
+	spawns := newTable("STARTS", "AWAITED", "SPENT", "WHERE")
+	for _, c := range r.Spawns {
+		spawns.add(label(c.FunctionName), share(&c), engine.Spent(c.CPUPct, c.WaitReason), place(c.FilePath, c.LineNumber))
+	}
+	spawns.writeSection(w, r.SpawnsOmitted)
 	writeAdvice(w, r.Recommendation)
 }

@@ -14,8 +14,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Show what this kernel and these privileges allow",
 		Args:  arguments(0, 0),
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, _ []string) (*engine.DoctorReply, error) {
-			return e.Doctor(ctx), nil
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, _ []string) (*engine.DoctorReply, error) {
+			return engine.CheckHost.On(ctx, b, engine.Empty{})
 		}, writeChecks),
 	}
 }

@@ -11,20 +11,30 @@ import (
 )
 
 func (a *app) exportCommand() *cobra.Command {
-	req := engine.ExportRequest{Output: os.Stdout}
+	var req engine.ExportRequest
 	cmd := &cobra.Command{
 		Use:     "export",
 		Short:   "Write a stored profile as a flame graph, or for other tools",
 		Example: "  probe export -o flame.svg\n  probe export --type cpu -o cpu.pprof\n  probe export --format folded --focus handleCheckout",
 		Args:    arguments(0, 0),
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, _ []string) (*engine.ExportReply, error) {
-			if req.File == "-" {
-				req.File = ""
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, _ []string) (*engine.ExportReply, error) {
+			if a.output == "-" {
+				a.output = ""
 			}
-			if req.File == "" && (a.json || onTerminal(os.Stdout) && req.Format != "folded") {
+			if a.output == "" && (a.json || onTerminal(os.Stdout) && req.Format != "folded") {
 				return nil, engine.BadRequest("name a file for the profile, as in `probe export -o flame.svg`")
 			}
-			return e.Export(ctx, req)
+			var err error
+			if req.Format == "" {
+				if req.Format, err = formatFor(a.output); err != nil {
+					return nil, err
+				}
+			}
+			reply, err := engine.ExportProfile.On(ctx, b, req)
+			if err != nil {
+				return nil, err
+			}
+			return reply, a.save(&reply.Output)
 		}, func(_ io.Writer, r *engine.ExportReply) {
 			if r.File != "" {
 				printf(stderr, "Wrote %s.\n", r.File)
@@ -36,7 +46,7 @@ func (a *app) exportCommand() *cobra.Command {
 	flags.StringVar(&req.Type, "type", "", "wall or cpu (default wall)")
 	flags.StringVar(&req.Focus, "focus", "", "keep only the stacks that hold this `function`")
 	flags.BoolVar(&req.Idle, "idle", false, "keep idle goroutines in a wall flame graph")
-	flags.StringVarP(&req.File, "output", "o", "", "the `file` to write (default stdout)")
+	flags.StringVarP(&a.output, "output", "o", "", "the `file` to write (default stdout)")
 	selectionFlags(cmd, &req.Selection)
 	return cmd
 }

@@ -26,7 +26,7 @@ func (a *app) impactCommand() *cobra.Command {
 			}
 			return arguments(0, 1)(cmd, args)
 		},
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.ImpactReply, error) {
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.ImpactReply, error) {
 			// A shell makes each file after the first an argument of its own.
 			if len(args) > 0 && (len(files) == 0 || !looksLikeFile(args[0])) {
 				req.Function, args = args[0], args[1:]
@@ -34,7 +34,7 @@ func (a *app) impactCommand() *cobra.Command {
 			for _, list := range slices.Concat(files, args) {
 				req.Files = append(req.Files, strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == '\n' || r == '\r' })...)
 			}
-			return e.Impact(ctx, req)
+			return engine.GetImpact.On(ctx, b, req)
 		}, writeImpact),
 	}
 	cmd.Flags().StringArrayVar(&files, "files", nil, "changed `files`, separated by spaces, commas or lines")

@@ -17,22 +17,22 @@ func (a *app) indexCommand() *cobra.Command {
 		Example: "  probe index ./bin/shop --source .",
 		Args:    arguments(1, 1),
 	}
-	once := operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.IndexReply, error) {
+	once := operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.IndexReply, error) {
 		req.Path = args[0]
 		a.status.show("indexing " + req.Path)
-		return e.Index(ctx, req)
+		return engine.IndexBinary.On(ctx, b, req)
 	}, writeIndex)
 	var watch bool
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !watch {
 			return once(cmd, args)
 		}
-		e, err := a.engine()
+		b, err := a.backend(cmd.Context())
 		if err != nil {
 			return err
 		}
 		req.Path = args[0]
-		return e.Watch(cmd.Context(), req, func(reply *engine.IndexReply, err error) {
+		return engine.Watch(cmd.Context(), b, a.user, req, func(reply *engine.IndexReply, err error) {
 			if err == nil {
 				err = a.reply(reply, func(w io.Writer) { writeIndex(w, reply) })
 			}

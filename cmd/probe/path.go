@@ -17,9 +17,9 @@ func (a *app) pathCommand() *cobra.Command {
 		Short:   "Show how one function comes to call another",
 		Example: "  probe path handleCheckout Charge",
 		Args:    arguments(2, 2),
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.PathReply, error) {
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.PathReply, error) {
 			req.From, req.To = args[0], args[1]
-			return e.Path(ctx, req)
+			return engine.FindCallPath.On(ctx, b, req)
 		}, writePaths),
 	}
 	selectionFlags(cmd, &req.Selection)

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -20,8 +18,13 @@ import (
 type app struct {
 	json       bool
 	db, config string
+	output     string // of -o
 	began      bool
-	status     statusLine
+	// These are set by backend.
+	user      access.User
+	storePath string
+
+	status statusLine
 }
 
 func (a *app) root() *cobra.Command {
@@ -55,28 +58,18 @@ type runFunc = func(*cobra.Command, []string) error
 
 // operation makes a command's body from an engine's operation and the printing
 // of its reply as text. A reply that comes with an error is not printed.
-func operation[R noted](a *app, do func(context.Context, *engine.Engine, []string) (R, error), text func(io.Writer, R)) runFunc {
+func operation[R noted](a *app, do func(context.Context, engine.Backend, []string) (R, error), text func(io.Writer, R)) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
-		e, err := a.engine()
+		b, err := a.backend(cmd.Context())
 		if err != nil {
 			return err
 		}
-		reply, err := do(cmd.Context(), e, args)
+		reply, err := do(cmd.Context(), b, args)
 		if err != nil {
 			return err
 		}
 		return a.reply(reply, func(w io.Writer) { text(w, reply) })
 	}
-}
-
-// engine begins a command's work.
-func (a *app) engine() (*engine.Engine, error) {
-	a.began = true
-	user, err := access.Invoker()
-	if err != nil {
-		return nil, err
-	}
-	return engine.New(engine.Options{User: user, StorePath: cmp.Or(a.db, os.Getenv("PROBE_DB")), ConfigPath: a.config})
 }
 
 // noted is any of the engine's replies.

@@ -18,9 +18,9 @@ func (a *app) searchCommand() *cobra.Command {
 		Short:   "Find a service's functions by words, or by a line that it logged",
 		Example: "  probe search checkout\n  probe search payment gateway --limit 5\n  probe search 'order 7: card declined'",
 		Args:    arguments(1, -1),
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.SearchReply, error) {
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.SearchReply, error) {
 			req.Query = strings.Join(args, " ")
-			return e.Search(ctx, req)
+			return engine.SearchFunctions.On(ctx, b, req)
 		}, writeSearch),
 	}
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {

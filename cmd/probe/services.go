@@ -16,8 +16,8 @@ func (a *app) servicesCommand() *cobra.Command {
 		Use:   "services",
 		Short: "List the stored services",
 		Args:  arguments(0, 0),
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, _ []string) (*engine.ServicesReply, error) {
-			return e.Services(ctx)
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, _ []string) (*engine.ServicesReply, error) {
+			return engine.ListServices.On(ctx, b, engine.ServicesRequest{})
 		}, writeServices),
 	}
 }

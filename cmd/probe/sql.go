@@ -20,8 +20,8 @@ Start with the views functions, call_graph, function_metrics and stack_samples.`
 		Example: `  probe sql "DESCRIBE call_graph"
   probe sql "SELECT callee_name, avg_contribution_pct FROM call_graph WHERE caller_name = 'main.handleCheckout'"`,
 		Args: arguments(1, 1),
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.SQLReply, error) {
-			return e.SQL(ctx, args[0])
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.SQLReply, error) {
+			return b.(*engine.Engine).SQL(ctx, args[0])
 		}, writeRows),
 	}
 }

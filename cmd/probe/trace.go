@@ -20,9 +20,9 @@ pay.go:41. Probes may cost the target 2% of one core; past that, the costliest
 function is dropped.`,
 		Example: "  sudo probe trace shop handleCheckout --callees\n  sudo probe trace 4242 Server.Pay --args --min-duration 100ms",
 		Args:    arguments(2, -1),
-		RunE: operation(a, func(ctx context.Context, e *engine.Engine, args []string) (*engine.TraceReply, error) {
-			req.Target, req.Functions, req.Observer = args[0], args[1:], a.observer(req.Duration)
-			return e.Trace(ctx, req)
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.TraceReply, error) {
+			req.Target, req.Functions = args[0], args[1:]
+			return engine.TraceFunctions.On(engine.WithObserver(ctx, a.observer(req.Duration)), b, req)
 		}, writeTrace),
 	}
 	flags := cmd.Flags()

@@ -17,9 +17,11 @@ type Builder struct {
 }
 
 type sampleKey struct {
-	kind  Kind
-	stack int32
-	state State
+	kind    Kind
+	stack   int32
+	state   State
+	label   Label
+	awaited Awaited
 }
 
 // Frame returns the index of a frame, which it adds if that is new.
@@ -57,7 +59,7 @@ func (b *Builder) Stack(frames []int32) int32 {
 
 // Add adds a sample of a stack that Stack returned.
 func (b *Builder) Add(s Sample) {
-	key := sampleKey{s.Kind, s.Stack, s.State}
+	key := sampleKey{s.Kind, s.Stack, s.State, s.Label, s.Awaited}
 	if i, ok := b.samples[key]; ok {
 		b.profile.Samples[i].Count += s.Count
 		b.profile.Samples[i].Nanos.Add(&s.Nanos)
@@ -72,7 +74,7 @@ func (b *Builder) Add(s Sample) {
 
 // AddWait adds waiting goroutines at a stack that Stack returned.
 func (b *Builder) AddWait(w Wait) {
-	key := sampleKey{Wall, w.Stack, w.State}
+	key := sampleKey{stack: w.Stack, state: w.State}
 	if i, ok := b.waits[key]; ok {
 		old := &b.profile.Waits[i]
 		old.Goroutines += w.Goroutines
@@ -115,7 +117,9 @@ func (b *Builder) Append(p *Profile) {
 		stacks[i] = b.Stack(renumbered)
 	}
 	for _, s := range p.Samples {
-		s.Stack = stacks[s.Stack]
+		if s.Stack = stacks[s.Stack]; s.Awaited.State != "" {
+			s.Awaited.Stack = stacks[s.Awaited.Stack]
+		}
 		b.Add(s)
 	}
 	b.profile.Waits = nil

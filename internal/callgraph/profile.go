@@ -65,6 +65,16 @@ type Sample struct {
 	State State // Running for every CPU sample
 	Count int64 // observations behind Nanos
 	Nanos Folds
+	Label
+	Awaited Awaited
+}
+
+// Label says which request a goroutine served, itself or for the goroutine that
+// started it. It is zero if that is not known.
+type Label struct {
+	Endpoint string
+	// Slow marks the slowest twentieth of that endpoint's requests in one flush.
+	Slow bool
 }
 
 // Wait describes the goroutines that had been waiting at one place, without
@@ -101,6 +111,9 @@ func (p *Profile) Check() error {
 	for i, s := range p.Samples {
 		if s.Stack < 0 || int(s.Stack) >= len(p.Stacks) {
 			return fmt.Errorf("sample %d names stack %d of %d", i, s.Stack, len(p.Stacks))
+		}
+		if a := s.Awaited; a.State != "" && (a.Stack < 0 || int(a.Stack) >= len(p.Stacks)) {
+			return fmt.Errorf("sample %d awaits stack %d of %d", i, a.Stack, len(p.Stacks))
 		}
 	}
 	for i, w := range p.Waits {

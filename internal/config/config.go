@@ -24,12 +24,19 @@ type Config struct {
 		// may cost it.
 		BudgetPct Number `yaml:"budget_pct"`
 	} `yaml:"probes"`
+	Store struct {
+		// Path is the store's file, unless --db or $PROBE_DB names one.
+		Path string `yaml:"path"`
+	} `yaml:"store"`
+	Serve  Serve  `yaml:"serve"`
+	Access Access `yaml:"access"`
 	Colony struct {
-		Discovery struct {
-			Search Search `yaml:"search"`
-		} `yaml:"discovery"`
+		Discovery Discovery `yaml:"discovery"`
 	} `yaml:"colony"`
 }
+
+// Discovery returns the settings under colony.discovery.
+func (c *Config) Discovery() *Discovery { return &c.Colony.Discovery }
 
 // Search returns the settings of search.
 func (c *Config) Search() *Search { return &c.Colony.Discovery.Search }
@@ -51,7 +58,7 @@ func (n *Number) UnmarshalYAML(node *yaml.Node) error {
 func Default() Config {
 	var c Config
 	c.Probes.BudgetPct = 2
-	*c.Search() = defaultSearch()
+	c.Serve, c.Access, *c.Discovery() = defaultServe(), defaultAccess(), defaultDiscovery()
 	c.Search().Strategy = Keyword
 	return c
 }

@@ -14,40 +14,35 @@ import (
 
 // AttachRequest asks to measure a live process.
 type AttachRequest struct {
-	Target   string // a pid or a process's name
-	Service  string // defaults to the executable's name
-	Duration time.Duration
-	Source   Source
-	// Functions are timed. If there are none, probe picks some unless NoUprobes.
-	Functions []string
-	NoUprobes bool
+	// Target is a pid, a process's name or a stored service. It may be left out
+	// if there is one service.
+	Target   string        `json:"target"`
+	Service  string        `json:"service"` // defaults to the executable's name
+	Duration time.Duration `json:"duration_ns"`
+	Source   Source        `json:"source,omitzero"`
+	// Functions are timed. If there are none, probe picks some unless NoUprobes,
+	// which also leaves requests unmeasured.
+	Functions []string `json:"functions,omitempty"`
+	NoUprobes bool     `json:"no_uprobes,omitempty"`
 	// Hz is the CPU sampler's rate, and twice the wall sampler's. Zero is the default.
-	Hz int
-	// File, if set, gets the profile in the format that its extension says.
-	File     string
-	Observer Observer
+	Hz int `json:"hz,omitempty"`
+	// Type is wall or cpu, and Focus a function. They choose what the report shows.
+	Type  string `json:"type,omitempty"`
+	Focus string `json:"focus,omitempty"`
+	// Format, if set, asks for the profile in the reply's Content.
+	Format string `json:"format,omitempty"`
 }
 
 // Attach indexes, samples and times a process, stores all that, and reports
 // where its time goes. The end of ctx or of the process ends it early, which is
 // no error.
 func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, error) {
-	return e.attach(ctx, req, func() {})
-}
-
-// attach calls ready as soon as the instruments run.
-func (e *Engine) attach(ctx context.Context, req AttachRequest, ready func()) (*AttachReply, error) {
-	output := ExportRequest{File: req.File}
-	if err := req.check(); err != nil {
+	output := ExportRequest{Format: req.Format, Type: req.Type}
+	if err := errors.Join(req.check(), output.check()); err != nil {
 		return nil, err
 	}
-	if req.File != "" {
-		if err := errors.Join(output.check(), e.user.Do(func() error { return e.checkOutput(req.File) })); err != nil {
-			return nil, err
-		}
-	}
 	reply := &AttachReply{}
-	m, err := e.newMeasurement("attach", req.Target, req.Source, req.Duration, req.Observer, &reply.Notes)
+	m, err := e.newMeasurement("attach", req.Target, req.Source, req.Duration, ObserverOf(ctx), &reply.Notes)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +66,6 @@ func (e *Engine) attach(ctx context.Context, req AttachRequest, ready func()) (*
 	if err := m.startSampling(cpuHz, max(cpuHz/2, 1)); err != nil {
 		return nil, err
 	}
-	ready()
 	if err := m.begin(ctx, req.Service); err != nil {
 		return nil, err
 	}
@@ -83,11 +77,12 @@ func (e *Engine) attach(ctx context.Context, req AttachRequest, ready func()) (*
 		reply.warn("timing ended after %.0f s, the limit of one session", uprobe.MaxDuration.Seconds())
 	}
 	reply.fill(m)
-	if req.File != "" {
-		if err := e.writeProfile(output, &ExportReply{ServiceName: reply.ServiceName}, m.indexer.build, m.all.Profile()); err != nil {
-			return reply, fmt.Errorf("the measurement is stored, and `probe export` can still write it: %w", err)
+	if req.Format != "" {
+		exported := ExportReply{ServiceName: reply.ServiceName}
+		if err := e.writeProfile(output, &exported, m.indexer.build, m.all.Profile()); err != nil {
+			return nil, fmt.Errorf("the measurement is stored, and `probe export` can still write it: %w", err)
 		}
-		reply.File = req.File
+		reply.Output = exported.Output
 	}
 	return reply, nil
 }
@@ -98,8 +93,6 @@ func (req *AttachRequest) check() error {
 		return BadRequest("the duration cannot be negative; 0 measures until interrupted")
 	case req.Hz < 0 || req.Hz > sampler.MaxHz:
 		return BadRequest("the rate must be from 1 to %d Hz, not %d", sampler.MaxHz, req.Hz)
-	case req.File == "-":
-		return BadRequest("the report takes stdout; give -o a file, or use `probe export` afterwards")
 	case req.NoUprobes && len(req.Functions) > 0:
 		return BadRequest("--func needs uprobes, which --no-uprobes turns off; give one")
 	case len(req.Functions) > uprobe.MaxFunctions:

@@ -23,7 +23,7 @@ const (
 // ContextRequest asks for a function's neighbours and measurements.
 type ContextRequest struct {
 	Selection
-	Function string
+	Function string `json:"function"`
 }
 
 // FunctionDetail is all that is statically known of a function.
@@ -61,7 +61,7 @@ type ContextReply struct {
 	Calls            []Callee `json:"calls"`
 	CallsOmitted     int      `json:"calls_omitted,omitempty"`
 	SelfPct          *float64 `json:"self_pct"`
-	Spawns           []Place  `json:"spawns"`
+	Spawns           []Callee `json:"spawns"`
 	SpawnsOmitted    int      `json:"spawns_omitted,omitempty"`
 	// Samples, CPUPct and WaitReason are of the function's whole wall time.
 	Samples        int64       `json:"samples"`
@@ -120,7 +120,7 @@ func (r *ContextReply) fill(own discovery.Own, functions []static.Function, matc
 		r.cover(known.timing)
 	}
 	var incoming []static.Edge
-	r.Spawns = []Place{}
+	r.Spawns = []Callee{}
 	for _, edge := range edges {
 		callee := functions[edge.Callee]
 		if matches(callee.Name) {
@@ -130,7 +130,7 @@ func (r *ContextReply) fill(own discovery.Own, functions []static.Function, matc
 			continue
 		}
 		if known.edges = append(known.edges, edge); edge.Kind == static.Go {
-			r.Spawns = append(r.Spawns, placeOf(callee))
+			r.Spawns = append(r.Spawns, Callee{FunctionName: callee.Name, FilePath: callee.File, LineNumber: callee.Line, Evidence: Static})
 		}
 	}
 	r.Calls, r.CallsOmitted = cut(known.callees(), maxCallees)

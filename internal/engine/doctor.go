@@ -29,15 +29,16 @@ type Check struct {
 type DoctorReply struct {
 	Kernel string  `json:"kernel"`
 	Arch   string  `json:"arch"`
+	Store  string  `json:"store"`
 	Checks []Check `json:"checks"`
 	Notes
 }
 
 // Doctor tries each feature, on probe's own process.
-func (e *Engine) Doctor(ctx context.Context) *DoctorReply {
+func (e *Engine) Doctor(ctx context.Context, _ Empty) (*DoctorReply, error) {
 	var host unix.Utsname
 	_ = unix.Uname(&host)
-	reply := &DoctorReply{Kernel: unix.ByteSliceToString(host.Release[:]), Arch: runtime.GOARCH}
+	reply := &DoctorReply{Kernel: unix.ByteSliceToString(host.Release[:]), Arch: runtime.GOARCH, Store: e.storePath}
 	for _, c := range []struct {
 		name string
 		try  func() (string, error)
@@ -58,7 +59,7 @@ func (e *Engine) Doctor(ctx context.Context) *DoctorReply {
 		}
 		reply.Checks = append(reply.Checks, Check{c.name, err == nil, detail})
 	}
-	return reply
+	return reply, nil
 }
 
 func tryBTF() (string, error) {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
-	"path/filepath"
 	"time"
 
 	"github.com/probe/probe/internal/access"
@@ -22,9 +21,10 @@ import (
 // Options configure an Engine.
 type Options struct {
 	// User is the one with whose rights files are opened.
-	User access.User
-	// StorePath and ConfigPath default to files in the user's XDG directories.
-	StorePath, ConfigPath string
+	User   access.User
+	Config config.Config
+	// StorePath is the store's file.
+	StorePath string
 }
 
 // Engine works on one store for one user.
@@ -35,24 +35,11 @@ type Engine struct {
 	storePath string
 }
 
-// New reads the configuration. It does not touch the store.
-func New(opts Options) (*Engine, error) {
-	e := &Engine{user: opts.User, storePath: opts.StorePath}
-	if e.storePath == "" {
-		e.storePath = filepath.Join(e.user.DataDir(), "probe", "probe.duckdb")
-	}
+// New returns an engine. It does not touch the store.
+func New(opts Options) *Engine {
+	e := &Engine{user: opts.User, config: opts.Config, storePath: opts.StorePath}
 	e.store = store.New(store.Options{Path: e.storePath, As: e.user.Do})
-	return e, e.user.Do(func() (err error) {
-		if opts.ConfigPath != "" {
-			e.config, err = config.Load(opts.ConfigPath)
-			return err
-		}
-		e.config, err = config.Load(filepath.Join(e.user.ConfigDir(), "probe", "config.yaml"))
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-			e.config, err = config.Default(), nil
-		}
-		return err
-	})
+	return e
 }
 
 func (e *Engine) own(build static.Build) discovery.Own {
@@ -67,6 +54,14 @@ type RequestError struct{ error }
 
 // BadRequest returns a RequestError.
 func BadRequest(format string, args ...any) error { return RequestError{fmt.Errorf(format, args...)} }
+
+// WithoutPath returns the cause of an error whose message names the path already.
+func WithoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
 
 // Notes is part of every reply.
 type Notes struct {

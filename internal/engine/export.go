@@ -1,18 +1,11 @@
 package engine
 
 import (
-	"bufio"
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
@@ -23,27 +16,31 @@ import (
 // ExportRequest asks for a stored profile in some format.
 type ExportRequest struct {
 	Selection
-	Format string // defaults to what the file's extension says, or else svg
-	Type   string // wall or cpu; defaults to wall where that was measured
-	Focus  string // keeps only the stacks that hold this function
+	Format string `json:"format"`          // defaults to svg
+	Type   string `json:"type"`            // wall or cpu; defaults to wall where that was measured
+	Focus  string `json:"focus,omitempty"` // keeps only the stacks that hold this function
 	// Idle keeps idle goroutines in a wall flame graph. Other formats always do.
-	Idle bool
-	// The profile goes to File, or to Output if that is empty.
-	File   string
-	Output io.Writer
+	Idle bool `json:"idle,omitempty"`
 }
 
-// ExportReply says what was written.
+// Output is an exported profile. The engine writes no file: a client that has
+// saved Content replaces it with the name of its File.
+type Output struct {
+	Content []byte `json:"content,omitempty"`
+	File    string `json:"file,omitempty"`
+}
+
+// ExportReply is a profile in some format.
 type ExportReply struct {
 	ServiceName string `json:"service_name"`
 	Period
 	Format string `json:"format"`
 	Type   string `json:"type"`
-	File   string `json:"file,omitempty"`
+	Output
 	Notes
 }
 
-// Export writes a stored profile.
+// Export returns a stored profile.
 func (e *Engine) Export(ctx context.Context, req ExportRequest) (*ExportReply, error) {
 	if err := req.check(); err != nil {
 		return nil, err
@@ -82,16 +79,7 @@ func (req *ExportRequest) check() error {
 	if req.Type != "" && req.Type != callgraph.Wall.String() && req.Type != callgraph.CPU.String() {
 		return BadRequest("the type of a profile is wall or cpu, not %q", req.Type)
 	}
-	if req.Format == "" {
-		format, ok := export.FormatFor(req.File)
-		if !ok && filepath.Ext(req.File) != "" {
-			return BadRequest("the name %q does not say which format to write; end it in .svg, .pprof or .folded", req.File)
-		} else if !ok {
-			format = export.SVG
-		}
-		req.Format = string(format)
-	}
-	format, err := export.ParseFormat(req.Format)
+	format, err := export.ParseFormat(cmp.Or(req.Format, string(export.SVG)))
 	if err != nil {
 		return RequestError{err}
 	}
@@ -129,60 +117,8 @@ func (e *Engine) writeProfile(req ExportRequest, reply *ExportReply, build stati
 			p, opts.Subtitle = busy, opts.Subtitle+", without idle goroutines"
 		}
 	}
-	reply.Period, reply.Format, reply.Type, reply.File = Period{build.ID, p.From, p.To}, req.Format, opts.Kind.String(), req.File
-
-	if req.File == "" {
-		out := bufio.NewWriter(req.Output)
-		return errors.Join(export.Write(out, p, opts), out.Flush())
-	}
-	// The whole is made first, so that a failure leaves an existing file alone.
 	var content bytes.Buffer
-	if err := export.Write(&content, p, opts); err != nil {
-		return err
-	}
-	return e.user.Do(func() error {
-		if err := e.checkOutput(req.File); err != nil {
-			return err
-		}
-		_, statErr := os.Lstat(req.File)
-		if err := os.WriteFile(req.File, content.Bytes(), 0o666); err != nil {
-			if errors.Is(statErr, fs.ErrNotExist) {
-				_ = os.Remove(req.File)
-			}
-			return cannotWrite(req.File, err)
-		}
-		return nil
-	})
-}
-
-// checkOutput reports why a file should not be written.
-func (e *Engine) checkOutput(path string) error {
-	file, err := os.Stat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		err = unix.Access(filepath.Dir(path), unix.W_OK)
-	case err == nil && file.IsDir():
-		err = unix.EISDIR
-	case err == nil:
-		if stored, err := os.Stat(e.storePath); err == nil && os.SameFile(file, stored) {
-			return BadRequest("%s is the store itself; write to another file", path)
-		}
-		err = unix.Access(path, unix.W_OK)
-	}
-	if err != nil {
-		return cannotWrite(path, err)
-	}
-	return nil
-}
-
-func cannotWrite(path string, err error) error {
-	return fmt.Errorf("cannot write %s: %w; give -o another path", path, withoutPath(err))
-}
-
-// withoutPath returns the cause of an error whose message names the path already.
-func withoutPath(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
+	err := export.Write(&content, p, opts)
+	reply.Period, reply.Format, reply.Type, reply.Content = Period{build.ID, p.From, p.To}, req.Format, opts.Kind.String(), content.Bytes()
 	return err
 }

@@ -17,8 +17,8 @@ const maxChanged, maxAffected, maxRoutes, maxTests = 10, 40, 50, 50
 // ImpactRequest asks what a change to a function, or to files, reaches.
 type ImpactRequest struct {
 	Selection
-	Function string
-	Files    []string
+	Function string   `json:"function"`
+	Files    []string `json:"files,omitempty"`
 }
 
 // Affected is one of the service's functions that can call what changed.

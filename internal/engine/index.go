@@ -17,16 +17,16 @@ import (
 // Source says where a binary's source is.
 type Source struct {
 	// Dir defaults to the paths that the binary records.
-	Dir string
+	Dir string `json:"dir,omitempty"`
 	// None leaves source out.
-	None bool
+	None bool `json:"none,omitempty"`
 }
 
 // IndexRequest asks for the static data of a binary.
 type IndexRequest struct {
-	Path    string
-	Service string // defaults to the file's name
-	Source  Source
+	Path    string `json:"path"`
+	Service string `json:"service"` // defaults to the file's name
+	Source  Source `json:"source,omitzero"`
 }
 
 // IndexReply says what is stored of a binary.
@@ -40,10 +40,11 @@ type IndexReply struct {
 	Unchanged bool `json:"unchanged"`
 	// Embedded counts the texts that were sent to the embeddings server.
 	Embedded int `json:"embedded,omitempty"`
+	// Switched means that the service's newest build was another.
+	Switched bool `json:"switched,omitempty"`
+	// SourceStamp changes with the source that was analysed.
+	SourceStamp string `json:"source_stamp,omitempty"`
 	Notes
-
-	sourceStamp string
-	switched    bool // the service's newest build was another
 }
 
 // Index stores the functions and static edges of a binary. It needs no privileges.
@@ -74,12 +75,12 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 		}
 		build, put, reply.Functions, reply.Warnings = index.Build, putter(index), len(index.Functions), index.Warnings
 	}
-	reply.SourceDir, reply.sourceStamp = build.SourceDir, build.SourceStamp
+	reply.SourceDir, reply.SourceStamp = build.SourceDir, build.SourceStamp
 	err = e.store.Write(ctx, func(tx *store.Tx) (err error) {
 		if err := put(tx); err != nil {
 			return err
 		}
-		reply.ServiceName, reply.switched, err = register(tx, req.Service, x.build)
+		reply.ServiceName, reply.Switched, err = register(tx, req.Service, x.build)
 		return err
 	})
 	if err != nil {

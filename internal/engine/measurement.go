@@ -21,24 +21,6 @@ const (
 	progressEvery = 250 * time.Millisecond
 )
 
-// Observer hears of a measurement while it runs. Any field may be nil.
-type Observer struct {
-	// Attached is called once, when measuring has begun.
-	Attached func(service string, pid int)
-	// Progress is called a few times a second.
-	Progress func(Progress)
-	// Indexing is called if the measurement has ended before the indexing.
-	Indexing func()
-}
-
-// Progress is the state of a measurement.
-type Progress struct {
-	Elapsed, Duration time.Duration // Duration is 0 if there is no set end
-	CPUSamples        int64
-	Goroutines        int
-	Timings           []TraceResult // with counts and latency only
-}
-
 // measurement is one run of attach or trace, from its start to its last flush.
 type measurement struct {
 	engine   *Engine
@@ -91,6 +73,9 @@ func (m *measurement) startSampling(cpuHz, wallHz int) (err error) {
 // begin records the measurement, whose instruments are running already, and
 // starts to index behind it.
 func (m *measurement) begin(ctx context.Context, service string) error {
+	if m.observer.Running != nil {
+		m.observer.Running()
+	}
 	m.record.From = time.Now()
 	err := m.engine.store.Write(ctx, func(tx *store.Tx) (err error) {
 		if m.record.Service, _, err = register(tx, service, m.indexer.build); err != nil {

@@ -19,7 +19,8 @@ const (
 // PathRequest asks how one function comes to call another.
 type PathRequest struct {
 	Selection
-	From, To string
+	From string `json:"from"`
+	To   string `json:"to"`
 }
 
 // Place is a function and where it is declared.

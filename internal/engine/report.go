@@ -19,6 +19,8 @@ type PathStep struct {
 	// Via names the functions between the step above and this one, which pass
 	// at least 95% of their time on.
 	Via []string `json:"via,omitempty"`
+	// Spawned marks the first function of a goroutine that the step above waited for.
+	Spawned bool `json:"spawned,omitempty"`
 	// Goroutines is how many were in the path's first function, on average.
 	Goroutines  *float64     `json:"goroutines,omitempty"`
 	Performance *Performance `json:"performance,omitempty"`
@@ -61,15 +63,19 @@ type AttachReply struct {
 	CPUCores       *float64 `json:"cpu_cores"`
 	IdleGoroutines *float64 `json:"idle_goroutines"`
 
+	// Endpoints are those that took most time.
+	Endpoints        []Endpoint `json:"endpoints,omitempty"`
+	EndpointsOmitted int        `json:"endpoints_omitted,omitempty"`
+
 	Stuck        []Stuck     `json:"stuck"`
 	StuckOmitted int         `json:"stuck_omitted,omitempty"`
 	Paths        []PathStep  `json:"paths"`
 	PathsOmitted int         `json:"paths_omitted,omitempty"`
 	Bottleneck   *Bottleneck `json:"bottleneck"`
 	// Results are of the functions that the request named.
-	Results        []TraceResult `json:"results,omitempty"`
-	File           string        `json:"file,omitempty"`
-	Recommendation string        `json:"recommendation"`
+	Results []TraceResult `json:"results,omitempty"`
+	Output
+	Recommendation string `json:"recommendation"`
 	Notes
 }
 

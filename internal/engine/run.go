@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/store"
 )
 
@@ -30,35 +31,39 @@ type RunRequest struct {
 
 // Run is Attach for a program that it starts as the user. If the program
 // outlives the measurement, Run asks it to exit.
-func (e *Engine) Run(ctx context.Context, req RunRequest) (*AttachReply, error) {
+func Run(ctx context.Context, b Backend, user access.User, req RunRequest) (*AttachReply, error) {
 	if err := req.check(); err != nil {
 		return nil, err
 	}
-	if err := bpf.CheckPrivileges(); err != nil {
-		return nil, err
-	}
-	// A store that cannot be used is refused before the program has done anything.
-	if err := e.store.Write(ctx, func(*store.Tx) error { return nil }); err != nil {
-		return nil, err
+	// What cannot work is refused before the program has done anything.
+	if e, local := b.(*Engine); local {
+		if err := bpf.CheckPrivileges(); err != nil {
+			return nil, err
+		}
+		if err := e.store.Write(ctx, func(*store.Tx) error { return nil }); err != nil {
+			return nil, err
+		}
 	}
 	cmd := exec.Command(req.Command[0], req.Command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = req.Stdin, req.Stdout, req.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: e.user.Credential}
-	if e.user.Credential != nil {
-		cmd.Env = append(os.Environ(), "HOME="+e.user.Home, "USER="+e.user.Name, "LOGNAME="+e.user.Name)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user.Credential}
+	if user.Credential != nil {
+		cmd.Env = append(os.Environ(), "HOME="+user.Home, "USER="+user.Name, "LOGNAME="+user.Name)
 	}
 	release, err := startHeld(cmd)
 	if err != nil {
-		return nil, fmt.Errorf("starting %s: %w", req.Command[0], withoutPath(err))
+		return nil, fmt.Errorf("starting %s: %w", req.Command[0], WithoutPath(err))
 	}
 
 	released := false
 	req.Target = strconv.Itoa(cmd.Process.Pid)
 	// Time for which the program is held would count against its rates.
-	reply, err := e.attach(ctx, req.AttachRequest, func() {
+	observer := ObserverOf(ctx)
+	observer.Running = func() {
 		released = true
 		release()
-	})
+	}
+	reply, err := AttachProcess.On(WithObserver(ctx, observer), b, req.AttachRequest)
 	if !released {
 		_ = cmd.Process.Kill() // it has not run yet
 		release()

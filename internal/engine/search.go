@@ -14,9 +14,9 @@ import (
 // SearchRequest asks for the functions that best match some words.
 type SearchRequest struct {
 	Selection
-	Query   string
-	Limit   int // zero is the configured default
-	Explain bool
+	Query   string `json:"query"`
+	Limit   int    `json:"limit"` // zero is the configured default
+	Explain bool   `json:"explain,omitempty"`
 }
 
 // Function says which function is meant, and where it is.

@@ -17,11 +17,15 @@ import (
 // Selection says which stored data a query reads.
 type Selection struct {
 	// Service defaults to the one stored last.
-	Service string
+	Service string `json:"service"`
+	// OrProcess lets Service also be a pid or a process's name, which is indexed
+	// on first use.
+	OrProcess bool `json:"or_process,omitempty"`
 	// Build is a build ID or its start. It defaults to the service's newest.
-	Build string
-	// Since defaults to an hour before the build's latest measurement ended.
-	Since time.Time
+	Build string `json:"build,omitempty"`
+	// Since defaults to the contribution window before the build's latest
+	// measurement ended.
+	Since time.Time `json:"since,omitzero"`
 }
 
 const defaultWindow = time.Hour

@@ -19,21 +19,39 @@ type Service struct {
 	Measurements int        `json:"measurements"`
 	LastSeen     time.Time  `json:"last_seen"`
 	LastMeasured *time.Time `json:"last_measured"`
+	// Watched means that the daemon profiles it continuously.
+	Watched bool `json:"watched,omitempty"`
+}
+
+// ServicesRequest asks what is stored.
+type ServicesRequest struct {
+	// Processes also asks for the processes that could be attached.
+	Processes bool `json:"processes"`
+}
+
+// Process is a running program that the caller could measure.
+type Process struct {
+	PID        int    `json:"pid"`
+	Name       string `json:"name"`
+	Executable string `json:"executable"`
+	GoVersion  string `json:"go_version,omitempty"`
 }
 
 // ServicesReply lists services, the one stored last first.
 type ServicesReply struct {
-	Services []Service `json:"services"`
+	Services         []Service `json:"services"`
+	Processes        []Process `json:"processes,omitempty"` // Go programs first
+	ProcessesOmitted int       `json:"processes_omitted,omitempty"`
 	Notes
 }
 
 // Services lists what is stored.
-func (e *Engine) Services(ctx context.Context) (*ServicesReply, error) {
+func (e *Engine) Services(ctx context.Context, req ServicesRequest) (*ServicesReply, error) {
 	reply := &ServicesReply{Services: []Service{}}
 	err := e.store.Read(ctx, func(tx *store.Tx) error {
 		services, err := tx.Services()
 		for _, s := range services {
-			out := Service{s.Name, s.Build.ID, s.Build.Path, s.Build.GoVersion, s.Functions, s.Builds, s.Measurements, s.LastSeen, nil}
+			out := Service{s.Name, s.Build.ID, s.Build.Path, s.Build.GoVersion, s.Functions, s.Builds, s.Measurements, s.LastSeen, nil, false}
 			if !s.LastMeasured.IsZero() {
 				out.LastMeasured = &s.LastMeasured
 			}

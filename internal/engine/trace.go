@@ -11,16 +11,21 @@ import (
 
 // TraceRequest asks to time every call of some functions.
 type TraceRequest struct {
-	Target    string
-	Service   string
-	Functions []string
+	Target    string   `json:"target"`
+	Service   string   `json:"service"`
+	Functions []string `json:"functions"`
+	TimingOptions
+}
+
+// TimingOptions are as in uprobe.Options.
+type TimingOptions struct {
 	// Duration is at most ten minutes, which zero also means.
-	Duration time.Duration
-	// These are as in uprobe.Options.
-	Callees, Args            bool
-	Every                    int
-	MinDuration, MaxDuration time.Duration
-	Observer                 Observer
+	Duration    time.Duration `json:"duration_ns"`
+	Callees     bool          `json:"callees"`
+	Args        bool          `json:"capture_args"`
+	Every       int           `json:"sample_rate"`
+	MinDuration time.Duration `json:"min_duration_ns"`
+	MaxDuration time.Duration `json:"max_duration_ns"`
 }
 
 // TraceReply has a result for each function named.
@@ -43,7 +48,7 @@ func (e *Engine) Trace(ctx context.Context, req TraceRequest) (*TraceReply, erro
 		return nil, RequestError{err}
 	}
 	reply := &TraceReply{}
-	m, err := e.newMeasurement("trace", req.Target, Source{None: true}, req.Duration, req.Observer, &reply.Notes)
+	m, err := e.newMeasurement("trace", req.Target, Source{None: true}, req.Duration, ObserverOf(ctx), &reply.Notes)
 	if err != nil {
 		return nil, err
 	}

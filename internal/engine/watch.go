@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/static"
 )
 
@@ -24,10 +25,10 @@ type version struct {
 // Watch indexes a binary now, and again after each rebuild and each edit of its
 // source, until ctx ends. It passes each outcome to report. Only a failure of
 // the first ends it, since a later one may be a build that is half written.
-func (e *Engine) Watch(ctx context.Context, req IndexRequest, report func(*IndexReply, error)) error {
+func Watch(ctx context.Context, b Backend, user access.User, req IndexRequest, report func(*IndexReply, error)) error {
 	var sourceDir string
 	look := func() (v version) {
-		_ = e.user.Do(func() error {
+		_ = user.Do(func() error {
 			info, err := os.Stat(req.Path)
 			if err == nil {
 				stat := info.Sys().(*syscall.Stat_t)
@@ -42,16 +43,16 @@ func (e *Engine) Watch(ctx context.Context, req IndexRequest, report func(*Index
 	}
 	for first := true; ; first = false {
 		indexed := look()
-		reply, err := e.Index(ctx, req)
+		reply, err := IndexBinary.On(ctx, b, req)
 		switch {
 		case ctx.Err() != nil:
 			return nil
 		case err != nil && first:
 			return err
 		case err == nil && reply.SourceDir != "":
-			sourceDir, indexed.source = reply.SourceDir, reply.sourceStamp
+			sourceDir, indexed.source = reply.SourceDir, reply.SourceStamp
 		}
-		if first || err != nil || !reply.Unchanged || reply.switched {
+		if first || err != nil || !reply.Unchanged || reply.Switched {
 			report(reply, err)
 		}
 		// Wait for a change, and then for the writing to stop.
