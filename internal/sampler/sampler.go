@@ -38,7 +38,13 @@ type Options struct {
 	Layout *goruntime.Layout
 	// CPUHz and WallHz are samples a second, from 1 to MaxHz.
 	CPUHz, WallHz int
+	// Labelled keeps what FlushLabelled needs between flushes.
+	Labelled bool
 }
+
+// A Labeller says which request a goroutine was serving at a time, in
+// nanoseconds of CLOCK_MONOTONIC. It must not call the Sampler.
+type Labeller func(goroutine uint64, at int64) (callgraph.Label, bool)
 
 // Sampler samples one process in the background.
 type Sampler struct {
@@ -189,7 +195,11 @@ func (s *Sampler) Stats() (Stats, error) {
 }
 
 // Flush returns what was sampled since the last Flush.
-func (s *Sampler) Flush() (*callgraph.Profile, error) {
+func (s *Sampler) Flush() (*callgraph.Profile, error) { return s.FlushLabelled(nil) }
+
+// FlushLabelled is Flush with each sample labelled by the request that it was
+// taken in. The labeller may be nil, and is asked only if Options.Labelled is set.
+func (s *Sampler) FlushLabelled(label Labeller) (*callgraph.Profile, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.image.Process.Alive() {
