@@ -53,6 +53,13 @@ struct {
 	__uint(max_entries, 64 << 10);
 } wakeups SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096); // the loader enlarges it for settings.failures
+	__type(value, struct failure);
+} failures SEC(".maps");
+__u64 lost_failures;
+
 volatile const struct settings settings;
 enum phase phases[MAX_FUNCTIONS];
 struct counters counters[MAX_FUNCTIONS];
@@ -345,6 +352,23 @@ static __always_inline void keep_outlier(struct hit *h, __u64 start, struct deta
 	out->start = start;
 }
 
+// log_failure wakes nobody. The cost of the hits does, long before the ring is full.
+static __always_inline void log_failure(struct hit *h, __u64 start, __u64 itab, __u64 data)
+{
+	struct failure *failure = bpf_ringbuf_reserve(&failures, sizeof(*failure), 0);
+	if (!failure) {
+		add(lost_failures, 1);
+		return;
+	}
+	failure->function = h->site->function;
+	failure->goid = user_word(h->key.g + target.g_goid);
+	failure->parent = settings.g_parent ? user_word(h->key.g + settings.g_parent) : 0;
+	failure->start = start;
+	failure->end = h->now;
+	read_error(&failure->error, itab, data);
+	bpf_ringbuf_submit(failure, BPF_RB_NO_WAKEUP);
+}
+
 static __always_inline void leave(struct hit *h, __u64 actions, __u64 start, struct detail *detail)
 {
 	const struct site *site = h->site;
@@ -369,6 +393,8 @@ static __always_inline void leave(struct hit *h, __u64 actions, __u64 start, str
 	if (itab) {
 		add(c->errors, 1);
 		add(c->lost, count_error(function, itab, data));
+		if (settings.failures)
+			log_failure(h, start, itab, data);
 	}
 
 	if (settings.min_duration <= duration && duration <= settings.max_duration) {

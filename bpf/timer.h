@@ -62,9 +62,10 @@ struct settings {
 	__u64 min_duration, max_duration; // of the calls that may be kept as outliers
 	__u64 image_start, image_end;     // the executable's static data lies here
 	__u32 every;                      // time one call in this many
-	__u8 callees, args;
+	__u32 g_parent;                   // the offset of parentGoid in a g, or 0
+	__u8 callees, args, failures;
 	__u8 link_filters; // the link lets through only the target's threads
-	__u8 pad;
+	__u32 pad;
 };
 
 struct counters {
@@ -132,6 +133,13 @@ struct error_key {
 struct error_count {
 	__u64 count;
 	struct error_value first;
+};
+
+// failure is a call that returned an error.
+struct failure {
+	__u64 function, goid, parent;
+	__u64 start, end;
+	struct error_value error;
 };
 
 struct outlier_key {

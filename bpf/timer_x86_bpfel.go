@@ -112,6 +112,16 @@ type TimerErrorValue struct {
 	Text       [128]uint8
 }
 
+type TimerFailure struct {
+	_        structs.HostLayout
+	Function uint64
+	Goid     uint64
+	Parent   uint64
+	Start    uint64
+	End      uint64
+	Error    TimerErrorValue
+}
+
 type TimerFetch struct {
 	_           structs.HostLayout
 	Offset      uint32
@@ -187,10 +197,12 @@ type TimerSettings struct {
 	ImageStart  uint64
 	ImageEnd    uint64
 	Every       uint32
+	G_parent    uint32
 	Callees     uint8
 	Args        uint8
+	Failures    uint8
 	LinkFilters uint8
-	Pad         uint8
+	Pad         uint32
 }
 
 type TimerSite struct {
@@ -239,6 +251,7 @@ const (
 	TimerMapDetails            = "details"
 	TimerMapEdges              = "edges"
 	TimerMapErrors             = "errors"
+	TimerMapFailures           = "failures"
 	TimerMapHistograms         = "histograms"
 	TimerMapInnermost          = "innermost"
 	TimerMapOutliers           = "outliers"
@@ -249,6 +262,7 @@ const (
 	TimerProgOnHit             = "on_hit"
 	TimerVarCounters           = "counters"
 	TimerVarKernel             = "kernel"
+	TimerVarLostFailures       = "lost_failures"
 	TimerVarPhases             = "phases"
 	TimerVarSettings           = "settings"
 	TimerVarTarget             = "target"
@@ -310,6 +324,7 @@ type TimerMapSpecs struct {
 	Details    *ebpf.MapSpec `ebpf:"details"`
 	Edges      *ebpf.MapSpec `ebpf:"edges"`
 	Errors     *ebpf.MapSpec `ebpf:"errors"`
+	Failures   *ebpf.MapSpec `ebpf:"failures"`
 	Histograms *ebpf.MapSpec `ebpf:"histograms"`
 	Innermost  *ebpf.MapSpec `ebpf:"innermost"`
 	Outliers   *ebpf.MapSpec `ebpf:"outliers"`
@@ -325,6 +340,7 @@ type TimerMapSpecs struct {
 type TimerVariableSpecs struct {
 	Counters           *ebpf.VariableSpec `ebpf:"counters"`
 	Kernel             *ebpf.VariableSpec `ebpf:"kernel"`
+	LostFailures       *ebpf.VariableSpec `ebpf:"lost_failures"`
 	Phases             *ebpf.VariableSpec `ebpf:"phases"`
 	Settings           *ebpf.VariableSpec `ebpf:"settings"`
 	Target             *ebpf.VariableSpec `ebpf:"target"`
@@ -357,6 +373,7 @@ type TimerMaps struct {
 	Details    *ebpf.Map `ebpf:"details"`
 	Edges      *ebpf.Map `ebpf:"edges"`
 	Errors     *ebpf.Map `ebpf:"errors"`
+	Failures   *ebpf.Map `ebpf:"failures"`
 	Histograms *ebpf.Map `ebpf:"histograms"`
 	Innermost  *ebpf.Map `ebpf:"innermost"`
 	Outliers   *ebpf.Map `ebpf:"outliers"`
@@ -373,6 +390,7 @@ func (m *TimerMaps) Close() error {
 		m.Details,
 		m.Edges,
 		m.Errors,
+		m.Failures,
 		m.Histograms,
 		m.Innermost,
 		m.Outliers,
@@ -389,6 +407,7 @@ func (m *TimerMaps) Close() error {
 type TimerVariables struct {
 	Counters           *ebpf.Variable `ebpf:"counters"`
 	Kernel             *ebpf.Variable `ebpf:"kernel"`
+	LostFailures       *ebpf.Variable `ebpf:"lost_failures"`
 	Phases             *ebpf.Variable `ebpf:"phases"`
 	Settings           *ebpf.Variable `ebpf:"settings"`
 	Target             *ebpf.Variable `ebpf:"target"`

@@ -58,7 +58,7 @@ func (s *Session) load() error {
 		return fmt.Errorf("that takes %d probes, and the limit on this kernel is %d; name fewer functions, or leave out --callees", len(sites), s.linker.maxSites())
 	}
 	sentinels := map[uint64]uint8{}
-	if !s.opts.Unasked && slices.ContainsFunc(s.bodies, func(b body) bool { return b.error != nil }) {
+	if (!s.opts.Unasked || s.opts.Failures) && slices.ContainsFunc(s.bodies, func(b body) bool { return b.error != nil }) {
 		for _, data := range s.errors.Sentinels() {
 			sentinels[uint64(data)] = 1
 		}
@@ -81,6 +81,9 @@ func (s *Session) load() error {
 	}
 	if s.opts.Args {
 		sizes["arguments"] = maxCaptured
+	}
+	if s.opts.Failures {
+		sizes["failures"] = failureRingBytes
 	}
 	for name, size := range sizes {
 		spec.Maps[name].MaxEntries = uint32(max(size, 1))
@@ -129,6 +132,9 @@ func (s *Session) settings() bpf.TimerSettings {
 	}
 	if s.opts.Args {
 		settings.Args = 1
+	}
+	if s.opts.Failures {
+		settings.Failures, settings.G_parent = 1, 0
 	}
 	return settings
 }

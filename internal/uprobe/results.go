@@ -97,6 +97,10 @@ func (s *Session) Results() (results []Result, err error) {
 func (s *Session) addOpenCalls(results []Result) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for id, f := range s.functions {
+		results[id].Unfinished += f.swept
+		results[id].Lost += f.displaced
+	}
 	return entries(s.objects.Calls, func(key *bpf.TimerCallKey, call *bpf.TimerCall) {
 		if s.functions[call.Function].abandoned[*key] == call.Start {
 			results[call.Function].Unfinished++

@@ -52,6 +52,11 @@ type Options struct {
 	// Unasked marks probes that the user did not ask for, which get a quarter of
 	// the budget and keep no outliers.
 	Unasked bool
+	// Endless lets an Unasked session that only counts and times go on until it
+	// is stopped, in place of a Duration.
+	Endless bool
+	// Failures keeps each call that returns an error, for Session.Failures.
+	Failures bool
 
 	singleLinks bool // as on a kernel without uprobe_multi
 }
@@ -63,6 +68,8 @@ func (o *Options) Check(n int) error {
 		return fmt.Errorf("a session times from 1 to %d functions, not %d", MaxFunctions, n)
 	case o.Duration < 0 || o.Duration > MaxDuration:
 		return fmt.Errorf("a session lasts at most %.0f s, not %v", MaxDuration.Seconds(), o.Duration)
+	case o.Endless && (!o.Unasked || o.Duration != 0 || o.Callees || o.Args || o.Failures):
+		return errors.New("an endless session must be unasked, and have no duration, callees, arguments or failures")
 	case o.Every < 0 || o.Every > 1e9:
 		return fmt.Errorf("cannot time one call in %d; give a number from 1 to 1000000000", o.Every)
 	case o.MinDuration < 0 || o.MaxDuration < 0:
@@ -82,7 +89,10 @@ type timed struct {
 	stop     Stop
 	// abandoned holds the calls that were found never to have returned.
 	abandoned map[bpf.TimerCallKey]uint64 // to the time at which each began
-	warnings  []string
+	// swept counts the abandoned calls that sweep took off the kernel's record,
+	// and displaced the live calls that it took by mistake.
+	swept, displaced int64
+	warnings         []string
 }
 
 // Session is a set of probes on one process.
@@ -96,9 +106,12 @@ type Session struct {
 	done    chan struct{} // closed once every probe is gone
 	closing sync.WaitGroup
 
-	reading sync.Mutex
-	callees calleeNames
-	errors  *goruntime.Errors
+	failureLog failureLog
+
+	reading  sync.Mutex
+	failures []Failure
+	callees  calleeNames
+	errors   *goruntime.Errors
 
 	mu        sync.Mutex
 	functions []*timed
@@ -132,6 +145,12 @@ func Start(image *process.Image, functions []Function, opts Options) (_ *Session
 	}
 	if s.wakeups, err = ringbuf.NewReader(s.objects.Wakeups); err != nil {
 		return nil, fmt.Errorf("mapping the wake-up buffer: %w", err)
+	}
+	if opts.Failures {
+		if s.failureLog.ring, err = ringbuf.NewReader(s.objects.Failures); err != nil {
+			return nil, fmt.Errorf("mapping the buffer of failed calls: %w", err)
+		}
+		s.failureLog.ring.SetDeadline(time.Now()) // so that no read waits
 	}
 	s.accounts, s.settled = accounts(opts.Budget, opts.Unasked, s.seat.exchange(spending{Unasked: opts.Unasked})), time.Now()
 	if err := image.Guard(s.attach); err != nil {
@@ -168,7 +187,7 @@ func (s *Session) addBody(function int, fn *dwarf.Func, signatures *goruntime.Si
 	}
 	b, needs := body{function: function}, needs{callees: s.opts.Callees}
 	findError := signatures.ErrorResult
-	if s.opts.Unasked {
+	if s.opts.Unasked && !s.opts.Failures {
 		findError = signatures.ErrorResultWithoutDWARF // which can take seconds to read
 	}
 	if slot, ok := findError(fn); ok {
@@ -257,8 +276,10 @@ func (s *Session) detachAll() {
 }
 
 func (s *Session) release() {
-	if s.wakeups != nil {
-		_ = s.wakeups.Close()
+	for _, ring := range []*ringbuf.Reader{s.wakeups, s.failureLog.ring} {
+		if ring != nil {
+			_ = ring.Close()
+		}
 	}
 	_ = s.objects.Close()
 }

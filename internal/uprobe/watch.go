@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/ringbuf"
 
 	"github.com/probe/probe/bpf"
@@ -31,33 +32,77 @@ type Stop struct {
 	Reason string
 }
 
-// checkEvery is the longest that a session goes without looking at its target
-// and at other sessions. Its own costs wake it sooner.
-const checkEvery = 500 * time.Millisecond
+const (
+	// checkEvery is the longest that a session goes without looking at its target
+	// and at other sessions. Its own costs wake it sooner.
+	checkEvery = 500 * time.Millisecond
+	// checkQuietEvery replaces it for an endless session that is quiet.
+	checkQuietEvery = 5 * time.Second
+	sweepEvery      = time.Minute
+)
 
 // watch enforces the limits until no function is left.
 func (s *Session) watch(deadline time.Time) {
 	defer close(s.done)
 	var record ringbuf.Record
+	pause, swept := checkEvery, time.Now()
 	for live := true; live; {
-		s.wakeups.SetDeadline(time.Now().Add(min(checkEvery, time.Until(deadline))))
+		if !s.opts.Endless {
+			pause = min(checkEvery, time.Until(deadline))
+		}
+		s.wakeups.SetDeadline(time.Now().Add(pause))
 		err := s.wakeups.ReadInto(&record)
+		if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ringbuf.ErrFlushed) {
+			err = nil
+		}
+		err = errors.Join(err, s.failureLog.drain())
 
 		s.mu.Lock()
-		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, ringbuf.ErrFlushed) {
+		if err != nil {
 			s.end(Stop{Failed, fmt.Sprintf("waiting for the kernel: %v", err)}, s.active()...)
 		}
 		if !s.image.Process.Alive() {
 			s.end(Stop{TargetEnded, "the process ended"}, s.active()...)
 		}
-		if !time.Now().Before(deadline) {
+		if !s.opts.Endless && !time.Now().Before(deadline) {
 			s.end(Stop{Cause: Expired}, s.active()...)
 		}
-		s.enforceBudget()
+		if pause = checkEvery; s.enforceBudget() {
+			pause = checkQuietEvery
+		}
+		if s.opts.Endless && time.Since(swept) > sweepEvery {
+			s.sweep()
+			swept = time.Now()
+		}
 		live = len(s.active()) > 0
 		s.mu.Unlock()
 	}
 	s.detachAll()
+}
+
+// sweep takes abandoned calls off the kernel's record, which a target that
+// panics now and then would fill in the end. What fails waits for the next sweep.
+func (s *Session) sweep() {
+	_ = s.findAbandoned(s.active())
+	for _, f := range s.functions {
+		for key, start := range f.abandoned {
+			var call bpf.TimerCall
+			if s.objects.Calls.Lookup(key, &call) == nil && call.Start == start {
+				// A new call can take the place at any moment, and the kernel then
+				// counts the old one itself. Hash maps have this operation since Linux 5.14.
+				switch err := s.objects.Calls.LookupAndDelete(key, &call); {
+				case errors.Is(err, ebpf.ErrKeyNotExist):
+				case err != nil:
+					continue
+				case call.Start == start:
+					f.swept++
+				default:
+					f.displaced++
+				}
+			}
+			delete(f.abandoned, key)
+		}
+	}
 }
 
 // active returns the functions that are being timed.
@@ -97,8 +142,10 @@ func (s *Session) counters() (counters [MaxFunctions]bpf.TimerCounters) {
 	return counters
 }
 
-// enforceBudget drops the costliest functions until the rest are affordable.
-func (s *Session) enforceBudget() {
+// enforceBudget drops the costliest functions until the rest are affordable. It
+// reports whether the target is quiet: all sessions together cost it less than
+// unasked probes may, so none is waiting for this one to give way.
+func (s *Session) enforceBudget() (quiet bool) {
 	now := time.Now()
 	elapsed := now.Sub(s.settled)
 	s.settled = now
@@ -118,6 +165,11 @@ func (s *Session) enforceBudget() {
 			}
 		}
 		seats := s.seat.exchange(mine)
+		var rate float64
+		for _, seat := range seats {
+			rate += seat.Rate
+		}
+		quiet = rate < s.opts.Budget*unaskedPart
 		var exceeded *account
 		for _, a := range s.accounts {
 			if a.settle(seats, s.seat.index, elapsed) {
@@ -128,6 +180,7 @@ func (s *Session) enforceBudget() {
 			s.end(s.overBudget(active[0], counters[active[0]].Calls, exceeded), active[0])
 		}
 	}
+	return quiet
 }
 
 func (s *Session) overBudget(id int, calls uint64, a *account) Stop {

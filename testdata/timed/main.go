@@ -18,6 +18,7 @@ type truth struct {
 	Counts    map[string]int64
 	Clocks    map[string]map[string]int64 // nanoseconds by caller, then callee; "" is the whole
 	Durations []int64
+	Failures  []failedCall
 }
 
 var (
