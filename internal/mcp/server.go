@@ -1,0 +1,81 @@
+// Package mcp offers the engine's operations to AI assistants, as tools of the
+// Model Context Protocol, over stdio and over streamable HTTP.
+package mcp
+
+import (
+	"context"
+	"sync"
+
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+// maxMessage is the size of the largest message that a client may send.
+const maxMessage = 1 << 20
+
+// Options configure a server.
+type Options struct {
+	// AllTools adds the less common tools, whose definitions cost tokens on every turn.
+	AllTools bool
+	// Version is probe's, as clients are told it.
+	Version string
+}
+
+// client is the other end of a stdio connection or an HTTP session.
+type client struct {
+	// backend takes the context of a request.
+	backend func(context.Context) engine.Backend
+
+	mu sync.Mutex
+	// stay lasts while the client is there. Its measurements end with it.
+	stay    context.Context
+	leave   context.CancelFunc
+	closed  bool
+	holding sync.WaitGroup
+}
+
+func newClient(backend func(context.Context) engine.Backend) *client {
+	c := &client{backend: backend}
+	c.stay, c.leave = context.WithCancel(context.Background())
+	return c
+}
+
+// hold returns the context for a measurement, and a function to call when its
+// probes are gone.
+func (c *client) hold() (stay context.Context, release func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return c.stay, func() {}
+	}
+	c.holding.Add(1)
+	return c.stay, c.holding.Done
+}
+
+// dropProbes ends the client's measurements. It may come back and begin others.
+func (c *client) dropProbes() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.leave(); !c.closed {
+		c.stay, c.leave = context.WithCancel(context.Background())
+	}
+}
+
+// close ends the client's measurements for good, and waits until they are stored.
+func (c *client) close() {
+	c.mu.Lock()
+	c.closed = true
+	c.leave()
+	c.mu.Unlock()
+	c.holding.Wait()
+}
+
+// newServer returns the protocol's server for one client.
+func newServer(c *client, opts Options, more ...server.ServerOption) *server.MCPServer {
+	s := server.NewMCPServer("probe", opts.Version, append(more,
+		server.WithToolCapabilities(false), server.WithResourceCapabilities(false, false), server.WithPromptCapabilities(false),
+		server.WithRecovery(), server.WithResourceRecovery(),
+	)...)
+	return s
+}
