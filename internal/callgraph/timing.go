@@ -72,6 +72,34 @@ func (t *Timing) Merge(other *Timing) {
 	}
 }
 
+// Since returns what happened between two cumulative snapshots, without Time
+// and Callees. A nil earlier is the start. InFlight stays t's, and Max is known
+// only to its bucket unless it rose.
+func (t *Timing) Since(earlier *Timing) Timing {
+	if earlier == nil {
+		earlier = new(Timing)
+	}
+	d := Timing{
+		Function: t.Function, From: t.From, To: t.To, Measured: t.Measured - earlier.Measured,
+		Calls: t.Calls - earlier.Calls, Unfinished: max(t.Unfinished-earlier.Unfinished, 0), InFlight: t.InFlight,
+		Lost: t.Lost - earlier.Lost, Checked: t.Checked - earlier.Checked, Errors: t.Errors - earlier.Errors,
+		Latency: Histogram{},
+	}
+	if earlier.To.After(d.From) {
+		d.From = earlier.To
+	}
+	for bucket, n := range t.Latency {
+		if n -= earlier.Latency[bucket]; n > 0 {
+			_, past := bucket.Bounds()
+			d.Latency[bucket], d.Max = n, max(d.Max, min(past-1, t.Max))
+		}
+	}
+	if t.Max > earlier.Max {
+		d.Max = t.Max
+	}
+	return d
+}
+
 // AddCallee adds to what is known of a callee.
 func (t *Timing) AddCallee(c TimedCallee) {
 	i := slices.IndexFunc(t.Callees, func(old TimedCallee) bool { return old.Function == c.Function })

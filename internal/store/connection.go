@@ -89,6 +89,11 @@ func (p *pool) connect(ctx context.Context, path string, mode mode) (*Tx, error)
 	return tx, nil
 }
 
+// limitMemory gives the rest of a transaction the memory limit of another mode.
+func (tx *Tx) limitMemory(mode mode) error {
+	return tx.exec("SET memory_limit = '" + memoryLimits[mode] + "'")
+}
+
 // close lets go of the file, and discards whatever was not committed.
 func (tx *Tx) close() {
 	tx.ctx = context.WithoutCancel(tx.ctx)

@@ -31,14 +31,19 @@ func (tx *Tx) AddProfile(id int64, p *callgraph.Profile) error {
 	}
 	flush++
 	err = tx.appendRows("flushes", 1, func(_ int, buf []driver.Value) []driver.Value {
-		return append(buf, flush, id, p.From.UTC(), p.To.UTC(), int64(p.Measured))
+		return append(buf, flush, id, p.From.UTC(), p.To.UTC(), int64(p.Measured), int64(len(p.Samples)))
 	})
 	if err != nil {
 		return err
 	}
 	err = tx.appendRows("samples", len(p.Samples), func(i int, buf []driver.Value) []driver.Value {
 		s := &p.Samples[i]
-		buf = append(buf, flush, uint8(s.Kind), stackIDs[s.Stack], string(s.State), s.Count)
+		var awaited int64
+		if s.Awaited.State != "" {
+			awaited = stackIDs[s.Awaited.Stack]
+		}
+		buf = append(buf, flush, uint8(s.Kind), stackIDs[s.Stack], string(s.State),
+			s.Endpoint, s.Slow, awaited, string(s.Awaited.State), s.Count)
 		for _, ns := range s.Nanos {
 			buf = append(buf, ns)
 		}
@@ -80,6 +85,9 @@ func (tx *Tx) putStacks(build int32, p *callgraph.Profile) (map[int32]int64, err
 	}
 	for i := range p.Samples {
 		use(p.Samples[i].Stack)
+		if awaited := p.Samples[i].Awaited; awaited.State != "" {
+			use(awaited.Stack)
+		}
 	}
 	for i := range p.Waits {
 		use(p.Waits[i].Stack)

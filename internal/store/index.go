@@ -10,6 +10,9 @@ import (
 	"github.com/probe/probe/internal/static"
 )
 
+// indexTables hold the static data of builds.
+var indexTables = []string{"build_functions", "build_edges", "build_texts", "build_routes", "build_tests", "build_search", "build_documents"}
+
 // PutIndex replaces the static data of a build.
 func (tx *Tx) PutIndex(index *static.Index) error {
 	for i, e := range index.Edges {
@@ -29,7 +32,7 @@ func (tx *Tx) PutIndex(index *static.Index) error {
 		return err
 	}
 	if old.Indexed {
-		for _, table := range []string{"build_functions", "build_edges", "build_texts", "build_routes", "build_tests", "build_search", "build_documents"} {
+		for _, table := range indexTables {
 			if err := tx.exec("DELETE FROM "+table+" WHERE build_key = ?", key); err != nil {
 				return err
 			}

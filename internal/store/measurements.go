@@ -5,11 +5,12 @@ import (
 	"time"
 )
 
-// Measurement is one run of attach or trace against one process.
+// Measurement is one run of attach or trace against one process, or one stretch
+// that the daemon spent on it.
 type Measurement struct {
 	ID                     int64
 	Service, Host, BuildID string
-	Kind                   string // "attach" or "trace"
+	Kind                   string // "attach", "trace" or "serve"
 	PID                    int
 	From, To               time.Time
 	CPUHz, WallHz          int
@@ -18,7 +19,8 @@ type Measurement struct {
 
 // Scope selects measured data. A zero field selects everything, except that
 // Profile and Timings never blend services or builds: they keep to those of the
-// newest measurement that the scope selects.
+// newest measurement that the scope selects. Traffic and TimingHistory keep to
+// its service.
 type Scope struct {
 	Service, BuildID string
 	// From and To select the measurements, flushes and timings that overlap
@@ -59,6 +61,16 @@ func (tx *Tx) narrow(s Scope) (Scope, error) {
 		where+" ORDER BY "+newestMeasurementFirst+" LIMIT 1", args,
 		func(r *row) { s.Service, s.BuildID, s.Measurement = r.text(), r.text(), 0 })
 	return s, err
+}
+
+// narrowService limits a scope to one service, and leaves its builds open.
+func (tx *Tx) narrowService(s Scope) (Scope, error) {
+	if s.Service != "" {
+		return s, nil
+	}
+	narrowed, err := tx.narrow(s)
+	narrowed.BuildID = s.BuildID
+	return narrowed, err
 }
 
 // BeginMeasurement records m, whose build must be stored, and returns the ID

@@ -8,9 +8,18 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 )
 
-// Profile merges the flushes in scope, into one Sample for each kind, stack and
-// state. Its Waits are those of the newest measurement among them, if the scope
-// reaches that measurement's last flush. With no flush, the profile is empty.
+// Samples merge if they agree in sampleKey, by the sums of sampleSums.
+const (
+	sampleKey  = "kind, stack_id, state, endpoint, is_slow, awaited_id, awaited_state"
+	sampleSums = `sum(observations)::BIGINT,
+		sum(ns0)::BIGINT, sum(ns1)::BIGINT, sum(ns2)::BIGINT, sum(ns3)::BIGINT,
+		sum(ns4)::BIGINT, sum(ns5)::BIGINT, sum(ns6)::BIGINT, sum(ns7)::BIGINT`
+)
+
+// Profile merges the flushes in scope, into one Sample for each kind, stack,
+// state, label and awaited stack. Its Waits are those of the newest measurement
+// among them, if the scope reaches that measurement's last flush. With no flush,
+// the profile is empty.
 func (tx *Tx) Profile(scope Scope) (*callgraph.Profile, error) {
 	scope, err := tx.narrow(scope)
 	if err != nil {
@@ -23,7 +32,7 @@ func (tx *Tx) Profile(scope Scope) (*callgraph.Profile, error) {
 	var build int32
 	var lastFlush int64
 	err = tx.each(`SELECT min(f.from_time), max(f.to_time), sum(measured_ns)::BIGINT, any_value(build_key),
-		first(flush_id ORDER BY `+newestMeasurementFirst+`, flush_id DESC)`+flushes, args, func(r *row) {
+		first(flush_id ORDER BY `+newestMeasurementFirst+`, f.to_time DESC, flush_id DESC)`+flushes, args, func(r *row) {
 		p.From, p.To, p.Measured, build, lastFlush = r.time(), r.time(), time.Duration(r.int()), next[int32](r), r.int()
 	})
 	if err != nil {
@@ -34,15 +43,16 @@ func (tx *Tx) Profile(scope Scope) (*callgraph.Profile, error) {
 	}
 
 	stacks := make(numbering)
-	err = tx.each(`SELECT kind, stack_id, state, sum(observations)::BIGINT,
-		sum(ns0)::BIGINT, sum(ns1)::BIGINT, sum(ns2)::BIGINT, sum(ns3)::BIGINT,
-		sum(ns4)::BIGINT, sum(ns5)::BIGINT, sum(ns6)::BIGINT, sum(ns7)::BIGINT
-		FROM samples WHERE flush_id IN (SELECT flush_id`+flushes+`)
-		GROUP BY kind, stack_id, state ORDER BY kind, stack_id, state`, args, func(r *row) {
+	err = tx.each("SELECT "+sampleKey+", "+sampleSums+" FROM samples WHERE flush_id IN (SELECT flush_id"+flushes+
+		") GROUP BY ALL ORDER BY "+sampleKey, args, func(r *row) {
 		s := callgraph.Sample{
-			Kind: callgraph.Kind(next[uint8](r)), Stack: stacks.of(r.int()),
-			State: callgraph.State(r.text()), Count: r.int(),
+			Kind: callgraph.Kind(next[uint8](r)), Stack: stacks.of(r.int()), State: callgraph.State(r.text()),
+			Label: callgraph.Label{Endpoint: r.text(), Slow: next[bool](r)},
 		}
+		if awaited, state := r.int(), r.text(); state != "" {
+			s.Awaited = callgraph.Awaited{Stack: stacks.of(awaited), State: callgraph.State(state)}
+		}
+		s.Count = r.int()
 		for fold := range s.Nanos {
 			s.Nanos[fold] = r.int()
 		}

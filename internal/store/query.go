@@ -32,7 +32,11 @@ func (s *Store) Query(ctx context.Context, sql string, maxRows int) (*Table, err
 	}
 	var table *Table
 	err := s.use(ctx, querying, func(tx *Tx) (err error) {
-		if err := tx.exec("SET TimeZone = 'UTC'; SET lock_configuration = true"); err != nil {
+		settings := "SET TimeZone = 'UTC'; SET lock_configuration = true"
+		if window := s.opts.ContributionWindow; window > 0 {
+			settings = fmt.Sprintf("SET VARIABLE contribution_window = to_microseconds(%d); %s", window.Microseconds(), settings)
+		}
+		if err := tx.exec(settings); err != nil {
 			return err
 		}
 		if err := tx.checkSelect(sql); err != nil {

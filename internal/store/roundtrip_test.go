@@ -52,8 +52,8 @@ func TestServicesAndBuildsAreListedNewestFirst(t *testing.T) {
 	write(t, s, func(tx *Tx) { check(t, tx.PutService("cart", static.Build{ID: "new"}, at(20))) })
 	read(t, s, func(tx *Tx) {
 		same(t, "services", must(tx.Services()), []Service{
-			{Name: "cart", Build: static.Build{ID: "new"}, Builds: 1, LastSeen: at(20)},
-			{Name: "shop", Build: index.Build, Functions: 10, Builds: 2, Measurements: 2, LastSeen: at(20), LastMeasured: at(70)},
+			{Name: "cart", Build: static.Build{ID: "new"}, Builds: 1, LastSeen: at(20), Owner: -1},
+			{Name: "shop", Build: index.Build, Functions: 10, Builds: 2, Measurements: 2, LastSeen: at(20), LastMeasured: at(70), Owner: -1},
 		})
 		same(t, "builds", must(tx.Builds("shop")), []BuildRecord{
 			{Build: index.Build, Indexed: true, Generation: 1, Functions: 10, FirstSeen: at(0), LastSeen: at(20)},

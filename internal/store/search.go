@@ -48,16 +48,18 @@ func (tx *Tx) PutBusy(id int64, shares map[string]float64) error {
 type Activity struct{ Share, ErrorRate float64 }
 
 // Activity returns the highest share and error rate of each function over the
-// latest few measurements of a service's build that end after scope.From.
+// latest few measurements of a service's build that end after scope.From. An
+// error rate is that of all of a measurement's periods since then.
 func (tx *Tx) Activity(scope Scope) (map[string]Activity, error) {
 	activity := map[string]Activity{}
 	err := tx.each(`
 		WITH latest AS (
 			SELECT measurement_id FROM measurements JOIN builds USING (build_key)
-			WHERE service_name = ? AND build_id = ? AND to_time >= ? ORDER BY to_time DESC LIMIT 10)
+			WHERE service_name = $1 AND build_id = $2 AND to_time >= $3 ORDER BY to_time DESC LIMIT 10)
 		SELECT function_name, share, 0::DOUBLE FROM busy_functions SEMI JOIN latest USING (measurement_id)
 		UNION ALL
-		SELECT function_name, 0::DOUBLE, errors / checked FROM timings SEMI JOIN latest USING (measurement_id) WHERE errors > 0`,
+		SELECT function_name, 0::DOUBLE, sum(errors) / sum(checked) FROM timings SEMI JOIN latest USING (measurement_id)
+		WHERE to_time >= $3 GROUP BY measurement_id, function_name HAVING sum(errors) > 0`,
 		[]any{scope.Service, scope.BuildID, scope.From}, func(r *row) {
 			name := r.text()
 			old := activity[name]

@@ -16,6 +16,7 @@ type Service struct {
 	Measurements int // of all builds
 	LastSeen     time.Time
 	LastMeasured time.Time // zero if never
+	Owner        int       // a uid, or -1 for nobody
 }
 
 // BuildRecord is what the store knows of a build.
@@ -107,13 +108,25 @@ func (tx *Tx) PutService(name string, build static.Build, now time.Time) error {
 	return tx.exec(sql, name, key, now, sequence+1)
 }
 
+// SetOwner records the user whose processes a service is, or -1 for nobody.
+func (tx *Tx) SetOwner(service string, uid int) error {
+	old, err := tx.number("SELECT coalesce(max(uid), -1) FROM service_owners WHERE service_name = ?", service)
+	if err != nil || old == int64(uid) {
+		return err
+	}
+	if err := tx.exec("DELETE FROM service_owners WHERE service_name = ?", service); err != nil || uid < 0 {
+		return err
+	}
+	return tx.exec("INSERT INTO service_owners VALUES (?, ?)", service, uid)
+}
+
 // Services returns every service, the one stored last first.
 func (tx *Tx) Services() ([]Service, error) {
 	var services []Service
 	err := tx.each(`
 		SELECT service_name, `+buildColumns+`, first_seen, last_seen,
-		       count(*) OVER (PARTITION BY service_name), measured, last_measured
-		FROM service_builds JOIN builds USING (build_key)
+		       count(*) OVER (PARTITION BY service_name), measured, last_measured, coalesce(uid, -1)
+		FROM service_builds JOIN builds USING (build_key) LEFT JOIN service_owners USING (service_name)
 		LEFT JOIN (SELECT service_name, count(*) AS measured, max(to_time) AS last_measured
 		           FROM measurements GROUP BY ALL) USING (service_name)
 		QUALIFY row_number() OVER (PARTITION BY service_name ORDER BY last_seen DESC, sequence DESC) = 1
@@ -121,7 +134,7 @@ func (tx *Tx) Services() ([]Service, error) {
 		name, b := r.text(), r.build()
 		services = append(services, Service{
 			Name: name, Build: b.Build, Functions: b.Functions, LastSeen: b.LastSeen,
-			Builds: int(r.int()), Measurements: int(r.int()), LastMeasured: r.time(),
+			Builds: int(r.int()), Measurements: int(r.int()), LastMeasured: r.time(), Owner: int(r.int()),
 		})
 	})
 	return services, err

@@ -22,6 +22,9 @@ type Options struct {
 	// the store's owner. Every file operation happens inside it, and so does
 	// the function given to Read or Write. If nil, they are called directly.
 	As func(func() error) error
+	// ContributionWindow is how far back the shares in Query's views reach.
+	// Zero is an hour.
+	ContributionWindow time.Duration
 }
 
 // Store is a handle on a store. It holds no file open, and is safe for

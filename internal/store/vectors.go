@@ -50,7 +50,7 @@ func (tx *Tx) AddEmbeddings(model string, embeddings []Embedding) error {
 			fresh, stored[e.Hash] = append(fresh, e), true
 		}
 	}
-	if err := tx.exec("SET memory_limit = '" + memoryLimits[querying] + "'"); err != nil { // a row group of vectors is large
+	if err := tx.limitMemory(querying); err != nil { // a row group of vectors is large
 		return err
 	}
 	return tx.appendRows("embeddings", len(fresh), func(i int, buf []driver.Value) []driver.Value {

@@ -10,12 +10,6 @@ CREATE OR REPLACE MACRO words_of(name) AS
         regexp_replace(name, '(\p{Lu})(\p{Lu}\p{Ll})', '\1 \2', 'g'),
         '([\p{Ll}\p{N}])(\p{Lu})', '\1 \2', 'g')), '[\p{L}\p{N}]+');
 
--- callgraph.Bucket.Mid, in milliseconds.
-CREATE OR REPLACE MACRO bucket_ms(b) AS
-    CASE WHEN b < 32 THEN b
-         ELSE (((2 * (b % 32) + 65)::BIGINT << (b // 32 - 1)) - 1) // 2
-    END / 1e6::DOUBLE;
-
 -- The rank that callgraph.Histogram.Quantile looks for.
 CREATE OR REPLACE MACRO nearest_rank(percent, total) AS
     greatest((percent * total + 99) // 100, 1);
@@ -44,8 +38,8 @@ FROM newest_builds
 JOIN build_functions USING (build_key)
 JOIN discovered USING (service_name, function_name);
 
--- The measurements of each service's newest build, with the start of the hour
--- that ends at that build's latest flush or timing.
+-- The measurements of each service's newest build, with the start of the window
+-- that ends at that build's latest flush or timing. Store.Query sets its length.
 CREATE OR REPLACE VIEW contribution_windows AS
 WITH ends AS (
     SELECT measurement_id, max(to_time) AS latest
@@ -53,7 +47,8 @@ WITH ends AS (
     GROUP BY ALL
 )
 SELECT service_name, measurement_id,
-       max(latest) OVER (PARTITION BY service_name) - INTERVAL 1 HOUR AS since
+       max(latest) OVER (PARTITION BY service_name)
+           - coalesce(getvariable('contribution_window')::INTERVAL, INTERVAL 1 HOUR) AS since
 FROM measurements JOIN newest_builds USING (service_name, build_key) JOIN ends USING (measurement_id);
 
 -- A row without a callee is the caller's own time. A stack's time is charged
@@ -113,7 +108,7 @@ WITH recent AS (
 ), callees AS (
     SELECT service_name, function_name, callee_name, is_inlined, from_time, to_time,
            unnest(c.time_buckets) AS bucket, unnest(c.time_ns) AS ns
-    FROM recent JOIN timed_callees c USING (measurement_id, function_name)
+    FROM recent JOIN timed_callees c USING (timing_id)
 )
 SELECT service_name, function_name AS caller_name, callee_name,
        100 * sum(b.ns) / any_value(a.ns) AS contribution_pct,
@@ -159,31 +154,28 @@ SELECT function_id_of(service_name, caller_name) AS caller_id,
        service_name, caller_name, callee_name, coalesce(evidence, 'static') AS evidence, origin, kind, call_line, targets
 FROM static_calls s FULL JOIN measured m USING (service_name, caller_name, callee_name);
 
--- As callgraph.Timing.Percentile: no percentile is above the longest call.
-CREATE OR REPLACE MACRO percentile_ms(bucket, max_ns) AS
-    if(bucket IS NULL, NULL, least(bucket_ms(bucket), max_ns / 1e6::DOUBLE));
+CREATE OR REPLACE MACRO ms_of(ns) AS ns / 1e6::DOUBLE;
+
+CREATE OR REPLACE MACRO per_minute(calls, ns) AS calls * 6e10::DOUBLE / nullif(ns, 0);
 
 CREATE OR REPLACE VIEW function_metrics AS
-WITH latency AS (
-    SELECT measurement_id, function_name, bucket,
-           sum(n) OVER (PARTITION BY measurement_id, function_name ORDER BY bucket) AS reached,
-           sum(n) OVER (PARTITION BY measurement_id, function_name) AS total
-    FROM (SELECT measurement_id, function_name, unnest(latency_buckets) AS bucket, unnest(latency_calls) AS n FROM timings)
-), percentiles AS (
-    SELECT measurement_id, function_name,
-           min(bucket) FILTER (reached >= nearest_rank(50, total)) AS p50,
-           min(bucket) FILTER (reached >= nearest_rank(95, total)) AS p95,
-           min(bucket) FILTER (reached >= nearest_rank(99, total)) AS p99
-    FROM latency GROUP BY ALL
-)
 SELECT function_id_of(service_name, function_name) AS function_id, t.to_time AS "timestamp",
-       percentile_ms(p50, max_ns) AS p50_latency_ms, percentile_ms(p95, max_ns) AS p95_latency_ms,
-       percentile_ms(p99, max_ns) AS p99_latency_ms,
-       calls * 6e10::DOUBLE / nullif(measured_ns, 0) AS calls_per_minute,
+       ms_of(p50_ns) AS p50_latency_ms, ms_of(p95_ns) AS p95_latency_ms, ms_of(p99_ns) AS p99_latency_ms,
+       per_minute(calls, measured_ns) AS calls_per_minute,
        errors / nullif(checked, 0) AS error_rate,
-       service_name, function_name, build_id, measurement_id, calls
-FROM timings t JOIN measurements USING (measurement_id) JOIN builds USING (build_key)
-LEFT JOIN percentiles USING (measurement_id, function_name);
+       service_name, function_name, build_id, measurement_id, calls, t.from_time AS period_start
+FROM timings t JOIN measurements USING (measurement_id) JOIN builds USING (build_key);
+
+CREATE OR REPLACE VIEW endpoint_metrics AS
+SELECT service_name, endpoint, t.to_time AS "timestamp",
+       ms_of(p95_ns) AS p95_latency_ms, ms_of(baseline_p95_ns) AS baseline_p95_latency_ms,
+       per_minute(calls, measured_ns) AS calls_per_minute,
+       errors / nullif(calls, 0) AS error_rate,
+       ms_of(p50_ns) AS p50_latency_ms, ms_of(p99_ns) AS p99_latency_ms,
+       if(calls = 0, NULL, ms_of(max_ns)) AS max_latency_ms,
+       calls, errors, statuses, nullif(handler, '') AS handler, build_id, measurement_id, t.from_time AS period_start
+FROM endpoint_traffic JOIN traffic t USING (traffic_id)
+JOIN measurements USING (measurement_id) JOIN builds USING (build_key);
 
 CREATE OR REPLACE VIEW stack_samples AS
 WITH named AS (
@@ -195,7 +187,7 @@ WITH named AS (
 SELECT service_name, build_id, measurement_id, f.to_time AS "timestamp",
        if(s.kind = 0, 'wall', 'cpu') AS kind, state, observations AS samples,
        (ns0 + ns1 + ns2 + ns3 + ns4 + ns5 + ns6 + ns7) / 1e6::DOUBLE AS time_ms,
-       stack[-1] AS leaf, stack
+       stack[-1] AS leaf, stack, nullif(endpoint, '') AS endpoint
 FROM samples s JOIN flushes f USING (flush_id) JOIN measurements USING (measurement_id)
 JOIN builds USING (build_key) JOIN named USING (stack_id);
 

@@ -144,12 +144,4 @@ func TestFunctionMetricsAgreeWithHistogram(t *testing.T) {
 	write(t, s, func(tx *Tx) { check(t, tx.PutTimings(begin(t, tx, "shop", "b", noon), timings)) })
 	same(t, "metrics", rowsOf(t, s, `SELECT function_id, p50_latency_ms, p95_latency_ms, p99_latency_ms, calls_per_minute, error_rate
 		FROM function_metrics WHERE "timestamp" < now() + INTERVAL 100 YEAR ORDER BY function_name`), want)
-
-	want = nil
-	for b := range callgraph.Bucket(callgraph.NumBuckets) {
-		want = append(want, []any{float64(b.Mid()) / 1e6})
-	}
-	if got := rowsOf(t, s, fmt.Sprintf("SELECT bucket_ms(range) FROM range(%d)", len(want))); !slices.EqualFunc(got, want, slices.Equal) {
-		t.Error("bucket_ms differs from Bucket.Mid")
-	}
 }

@@ -28,6 +28,11 @@ CREATE TABLE service_builds (
     sequence     BIGINT    NOT NULL -- order of storing, for equal times
 );
 
+CREATE TABLE service_owners (
+    service_name VARCHAR NOT NULL USING COMPRESSION dictionary,
+    uid          BIGINT  NOT NULL
+);
+
 CREATE TABLE build_functions (
     build_key     INTEGER   NOT NULL,
     function_key  INTEGER   NOT NULL, -- position in the build's index
@@ -121,7 +126,8 @@ CREATE TABLE flushes (
     measurement_id BIGINT    NOT NULL,
     from_time      TIMESTAMP NOT NULL,
     to_time        TIMESTAMP NOT NULL,
-    measured_ns    BIGINT    NOT NULL
+    measured_ns    BIGINT    NOT NULL,
+    sample_rows    BIGINT    NOT NULL -- lets Retain size its steps
 );
 
 -- The ids of frames and stacks are hashes of their content and their build.
@@ -147,7 +153,12 @@ CREATE TABLE samples (
     kind         UTINYINT NOT NULL, -- callgraph.Kind
     stack_id     BIGINT   NOT NULL,
     state        VARCHAR  NOT NULL USING COMPRESSION dictionary,
-    observations BIGINT   NOT NULL,
+    endpoint     VARCHAR  NOT NULL USING COMPRESSION dictionary,
+    is_slow      BOOLEAN  NOT NULL,
+    -- callgraph.Awaited: 0 and '' if nothing was.
+    awaited_id    BIGINT  NOT NULL,
+    awaited_state VARCHAR NOT NULL USING COMPRESSION dictionary,
+    observations  BIGINT  NOT NULL,
     -- Nanoseconds in each of callgraph.Folds.
     ns0 BIGINT NOT NULL, ns1 BIGINT NOT NULL, ns2 BIGINT NOT NULL, ns3 BIGINT NOT NULL,
     ns4 BIGINT NOT NULL, ns5 BIGINT NOT NULL, ns6 BIGINT NOT NULL, ns7 BIGINT NOT NULL
@@ -162,9 +173,9 @@ CREATE TABLE waits (
     longest_ns     BIGINT  NOT NULL
 );
 
--- A histogram is two lists of one length: ascending callgraph.Buckets, and the
--- number in each.
+-- histogram.go has the two forms of a histogram: a BLOB, and a pair of lists.
 CREATE TABLE timings (
+    timing_id       BIGINT    NOT NULL,
     measurement_id  BIGINT    NOT NULL,
     function_name   VARCHAR   NOT NULL USING COMPRESSION dictionary,
     from_time       TIMESTAMP NOT NULL,
@@ -177,6 +188,9 @@ CREATE TABLE timings (
     max_ns          BIGINT    NOT NULL,
     checked         BIGINT    NOT NULL,
     errors          BIGINT    NOT NULL,
+    latency         BLOB      NOT NULL USING COMPRESSION uncompressed,
+    p50_ns BIGINT, p95_ns BIGINT, p99_ns BIGINT,
+    -- The lists are empty unless call sites were probed.
     latency_buckets BIGINT[]  NOT NULL,
     latency_calls   BIGINT[]  NOT NULL,
     time_buckets    BIGINT[]  NOT NULL,
@@ -184,8 +198,7 @@ CREATE TABLE timings (
 );
 
 CREATE TABLE timed_callees (
-    measurement_id BIGINT   NOT NULL,
-    function_name  VARCHAR  NOT NULL USING COMPRESSION dictionary,
+    timing_id      BIGINT   NOT NULL,
     ordinal        INTEGER  NOT NULL,
     callee_name    VARCHAR  NOT NULL USING COMPRESSION dictionary,
     calls          BIGINT   NOT NULL,
@@ -198,14 +211,29 @@ CREATE TABLE timed_callees (
     time_ns        BIGINT[] NOT NULL
 );
 
-CREATE TABLE endpoint_metrics (
-    service_name            VARCHAR   NOT NULL,
-    endpoint                VARCHAR   NOT NULL,
-    "timestamp"             TIMESTAMP NOT NULL,
-    p95_latency_ms          DOUBLE,
-    baseline_p95_latency_ms DOUBLE,
-    calls_per_minute        DOUBLE,
-    error_rate              DOUBLE
+CREATE TABLE traffic (
+    traffic_id     BIGINT    NOT NULL,
+    measurement_id BIGINT    NOT NULL,
+    from_time      TIMESTAMP NOT NULL,
+    to_time        TIMESTAMP NOT NULL,
+    measured_ns    BIGINT    NOT NULL,
+    lost           BIGINT    NOT NULL
+);
+
+CREATE TABLE endpoint_traffic (
+    traffic_id BIGINT  NOT NULL,
+    endpoint   VARCHAR NOT NULL USING COMPRESSION dictionary,
+    handler    VARCHAR NOT NULL USING COMPRESSION dictionary,
+    calls      BIGINT  NOT NULL,
+    errors     BIGINT  NOT NULL,
+    in_flight  BIGINT  NOT NULL,
+    total_ns   BIGINT  NOT NULL,
+    max_ns     BIGINT  NOT NULL,
+    statuses   VARCHAR NOT NULL USING COMPRESSION uncompressed, -- a JSON object
+    panics     VARCHAR NOT NULL USING COMPRESSION dictionary,   -- a JSON list
+    latency    BLOB    NOT NULL USING COMPRESSION uncompressed,
+    p50_ns BIGINT, p95_ns BIGINT, p99_ns BIGINT,
+    baseline_p95_ns BIGINT
 );
 
 CREATE TABLE cross_service_calls (

@@ -1,0 +1,164 @@
+package store
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+)
+
+// tiers says into what steps the daemon's periods merge as they age. The
+// coarsest is first, so that after an outage each period merges only once.
+var tiers = []struct{ age, step time.Duration }{
+	{7 * 24 * time.Hour, 24 * time.Hour},
+	{26 * time.Hour, time.Hour},
+	{2 * time.Hour, 10 * time.Minute},
+}
+
+const (
+	mergeRows    = 25_000 // samples that one statement merges
+	mergePeriods = 60     // periods of traffic that are read at a time
+)
+
+// slot is the periods of one measurement that began within one step.
+type slot struct {
+	measurement int64
+	from, to    time.Time
+}
+
+// inSlot selects from a table of periods t, given the args of a slot.
+const inSlot = "t.measurement_id = ? AND t.from_time >= ? AND t.from_time < ?"
+
+func (s slot) args() []any { return []any{s.measurement, s.from, s.to} }
+
+// rollUp merges the periods of each slot that has aged into a tier.
+func (tx *Tx) rollUp(now time.Time) error {
+	for _, tier := range tiers {
+		for _, kind := range []struct {
+			table, series string
+			merge         func(slot) error
+		}{
+			{"flushes", "", tx.mergeFlushes},
+			{"traffic", "", tx.mergeTraffic},
+			{"timings", ", function_name", tx.mergeTimings},
+		} {
+			var slots []slot
+			err := tx.each(`SELECT DISTINCT measurement_id, start FROM (
+				SELECT measurement_id, time_bucket(to_microseconds(?::BIGINT), from_time) AS start`+kind.series+`
+				FROM `+kind.table+` WHERE from_time < ? AND measurement_id IN (SELECT measurement_id FROM measurements WHERE kind = 'serve')
+				GROUP BY ALL HAVING count(*) > 1) ORDER BY start, measurement_id`,
+				[]any{tier.step.Microseconds(), now.Add(-tier.age).Truncate(tier.step)}, func(r *row) {
+					id, start := r.int(), r.time()
+					slots = append(slots, slot{id, start, start.Add(tier.step)})
+				})
+			if err != nil {
+				return err
+			}
+			if err := tx.mergeSlots(slots, kind.merge); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (tx *Tx) mergeSlots(slots []slot, merge func(slot) error) error {
+	for _, s := range slots {
+		if err := merge(s); err != nil {
+			return err
+		}
+		if err := tx.commitStep(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mergeFlushes gives the merged flush a new ID, so that samples stay in the
+// order of their flushes and a scan can skip most row groups.
+func (tx *Tx) mergeFlushes(s slot) error {
+	var ids []int64
+	var rows int64
+	err := tx.each("SELECT flush_id, sample_rows FROM flushes t WHERE "+inSlot, s.args(), func(r *row) {
+		ids = append(ids, r.int())
+		rows += r.int()
+	})
+	if err != nil {
+		return err
+	}
+	merged, err := tx.number("SELECT max(flush_id) + 1 FROM flushes")
+	if err != nil {
+		return err
+	}
+	old := "flush_id IN (" + commaList(slices.Values(ids)) + ")"
+	var kept int64
+	for part, parts := int64(0), rows/mergeRows+1; part < parts; part++ {
+		n, err := tx.number("INSERT INTO samples SELECT ?::BIGINT, "+sampleKey+", "+sampleSums+
+			" FROM samples WHERE "+old+" AND "+inPart("stack_id", part, parts)+" GROUP BY "+sampleKey, merged)
+		if err != nil {
+			return err
+		}
+		kept += n
+	}
+	err = tx.exec(`INSERT INTO flushes SELECT ?::BIGINT, any_value(measurement_id), min(from_time), max(to_time), sum(measured_ns), ?::BIGINT
+		FROM flushes WHERE `+old, merged, kept)
+	if err != nil {
+		return err
+	}
+	if err := tx.exec("UPDATE waits SET flush_id = ? WHERE "+old, merged); err != nil {
+		return err
+	}
+	return tx.deleteFrom([]string{"samples", "flushes"}, old)
+}
+
+func (tx *Tx) mergeTraffic(s slot) error {
+	var ids []int64
+	err := tx.each("SELECT traffic_id FROM traffic t WHERE "+inSlot+" ORDER BY from_time, traffic_id", s.args(),
+		func(r *row) { ids = append(ids, r.int()) })
+	if err != nil {
+		return err
+	}
+	var sum callgraph.Traffic
+	for some := range slices.Chunk(ids, mergePeriods) {
+		periods, err := tx.traffic("traffic_id IN ("+commaList(slices.Values(some))+")", nil)
+		if err != nil {
+			return err
+		}
+		for i := range periods {
+			sum.Merge(&periods[i].Traffic)
+		}
+	}
+	if err := tx.deleteTraffic("traffic_id IN (" + commaList(slices.Values(ids)) + ")"); err != nil {
+		return err
+	}
+	return tx.AddTraffic(s.measurement, &sum)
+}
+
+func (tx *Tx) mergeTimings(s slot) error {
+	sums, sumOf := map[string]*callgraph.Timing{}, map[int64]*callgraph.Timing{}
+	err := tx.eachTiming(inSlot, s.args(), func(key int64, t TimingPeriod) {
+		sum := sums[t.Function]
+		if sum == nil {
+			sum = &callgraph.Timing{Function: t.Function}
+			sums[t.Function] = sum
+		}
+		sum.Merge(&t.Timing)
+		// A call that outlasts several periods is in flight at the end of each.
+		sum.InFlight, sumOf[key] = t.InFlight, sum
+	})
+	if err != nil {
+		return err
+	}
+	if err := tx.eachCallee(inSlot, s.args(), func(key int64, c callgraph.TimedCallee) { sumOf[key].AddCallee(c) }); err != nil {
+		return err
+	}
+	if err := tx.deleteTimings("timing_id IN "+listed("?"), commaList(maps.Keys(sumOf))); err != nil {
+		return err
+	}
+	var merged []callgraph.Timing
+	for _, name := range slices.Sorted(maps.Keys(sums)) {
+		merged = append(merged, *sums[name])
+	}
+	return tx.AddTimings(s.measurement, merged)
+}
