@@ -168,8 +168,11 @@ func spelled(p *callgraph.Profile) map[string]callgraph.Sample {
 	}
 	out := make(map[string]callgraph.Sample)
 	for _, s := range p.Samples {
-		key := fmt.Sprint(s.Kind, s.State, stackText(s.Stack))
-		s.Stack = 0
+		key := fmt.Sprint(s.Kind, s.State, stackText(s.Stack), s.Label)
+		if s.Awaited.State != "" {
+			key += fmt.Sprint(s.Awaited.State, stackText(s.Awaited.Stack))
+		}
+		s.Stack, s.Awaited.Stack = 0, 0
 		out[key] = s
 	}
 	for _, w := range p.Waits {
