@@ -98,13 +98,18 @@ type shell struct {
 	dir, db string
 	env     []string
 	user    *syscall.Credential // nil is the test's own
+	through []string            // a command that runs probe, such as nsenter
 }
 
 func newShell(t *testing.T) shell {
 	t.Helper()
 	dir := fixture.PublicDir(t)
 	db := filepath.Join(dir, "probe.duckdb")
-	return shell{dir: dir, db: db, env: []string{"PROBE_DB=" + db, "XDG_DATA_HOME=" + dir, "XDG_CONFIG_HOME=" + dir, "SUDO_UID="}}
+	return shell{dir: dir, db: db, env: []string{
+		"PROBE_DB=" + db, "XDG_DATA_HOME=" + dir, "XDG_CONFIG_HOME=" + dir, "SUDO_UID=",
+		// No test may find the daemon of the machine that it runs on.
+		"PROBE_SOCKET=" + filepath.Join(dir, "probe.sock"), "PROBE_SERVER=", "PROBE_TOKEN=",
+	}}
 }
 
 func (s shell) with(env ...string) shell {
@@ -144,7 +149,8 @@ func (s shell) start(t *testing.T, terminal io.Writer, args ...string) *job {
 	t.Helper()
 	path, err := buildProbe()
 	check(t, err)
-	j := &job{cmd: exec.CommandContext(t.Context(), path, args...), done: make(chan struct{})}
+	argv := slices.Concat(s.through, []string{path}, args)
+	j := &job{cmd: exec.CommandContext(t.Context(), argv[0], argv[1:]...), done: make(chan struct{})}
 	j.cmd.Dir, j.cmd.Env, j.cmd.SysProcAttr = s.dir, append(os.Environ(), s.env...), &syscall.SysProcAttr{Credential: s.user}
 	j.cmd.Stdout, j.cmd.Stderr = &j.stdout, &j.stderr
 	if terminal != nil {

@@ -22,6 +22,7 @@ func main() {
 
 	a := &app{}
 	cmd, err := a.root().ExecuteContextC(ctx)
+	a.close()
 	if err == nil {
 		return
 	}

@@ -18,11 +18,13 @@ import (
 type app struct {
 	json       bool
 	db, config string
+	server     string
 	output     string // of -o
 	began      bool
 	// These are set by backend.
 	user      access.User
-	storePath string
+	storePath string         // empty for a daemon that is reached by TCP
+	local     *engine.Engine // nil for any daemon
 
 	status statusLine
 }
@@ -44,14 +46,28 @@ stores a call graph in which each callee has its share of its caller's wall time
 	flags := root.PersistentFlags()
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	flags.StringVar(&a.db, "db", "", "the store's `file` (default $PROBE_DB, or ~/.local/share/probe/probe.duckdb)")
+	flags.StringVar(&a.server, "server", "", "the daemon's `socket` or URL (default $PROBE_SERVER, or without --db the daemon of this host)")
 	flags.StringVar(&a.config, "config", "", "the configuration `file` (default ~/.config/probe/config.yaml)")
 	root.AddCommand(
 		a.attachCommand(), a.runCommand(), a.traceCommand(), a.indexCommand(),
 		a.searchCommand(), a.contextCommand(), a.pathCommand(), a.impactCommand(),
 		a.exportCommand(), a.servicesCommand(), a.sqlCommand(),
-		a.doctorCommand(), a.versionCommand(),
+		a.serveCommand(), a.mcpCommand(), a.doctorCommand(), a.versionCommand(),
 	)
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = knownTopic
+	}
 	return root
+}
+
+// knownTopic refuses help on a command that there is not, for which cobra would
+// report success.
+func knownTopic(help *cobra.Command, args []string) error {
+	if _, rest, err := help.Root().Find(args); err != nil || len(rest) > 0 {
+		return engine.BadRequest("there is no command %q; `probe help` lists them", strings.Join(args, " "))
+	}
+	return nil
 }
 
 type runFunc = func(*cobra.Command, []string) error

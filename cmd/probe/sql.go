@@ -3,10 +3,14 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/spf13/cobra"
 
+	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/engine"
 )
 
@@ -20,10 +24,29 @@ Start with the views functions, call_graph, function_metrics and stack_samples.`
 		Example: `  probe sql "DESCRIBE call_graph"
   probe sql "SELECT callee_name, avg_contribution_pct FROM call_graph WHERE caller_name = 'main.handleCheckout'"`,
 		Args: arguments(1, 1),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.SQLReply, error) {
-			return b.(*engine.Engine).SQL(ctx, args[0])
+		RunE: operation(a, func(ctx context.Context, _ engine.Backend, args []string) (*engine.SQLReply, error) {
+			e, err := a.storeReader()
+			if err != nil {
+				return nil, err
+			}
+			return e.SQL(ctx, args[0])
 		}, writeRows),
 	}
+}
+
+// storeReader returns an engine of this process on the chosen store, even if that
+// is a daemon's: SQL can read any file, so it runs only with its author's rights.
+func (a *app) storeReader() (*engine.Engine, error) {
+	switch {
+	case a.local != nil:
+		return a.local, nil
+	case a.storePath == "":
+		return nil, engine.BadRequest("a daemon never runs SQL; run this on its host, or give --db a copy of its store")
+	case errors.Is(checkReadable(a.user, a.storePath), fs.ErrPermission):
+		return nil, fmt.Errorf("a daemon never runs SQL, and %s has no permission to read its store %s; "+
+			"run `sudo env -u SUDO_UID probe sql QUERY`, or give --db a store of your own", a.user.Name, a.storePath)
+	}
+	return engine.New(engine.Options{User: a.user, Config: config.Default(), StorePath: a.storePath}), nil
 }
 
 func writeRows(w io.Writer, r *engine.SQLReply) {

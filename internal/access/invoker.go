@@ -1,5 +1,6 @@
 // Package access decides with whose rights probe acts. Root is for reading the
 // target and loading BPF; files are opened as the person who ran the command.
+// For the daemon it also identifies, authorises, limits and audits callers.
 package access
 
 import (
@@ -21,6 +22,8 @@ type User struct {
 	Home string
 	// Credential is nil when the user is the one that this process runs as.
 	Credential *syscall.Credential
+	// remote marks a daemon's caller, who did not start this process.
+	remote bool
 }
 
 // Invoker returns the person who ran the command: under sudo the one who
@@ -53,6 +56,15 @@ func Invoker() (User, error) {
 		}
 	}
 	return User{Name: account.Username, Home: account.HomeDir, Credential: credential}, nil
+}
+
+// Self returns the user that the process runs as, also under sudo.
+func Self() User {
+	u := self()
+	if account, err := user.LookupId(strconv.Itoa(os.Geteuid())); err == nil {
+		u.Home = account.HomeDir // `sudo -E` leaves HOME the invoker's
+	}
+	return u
 }
 
 func self() User {
@@ -107,7 +119,7 @@ func (u User) Do(fn func() error) error {
 			done <- u.Do(fn)
 			return
 		}
-		if err := become(u.Credential); err != nil {
+		if err := u.become(); err != nil {
 			done <- fmt.Errorf("acting as %s: %w", u.Name, err)
 			return
 		}
@@ -118,18 +130,24 @@ func (u User) Do(fn func() error) error {
 
 // become changes the calling thread alone. The syscall package's wrappers
 // would change every thread, as POSIX demands.
-func become(c *syscall.Credential) error {
+func (u User) become() error {
+	c := u.Credential
 	uid, gid := uintptr(c.Uid), uintptr(c.Gid)
+	// Whoever is a thread's real or saved user may stop or kill its whole process.
+	owner := uid
+	if u.remote {
+		owner = uintptr(os.Getuid())
+	}
 	if _, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(c.Groups)), uintptr(unsafe.Pointer(unsafe.SliceData(c.Groups))), 0); errno != 0 {
 		return os.NewSyscallError("setgroups", errno)
 	}
 	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESGID, gid, gid, gid); errno != 0 {
 		return os.NewSyscallError("setresgid", errno)
 	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, uid, uid, uid); errno != 0 {
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, owner, uid, owner); errno != 0 {
 		return os.NewSyscallError("setresuid", errno)
 	}
-	// setresuid keeps capabilities under SECBIT_NO_SETUID_FIXUP.
+	// setresuid keeps capabilities while any uid is root, or under SECBIT_NO_SETUID_FIXUP.
 	var none [2]unix.CapUserData
 	return os.NewSyscallError("capset", unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
 }

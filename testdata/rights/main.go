@@ -1,6 +1,7 @@
 // Rights is a target whose argument names what it does to its own credentials:
 //
 //	plain       nothing
+//	connect     nothing, but connects to the socket that follows
 //	dumpable    allows core dumps and tracing
 //	undumpable  forbids core dumps and tracing
 //	saved       as root, becomes user 65534 but keeps root as its saved uid
@@ -28,6 +29,10 @@ func init() { runtime.LockOSThread() }
 func main() {
 	dumpable := uintptr(1)
 	switch os.Args[1] {
+	case "connect":
+		fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+		check(err)
+		check(syscall.Connect(fd, &syscall.SockaddrUnix{Name: os.Args[2]}))
 	case "undumpable":
 		dumpable = 0
 	case "saved":

@@ -1,0 +1,93 @@
+package access
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+
+	"github.com/probe/probe/internal/config"
+)
+
+// The bounds of a token's length, in bytes.
+const (
+	minToken = 16
+	maxToken = 4096
+)
+
+type token struct {
+	name string
+	hash [sha256.Size]byte
+}
+
+func (p *Policy) addToken(given config.Token) error {
+	t := token{name: given.Name}
+	switch {
+	case given.Name == "":
+		return errors.New("a token needs a name")
+	case (given.SHA256 == "") == (given.File == ""):
+		return errors.New("give either sha256 or file")
+	case given.File != "":
+		secret, err := readToken(given.File)
+		if err != nil {
+			return err
+		}
+		t.hash = sha256.Sum256(secret)
+	default:
+		hash, err := hex.DecodeString(given.SHA256)
+		if err != nil || len(hash) != sha256.Size {
+			return errors.New("sha256 is not 64 hexadecimal digits; `printf %s \"$TOKEN\" | sha256sum` prints them")
+		}
+		t.hash = [sha256.Size]byte(hash)
+	}
+	for _, other := range p.tokens {
+		if other.name == t.name || other.hash == t.hash {
+			return fmt.Errorf("it has the name or the secret of the earlier token %q; give each its own", other.name)
+		}
+	}
+	p.tokens = append(p.tokens, t)
+	return nil
+}
+
+func readToken(path string) ([]byte, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.Mode().Perm()&0o006 != 0 {
+		return nil, fmt.Errorf("%s is open to every user; run `chmod 600` on it", path)
+	}
+	secret, err := io.ReadAll(io.LimitReader(f, maxToken+1))
+	if err != nil {
+		return nil, err
+	}
+	whole := len(secret) <= maxToken
+	secret = bytes.TrimSpace(bytes.TrimPrefix(secret, []byte("\ufeff")))
+	if !whole || len(secret) < minToken || bytes.ContainsAny(secret, "\r\n") {
+		return nil, fmt.Errorf("%s must hold one line of %d to %d characters; `openssl rand -hex 32` makes one", path, minToken, maxToken)
+	}
+	return secret, nil
+}
+
+// HasTokens reports whether any caller could be authenticated.
+func (p *Policy) HasTokens() bool { return len(p.tokens) > 0 }
+
+// Authenticate returns the caller who holds a bearer token. Its time does not
+// depend on how nearly the secret matches, or on which token it does.
+func (p *Policy) Authenticate(secret string) (c Caller, known bool) {
+	hash, found := sha256.Sum256([]byte(secret)), -1
+	for i, t := range p.tokens {
+		found = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(hash[:], t.hash[:]), i, found)
+	}
+	if found < 0 || secret == "" {
+		return Caller{UID: Nobody}, false
+	}
+	name := p.tokens[found].name
+	return Caller{Name: "token:" + name, UID: Nobody, Token: name}, true
+}

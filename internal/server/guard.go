@@ -1,0 +1,136 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"reflect"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/engine"
+)
+
+// maxCalls is how many calls one identity may have in progress.
+const maxCalls = 32
+
+// guard is the engine as one caller reaches it: limited and audited. Every
+// call passes it, whether it came by the API or by MCP.
+type guard struct {
+	server *Server
+	caller access.Caller
+}
+
+// Call implements engine.Backend.
+func (g guard) Call(ctx context.Context, name string, request, reply any) (err error) {
+	s := g.server
+	var mu sync.Mutex
+	record := access.Record{Operation: name, Request: request}
+
+	// A measurement may last for days, or the daemon not outlive it.
+	observer := engine.ObserverOf(ctx)
+	attached := observer.Attached
+	observer.Attached = func(service string, pid int) {
+		mu.Lock()
+		record.Service, record.PID, record.Outcome = service, pid, "attached"
+		s.audit(g.caller, record)
+		mu.Unlock()
+		if attached != nil {
+			attached(service, pid)
+		}
+	}
+
+	if err := s.calls.enter(g.caller.Name); err != nil {
+		s.auditFailure(g.caller, record, err)
+		return err
+	}
+	defer s.calls.leave(g.caller.Name)
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.opts.Log("panic in %s for %s: %s", name, g.caller.Name, fmt.Sprintf("%v\n%s", cause, debug.Stack()))
+			err = fail(http.StatusInternalServerError, "%s failed inside the daemon, which is a bug in probe; the daemon's log has the details", name)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if err != nil {
+			s.auditFailure(g.caller, record, err)
+			return
+		}
+		record.Outcome = "ok"
+		copyField(reply, "ServiceName", &record.Service)
+		copyField(reply, "PID", &record.PID)
+		s.audit(g.caller, record)
+	}()
+
+	if name == engine.SearchFunctions.Name || name == engine.Investigate.Name {
+		if err := s.searches.Take(g.caller.Name, time.Now()); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithCancel(engine.WithObserver(ctx, observer))
+	defer cancel()
+	defer context.AfterFunc(s.stopping, cancel)()
+	return s.opts.Engine(g.caller).Call(ctx, name, request, reply)
+}
+
+// copyField sets *to to the named field of a reply, if it has that and it is set.
+func copyField[T any](reply any, name string, to *T) {
+	value := reflect.ValueOf(reply).Elem()
+	if field, found := value.Type().FieldByName(name); found && field.Type == reflect.TypeFor[T]() {
+		if from, err := value.FieldByIndexErr(field.Index); err == nil && !from.IsZero() {
+			*to = from.Interface().(T)
+		}
+	}
+}
+
+func (s *Server) audit(c access.Caller, r access.Record) {
+	if err := s.opts.Audit.Write(c, r); err != nil {
+		s.opts.Log("%s", err.Error())
+	}
+}
+
+func (s *Server) auditFailure(c access.Caller, r access.Record, err error) {
+	r.Outcome, r.Error = classify(err).outcome(), err.Error()
+	s.audit(c, r)
+}
+
+// callCount counts the calls in progress.
+type callCount struct {
+	mu         sync.Mutex
+	byIdentity map[string]int
+	closed     bool
+	all        sync.WaitGroup
+}
+
+func (c *callCount) enter(identity string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.closed:
+		return fail(http.StatusServiceUnavailable, "the daemon is stopping; try again once it is back")
+	case c.byIdentity[identity] >= maxCalls:
+		return &access.LimitError{Reason: fmt.Sprintf("%s has %d calls in progress, which is the limit", identity, maxCalls), Wait: time.Second}
+	}
+	c.byIdentity[identity]++
+	c.all.Add(1)
+	return nil
+}
+
+func (c *callCount) leave(identity string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byIdentity[identity]--; c.byIdentity[identity] == 0 {
+		delete(c.byIdentity, identity)
+	}
+	c.all.Done()
+}
+
+// drain refuses new calls, and waits for the others.
+func (c *callCount) drain() {
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	c.all.Wait()
+}
