@@ -75,7 +75,14 @@ func (c *client) close() {
 func newServer(c *client, opts Options, more ...server.ServerOption) *server.MCPServer {
 	s := server.NewMCPServer("probe", opts.Version, append(more,
 		server.WithToolCapabilities(false), server.WithResourceCapabilities(false, false), server.WithPromptCapabilities(false),
-		server.WithRecovery(), server.WithResourceRecovery(),
+		server.WithRecovery(), server.WithResourceRecovery(), server.WithInstructions(instructions),
 	)...)
+	for _, t := range tools() {
+		if opts.AllTools || !t.extra {
+			s.AddTool(t.definition, t.handler(c))
+		}
+	}
+	s.AddResource(servicesResource, c.readServices)
+	s.AddPrompt(debugPrompt, getDebugPrompt)
 	return s
 }

@@ -1,0 +1,96 @@
+package mcp
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+// stopLimit bounds the wait for a daemon to stop a session that nobody wants.
+const stopLimit = 20 * time.Second
+
+func attach(ctx context.Context, c *call) (reply, error) {
+	started, err := engine.StartSession.On(ctx, c.backend, engine.SessionRequest{
+		Service: c.text("service"), Function: c.text("function"),
+		TimingOptions: engine.TimingOptions{
+			Duration: c.duration("duration"), Callees: c.on("callees"), Args: c.on("capture_args"), Every: arg[int](c.args, "sample_rate"),
+			MinDuration: c.duration("min_duration"), MaxDuration: c.duration("max_duration"),
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.service, started.Warnings = started.ServiceName, slices.Clone(started.Warnings)
+	// These lines are parsed, so they come before any word of the target's.
+	fmt.Fprintf(&c.out, "Session ID: %s\nExpires At: %s\n", inert(started.SessionID), timestamp(started.ExpiresAt))
+
+	// A client that has cancelled will never learn the session's ID.
+	if c.on("wait") || ctx.Err() != nil {
+		r, err := await(ctx, c.backend, started.SessionID)
+		if err != nil {
+			return nil, err
+		}
+		return c.result(r, "summary"), nil
+	}
+	stay, release := c.client.hold()
+	go func() {
+		defer release()
+		_, _ = await(stay, c.backend, started.SessionID)
+	}()
+	c.line("Timing %s in %s (pid %d).", name(started.Function), started.ServiceName, started.PID)
+	c.line("Next: let calls happen, then %s; %s ends it early.", suggest(resultsTool, "session_id", started.SessionID), detachTool)
+	return started, nil
+}
+
+// await waits for a session's end, and stops the session if ctx ends first.
+func await(ctx context.Context, b engine.Backend, id string) (*engine.SessionReply, error) {
+	r, err := engine.AwaitSession.On(ctx, b, engine.SessionID{SessionID: id})
+	if err != nil {
+		// A daemon never hears of a call that was cancelled before it was sent.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopLimit)
+		defer cancel()
+		_, _ = engine.StopSession.On(ctx, b, engine.SessionID{SessionID: id})
+	}
+	return r, err
+}
+
+func results(ctx context.Context, c *call) (reply, error) {
+	r, err := engine.GetSession.On(ctx, c.backend, engine.SessionID{SessionID: c.text("session_id")})
+	if err != nil {
+		return nil, err
+	}
+	return c.result(r, c.text("format")), nil
+}
+
+func detach(ctx context.Context, c *call) (reply, error) {
+	r, err := engine.StopSession.On(ctx, c.backend, engine.SessionID{SessionID: c.text("session_id")})
+	if err != nil {
+		return nil, err
+	}
+	return c.result(r, "summary"), nil
+}
+
+func listSessions(ctx context.Context, c *call) (reply, error) {
+	status := c.text("status")
+	r, err := engine.ListSessions.On(ctx, c.backend, engine.SessionsRequest{Service: c.text("service"), Status: status})
+	if err != nil {
+		return nil, err
+	}
+	r.Sessions = keep(r.Sessions, maxFunctions, &r.Omitted)
+	c.rows("Debug sessions, newest first", len(r.Sessions), r.Omitted, wideRoom, func(i int) string {
+		s := r.Sessions[i]
+		return entry(s.SessionID, s.Status, fmt.Sprintf("%s in %s (pid %d)", name(s.Function), s.ServiceName, s.PID),
+			"began "+timestamp(s.StartedAt), flag(s.Status == "active", "expires "+timestamp(s.ExpiresAt)))
+	})
+	switch {
+	case len(r.Sessions) > 0:
+	case status == "all":
+		c.line("There is no debug session. %s starts one.", attachTool)
+	default:
+		c.line(`No debug session is %s. Status "all" lists the others, and %s starts one.`, status, attachTool)
+	}
+	return r, nil
+}

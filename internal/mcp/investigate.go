@@ -1,0 +1,60 @@
+package mcp
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+func investigate(ctx context.Context, c *call) (reply, error) {
+	r, err := engine.Investigate.On(ctx, c.backend, engine.AskRequest{Selection: c.selection(), Question: c.text("question"), Duration: c.duration("duration")})
+	if err != nil {
+		return nil, err
+	}
+	c.service = r.ServiceName
+	c.line("Service: %s, %s", r.ServiceName, span(r.Period))
+	c.line("Confidence: %s", r.Confidence)
+	c.bottleneck(r.Bottleneck)
+	if o := r.ErrorOrigin; o != nil {
+		c.line("Error origin: %s", entry(join(" ", name(o.FunctionName), position(o.FilePath, o.LineNumber)), flag(o.Panic, "panics"), errorText(&o.Error),
+			measured("in %s%% of failed requests", o.FailedPct), measured("in %s%% of the others", o.OtherPct)))
+	}
+	if r.Endpoint != nil {
+		c.line("Endpoint: %s", endpointText(r.Endpoint))
+	}
+	c.anomalies(r)
+	c.stuck(r.Stuck, 0)
+	c.rows("Path, each share being of the step before", len(r.Path), 0, wideRoom, func(i int) string {
+		s := &r.Path[i]
+		return entry(located(s.FunctionName, s.FilePath, s.LineNumber), share(&s.Callee),
+			measured("%sms a request", s.MsPerRequest), measured("%sms more than before", s.AddedMs), flag(s.Spawned, spawned))
+	})
+	c.places("Functions that match the question", r.Matches, 0)
+	c.advise(&r.Recommendation)
+	return r, nil
+}
+
+func (p *page) anomalies(r *engine.AskReply) {
+	const room = wideRoom / 6
+	p.rows("Endpoints that became slower", len(r.PerformanceAnomalies), 0, room, func(i int) string {
+		a := r.PerformanceAnomalies[i]
+		return entry(a.Endpoint+" of "+a.ServiceName, regression(a.Regression))
+	})
+	p.rows("Endpoints that fail", len(r.ErrorAnomalies), 0, room, func(i int) string {
+		a := r.ErrorAnomalies[i]
+		return entry(a.Endpoint+" of "+a.ServiceName, errorRates(&a.ErrorRate, a.BaselineErrorRate), statuses(a.StatusCounts), when("%d panics", a.Panics))
+	})
+	p.rows("Functions that became worse", len(r.FunctionAnomalies), 0, room, func(i int) string {
+		a := r.FunctionAnomalies[i]
+		return entry(name(a.FunctionName)+" in "+a.ServiceName, regression(a.Regression), errorRates(a.ErrorRate, a.BaselineErrorRate))
+	})
+}
+
+func regression(r engine.Regression) string {
+	return fmt.Sprintf("p95 %sms over %d calls, was %sms over %d (%+.0f%%)", number(r.CurrentP95Ms), r.Calls, number(r.BaselineP95Ms), r.BaselineCalls, r.RegressionPct)
+}
+
+func errorRates(now, before *float64) string {
+	return join(", ", measured("%s%% errors", percent(now)), measured("was %s%%", percent(before)))
+}

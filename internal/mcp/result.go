@@ -1,0 +1,153 @@
+package mcp
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+const (
+	// A summary has so many of the slowest calls, and so many callers and callees of each.
+	briefOutliers, briefDepth = 3, 3
+	histogramRows             = 16
+)
+
+// result is a session's results, cut to the size of a reply.
+type result struct {
+	engine.SessionReply
+	SlowOutliersOmitted int `json:"slow_outliers_omitted,omitempty"`
+	// OutlierDepth is set if the outliers' stacks and calls were cut to that many.
+	OutlierDepth int `json:"outlier_depth,omitempty"`
+}
+
+// result writes a session's results in a format.
+func (c *call) result(session *engine.SessionReply, format string) *result {
+	r := &result{SessionReply: *session}
+	c.service = r.ServiceName
+	full := format == "full"
+	r.fit(full)
+
+	s := r.Statistics
+	c.line("Function: %s in %s", name(r.Function), r.ServiceName)
+	c.line("Status: %s", join(", ", r.Status, fmt.Sprintf("%ss measured", number(s.MeasuredMs/1e3)), r.StopReason))
+	counts := fmt.Sprint(s.TotalCalls)
+	if s.ErrorCalls != nil {
+		counts += fmt.Sprintf(", %d failed", *s.ErrorCalls)
+	}
+	c.line("Total calls: %s", join(", ", counts, when("%d still running", s.InFlightCalls), when("%d ended in a panic or Goexit", s.UnfinishedCalls),
+		flag(s.TimedCalls < s.TotalCalls-s.InFlightCalls-s.UnfinishedCalls, fmt.Sprintf("%d timed", s.TimedCalls)),
+		flag(s.MatchingCalls < s.TimedCalls, fmt.Sprintf("%d within the duration bounds", s.MatchingCalls)), when("%d events lost", s.LostEvents)))
+	if s.TimedCalls > 0 {
+		c.line("Timed: %s", join(", ", performance(s.Performance), measured("max %sms", s.MaxLatencyMs)))
+	}
+	if format != "summary" {
+		c.histogram(r.Histogram)
+	}
+	if format == "histogram" {
+		return r
+	}
+
+	room := 1300
+	if full {
+		room = wideRoom
+	}
+	c.callees(calleesHeading(r.SelfPct), r.Calls, r.CallsOmitted, room)
+	c.rows("Errors returned", len(r.Errors), r.ErrorsOmitted, room/3, func(i int) string {
+		return entry(errorText(&r.Errors[i].Error), fmt.Sprintf("%d times", r.Errors[i].Count))
+	})
+	c.rows("Slowest calls", len(r.SlowOutliers), r.SlowOutliersOmitted, room*2/3, func(i int) string { return outlierText(&r.SlowOutliers[i], full) })
+	if len(r.Calls) > 0 && r.Calls[0].Share() > *cmp.Or(r.SelfPct, new(0.0)) {
+		c.line("Next: %s", suggest(contextTool, "service", c.service, "function", name(r.Calls[0].FunctionName)))
+	}
+	return r
+}
+
+// fit cuts the outliers, until the reply names few enough functions.
+func (r *result) fit(full bool) {
+	depth := maxFunctions
+	if !full {
+		r.SlowOutliers, depth = keep(r.SlowOutliers, briefOutliers, &r.SlowOutliersOmitted), briefDepth
+	}
+	// A local engine may still hold these.
+	r.SlowOutliers, r.Warnings = slices.Clone(r.SlowOutliers), slices.Clone(r.Warnings)
+	for ; depth > 0; depth-- {
+		names := map[string]bool{r.Function: true}
+		for _, callee := range r.Calls {
+			names[callee.FunctionName] = true
+		}
+		for i := range r.SlowOutliers {
+			o, left := &r.SlowOutliers[i], 0
+			if o.Stack, o.Calls = keep(o.Stack, depth, &left), keep(o.Calls, depth, &left); left > 0 {
+				r.OutlierDepth = depth
+			}
+			for _, frame := range o.Stack {
+				names[frame.FunctionName] = true
+			}
+			for _, callee := range o.Calls {
+				names[callee.FunctionName] = true
+			}
+		}
+		if len(names) <= maxFunctions {
+			return
+		}
+	}
+}
+
+func errorText(e *engine.Error) string {
+	return join(" ", cmp.Or(e.Sentinel, e.ErrorType), when("%q", clip(e.Text, 120)))
+}
+
+func outlierText(o *engine.Outlier, full bool) string {
+	callees, callers := 1, 0
+	if full {
+		callees, callers = briefDepth, briefDepth
+	}
+	var inside, from []string
+	for _, callee := range o.Calls[:min(len(o.Calls), callees)] {
+		inside = append(inside, fmt.Sprintf("%sms in %s", number(callee.DurationMs), name(callee.FunctionName)))
+	}
+	for _, frame := range o.Stack[:min(len(o.Stack), callers)] {
+		from = append(from, name(frame.FunctionName))
+	}
+	var failure string
+	if o.Error != nil {
+		failure = "error " + errorText(o.Error)
+	}
+	return join(" | ", fmt.Sprintf("%sms at %s", number(o.DurationMs), o.Timestamp.UTC().Format("15:04:05.000Z")), strings.Join(inside, ", "),
+		failure, when("args %s", valuesText(o.Args)), when("results %s", valuesText(o.Results)), when("called from %s", strings.Join(from, " < ")))
+}
+
+func valuesText(values []engine.Value) string {
+	var parts []string
+	for _, v := range values {
+		parts = append(parts, v.Name+"="+cmp.Or(flag(v.Redacted, "(redacted)"), when("(%s)", v.Unavailable), clip(v.Value, 120)))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// histogram merges whole buckets into rows of about equal ratio, and leaves
+// the empty ones out.
+func (p *page) histogram(buckets []engine.HistogramBucket) {
+	if len(buckets) == 0 {
+		return
+	}
+	const nanosecond = 1e-6
+	least := max(buckets[0].FromMs, nanosecond)
+	width := math.Log(max(buckets[len(buckets)-1].ToMs, 2*nanosecond)/least) / histogramRows
+	var rows []engine.HistogramBucket
+	last := -1
+	for _, b := range buckets {
+		if row := int(math.Log(max(b.FromMs, least)/least) / width); row != last {
+			rows, last = append(rows, engine.HistogramBucket{FromMs: b.FromMs}), row
+		}
+		merged := &rows[len(rows)-1]
+		merged.ToMs, merged.Calls = b.ToMs, merged.Calls+b.Calls
+	}
+	p.rows("Calls by latency", len(rows), 0, wideRoom, func(i int) string {
+		return fmt.Sprintf("%s to %sms: %d", number(rows[i].FromMs), number(rows[i].ToMs), rows[i].Calls)
+	})
+}
