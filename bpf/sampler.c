@@ -33,7 +33,8 @@ struct sample {
 	// The stack of the goroutine for which the thread was working.
 	struct stack_copy goroutine;
 	__u64 vdso_pc, vdso_sp;
-	__u64 start_pc;
+	__u64 start_pc, go_pc, goid, parent_goid;
+	__u64 time; // CLOCK_MONOTONIC
 	enum sample_flags flags;
 	__u32 pad;
 };
@@ -46,6 +47,9 @@ struct {
 } samples SEC(".maps");
 
 __u64 taken, lost;
+
+// Offsets into runtime.g. There is no parentGoid before Go 1.21, and then it is 0.
+volatile const __u32 g_go_pc, g_parent_goid;
 
 struct thread {
 	__u64 task;
@@ -97,6 +101,9 @@ static __always_inline void find_stacks(struct sample *s, __u64 g, __u64 m, __u6
 		hi = user_word(curg + target.g_stack_hi);
 		syscall_sp = user_word(curg + target.g_syscall_sp);
 		s->start_pc = user_word(curg + target.g_start_pc);
+		s->go_pc = user_word(curg + g_go_pc);
+		s->goid = user_word(curg + target.g_goid);
+		s->parent_goid = g_parent_goid ? user_word(curg + g_parent_goid) : 0;
 		s->flags = syscall_sp ? SAMPLE_IN_SYSCALL : 0;
 	}
 	if (lo <= sp && sp < hi) {
@@ -172,7 +179,7 @@ int on_tick(void *ctx)
 	if (m && (!known || known->tid != thread.tid))
 		bpf_map_update_elem(&threads, &m, &thread, BPF_ANY);
 
-	struct sample s = {};
+	struct sample s = {.time = bpf_ktime_get_ns()};
 	find_stacks(&s, g, m, unstepped(task, pc), sp);
 
 	__u64 size = s.system.size + s.goroutine.size;

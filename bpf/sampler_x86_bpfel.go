@@ -49,11 +49,15 @@ type SamplerSample struct {
 		Base uint64
 		Size uint64
 	}
-	VdsoPc  uint64
-	VdsoSp  uint64
-	StartPc uint64
-	Flags   SamplerSampleFlags
-	Pad     uint32
+	VdsoPc     uint64
+	VdsoSp     uint64
+	StartPc    uint64
+	GoPc       uint64
+	Goid       uint64
+	ParentGoid uint64
+	Time       uint64
+	Flags      SamplerSampleFlags
+	Pad        uint32
 }
 
 type SamplerSampleFlags uint32
@@ -93,6 +97,8 @@ const (
 	SamplerMapThreads      = "threads"
 	SamplerProgFindThread  = "find_thread"
 	SamplerProgOnTick      = "on_tick"
+	SamplerVarG_goPc       = "g_go_pc"
+	SamplerVarG_parentGoid = "g_parent_goid"
 	SamplerVarKernel       = "kernel"
 	SamplerVarLost         = "lost"
 	SamplerVarPosition     = "position"
@@ -159,6 +165,8 @@ type SamplerMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type SamplerVariableSpecs struct {
+	G_goPc       *ebpf.VariableSpec `ebpf:"g_go_pc"`
+	G_parentGoid *ebpf.VariableSpec `ebpf:"g_parent_goid"`
 	Kernel       *ebpf.VariableSpec `ebpf:"kernel"`
 	Lost         *ebpf.VariableSpec `ebpf:"lost"`
 	Position     *ebpf.VariableSpec `ebpf:"position"`
@@ -202,6 +210,8 @@ func (m *SamplerMaps) Close() error {
 //
 // It can be passed to LoadSamplerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type SamplerVariables struct {
+	G_goPc       *ebpf.Variable `ebpf:"g_go_pc"`
+	G_parentGoid *ebpf.Variable `ebpf:"g_parent_goid"`
 	Kernel       *ebpf.Variable `ebpf:"kernel"`
 	Lost         *ebpf.Variable `ebpf:"lost"`
 	Position     *ebpf.Variable `ebpf:"position"`

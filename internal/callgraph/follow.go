@@ -1,5 +1,7 @@
 package callgraph
 
+import "slices"
+
 // Awaited is where a goroutine was while the one that started it waited for it.
 // Of several, each observation picks one at random, so the wait is divided
 // equally among those still running, and the last to finish gets the rest.
@@ -13,6 +15,9 @@ type Awaited struct {
 // GoFrame stands between the stack of a goroutine and that of one it waits for.
 const GoFrame = "[go]"
 
+// Serves reports whether all that a function calls serves one request.
+func Serves(function string) bool { return roleOf(function)&roleServer != 0 }
+
 // Followed returns p with each wait for another goroutine continued, after a
 // GoFrame, into that goroutine's stack and state. Every total stays the same.
 func (p *Profile) Followed() *Profile {
@@ -20,11 +25,15 @@ func (p *Profile) Followed() *Profile {
 	out.Frames = append(p.Frames[:len(p.Frames):len(p.Frames)], Frame{Function: GoFrame})
 	out.Stacks = p.Stacks[:len(p.Stacks):len(p.Stacks)]
 	out.Samples = make([]Sample, len(p.Samples))
+	joined := map[[2]int32]int32{}
 	for i, s := range p.Samples {
 		if s.Awaited.State != "" {
-			stack := append(append(append([]int32(nil), p.Stacks[s.Stack]...), int32(len(p.Frames))), p.Stacks[s.Awaited.Stack]...)
-			s.Stack, s.State, s.Awaited = int32(len(out.Stacks)), s.Awaited.State, Awaited{}
-			out.Stacks = append(out.Stacks, stack)
+			pair := [2]int32{s.Stack, s.Awaited.Stack}
+			if _, ok := joined[pair]; !ok {
+				joined[pair] = int32(len(out.Stacks))
+				out.Stacks = append(out.Stacks, slices.Concat(p.Stacks[s.Stack], []int32{int32(len(p.Frames))}, p.Stacks[s.Awaited.Stack]))
+			}
+			s.Stack, s.State, s.Awaited = joined[pair], s.Awaited.State, Awaited{}
 		}
 		out.Samples[i] = s
 	}

@@ -24,8 +24,10 @@ const (
 // two copies are equal and not Running, the goroutine did not run in between,
 // unless it did so a multiple of 256 times.
 type G struct {
-	ID      uint64
-	StartPC process.Addr // the function that the go statement called
+	ID       uint64
+	ParentID uint64       // of the goroutine that ran the go statement; 0 before Go 1.21
+	GoPC     process.Addr // just after that statement
+	StartPC  process.Addr // the function that it called
 	// SP and PC are where it will resume, and StackHi is the end of its stack.
 	SP, PC, StackHi process.Addr
 	M               process.Addr // the runtime.m of its thread, if it is Running
@@ -43,6 +45,9 @@ func (l *Layout) GBytes() int { return l.gBytes }
 func (l *Layout) DecodeG(b []byte) G {
 	word := func(offset uint32) process.Addr { return process.Addr(binary.LittleEndian.Uint64(b[offset:])) }
 	g := G{ID: uint64(word(l.G.ID)), StartPC: word(l.G.StartPC), StackHi: word(l.G.StackHi), Seq: b[l.G.TrackingSeq]}
+	if g.GoPC = word(l.G.GoPC); l.G.ParentID != 0 {
+		g.ParentID = uint64(word(l.G.ParentID))
+	}
 
 	// These numbers are in runtime/runtime2.go, and never change their meaning.
 	const (

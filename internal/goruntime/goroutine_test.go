@@ -54,6 +54,9 @@ func TestGoroutinesAreSeenAsTheRuntimeKnowsThem(t *testing.T) {
 		!strings.Contains(runtime.FuncForPC(uintptr(first.StartPC)).Name(), t.Name()) {
 		t.Errorf("parked: %+v", first)
 	}
+	if creator := runtime.FuncForPC(uintptr(first.GoPC)).Name(); first.ParentID != ownGoroutineID() || !strings.HasSuffix(creator, t.Name()) {
+		t.Errorf("started by goroutine %d in %s", first.ParentID, creator)
+	}
 	wake <- true
 	if second := parked(); second.PC != first.PC || second.Seq == first.Seq {
 		t.Errorf("two waits at one place are %+v and %+v", first, second)

@@ -30,7 +30,8 @@ type Layout struct {
 	// G and M hold offsets into runtime.g and runtime.m.
 	G struct {
 		StackLo, StackHi, M, SchedSP, SchedPC, SyscallSP, SyscallPC uint32
-		Status, ID, WaitReason, TrackingSeq, StartPC                uint32
+		Status, ID, WaitReason, TrackingSeq, StartPC, GoPC          uint32
+		ParentID                                                    uint32 // 0 before Go 1.21, which does not keep it
 	}
 	M struct{ CurG, GSignal, VDSOSP, VDSOPC uint32 }
 
@@ -109,10 +110,14 @@ func (l *Layout) readFields(bin *dwarf.Binary, g *dwarf.Type) error {
 		{"syscallsp", 8, &l.G.SyscallSP}, {"syscallpc", 8, &l.G.SyscallPC},
 		{"atomicstatus", 4, &l.G.Status}, {"goid", 8, &l.G.ID}, {"waitreason", 1, &l.G.WaitReason},
 		{"trackingSeq", 1, &l.G.TrackingSeq}, {"startpc", 8, &l.G.StartPC},
+		{"gopc", 8, &l.G.GoPC}, {"parentGoid", 8, &l.G.ParentID},
 		{"m.curg", 8, &l.M.CurG}, {"m.gsignal", 8, &l.M.GSignal},
 		{"m.vdsoSP", 8, &l.M.VDSOSP}, {"m.vdsoPC", 8, &l.M.VDSOPC},
 	} {
 		offset, size, err := field(bin, g, want.path)
+		if err != nil && want.offset == &l.G.ParentID {
+			continue
+		}
 		if err != nil {
 			return fmt.Errorf("g.%s: %w", want.path, err)
 		}

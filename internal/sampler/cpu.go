@@ -33,17 +33,24 @@ type cpuSampler struct {
 
 	unwinder *unwind.Unwinder
 	ledger   *ledger
+	family   *family // nil without a layout
+	epoch    int64   // CLOCK_MONOTONIC at the start of sampling
 	pcs      []process.Addr
 	argument process.Addr // of find_thread
 }
 
-func startCPU(target bpf.Target, hz int, unwinder *unwind.Unwinder, ledger *ledger) (_ *cpuSampler, err error) {
+func startCPU(target bpf.Target, opts Options, unwinder *unwind.Unwinder, ledger *ledger) (_ *cpuSampler, err error) {
 	spec, err := bpf.LoadSampler()
 	if err != nil {
 		return nil, err
 	}
-	spec.Maps["samples"].MaxEntries = ringSize(hz, runtime.NumCPU())
-	c := &cpuSampler{period: time.Second / time.Duration(hz), unwinder: unwinder, ledger: ledger}
+	spec.Maps["samples"].MaxEntries = ringSize(opts.CPUHz, runtime.NumCPU())
+	if l := opts.Layout; l != nil {
+		if err := errors.Join(spec.Variables["g_go_pc"].Set(l.G.GoPC), spec.Variables["g_parent_goid"].Set(l.G.ParentID)); err != nil {
+			return nil, fmt.Errorf("configuring BPF program: %w", err)
+		}
+	}
+	c := &cpuSampler{period: time.Second / time.Duration(opts.CPUHz), unwinder: unwinder, ledger: ledger}
 	if err := bpf.Load(spec, target, &c.objects); err != nil {
 		return nil, err
 	}
@@ -157,9 +164,9 @@ func (c *cpuSampler) drain() error {
 	return nil
 }
 
-func (c *cpuSampler) add(record []byte) {
-	sample := (*bpf.SamplerSample)(unsafe.Pointer(&record[0]))
-	data := record[unsafe.Sizeof(*sample):]
+func (c *cpuSampler) add(raw []byte) {
+	sample := (*bpf.SamplerSample)(unsafe.Pointer(&raw[0]))
+	data := raw[unsafe.Sizeof(*sample):]
 	system := unwind.Stack{Base: process.Addr(sample.System.Base), Bytes: data[:sample.System.Size]}
 	goroutine := unwind.Stack{Base: process.Addr(sample.Goroutine.Base), Bytes: data[sample.System.Size:][:sample.Goroutine.Size]}
 
@@ -178,7 +185,14 @@ func (c *cpuSampler) add(record []byte) {
 			s.startPC = process.Addr(sample.StartPc)
 		}
 	}
-	c.ledger.add(c.ledger.find(c.pcs, s), rand.N(callgraph.NumFolds), float64(c.period))
+	t, fold := c.ledger.find(c.pcs, s), rand.N(callgraph.NumFolds)
+	if sample.Goid == 0 {
+		c.ledger.add(t, fold, float64(c.period))
+		return
+	}
+	g := goruntime.G{ID: sample.Goid, ParentID: sample.ParentGoid, GoPC: process.Addr(sample.GoPc)}
+	who := c.family.lineage(g, time.Duration(int64(sample.Time)-c.epoch))
+	c.ledger.note(record{tally: t, fold: uint8(fold), count: 1, nanos: int64(c.period), who: who})
 }
 
 func (c *cpuSampler) unwindSystem(sample *bpf.SamplerSample, stack unwind.Stack) (end unwind.End) {

@@ -22,12 +22,18 @@ func must[T any](v T, err error) T {
 // start samples a process until the test ends.
 func start(t testing.TB, pid, cpuHz, wallHz int) *Sampler {
 	t.Helper()
+	return startWith(t, pid, Options{CPUHz: cpuHz, WallHz: wallHz})
+}
+
+func startWith(t testing.TB, pid int, opts Options) *Sampler {
+	t.Helper()
 	fixture.NeedKernel(t)
 	p := must(process.Open(pid))
 	t.Cleanup(p.Close)
 	image := must(p.Image())
 	t.Cleanup(func() { image.Close() })
-	s, err := Start(image, Options{Layout: must(goruntime.ReadLayout(image.Binary)), CPUHz: cpuHz, WallHz: wallHz})
+	opts.Layout = must(goruntime.ReadLayout(image.Binary))
+	s, err := Start(image, opts)
 	if err != nil {
 		t.Fatalf("%+v", err)
 	}

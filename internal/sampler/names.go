@@ -55,6 +55,18 @@ func (n *namer) unsampled(startPC process.Addr) int32 {
 	return n.Stack(append(stack, n.Frame(callgraph.Frame{Function: callgraph.UnsampledFrame})))
 }
 
+// join returns the stack that goes through each of the given ones in turn.
+func (n *namer) join(stacks []int32) int32 {
+	var joined []int32
+	for i, stack := range stacks {
+		if i > 0 {
+			joined = append(joined, n.Frame(callgraph.Frame{Function: callgraph.GoFrame}))
+		}
+		joined = append(joined, n.Profile().Stacks[stack]...)
+	}
+	return n.Stack(joined)
+}
+
 // index returns the position in n.stack of the outermost function whose name
 // has the given prefix, or -1.
 func (n *namer) index(prefix string) int {

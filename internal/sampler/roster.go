@@ -13,6 +13,7 @@ type slot struct {
 	addr  process.Addr
 	g     goruntime.G
 	tally *tally // of g's stack, if that has been read
+	child *child // nil if g is dead or does housekeeping
 
 	// Times count from the start of sampling.
 	since, seen time.Duration // g was the same at both, and at each read between

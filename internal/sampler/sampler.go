@@ -4,9 +4,12 @@ package sampler
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/goruntime"
@@ -24,7 +27,10 @@ const (
 
 const (
 	// drainEvery is how often CPU samples are collected and the target is checked.
-	drainEvery = 500 * time.Millisecond
+	// That takes ordinary system calls (see alarm), so at a low rate it waits
+	// for drainPeriods passes.
+	drainEvery   = 500 * time.Millisecond
+	drainPeriods = 18
 	// maxPeriods bounds the time that one wall pass stands for. The rest of a
 	// longer gap was not measured: crediting it to one instant would let that
 	// instant outweigh many others.
@@ -81,25 +87,27 @@ func Start(image *process.Image, opts Options) (*Sampler, error) {
 	}
 	unwinder := unwind.New(image)
 	if opts.Layout != nil {
+		code := newCode(s.symbols, opts.Layout)
 		s.wall = &wallSampler{
+			code: code, family: newFamily(code), labelled: opts.Labelled,
 			image: image, layout: opts.Layout, unwinder: unwinder, ledger: s.ledger,
 			random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), draws: firstDraws, nextCensus: secondCensus,
 		}
-		if err := s.wall.enrol(); err != nil {
+		if err := image.Guard(s.wall.enrol); err != nil {
 			return nil, err
 		}
 	}
 	if s.alarm, err = newAlarm(); err != nil {
 		return nil, err
 	}
-	if s.cpu, err = startCPU(target, opts.CPUHz, unwinder, s.ledger); err != nil {
+	if s.cpu, err = startCPU(target, opts, unwinder, s.ledger); err != nil {
 		s.alarm.close()
 		return nil, err
 	}
+	s.started, s.cpu.epoch = bothClocks()
 	if s.wall != nil {
-		s.wall.position = s.cpu.position
+		s.wall.position, s.wall.started, s.cpu.family = s.cpu.position, s.started, s.wall.family
 	}
-	s.started = time.Now()
 	s.flushed, s.lastPass = s.started, s.started
 	go func() {
 		defer close(s.done)
@@ -107,6 +115,21 @@ func Start(image *process.Image, opts Options) (*Sampler, error) {
 		s.cpu.stopClocks()
 	}()
 	return s, nil
+}
+
+// bothClocks returns one instant as a Time and in nanoseconds of CLOCK_MONOTONIC.
+func bothClocks() (at time.Time, nanos int64) {
+	// The thread may lose its processor between the two, so the closest pair is kept.
+	closest := time.Duration(math.MaxInt64)
+	for range 5 {
+		var ts unix.Timespec
+		before := time.Now()
+		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &ts)
+		if gap := time.Since(before); gap < closest {
+			closest, at, nanos = gap, before, ts.Nano()
+		}
+	}
+	return at, nanos
 }
 
 func (s *Sampler) run() error {
@@ -130,7 +153,8 @@ func (s *Sampler) tick() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.pass()
-	if err == nil && time.Since(s.drained) < drainEvery && !s.cpu.filling() {
+	due := max(drainEvery, drainPeriods*time.Second/time.Duration(s.opts.WallHz))
+	if err == nil && time.Since(s.drained) < due && !s.cpu.filling() {
 		return nil
 	}
 	s.drained = time.Now()
@@ -138,7 +162,11 @@ func (s *Sampler) tick() error {
 	if !s.image.Process.Alive() {
 		return process.ErrGone
 	}
-	return errors.Join(err, s.cpu.drain())
+	err = errors.Join(err, s.cpu.drain())
+	if s.wall != nil {
+		s.wall.family.forget()
+	}
+	return err
 }
 
 func (s *Sampler) pass() error {
@@ -212,6 +240,9 @@ func (s *Sampler) FlushLabelled(label Labeller) (*callgraph.Profile, error) {
 			if err := s.cpu.drain(); err != nil {
 				return err
 			}
+		}
+		if label != nil && s.opts.Labelled {
+			s.ledger.label(func(goroutine uint64, at int64) (callgraph.Label, bool) { return label(goroutine, s.cpu.epoch+at) })
 		}
 		s.ledger.flush(out)
 		if s.wall != nil {

@@ -34,6 +34,7 @@ type tally struct {
 	pcs []process.Addr // innermost first
 	situation
 	amount
+	place *place // once it has been asked for
 }
 
 // cohort is the goroutines started at one function, either inside or outside
@@ -51,6 +52,11 @@ type ledger struct {
 	// unplaced is the wall time of goroutines that were seen on a processor, where
 	// their stacks cannot be read. CPU samples say how to divide it.
 	unplaced map[cohort]*amount
+	// records are the observations that are in none of the sums above, because
+	// more will be known of them at the flush.
+	records  []record
+	heaviest int64             // the most observations that one record may stand for
+	labels   []callgraph.Label // of each record, during a flush
 }
 
 type tallyKey struct {
@@ -87,60 +93,4 @@ func (l *ledger) addUnplaced(c cohort, fold int, nanos float64) {
 		l.unplaced[c] = &amount{}
 	}
 	l.unplaced[c].add(fold, nanos)
-}
-
-// flush empties the ledger into a profile.
-//
-// Each cohort's unplaced wall time is divided among its CPU samples. Taking
-// the total from the wall sampler keeps all shares on one clock, and pooling by
-// cohort serves goroutines that live too briefly to be sampled themselves.
-func (l *ledger) flush(out *namer) {
-	sampled := map[cohort]*amount{}
-	for _, t := range l.touched {
-		if c := (cohort{t.startPC, t.status}); t.kind == callgraph.CPU && l.unplaced[c] != nil {
-			if sampled[c] == nil {
-				sampled[c] = &amount{}
-			}
-			sampled[c].nanos.Add(&t.nanos)
-		}
-	}
-	for _, t := range l.touched {
-		stack, state := out.name(t.pcs, t.situation)
-		if t.kind == callgraph.Wall {
-			out.Add(callgraph.Sample{Kind: callgraph.Wall, Stack: stack, State: state, Count: t.count, Nanos: t.nanos})
-		} else {
-			out.Add(callgraph.Sample{Kind: callgraph.CPU, Stack: stack, State: callgraph.Running, Count: t.count, Nanos: t.nanos})
-			if c := (cohort{t.startPC, t.status}); sampled[c] != nil {
-				share := divide(&l.unplaced[c].nanos, &t.nanos, &sampled[c].nanos)
-				out.Add(callgraph.Sample{Kind: callgraph.Wall, Stack: stack, State: state, Count: t.count, Nanos: share})
-			}
-		}
-		t.amount = amount{}
-	}
-	for c, a := range l.unplaced {
-		if sampled[c] == nil {
-			state := callgraph.Running
-			if c.status == goruntime.InSyscall {
-				state = callgraph.Syscall
-			}
-			out.Add(callgraph.Sample{Kind: callgraph.Wall, Stack: out.unsampled(c.startPC), State: state, Count: a.count, Nanos: a.nanos})
-		}
-	}
-	l.touched = nil
-	clear(l.byStack)
-	clear(l.unplaced)
-}
-
-// divide returns wall * part / whole. It works fold by fold, so that the
-// uncertainty of both samplers shows in the spread between folds.
-func divide(wall, part, whole *callgraph.Folds) (share callgraph.Folds) {
-	overall := float64(part.Total()) / float64(whole.Total())
-	for i := range share {
-		ratio := overall
-		if whole[i] > 0 {
-			ratio = float64(part[i]) / float64(whole[i])
-		}
-		share[i] = int64(float64(wall[i]) * ratio)
-	}
-	return share
 }

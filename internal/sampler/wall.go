@@ -27,9 +27,6 @@ const (
 	// On a host where every processor is busy, moving does not help, so it is
 	// tried again only after this many passes.
 	crowdedPasses = 25
-
-	// minWait is the shortest wait that is reported as still going on.
-	minWait = time.Second
 )
 
 // wallSampler reads goroutines and their stacks from the target's memory. It
@@ -41,7 +38,12 @@ type wallSampler struct {
 	ledger   *ledger
 	position func(m process.Addr) bpf.SamplerPosition
 	random   *rand.Rand
+	started  time.Time
+	labelled bool
 
+	code       *code
+	family     *family
+	follower   follower
 	roster     roster
 	draws      [2]draw
 	nextCensus time.Duration
@@ -53,6 +55,7 @@ type wallSampler struct {
 	now       time.Duration
 	interval  float64
 	fold      int
+	pending   []pending
 	displaced bool // a running goroutine's thread had no processor
 
 	// Buffers.
@@ -65,6 +68,7 @@ type wallSampler struct {
 // unread is a goroutine whose stack is yet to be read.
 type unread struct {
 	pick
+	at     time.Duration       // when its g was read
 	thread bpf.SamplerPosition // if the goroutine is running
 }
 
@@ -92,6 +96,10 @@ func (w *wallSampler) pass(now, interval time.Duration) error {
 			return err
 		}
 		w.draws[i].adjust(len(picks), time.Since(began))
+	}
+
+	if err := w.settle(); err != nil {
+		return err
 	}
 
 	// It may well be this thread that displaced it.
@@ -142,10 +150,18 @@ func (w *wallSampler) census(slots []*slot) error {
 			return err
 		}
 		for i, s := range chunk {
-			w.roster.update(s, w.decode(i), w.now)
+			w.update(s, w.decode(i))
 		}
 	}
 	return nil
+}
+
+// update records a read of s, and reports whether its goroutine had moved.
+func (w *wallSampler) update(s *slot, g goruntime.G) (moved bool) {
+	if g.ID != s.g.ID || g.GoPC != s.g.GoPC || g.ParentID != s.g.ParentID {
+		w.family.replace(s, g, w.now)
+	}
+	return w.roster.update(s, g, w.now)
 }
 
 func (w *wallSampler) decode(part int) goruntime.G {
@@ -165,8 +181,9 @@ func (w *wallSampler) observeAll(picks []pick, batchSize int) error {
 			return err
 		}
 		w.unread = w.unread[:0]
+		at := time.Since(w.started)
 		for i, p := range chunk {
-			w.observe(p, w.decode(i))
+			w.observe(unread{pick: p, at: at}, w.decode(i))
 		}
 		if err := w.readStacks(); err != nil {
 			return err
@@ -176,38 +193,30 @@ func (w *wallSampler) observeAll(picks []pick, batchSize int) error {
 }
 
 // observe counts one goroutine, or queues it in w.unread if that needs its stack.
-func (w *wallSampler) observe(p pick, g goruntime.G) {
-	moved := w.roster.update(p.slot, g, w.now)
+func (w *wallSampler) observe(p unread, g goruntime.G) {
+	moved := w.update(p.slot, g)
 	switch {
 	case g.Status == goruntime.Dead:
 	case g.Status == goruntime.Running:
 		// On a busy host, threads queue for a processor late in a burst of work
 		// more than early in it, which CPU samples cannot show.
 		if thread := w.position(g.M); thread.Pc != 0 && g.StackHi-process.Addr(thread.Sp) <= unwind.MaxStackBytes {
-			w.unread = append(w.unread, unread{p, thread})
+			p.thread = thread
+			w.unread = append(w.unread, p)
 			w.displaced = true
 		} else {
-			w.addUnplaced(p)
+			w.count(p, nil)
 		}
 	case p.tally != nil && g.Status != goruntime.InSyscall:
 		// Since Go 1.26 a system call does not advance Seq, so only a goroutine
 		// outside one is known to have the stack that it had.
-		w.ledger.add(p.tally, w.fold, p.weight*w.interval)
+		w.count(p, p.tally)
 	case moved || p.stratum.key.active || p.peers <= newStillStacks:
-		w.unread = append(w.unread, unread{pick: p})
+		w.unread = append(w.unread, p)
 	case w.random.IntN(p.peers) < newStillStacks:
 		p.weight *= float64(p.peers) / newStillStacks
-		w.unread = append(w.unread, unread{pick: p})
+		w.unread = append(w.unread, p)
 	}
-}
-
-// addUnplaced counts a goroutine that is on a thread, or was a moment later.
-func (w *wallSampler) addUnplaced(p pick) {
-	c := cohort{p.g.StartPC, goruntime.Running}
-	if p.g.Status == goruntime.InSyscall {
-		c.status = goruntime.InSyscall
-	}
-	w.ledger.addUnplaced(c, w.fold, p.weight*w.interval)
 }
 
 // readStacks counts the goroutines in w.unread. It reads each g again after
@@ -231,7 +240,7 @@ func (w *wallSampler) readStacks() error {
 		w.pcs, end = w.unwinder.Goroutine(w.pcs[:0], p.start(), stack)
 		cut := end == unwind.TooDeep && (len(w.pcs) == unwind.MaxFrames || len(stack.Bytes) == unwind.MaxStackBytes)
 		if moved || end != unwind.Complete && !cut {
-			w.addUnplaced(p.pick)
+			w.count(p, nil)
 			continue
 		}
 		if p.tally == nil || !slices.Equal(p.tally.pcs, w.pcs) {
@@ -240,24 +249,7 @@ func (w *wallSampler) readStacks() error {
 			}
 			p.tally = w.ledger.find(w.pcs, situation{kind: callgraph.Wall, status: p.g.Status, waitReason: p.g.WaitReason, cut: cut})
 		}
-		w.ledger.add(p.tally, w.fold, p.weight*w.interval)
+		w.count(p, p.tally)
 	}
 	return nil
-}
-
-// reportWaits adds the goroutines that have not moved for a while. The runtime's
-// own g.waitsince is not used: the collector sets it to the end of its previous
-// cycle, which can be minutes before the wait began.
-func (w *wallSampler) reportWaits(out *namer) {
-	waits := map[*tally]callgraph.Wait{}
-	for _, s := range w.roster.slots {
-		if waited := s.seen - s.since; s.tally != nil && waited >= minWait {
-			wait := waits[s.tally]
-			waits[s.tally] = callgraph.Wait{Goroutines: wait.Goroutines + 1, Longest: max(wait.Longest, waited)}
-		}
-	}
-	for t, wait := range waits {
-		wait.Stack, wait.State = out.name(t.pcs, t.situation)
-		out.AddWait(wait)
-	}
 }

@@ -1,0 +1,79 @@
+package sampler
+
+import (
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/goruntime"
+)
+
+// minWait is the shortest wait that is reported as still going on.
+const minWait = time.Second
+
+// count enters one observation in the ledger. t is nil for a goroutine that is on
+// a thread, or was a moment later.
+func (w *wallSampler) count(p unread, t *tally) {
+	if p.weight == 0 {
+		return // it was read for its parent's sake
+	}
+	r := record{tally: t, fold: uint8(w.fold), count: 1, nanos: int64(p.weight * w.interval)}
+	if t == nil {
+		r.cohort = cohortOf(p.g)
+	}
+	r.who.at = p.at
+	switch {
+	case t != nil && w.mayAwait(t):
+		r.awaited = &unfollowed
+		fallthrough
+	// A goroutine that has long been still, outside any request, serves nobody.
+	case w.labelled && (t == nil || w.now-p.since < activeFor || p.child != nil && p.child.inherits(p.at) || w.code.place(t).serves):
+		w.pending = append(w.pending, pending{r, p.slot, p.g})
+	default:
+		w.ledger.pool(&r)
+	}
+}
+
+// pending is a record that is completed at the end of its pass, when the
+// goroutine's relatives have been read too.
+type pending struct {
+	record
+	slot *slot
+	g    goruntime.G
+}
+
+// settle enters the pass's pending records in the ledger.
+func (w *wallSampler) settle() error {
+	err := w.followWaits()
+	for _, p := range w.pending {
+		if w.labelled {
+			p.who = w.family.lineage(p.g, p.who.at)
+		}
+		w.ledger.note(p.record)
+	}
+	w.pending = w.pending[:0]
+	return err
+}
+
+func cohortOf(g goruntime.G) cohort {
+	if g.Status == goruntime.InSyscall {
+		return cohort{g.StartPC, goruntime.InSyscall}
+	}
+	return cohort{g.StartPC, goruntime.Running}
+}
+
+// reportWaits adds the goroutines that have not moved for a while. The runtime's
+// own g.waitsince is not used: the collector sets it to the end of its previous
+// cycle, which can be minutes before the wait began.
+func (w *wallSampler) reportWaits(out *namer) {
+	waits := map[*tally]callgraph.Wait{}
+	for _, s := range w.roster.slots {
+		if waited := s.seen - s.since; s.tally != nil && waited >= minWait {
+			wait := waits[s.tally]
+			waits[s.tally] = callgraph.Wait{Goroutines: wait.Goroutines + 1, Longest: max(wait.Longest, waited)}
+		}
+	}
+	for t, wait := range waits {
+		wait.Stack, wait.State = out.name(t.pcs, t.situation)
+		out.AddWait(wait)
+	}
+}
