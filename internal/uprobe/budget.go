@@ -48,11 +48,11 @@ type account struct {
 	burst       time.Duration
 	unaskedOnly bool
 	debt        time.Duration
-	seen        [MaxSessions]time.Duration // each seat's Total at the last settlement
+	seen        [numSeats]time.Duration // each seat's Total at the last settlement
 }
 
 // accounts returns those that a session must stay within.
-func accounts(budget float64, unasked bool, seats *[MaxSessions]spending) []*account {
+func accounts(budget float64, unasked bool, seats *[numSeats]spending) []*account {
 	all := []*account{{limit: budget, burst: burst}}
 	if unasked {
 		all = append(all, &account{limit: budget * unaskedPart, burst: unaskedBurst, unaskedOnly: true})
@@ -68,9 +68,16 @@ func accounts(budget float64, unasked bool, seats *[MaxSessions]spending) []*acc
 // settle brings the account up to date, and reports whether the session in seat
 // mine must give up its costliest function: the allowance is spent, the cost is
 // still above the limit, and no other session has a costlier one.
-func (a *account) settle(seats *[MaxSessions]spending, mine int, elapsed time.Duration) bool {
+func (a *account) settle(seats *[numSeats]spending, mine int, elapsed time.Duration) bool {
+	rate, costliest := a.collect(seats, elapsed)
+	a.debt = min(a.debt, a.burst)
+	return a.debt == a.burst && rate > a.limit && seats[mine].Costliest == costliest
+}
+
+// collect adds what the seats have spent since it last ran, and returns the sum
+// of their rates and the rate of their costliest function.
+func (a *account) collect(seats *[numSeats]spending, elapsed time.Duration) (rate, costliest float64) {
 	a.debt -= time.Duration(a.limit * float64(elapsed))
-	var rate, costliest float64
 	for i, s := range seats {
 		if s.Unasked || !a.unaskedOnly {
 			a.debt += max(s.Total-a.seen[i], 0)
@@ -79,6 +86,6 @@ func (a *account) settle(seats *[MaxSessions]spending, mine int, elapsed time.Du
 		}
 		a.seen[i] = s.Total
 	}
-	a.debt = min(max(a.debt, 0), a.burst)
-	return a.debt == a.burst && rate > a.limit && seats[mine].Costliest == costliest
+	a.debt = max(a.debt, 0)
+	return rate, costliest
 }

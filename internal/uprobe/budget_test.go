@@ -42,7 +42,7 @@ func TestSessionsShareOneBudget(t *testing.T) {
 // which were dropped and what all cost together.
 func simulate(rates []float64, unasked bool, total time.Duration) (dropped []bool, spent time.Duration) {
 	const step = 10 * time.Millisecond
-	var seats [MaxSessions]spending
+	var seats [numSeats]spending
 	meters, books := make([]meter, len(rates)), make([][]*account, len(rates))
 	dropped = make([]bool, len(rates))
 	for i := range rates {

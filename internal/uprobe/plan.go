@@ -30,9 +30,10 @@ const (
 
 // needs says what the probes on a function must be able to see.
 type needs struct {
-	callees bool
-	values  bool                 // arguments and results, in their registers
-	error   *goruntime.ErrorSlot // nil unless the last result is known to be an error
+	callees   bool
+	values    bool                 // arguments and results, in their registers
+	arguments bool                 // arguments alone
+	error     *goruntime.ErrorSlot // nil unless the last result is known to be an error
 }
 
 // plan is the instructions to probe in one function.
@@ -49,6 +50,10 @@ func planSites(bin *dwarf.Binary, fn *dwarf.Func, needs needs) (*plan, error) {
 	if err := refusal(fn); err != nil {
 		return nil, err
 	}
+	return placeSites(bin, fn, needs)
+}
+
+func placeSites(bin *dwarf.Binary, fn *dwarf.Func, needs needs) (*plan, error) {
 	code, err := readCode(bin, fn)
 	if err != nil {
 		return nil, err
@@ -129,7 +134,7 @@ func (p *plan) placeEntry() (int, error) {
 		first++
 	}
 	at := first
-	for !p.values && !p.emulated(at) && p.plain(at) && p.continues(at) {
+	for !p.values && !p.arguments && !p.emulated(at) && p.plain(at) && p.continues(at) {
 		at++
 	}
 	if !p.emulated(at) && p.insts[at].Op != disasm.Ret {

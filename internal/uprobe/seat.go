@@ -21,6 +21,12 @@ const seatDir = "/run/probe/targets"
 // ErrTooManySessions is the refusal of a session past MaxSessions.
 var ErrTooManySessions = fmt.Errorf("%d sessions already probe this process, which is the limit; wait for one to end", MaxSessions)
 
+// The first MaxSessions seats are for sessions, and the rest for allowances.
+const (
+	maxAllowances = 4
+	numSeats      = MaxSessions + maxAllowances
+)
+
 var recordSize = int64(binary.Size(spending{}))
 
 // seat is one session's place among those on a target. The zero seat has no
@@ -32,6 +38,10 @@ type seat struct {
 }
 
 func takeSeat(p *process.Process) (seat, error) {
+	return takeSeatAmong(p, 0, MaxSessions, ErrTooManySessions)
+}
+
+func takeSeatAmong(p *process.Process, first, end int, errFull error) (seat, error) {
 	ns, err := p.Namespace()
 	if err != nil {
 		return seat{}, err
@@ -48,12 +58,12 @@ func takeSeat(p *process.Process) (seat, error) {
 		}
 		// While this is held, removeVacant leaves the file alone.
 		var st unix.Stat_t
-		if lock(file, unix.F_RDLCK, MaxSessions, 1) != nil || unix.Fstat(int(file.Fd()), &st) != nil || st.Nlink == 0 {
+		if lock(file, unix.F_RDLCK, numSeats, 1) != nil || unix.Fstat(int(file.Fd()), &st) != nil || st.Nlink == 0 {
 			file.Close()
 			time.Sleep(time.Millisecond)
 			continue
 		}
-		for i := range MaxSessions {
+		for i := first; i < end; i++ {
 			if lock(file, unix.F_WRLCK, i, 1) == nil {
 				s := seat{file: file, index: i}
 				s.base = s.read()[i].Total
@@ -61,7 +71,7 @@ func takeSeat(p *process.Process) (seat, error) {
 			}
 		}
 		file.Close()
-		return seat{}, ErrTooManySessions
+		return seat{}, errFull
 	}
 	return seat{}, errors.New(path + " stays locked")
 }
@@ -79,7 +89,7 @@ func removeVacant() {
 		path := filepath.Join(seatDir, entry.Name())
 		if file, err := os.OpenFile(path, os.O_RDWR, 0); err == nil {
 			var st unix.Stat_t
-			if lock(file, unix.F_WRLCK, 0, MaxSessions+1) == nil && unix.Fstat(int(file.Fd()), &st) == nil && st.Nlink > 0 {
+			if lock(file, unix.F_WRLCK, 0, numSeats+1) == nil && unix.Fstat(int(file.Fd()), &st) == nil && st.Nlink > 0 {
 				_ = os.Remove(path)
 			}
 			file.Close()
@@ -88,7 +98,7 @@ func removeVacant() {
 }
 
 // exchange publishes this session's spending, and returns that of every seat.
-func (s *seat) exchange(mine spending) *[MaxSessions]spending {
+func (s *seat) exchange(mine spending) *[numSeats]spending {
 	mine.Total += s.base
 	all := s.read()
 	all[s.index] = mine
@@ -99,12 +109,12 @@ func (s *seat) exchange(mine spending) *[MaxSessions]spending {
 	return all
 }
 
-func (s *seat) read() *[MaxSessions]spending {
-	var all [MaxSessions]spending
+func (s *seat) read() *[numSeats]spending {
+	var all [numSeats]spending
 	if s.file == nil {
 		return &all
 	}
-	records := make([]byte, MaxSessions*recordSize)
+	records := make([]byte, numSeats*recordSize)
 	_, _ = s.file.ReadAt(records, 0) // records past the end of the file are zero
 	_, _ = binary.Decode(records, binary.NativeEndian, &all)
 	for i := range all {

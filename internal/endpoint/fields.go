@@ -1,0 +1,116 @@
+package endpoint
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/dwarf"
+)
+
+// maxOffset keeps a field behind a nil pointer within the unmapped first pages.
+const maxOffset = 4096
+
+// writer is one server's implementation of http.ResponseWriter.
+type writer struct {
+	*dwarf.Type
+	itab   dwarf.Addr
+	runner string // the function that can call a handler with it, other than serveHTTP
+}
+
+// serverTypes are the descriptors from which every field that is read can be
+// reached. Each is behind an interface, so an itab leads to it.
+type serverTypes struct {
+	bin                   *dwarf.Binary
+	writers               []writer
+	grpcServer, grpcError *dwarf.Type // nil if absent
+}
+
+func findTypes(bin *dwarf.Binary) serverTypes {
+	found := serverTypes{bin: bin}
+	for _, itab := range bin.Itabs() {
+		t, err := bin.Type(itab.Type)
+		if err != nil {
+			continue
+		}
+		addWriter := func(t *dwarf.Type, runner string) {
+			if face, err := bin.Type(itab.Interface); err == nil && face.Name == "http.ResponseWriter" && face.Package() == "net/http" {
+				found.writers = append(found.writers, writer{t, itab.Addr, runner})
+			}
+		}
+		switch pkg, name := declaration(t); pkg + "." + name {
+		case "net/http.*response", "net/http.*http2responseWriter":
+			addWriter(t, "")
+		case "golang.org/x/net/http2.*responseWriter":
+			addWriter(t, runExternal)
+		case "net/http.http2ResponseWriter":
+			// An interface holds a struct of one pointer as that pointer.
+			if _, inner, err := found.follow(t, "ResponseWriter"); err == nil && t.Size == inner.Size {
+				addWriter(inner, runInternal)
+			}
+		case grpcTransport + ".*http2Server":
+			found.grpcServer = t
+		case "google.golang.org/grpc/internal/status.*Error":
+			found.grpcError = t
+		}
+	}
+	return found
+}
+
+// declaration returns a type's import path, and its name with any star.
+func declaration(t *dwarf.Type) (pkg, name string) {
+	_, name, _ = strings.Cut(t.Name, ".")
+	if t.Kind != reflect.Pointer {
+		return t.Package(), name
+	}
+	if elem, err := t.Elem(); err == nil {
+		pkg = elem.Package()
+	}
+	return pkg, "*" + name
+}
+
+// follow returns the way to the first of some dotted paths that a struct has,
+// from a pointer to that struct, and the type at its end.
+func (s serverTypes) follow(t *dwarf.Type, paths ...string) (trail bpf.RequestsTrail, end *dwarf.Type, err error) {
+	if t == nil {
+		return trail, nil, errors.New("its types are not those of a release that probe knows")
+	}
+	for _, path := range paths {
+		if trail, end, err = s.followOne(t, path); err == nil {
+			return trail, end, nil
+		}
+	}
+	return bpf.RequestsTrail{}, nil, fmt.Errorf("%s is not laid out as in a release that probe knows: %w", t.Name, err)
+}
+
+func (s serverTypes) followOne(t *dwarf.Type, path string) (trail bpf.RequestsTrail, _ *dwarf.Type, err error) {
+	for name := range strings.SplitSeq(path, ".") {
+		if t.Kind == reflect.Pointer || trail.Steps == 0 {
+			trail.Steps++
+		}
+		if t.Kind == reflect.Pointer {
+			if t, err = t.Elem(); err != nil {
+				return trail, nil, err
+			}
+		}
+		fields, err := t.Fields()
+		if err != nil {
+			return trail, nil, err
+		}
+		i := slices.IndexFunc(fields, func(f dwarf.Field) bool { return f.Name == name })
+		if i < 0 {
+			return trail, nil, fmt.Errorf("%s has no field %s", t.Name, name)
+		}
+		if int(trail.Steps) > len(trail.Offsets) || fields[i].Offset >= maxOffset-uint64(trail.Offsets[trail.Steps-1]) {
+			return trail, nil, fmt.Errorf("%s lies too deep", path)
+		}
+		trail.Offsets[trail.Steps-1] += uint16(fields[i].Offset)
+		if t, err = s.bin.Type(fields[i].Type); err != nil {
+			return trail, nil, err
+		}
+	}
+	return trail, t, nil
+}

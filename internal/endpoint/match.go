@@ -1,0 +1,59 @@
+package endpoint
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Match returns the endpoints that a person means by text, best first. That is an
+// endpoint's name, with or without its method, or a path or URL that it serves.
+func Match(endpoints []string, text string) []string {
+	text = strings.TrimSpace(text)
+	method, path := "", text
+	if fields := strings.Fields(text); len(fields) == 2 {
+		method, path = fields[0], fields[1]
+	}
+	asked := requestedPath(path)
+
+	type match struct {
+		name  string
+		rank  int
+		route *route
+	}
+	var matches []match
+	for _, name := range endpoints {
+		itsMethod, pattern, _ := strings.Cut(name, " ")
+		r := parseRoute(Route{Method: itsMethod, Pattern: pattern})
+		switch {
+		case name == text:
+			matches = append(matches, match{name, 0, &route{}})
+		case r == nil || path == "" || method != "" && !strings.EqualFold(method, itsMethod):
+		case pattern == path || pattern == asked:
+			matches = append(matches, match{name, 1, r})
+		case r.matches(split(asked)):
+			matches = append(matches, match{name, 2, r})
+		case r.matches(split(asked+"/")) || r.matches(split(strings.TrimSuffix(asked, "/"))):
+			matches = append(matches, match{name, 3, r})
+		}
+	}
+	slices.SortFunc(matches, func(a, b match) int {
+		return cmp.Or(a.rank-b.rank, compareRoutes(&route{segments: a.route.segments}, &route{segments: b.route.segments}), cmp.Compare(a.name, b.name))
+	})
+	var names []string
+	for _, m := range matches {
+		names = append(names, m.name)
+	}
+	return names
+}
+
+// requestedPath returns the path in a URL, or in a path that lacks its first slash.
+func requestedPath(text string) string {
+	if i := strings.IndexAny(text, "?#"); i >= 0 {
+		text = text[:i]
+	}
+	if _, address, isURL := strings.Cut(text, "://"); isURL {
+		_, text, _ = strings.Cut(address, "/")
+	}
+	return "/" + strings.TrimPrefix(text, "/")
+}

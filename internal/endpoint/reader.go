@@ -1,0 +1,177 @@
+package endpoint
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/ringbuf"
+
+	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/goruntime"
+	"github.com/probe/probe/internal/process"
+)
+
+// sweepEvery bounds the life of a record that runtime.Goexit left behind.
+const sweepEvery = 10 * time.Second
+
+// record is a request as the kernel holds it, in flight or in an event.
+type record = bpf.RequestsRequest
+
+func has(r *record, flag bpf.RequestsFlag) bool { return r.Flags&uint32(flag) != 0 }
+
+// requestID tells apart the requests that one goroutine handles in turn.
+type requestID struct{ goroutine, start uint64 }
+
+// reader moves requests from the kernel to a tally.
+type reader struct {
+	image   *process.Image
+	layout  *goruntime.Layout
+	program *program
+	tally   *tally
+	panics  panics
+
+	event   ringbuf.Record
+	ended   record
+	awaited map[requestID]bool // during a sweep, those whose event has not come
+	swept   time.Time
+	keys    []uint64
+	values  []record
+	batch   process.Batch
+
+	lost, lostInKernel int64
+}
+
+func newReader(image *process.Image, layout *goruntime.Layout, p *program, t *tally) reader {
+	const batchSize = 128
+	return reader{
+		image: image, layout: layout, program: p, tally: t, panics: newPanics(image),
+		swept: time.Now(), keys: make([]uint64, batchSize), values: make([]record, batchSize),
+	}
+}
+
+// decode copies an event into its struct. encoding/binary would allocate.
+func decode[T record | bpf.RequestsPanic](into *T, event []byte) {
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(into)), unsafe.Sizeof(*into)), event)
+}
+
+// readEvents empties the kernel's buffer.
+func (r *reader) readEvents() error {
+	for {
+		if err := r.program.events.ReadInto(&r.event); errors.Is(err, os.ErrDeadlineExceeded) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("reading requests: %w", err)
+		}
+		if binary.NativeEndian.Uint32(r.event.RawSample)&uint32(bpf.RequestsFlagFLAG_PANIC_EVENT) != 0 {
+			r.panics.add(r.event.RawSample)
+			continue
+		}
+		decode(&r.ended, r.event.RawSample)
+		delete(r.awaited, requestID{r.ended.Goid, r.ended.Start})
+		r.tally.add(&r.ended, outcomeOf(&r.ended, r.panics.take(&r.ended), true))
+	}
+}
+
+func (r *reader) sweepIsDue() bool {
+	return len(r.panics.pending) > 0 || time.Since(r.swept) >= sweepEvery
+}
+
+// sweep reads all events, and returns the requests that are in flight. If their
+// ends are being probed, it first ends those whose goroutine has died: net/http
+// recovers from a panic only to close the connection or the stream.
+func (r *reader) sweep(probed bool) ([]record, error) {
+	r.swept = time.Now()
+	began := uint64(monotonic())
+	open, err := r.inFlight()
+	if err != nil {
+		return nil, err
+	}
+	r.awaited = make(map[requestID]bool, len(open))
+	defer func() { r.awaited = nil }()
+	for i := range open {
+		r.awaited[requestID{open[i].Goid, open[i].Start}] = true
+	}
+	var abandoned []record
+	if probed {
+		abandoned = r.removeAbandoned(open)
+	}
+	if err := r.readEvents(); err != nil {
+		return nil, err
+	}
+	for i := range abandoned {
+		a := &abandoned[i]
+		delete(r.awaited, requestID{a.Goid, a.Start})
+		if p := r.panics.take(a); p.kind != noPanic {
+			r.tally.add(a, outcomeOf(a, p, false))
+		} else {
+			r.lost++ // nothing marked its end
+		}
+	}
+	maps.DeleteFunc(r.panics.pending, func(id requestID, _ panicked) bool { return id.start < began && !r.awaited[id] })
+	return slices.DeleteFunc(open, func(o record) bool { return !r.awaited[requestID{o.Goid, o.Start}] }), nil
+}
+
+func (r *reader) inFlight() (open []record, _ error) {
+	for cursor := new(ebpf.MapBatchCursor); ; {
+		n, err := r.program.InFlight.BatchLookup(cursor, r.keys, r.values, nil)
+		for i := range n {
+			if r.values[i].Start != 0 {
+				open = append(open, r.values[i])
+			}
+		}
+		if errors.Is(err, ebpf.ErrKeyNotExist) {
+			return open, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("reading the requests in flight: %w", err)
+		}
+	}
+}
+
+// removeAbandoned takes out of the kernel the requests that will never end. When
+// the process has gone those are the ones that panicked; the rest stay in flight.
+func (r *reader) removeAbandoned(open []record) (abandoned []record) {
+	r.batch.Reset()
+	for i := range open {
+		r.batch.Add(process.Addr(open[i].G), r.layout.GBytes())
+	}
+	err := r.batch.Read(r.image.Process)
+	for i := range open {
+		dead := errors.Is(err, process.ErrGone) && open[i].Panics > 0
+		if err == nil && r.batch.Bytes(i) != nil {
+			g := r.layout.DecodeG(r.batch.Bytes(i))
+			dead = g.Status == goruntime.Dead || g.ID != open[i].Goid
+		}
+		// If it ended in the usual way since it was listed, its record is gone.
+		var last record
+		if dead && r.program.InFlight.Lookup(open[i].Goid, &last) == nil && r.program.InFlight.Delete(last.Goid) == nil {
+			abandoned = append(abandoned, last)
+		}
+	}
+	return abandoned
+}
+
+// dropInFlight gives up the requests whose ends are no longer probed.
+func (r *reader) dropInFlight() (int, error) {
+	open, err := r.sweep(false)
+	for i := range open {
+		err = errors.Join(err, r.program.InFlight.Delete(open[i].Goid))
+	}
+	clear(r.panics.pending)
+	r.lost += int64(len(open))
+	return len(open), err
+}
+
+func (r *reader) takeLost() int64 {
+	inKernel := get(r.program.Lost)
+	lost := r.lost + inKernel - r.lostInKernel
+	r.lost, r.lostInKernel = 0, inKernel
+	return lost
+}

@@ -1,0 +1,117 @@
+package uprobe
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/process"
+)
+
+// Panics is the one function of the runtime that may be hooked. It runs rarely,
+// and on an ordinary goroutine's stack.
+const Panics = "runtime.gopanic"
+
+// Hook is the instructions at which another package's program sees a function
+// begin, or return.
+type Hook struct{ plan *plan }
+
+// Site is one instruction of a Hook.
+type Site struct {
+	Addr dwarf.Addr
+	// Outcomes has bit 0 set if the site counts when a branch with Condition
+	// falls through, and bit 1 when it is taken. Other instructions have both.
+	Condition, Outcomes uint8
+	Cost                time.Duration // of a hit, without the program's work
+}
+
+// HookEntry chooses a site that each call passes once, with its arguments still
+// in their registers.
+func HookEntry(bin *dwarf.Binary, fn *dwarf.Func) (Hook, error) { return hook(bin, fn, enter) }
+
+// HookExits chooses sites of which each return passes at least one.
+func HookExits(bin *dwarf.Binary, fn *dwarf.Func) (Hook, error) { return hook(bin, fn, exit) }
+
+func hook(bin *dwarf.Binary, fn *dwarf.Func, action uint8) (Hook, error) {
+	if err := refusal(fn); err != nil && fn.Name != Panics {
+		return Hook{}, err
+	}
+	p, err := placeSites(bin, fn, needs{arguments: true})
+	if err != nil {
+		return Hook{}, err
+	}
+	for i, actions := range p.sites {
+		p.sites[i] = [2]uint8{actions[fallsThrough] & action, actions[taken] & action}
+	}
+	maps.DeleteFunc(p.sites, func(_ int, actions [2]uint8) bool { return actions == [2]uint8{} })
+	return Hook{p}, nil
+}
+
+// Sites returns the hook's instructions, in order.
+func (h Hook) Sites(costs Costs) (sites []Site) {
+	for _, i := range slices.Sorted(maps.Keys(h.plan.sites)) {
+		site := Site{Addr: h.plan.insts[i].Addr, Condition: h.plan.insts[i].Cond, Cost: costs.Stepped}
+		if h.plan.emulated(i) {
+			site.Cost = costs.Emulated
+		}
+		for outcome, actions := range h.plan.sites[i] {
+			if actions != 0 {
+				site.Outcomes |= 1 << outcome
+			}
+		}
+		sites = append(sites, site)
+	}
+	return sites
+}
+
+// Attacher attaches programs to hooks in one process.
+type Attacher struct {
+	image  *process.Image
+	linker linker
+}
+
+// NewAttacher returns an Attacher that uses uprobe_multi links if it can, unless
+// singleLinks is set.
+func NewAttacher(image *process.Image, singleLinks bool) Attacher {
+	return Attacher{image, linker{multi: !singleLinks && MultiLinks() == nil}}
+}
+
+// AttachType is the one that programs must be loaded with.
+func (a Attacher) AttachType() ebpf.AttachType { return a.linker.attachType() }
+
+// Filters reports whether a program runs only for the process's own hits.
+func (a Attacher) Filters() bool { return a.linker.multi }
+
+// Attach probes hooks, once it has seen that the process runs the code that they
+// were chosen from. The function that it returns removes the probes at once, and
+// then waits for a grace period.
+func (a Attacher) Attach(prog *ebpf.Program, hooks []Hook) (detach func(), err error) {
+	var offsets []dwarf.Offset
+	err = a.image.Guard(func() error {
+		for _, h := range hooks {
+			more, err := h.plan.checkedOffsets(a.image)
+			if err != nil {
+				return err
+			}
+			offsets = append(offsets, more...)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The link names its process by pid, which an exit would set free.
+	if !a.image.Process.Alive() {
+		return nil, fmt.Errorf("pid %d: %w", a.image.Process.PID, process.ErrGone)
+	}
+	attached, err := a.linker.attach(a.image.File(), a.image.Process.PID, prog, offsets)
+	return attached.close, err
+}
+
+func (p *plan) checkedOffsets(image *process.Image) ([]dwarf.Offset, error) {
+	return (&Session{image: image}).offsets(body{plan: p})
+}
