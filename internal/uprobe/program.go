@@ -134,7 +134,7 @@ func (s *Session) settings() bpf.TimerSettings {
 		settings.Args = 1
 	}
 	if s.opts.Failures {
-		settings.Failures, settings.G_parent = 1, 0
+		settings.Failures, settings.G_parent = 1, s.opts.Layout.G.ParentID
 	}
 	return settings
 }
