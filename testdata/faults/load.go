@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -61,9 +60,7 @@ const (
 // tally is what became of the requests sent since the last switch.
 type tally struct {
 	Sent, Answered, Failed int
-	P95Ms                  int64
-
-	millis []int64
+	SlowestMs              int64
 }
 
 type generator struct {
@@ -90,11 +87,7 @@ func runLoad(s scenario, port string) {
 		if input.Text() != "seen" {
 			watched.tally = &tally{}
 		}
-		t := watched.tally
-		if slices.Sort(t.millis); len(t.millis) > 0 {
-			t.P95Ms = t.millis[len(t.millis)*95/100]
-		}
-		json.NewEncoder(os.Stdout).Encode(t)
+		json.NewEncoder(os.Stdout).Encode(watched.tally)
 		watched.mu.Unlock()
 	}
 }
@@ -136,5 +129,5 @@ func (g *generator) send(method, url string) {
 	if reply.StatusCode >= 400 {
 		t.Failed++
 	}
-	t.millis = append(t.millis, time.Since(began).Milliseconds())
+	t.SlowestMs = max(t.SlowestMs, time.Since(began).Milliseconds())
 }
