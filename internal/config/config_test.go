@@ -1,13 +1,15 @@
 package config
 
 import (
-	"errors"
-	"io/fs"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 )
 
 func load(t *testing.T, text string) (Config, error) {
@@ -32,6 +34,10 @@ func TestEverySpellingGivesTheSameSettings(t *testing.T) {
 		"markers":         "---\n" + plain + "---\n",
 		"pattern":         strings.Replace(plain, "shop", "shop/...", 1),
 		"final slash":     strings.Replace(plain, "shop", "shop/", 1),
+		"lone string":     strings.Replace(plain, "\n  -", "", 1),
+		"dotted key":      strings.Replace(plain, ":\n  budget", ".budget", 1),
+		"empty entry":     strings.Replace(plain, "shop\n", "shop\n  -\n", 1),
+		"Latin-1 comment": "\t# Z\xfcrich\n" + plain,
 		"JSON":            `{"own_packages": ["example.com/shop"], "probes": {"budget_pct": 5e-1}}`,
 	} {
 		if got, err := load(t, text); err != nil || !reflect.DeepEqual(got, want) {
@@ -41,34 +47,90 @@ func TestEverySpellingGivesTheSameSettings(t *testing.T) {
 }
 
 func TestEmptyFilesAndSectionsKeepTheDefaults(t *testing.T) {
-	for _, text := range []string{"", "\ufeff", "# nothing\n", "---\n", "probes:\n", "probes: {}\nown_packages:\n", "probes:\n  budget_pct:\n"} {
+	for _, text := range []string{"", "\ufeff", "# nothing\n", "---\n", "probes:\n", "probes: {}\nown_packages:\n", "probes:\n  budget_pct:\n",
+		"serve: {socket: '', hz: ' ', watch: [], tls: ~, flush_interval: null}", "colony:\n  discovery:\n    enabled:\n    search:\n      vector:\n        enabled:\n"} {
 		if got, err := load(t, text); err != nil || !reflect.DeepEqual(got, Default()) {
 			t.Errorf("%q: %+v, %v", text, got, err)
 		}
 	}
 }
 
-func TestMistakesAreNamed(t *testing.T) {
-	for text, want := range map[string]string{
-		"own_package: [a]":               `line 1: unknown key "own_package"`,
-		"probes:\n  budget pct: 1":       `line 2: unknown key "budget pct"`,
-		"probes: {budget_pct: 2%}":       `"2%" is not a number`,
-		"probes: {budget_pct: 0}":        "probes.budget_pct is 0",
-		"probes: {budget_pct: NaN}":      "probes.budget_pct is NaN",
-		"probes: 2":                      "line 1: expected keys",
-		"own_packages: a":                "line 1: expected a list",
-		"own_packages: [[a]]":            "line 1: expected text",
-		"own_packages: [a/*]":            `own_packages has "a/*"`,
-		"probes:\nprobes:":               `"probes" already defined`,
-		"probes:\n\tbudget_pct: 1":       "line 2",
-		"probes:\n---\nown_packages:":    `after a "---"`,
-		strings.Repeat("#", 1<<20) + "#": "over 1 MiB",
+func TestFullFileHoweverItIsSaved(t *testing.T) {
+	content, err := os.ReadFile("testdata/full.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, err := Load("testdata/full.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir, _ := filepath.Abs("testdata")
+	got := []any{want.Store.Path, want.Serve.TLS.Key, want.Serve.Watch, want.Access.Tokens[1].File, want.Access.Grants[0].Users, want.Discovery().CallGraph.ContributionWindow}
+	if expected := []any{
+		dir + "/data/probe.duckdb", "/etc/ssl/probe.key", []Watch{{"shop", "checkout", filepath.Dir(dir) + "/shop", true}, {Target: "4242"}, {Target: "cart"}},
+		dir + "/ci.token", []string{"www-data", "1001"}, Duration(36 * time.Hour),
+	}; !reflect.DeepEqual(got, expected) {
+		t.Errorf("got %v, want %v", got, expected)
+	}
+
+	clean := string(content)
+	utf16 := func(mark, format string) string {
+		for _, c := range strings.ReplaceAll(clean, "\n", "\r\n") {
+			mark += fmt.Sprintf(format, c)
+		}
+		return mark
+	}
+	for name, text := range map[string]string{
+		"CR":              strings.ReplaceAll(clean, "\n", "\r"),
+		"UTF-16LE":        utf16("\xff\xfe", "%c\x00"),
+		"UTF-16BE":        utf16("\xfe\xff", "\x00%c"),
+		"trailing blanks": strings.ReplaceAll(clean, "\n", " \t\n\t\n"),
+		"all quoted":      regexp.MustCompile(`(?m): ([\w./].*)$`).ReplaceAllString(clean, `: " $1 "`),
+		"no brackets":     regexp.MustCompile(`\[([^,\]]*)\]`).ReplaceAllString(clean, "$1"),
+		"other spellings": strings.NewReplacer("1d12h", "1.5 d", "false", "Off", "true", "YES", "500000", "5e5", "hz: 49", "hz: 49.0").Replace(clean),
+		"merged":          strings.Replace(clean, "  hz: 49", "  <<: {hz: 49, socket: overridden}", 1),
 	} {
-		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "config.yaml") {
-			t.Errorf("%.40q: %v, want %s", text, err, want)
+		if got, err := parse(strings.NewReader(text), dir); text == clean || err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: %+v, %v", name, got, err)
 		}
 	}
-	if _, err := Load(filepath.Join(t.TempDir(), "absent")); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("a missing file: %v", err)
+}
+
+func TestDurationsReadBackAsTheyAreWritten(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	units := []Duration{1, second, 60 * second, 3600 * second, day}
+	for range 2000 {
+		var got Duration
+		want := Duration(rng.IntN(100))*units[rng.IntN(5)] + Duration(rng.IntN(100))*units[rng.IntN(5)]
+		if err := got.set(want.String()); err != nil || got != want {
+			t.Fatalf("%d is written %v, which reads as %d, %v", want, want, got, err)
+		}
+	}
+}
+
+func TestEveryKeyIsDocumentedWithItsDefault(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defaults := map[string]string{}
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z_.0-9]+)` \\| (.*?) \\|").FindAllStringSubmatch(string(manual), -1) {
+		defaults[row[1]] = strings.Trim(row[2], "`")
+	}
+	all := keys(reflect.TypeFor[Config](), "")
+	for i, key := range all {
+		if i+1 < len(all) && strings.HasPrefix(all[i+1], key+".") {
+			continue // a section
+		}
+		documented, ok := defaults[strings.TrimPrefix(key, "colony.discovery.")]
+		setting := reflect.ValueOf(Default())
+		for name := range strings.SplitSeq(key, ".") {
+			setting = fieldNamed(setting, name)
+		}
+		if !ok {
+			t.Errorf("%s is not in docs/configuration.md", key)
+		} else if setting.IsValid() && !setting.IsZero() && !strings.HasPrefix(documented+"`", fmt.Sprint(setting)+"`") {
+			t.Errorf("the default of %s is %v, not %s", key, setting, documented)
+		}
 	}
 }

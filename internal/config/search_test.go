@@ -22,7 +22,7 @@ func TestEndpointAloneTurnsOnHybridSearchAndContradictionsAreNamed(t *testing.T)
 		"min_score: 10":                         "min_score is 10",
 		"max_limit: '1,000'":                    "not a whole number",
 	} {
-		c, err := parse(strings.NewReader("colony: {discovery: {search: {" + search + "}}}"))
+		c, err := parse(strings.NewReader("colony: {discovery: {search: {"+search+"}}}"), "/")
 		if err == nil && c.Search().Strategy != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %q and %v, want %q", search, c.Search().Strategy, err, want)
 		}

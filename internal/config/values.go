@@ -1,22 +1,101 @@
 package config
 
 import (
-	"fmt"
+	"errors"
+	"math"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
-
-	"go.yaml.in/yaml/v3"
 )
 
-// Duration is a length of time, written like 15m.
+// A value reads itself from a scalar's text, quoted or not. Its error goes on
+// from that text: `"x" is not a number`.
+type value interface{ set(text string) error }
+
+// Number is a number that may be written in quotes.
+type Number float64
+
+func (n *Number) set(text string) error {
+	value, err := strconv.ParseFloat(text, 64)
+	switch {
+	case strings.Contains(text, ","):
+		return errors.New("has a comma, which could mark a fraction, group digits or part two values; write one number, like 1.2")
+	case err != nil:
+		return errors.New("is not a number; write it like 2 or 0.5")
+	}
+	*n = Number(value)
+	return nil
+}
+
+// Count is a whole number that may be written in quotes.
+type Count int
+
+// grouped is a number whose point may be a separator of thousands.
+var grouped = regexp.MustCompile(`\.\d{3}$`)
+
+func (c *Count) set(text string) error {
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil || value != math.Trunc(value) || math.Abs(value) > 1<<53 || grouped.MatchString(text) {
+		return errors.New("is not a whole number; write it like 1000, without a unit, comma or point")
+	}
+	*c = Count(value)
+	return nil
+}
+
+// Switch is true or false, in any of the ways that people write those.
+type Switch bool
+
+func (s *Switch) set(text string) error {
+	switch strings.ToLower(text) {
+	case "true", "yes", "y", "on", "1":
+		*s = true
+	case "false", "no", "n", "off", "0":
+		*s = false
+	default:
+		return errors.New("is neither true nor false; write one of those")
+	}
+	return nil
+}
+
+// Duration is a length of time, written like 15m, 1h30m or 30d.
 type Duration time.Duration
 
-// UnmarshalYAML implements yaml.Unmarshaler.
-func (d *Duration) UnmarshalYAML(node *yaml.Node) error {
-	value, err := time.ParseDuration(strings.TrimSpace(node.Value))
+const (
+	second = Duration(time.Second)
+	day    = Duration(24 * time.Hour)
+)
+
+var (
+	spacedUnit = regexp.MustCompile(` *([a-z]+) *`)
+	inDays     = regexp.MustCompile(`^(\d{1,5}(?:\.\d+)?)d(\d.*)?$`)
+)
+
+func (d *Duration) set(text string) error {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		return errors.New("has no unit; add s, m, h or d, like 15m")
+	}
+	text = spacedUnit.ReplaceAllString(text, "$1")
+	if parts := inDays.FindStringSubmatch(text); parts != nil {
+		days, _ := strconv.ParseFloat(parts[1], 64) // the pattern admits only numbers
+		text = strconv.FormatFloat(24*days, 'f', -1, 64) + "h" + parts[2]
+	}
+	value, err := time.ParseDuration(text)
 	if err != nil {
-		return fmt.Errorf("line %d: %q is not a duration; write it with its unit, like 15m or 24h", node.Line, node.Value)
+		return errors.New("is not a duration; write it like 90s, 15m, 1h30m or 30d")
 	}
 	*d = Duration(value)
 	return nil
+}
+
+// String writes d as a file would.
+func (d Duration) String() string {
+	if d != 0 && d%day == 0 {
+		return strconv.Itoa(int(d/day)) + "d"
+	}
+	text := time.Duration(d).String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	return strings.Replace(text, "h0m", "h", 1)
 }

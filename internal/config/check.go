@@ -1,0 +1,59 @@
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+)
+
+// checker keeps the first thing that is wrong with a file's settings.
+type checker struct {
+	lines map[string]int // see decoder
+	dir   string         // the file's
+	err   error
+}
+
+// fail records a fault, in words that go on from a key's path.
+func (c *checker) fail(key, format string, args ...any) {
+	if c.err != nil {
+		return
+	}
+	c.err = fmt.Errorf("%s %s", key, fmt.Sprintf(format, args...))
+	if line, written := c.lines[key]; written {
+		c.err = fmt.Errorf("line %d: %w", line, c.err)
+	}
+}
+
+func within[T Count | Number | Duration](c *checker, key string, value, least, most T) {
+	if !(least <= value && value <= most) {
+		c.fail(key, "is %v; give a value from %v to %v", value, least, most)
+	}
+}
+
+// path makes a path absolute, if one is given.
+func (c *checker) path(key string, path *string) {
+	switch {
+	case strings.HasPrefix(*path, "~") || strings.HasPrefix(*path, "$"):
+		c.fail(key, "is %q, but ~ and variables are not expanded; give the whole path, or one from this file's directory", *path)
+	case *path != "" && !filepath.IsAbs(*path):
+		*path = filepath.Join(c.dir, *path)
+	}
+}
+
+// settle checks the settings, and puts each in the one form that its users expect.
+func (s *Config) settle(c *checker) {
+	for i, path := range s.OwnPackages {
+		// A path already covers all below it, which the go command writes as "/...".
+		s.OwnPackages[i] = strings.TrimRight(strings.TrimSuffix(path, "/..."), "/")
+		if s.OwnPackages[i] == "" || strings.ContainsAny(s.OwnPackages[i], "* ") {
+			c.fail("own_packages", "has %q; give each import path by itself, like example.com/shop", path)
+		}
+	}
+	if budget := s.Probes.BudgetPct; !(budget > 0 && budget <= 10_000) {
+		c.fail("probes.budget_pct", "is %v; give a percentage of one core above 0, and at most 10000", budget)
+	}
+	c.path("store.path", &s.Store.Path)
+	s.Serve.settle(c)
+	s.Access.settle(c)
+	s.Discovery().settle(c)
+}
