@@ -20,6 +20,10 @@ const (
 // target all the time, so theirs is the tightest.
 var memoryLimits = [...]string{reading: "256MB", writing: "48MB", querying: "1GB"}
 
+// releaseMemory makes DuckDB's allocator give back to the kernel what is free,
+// as it does whenever the limit is set. Nothing else would while it is idle.
+var releaseMemory = "SET memory_limit = '" + memoryLimits[writing] + "'"
+
 // Tx is an open store. It is valid only inside the function that received it.
 //
 // It calls the driver directly: database/sql opens and closes connections on
@@ -97,7 +101,7 @@ func (tx *Tx) limitMemory(mode mode) error {
 // close lets go of the file, and discards whatever was not committed.
 func (tx *Tx) close() {
 	tx.ctx = context.WithoutCancel(tx.ctx)
-	reuse := tx.reusable && !tx.unfinished && tx.run("USE memory; DETACH probe") == nil
+	reuse := tx.reusable && !tx.unfinished && tx.run("USE memory; DETACH probe; "+releaseMemory) == nil
 	tx.conn.Close()
 	if reuse {
 		tx.pool.put(tx.instance)

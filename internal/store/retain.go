@@ -35,8 +35,7 @@ func (tx *Tx) commitStep() error {
 	if tx.failed != nil {
 		return tx.failed
 	}
-	defer releaseMemory()
-	return tx.exec("COMMIT; CHECKPOINT; BEGIN")
+	return tx.exec("COMMIT; CHECKPOINT; " + releaseMemory + "; BEGIN")
 }
 
 func (tx *Tx) expireSamples(cutoff time.Time) error {

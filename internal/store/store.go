@@ -67,7 +67,6 @@ func (s *Store) use(ctx context.Context, mode mode, fn func(*Tx) error) error {
 		if err != nil {
 			return explain(s.opts.Path, err)
 		}
-		defer releaseMemory()
 		defer unlock()
 		defer func() {
 			tx.close()
