@@ -17,11 +17,8 @@ func writeReport(w io.Writer, r *engine.AttachReply) {
 	}
 	fmt.Fprintln(w)
 
-	stuck := newTable("STUCK", "GOROUTINES", "ON", "FOR", "UNDER", "WHERE")
-	for _, s := range r.Stuck {
-		stuck.add(label(s.FunctionName), fmt.Sprint(s.Goroutines), s.WaitReason, "≥ "+duration(&s.WaitedMs), label(s.Under), place(s.FilePath, s.LineNumber))
-	}
-	stuck.writeSection(w, r.StuckOmitted)
+	endpointTable(r.Endpoints).writeSection(w, r.EndpointsOmitted)
+	writeStuck(w, r.Stuck, r.StuckOmitted)
 
 	paths := newTable("FUNCTION", "OF CALLER", "SPENT", "P50", "P95", "WHERE")
 	for i := range r.Paths {
@@ -40,6 +37,14 @@ func writeReport(w io.Writer, r *engine.AttachReply) {
 	if r.File != "" {
 		printf(w, "Wrote %s.\n", r.File)
 	}
+}
+
+func writeStuck(w io.Writer, rows []engine.Stuck, left int) {
+	stuck := newTable("STUCK", "GOROUTINES", "ON", "FOR", "UNDER", "WHERE")
+	for _, s := range rows {
+		stuck.add(label(s.FunctionName), fmt.Sprint(s.Goroutines), s.WaitReason, "≥ "+duration(&s.WaitedMs), label(s.Under), place(s.FilePath, s.LineNumber))
+	}
+	stuck.writeSection(w, left)
 }
 
 // firstVia returns the first functions that steps leave out, in the order of
@@ -76,6 +81,9 @@ func writeVia(w io.Writer, via []string) {
 // addSteps draws a step after branch, and those below it after indent.
 func addSteps(t *table, s *engine.PathStep, branch, indent string) {
 	name, part := label(s.FunctionName), share(&s.Callee)
+	if s.Spawned {
+		name = "go " + name
+	}
 	if len(s.Via) > 0 {
 		name = "… " + name
 	}

@@ -50,7 +50,7 @@ stores a call graph in which each callee has its share of its caller's wall time
 	flags.StringVar(&a.config, "config", "", "the configuration `file` (default ~/.config/probe/config.yaml)")
 	root.AddCommand(
 		a.attachCommand(), a.runCommand(), a.traceCommand(), a.indexCommand(),
-		a.searchCommand(), a.contextCommand(), a.pathCommand(), a.impactCommand(),
+		a.searchCommand(), a.contextCommand(), a.pathCommand(), a.impactCommand(), a.endpointsCommand(), a.askCommand(),
 		a.exportCommand(), a.servicesCommand(), a.sqlCommand(),
 		a.serveCommand(), a.mcpCommand(), a.doctorCommand(), a.versionCommand(),
 	)

@@ -29,6 +29,9 @@ func writeServices(w io.Writer, r *engine.ServicesReply) {
 		if s.LastMeasured != nil {
 			measured = s.LastMeasured.Local().Format(time.DateTime)
 		}
+		if s.Watched {
+			measured = "now (watched)"
+		}
 		t.add(s.ServiceName, fmt.Sprintf("%.12s", s.BuildID), s.GoVersion, fmt.Sprint(s.Functions), fmt.Sprint(s.Builds), fmt.Sprint(s.Measurements), measured)
 	}
 	if len(t.rows) > 0 {

@@ -88,6 +88,20 @@ func (v *survey) summary() *Summary {
 	return s
 }
 
+// Focus replaces the paths with those below the functions that match accepts.
+func (s *Summary) Focus(p *callgraph.Profile, own Own, match func(function string) bool) {
+	s.Paths, s.OmittedPaths = nil, 0
+	for _, f := range p.Frames {
+		if !match(f.Function) || s.shows(f.Function) {
+			continue
+		}
+		if tree := p.Tree(f.Function, minStepShare); tree != nil && len(s.Paths) < maxPaths {
+			path, _ := prune(tree, s.Kind, own, maxSteps>>len(s.Paths))
+			s.Paths = append(s.Paths, path)
+		}
+	}
+}
+
 func (s *Summary) shows(function string) (shown bool) {
 	for _, path := range s.Paths {
 		for step := range path.All() {

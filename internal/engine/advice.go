@@ -63,6 +63,10 @@ func (r *ContextReply) recommend(own discovery.Own, measured, since bool) string
 	if len(r.Calls) > 0 {
 		top = r.Calls[0]
 	}
+	if len(r.Spawns) > 0 && r.Spawns[0].Share() > 0 && !own.Function(top.FunctionName) && 2*r.Spawns[0].Share() > top.Share() {
+		child := r.Spawns[0]
+		return fmt.Sprintf("It spends %.0f%% of its time waiting for the goroutine %s. Go on with `probe context %s`.", child.Share(), ShortName(child.FunctionName), quoted(child.FunctionName))
+	}
 	switch {
 	case r.SelfPct != nil && *r.SelfPct >= top.Share():
 		return fmt.Sprintf("%.0f%% of its time is in its own instructions. See which lines with `probe export --focus %s -o cpu.pprof --type cpu` and `go tool pprof`.", *r.SelfPct, quoted(name))

@@ -41,14 +41,44 @@ func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, e
 	if err := errors.Join(req.check(), output.check()); err != nil {
 		return nil, err
 	}
-	reply := &AttachReply{}
-	m, err := e.newMeasurement("attach", req.Target, req.Source, req.Duration, ObserverOf(ctx), &reply.Notes)
+	m, err := e.measure(ctx, e.namedProcess, req, false)
 	if err != nil {
 		return nil, err
 	}
 	defer m.close()
+	reply := &AttachReply{Notes: m.notes}
+	if err := reply.fill(ctx, m, req); err != nil {
+		return nil, err
+	}
+	if req.Format != "" {
+		exported := ExportReply{ServiceName: reply.ServiceName}
+		if err := e.writeProfile(output, &exported, m.indexer.build, m.all.Profile()); err != nil {
+			return nil, fmt.Errorf("the measurement is stored, and `probe export` can still write it: %w", err)
+		}
+		reply.Output = exported.Output
+	}
+	return reply, nil
+}
+
+// measure runs an attach to its end, and returns it for the caller to close.
+// wantRequests gives the probes on requests the whole budget.
+func (e *Engine) measure(ctx context.Context, find finder, req AttachRequest, wantRequests bool) (_ *measurement, err error) {
+	m, err := e.newMeasurement(ctx, "attach", find, req)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			m.close()
+		}
+	}()
 	if err := m.indexer.checkGivenSource(); err != nil {
 		return nil, err
+	}
+	if req.Focus != "" {
+		if _, _, err := m.resolve(ctx, req.Focus); err != nil {
+			return nil, err
+		}
 	}
 
 	var warmedUp func()
@@ -58,15 +88,17 @@ func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, e
 			return nil, err
 		}
 	case m.target.layout == nil:
-		reply.warn("%v, so there are CPU figures alone, without callers", m.target.noLayout)
+		m.notes.warn("%v, so there are CPU figures alone, without callers", m.target.noLayout)
 	case !req.NoUprobes && (req.Duration == 0 || req.Duration > warmUp+time.Second/2):
 		warmedUp = m.timeBusiest
 	}
-	cpuHz := cmp.Or(req.Hz, sampler.DefaultCPUHz)
-	if err := m.startSampling(cpuHz, max(cpuHz/2, 1)); err != nil {
+	if !req.NoUprobes {
+		m.startRequests(wantRequests)
+	}
+	if err := m.startSampling(cmp.Or(req.Hz, sampler.DefaultCPUHz)); err != nil {
 		return nil, err
 	}
-	if err := m.begin(ctx, req.Service); err != nil {
+	if err := m.begin(ctx); err != nil {
 		return nil, err
 	}
 	m.run(ctx, m.sampler.Done(), warmedUp)
@@ -74,17 +106,9 @@ func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, e
 		return nil, err
 	}
 	if m.session != nil && m.record.To.Sub(m.record.From) > uprobe.MaxDuration {
-		reply.warn("timing ended after %.0f s, the limit of one session", uprobe.MaxDuration.Seconds())
+		m.notes.warn("timing ended after %.0f s, the limit of one session", uprobe.MaxDuration.Seconds())
 	}
-	reply.fill(m)
-	if req.Format != "" {
-		exported := ExportReply{ServiceName: reply.ServiceName}
-		if err := e.writeProfile(output, &exported, m.indexer.build, m.all.Profile()); err != nil {
-			return nil, fmt.Errorf("the measurement is stored, and `probe export` can still write it: %w", err)
-		}
-		reply.Output = exported.Output
-	}
-	return reply, nil
+	return m, nil
 }
 
 func (req *AttachRequest) check() error {

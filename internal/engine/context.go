@@ -74,8 +74,11 @@ type ContextReply struct {
 
 // Context merges what is stored of one function.
 func (e *Engine) Context(ctx context.Context, req ContextRequest) (*ContextReply, error) {
+	if err := e.checkDiscovery(); err != nil {
+		return nil, err
+	}
 	reply := &ContextReply{}
-	return reply, e.read(ctx, req.Selection, &reply.Notes, func(v *view) error {
+	return reply, e.readFresh(ctx, req.Selection, &reply.Notes, func(v *view) error {
 		functions, err := v.functions()
 		if err != nil {
 			return err
@@ -94,7 +97,7 @@ func (e *Engine) Context(ctx context.Context, req ContextRequest) (*ContextReply
 		}
 		for _, route := range routes {
 			if slices.Contains(match.Functions, route.Handler) {
-				reply.Endpoints = append(reply.Endpoints, endpoint(route))
+				reply.Endpoints = append(reply.Endpoints, endpointOf(route))
 			}
 		}
 		reply.Endpoints, reply.EndpointsOmitted = cut(reply.Endpoints, maxEndpoints)
@@ -103,7 +106,7 @@ func (e *Engine) Context(ctx context.Context, req ContextRequest) (*ContextReply
 			return err
 		}
 		reply.ServiceName, reply.Period = v.service, Period{v.build.ID, profile.From, profile.To}
-		reply.fill(v.own, functions, match, edges, profile, timings)
+		reply.fill(v.own, functions, match, v.staticEdges(edges), profile, timings)
 		reply.Recommendation = reply.recommend(v.own, profile.Measured > 0, !v.since.IsZero())
 		return nil
 	})
@@ -120,7 +123,7 @@ func (r *ContextReply) fill(own discovery.Own, functions []static.Function, matc
 		r.cover(known.timing)
 	}
 	var incoming []static.Edge
-	r.Spawns = []Callee{}
+	var started []static.Function
 	for _, edge := range edges {
 		callee := functions[edge.Callee]
 		if matches(callee.Name) {
@@ -130,15 +133,44 @@ func (r *ContextReply) fill(own discovery.Own, functions []static.Function, matc
 			continue
 		}
 		if known.edges = append(known.edges, edge); edge.Kind == static.Go {
-			r.Spawns = append(r.Spawns, Callee{FunctionName: callee.Name, FilePath: callee.File, LineNumber: callee.Line, Evidence: Static})
+			started = append(started, callee)
 		}
 	}
 	r.Calls, r.CallsOmitted = cut(known.callees(), maxCallees)
-	r.Spawns, r.SpawnsOmitted = cut(r.Spawns, maxSpawns)
+	r.Spawns, r.SpawnsOmitted = cut(spawned(started, functions, profile, own, matches), maxSpawns)
 	r.CalledBy, r.CalledByOmitted = cut(callers(known, incoming, timings, matches), maxCallers)
 	r.SelfPct, r.Performance = known.selfPct(), performance(known.timing)
 	r.Samples = known.sampled.Total.Of(known.kind).Count
 	r.CPUPct, r.WaitReason = split(&known.sampled.Total)
+}
+
+// spawned merges the goroutines that a function can start with those that it was
+// seen to wait for, whose share is that of its time which they made it wait.
+func spawned(started, functions []static.Function, p *callgraph.Profile, own discovery.Own, matches func(string) bool) []Callee {
+	rows := map[string]*Callee{}
+	for _, f := range started {
+		rows[f.Name] = &Callee{FunctionName: f.Name, FilePath: f.File, LineNumber: f.Line, CallType: "static", Evidence: Static}
+	}
+	through, spawns := discovery.Through(p, own)
+	awaited := through.Filter(func(s *callgraph.Sample) bool { return int(s.Stack) >= len(p.Stacks) }).Breakdown(matches)
+	whole := p.Breakdown(matches).Total
+	for pair := range spawns {
+		if seen := awaited.Callees[pair[1]]; seen != nil && matches(pair[0]) {
+			f := lookup(functions, pair[1])
+			c := &Callee{FunctionName: f.Name, FilePath: f.File, LineNumber: f.Line, CallType: "dynamic"}
+			if slices.ContainsFunc(started, func(s static.Function) bool { return s.Name == f.Name }) {
+				c.CallType = "both"
+			}
+			c.setSampled(&seen.Usage, &whole, callgraph.Wall)
+			rows[f.Name] = c
+		}
+	}
+	out := []Callee{}
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		out = append(out, *rows[name])
+	}
+	slices.SortStableFunc(out, func(a, b Callee) int { return cmp.Compare(b.Share(), a.Share()) })
+	return out
 }
 
 func (p *Period) cover(t *callgraph.Timing) {

@@ -5,15 +5,20 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/search"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
 )
@@ -27,19 +32,43 @@ type Options struct {
 	StorePath string
 }
 
-// Engine works on one store for one user.
+// Engine works on one store for one caller. It is safe for concurrent use.
 type Engine struct {
+	*shared
+	policy *access.Policy // nil outside a daemon, where everything is allowed
+	caller access.Caller
+}
+
+// shared is what all callers of one process have in common.
+type shared struct {
 	user      access.User
 	config    config.Config
 	store     *store.Store
 	storePath string
+
+	lifetime     context.Context
+	end          context.CancelCauseFunc
+	sessionSlots *semaphore.Weighted
+	searchCache  cache[*search.Index]
+	nameCache    cache[[]static.Function]
+
+	mu       sync.Mutex
+	sessions []*session
+	live     []*measurement
+	indexing map[string]chan struct{} // by build ID; closed when that is done
+	lastPID  map[string]int           // by service, of the process that was last indexed for a query
+	watched  []config.Watch
 }
 
 // New returns an engine. It does not touch the store.
 func New(opts Options) *Engine {
-	e := &Engine{user: opts.User, config: opts.Config, storePath: opts.StorePath}
-	e.store = store.New(store.Options{Path: e.storePath, As: e.user.Do})
-	return e
+	s := &shared{
+		user: opts.User, config: opts.Config, storePath: opts.StorePath,
+		sessionSlots: semaphore.NewWeighted(maxActiveSessions), indexing: map[string]chan struct{}{}, lastPID: map[string]int{},
+	}
+	s.store = store.New(store.Options{Path: s.storePath, As: s.user.Do, ContributionWindow: time.Duration(s.config.Discovery().CallGraph.ContributionWindow)})
+	s.lifetime, s.end = context.WithCancelCause(context.Background())
+	return &Engine{shared: s}
 }
 
 func (e *Engine) own(build static.Build) discovery.Own {

@@ -48,7 +48,7 @@ func (e *Engine) Export(ctx context.Context, req ExportRequest) (*ExportReply, e
 	reply := &ExportReply{}
 	var profile *callgraph.Profile
 	var build static.Build
-	err := e.read(ctx, req.Selection, &reply.Notes, func(v *view) error {
+	err := e.readFresh(ctx, req.Selection, &reply.Notes, func(v *view) error {
 		scope, err := v.scope()
 		if err != nil {
 			return err

@@ -36,7 +36,7 @@ type Route struct {
 	FunctionName string `json:"function_name"`
 }
 
-func endpoint(r static.Route) string { return strings.TrimSpace(r.Method + " " + r.Pattern) }
+func endpointOf(r static.Route) string { return strings.TrimSpace(r.Method + " " + r.Pattern) }
 
 // Test is a test that can reach what changed.
 type Test struct {
@@ -66,6 +66,9 @@ type ImpactReply struct {
 
 // Impact finds the callers, routes and tests that a change reaches.
 func (e *Engine) Impact(ctx context.Context, req ImpactRequest) (*ImpactReply, error) {
+	if err := e.checkDiscovery(); err != nil {
+		return nil, err
+	}
 	if req.Function == "" && len(req.Files) == 0 {
 		return nil, BadRequest("name a function, or changed files with --files")
 	}
@@ -117,7 +120,7 @@ func (r *ImpactReply) fill(functions []static.Function, changed []int32, impact 
 		r.Callers = append(r.Callers, Affected{placeOf(functions[c.Function]), c.Depth, functions[c.Via].Name, c.Possible})
 	}
 	for _, route := range impact.Routes {
-		r.Routes = append(r.Routes, Route{endpoint(route), functions[route.Handler].Name})
+		r.Routes = append(r.Routes, Route{endpointOf(route), functions[route.Handler].Name})
 	}
 	names, packages, listed := map[string]bool{}, map[string]bool{}, map[Test]bool{}
 	for _, t := range impact.Tests {

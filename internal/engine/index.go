@@ -1,13 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"runtime/debug"
-	"slices"
-	"time"
 
+	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/search"
 	"github.com/probe/probe/internal/static"
@@ -20,6 +21,8 @@ type Source struct {
 	Dir string `json:"dir,omitempty"`
 	// None leaves source out.
 	None bool `json:"none,omitempty"`
+
+	configured bool // Dir is from the daemon's configuration, and is read as its owner
 }
 
 // IndexRequest asks for the static data of a binary.
@@ -57,12 +60,21 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 		return nil, err
 	}
 	var bin *dwarf.Binary
-	if err := e.user.Do(func() (err error) { bin, err = dwarf.Open(path); return err }); err != nil {
+	if err := e.asCaller(func() (err error) { bin, err = dwarf.Open(path); return err }); err != nil {
 		return nil, err
 	}
 	defer bin.Close()
 
-	x := e.newIndexer(bin, req.Source)
+	x, err := e.newIndexer(bin, req.Source, req.Service)
+	if err != nil {
+		return nil, err
+	}
+	c := claim{name: req.Service, build: x.build, owner: access.Nobody, right: access.Probe}
+	if e.policy != nil {
+		if c.owner = e.caller.UID; !e.allows(c.right, cmp.Or(c.name, filepath.Base(path)), c.owner) {
+			return nil, e.denied("store a binary")
+		}
+	}
 	if err := x.readStored(ctx); err != nil {
 		return nil, err
 	}
@@ -73,14 +85,14 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 		if err != nil {
 			return nil, err
 		}
-		build, put, reply.Functions, reply.Warnings = index.Build, putter(index), len(index.Functions), index.Warnings
+		build, put, reply.Functions, reply.Warnings = index.Build, e.putter(index), len(index.Functions), index.Warnings
 	}
 	reply.SourceDir, reply.SourceStamp = build.SourceDir, build.SourceStamp
 	err = e.store.Write(ctx, func(tx *store.Tx) (err error) {
 		if err := put(tx); err != nil {
 			return err
 		}
-		reply.ServiceName, reply.Switched, err = register(tx, req.Service, x.build)
+		reply.ServiceName, reply.Switched, err = e.register(tx, c)
 		return err
 	})
 	if err != nil {
@@ -94,7 +106,12 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 
 // putter makes an index's search index now, so that the store is not held
 // meanwhile, and returns the transaction that stores both.
-func putter(index *static.Index) func(*store.Tx) error {
+func (e *Engine) putter(index *static.Index) func(*store.Tx) error {
+	if most := int(e.config.Discovery().FunctionRegistry.MaxFunctionsPerService); len(index.Functions) > most {
+		return func(*store.Tx) error {
+			return fmt.Errorf("%s has %d functions, and function_registry.max_functions_per_service is %d; raise it in the configuration", index.Build.Path, len(index.Functions), most)
+		}
+	}
 	// Each step's garbage is given back before the next one's comes on top of it.
 	debug.FreeOSMemory()
 	searchIndex := search.Build(index)
@@ -112,40 +129,4 @@ func (s Source) check() error {
 		return BadRequest("--source and --no-source contradict each other; give one")
 	}
 	return nil
-}
-
-func checkServiceName(name string) error {
-	const maxLength = 256
-	if len(name) > maxLength {
-		return BadRequest("a service's name has at most %d bytes, not %d", maxLength, len(name))
-	}
-	return nil
-}
-
-// register records that a service runs a build. It returns the service's name,
-// and whether it ran another before. By default the name is the executable's,
-// qualified if another program has it.
-func register(tx *store.Tx, name string, build static.Build) (_ string, switched bool, err error) {
-	services, err := tx.Services()
-	if err != nil {
-		return "", false, err
-	}
-	if name == "" {
-		name = filepath.Base(build.Path)
-		if slices.ContainsFunc(services, func(s store.Service) bool {
-			return s.Name == name && program(s.Build) != "" && program(build) != "" && program(s.Build) != program(build)
-		}) {
-			name += "@" + program(build)
-		}
-	}
-	switched = slices.ContainsFunc(services, func(s store.Service) bool { return s.Name == name && s.Build.ID != build.ID })
-	return name, switched, tx.PutService(name, build, time.Now())
-}
-
-// program names what a build is a build of, as far as it says.
-func program(b static.Build) string {
-	if b.MainPackage == "" || b.MainPackage == "command-line-arguments" {
-		return b.OwnPrefix
-	}
-	return b.MainPackage
 }

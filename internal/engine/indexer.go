@@ -1,10 +1,15 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"path/filepath"
 
+	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/endpoint"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
 )
@@ -14,16 +19,38 @@ type indexer struct {
 	engine  *Engine
 	bin     *dwarf.Binary
 	build   static.Build
+	user    access.User // who reads the source
 	options static.Options
 	stored  store.BuildRecord
 	index   *static.Index // nil until it is needed
+	// routesKnown, if not nil, is told the build's routes as soon as they are known.
+	routesKnown func([]endpoint.Route)
 }
 
-func (e *Engine) newIndexer(bin *dwarf.Binary, source Source) *indexer {
-	return &indexer{
-		engine: e, bin: bin, build: static.Describe(bin),
-		options: static.Options{SourceDir: source.Dir, NoSource: source.None, User: e.user.Credential, Home: e.user.Home},
+// newIndexer prepares to index a binary that is to be stored as service, or under
+// its own name if that is empty.
+func (e *Engine) newIndexer(bin *dwarf.Binary, source Source, service string) (*indexer, error) {
+	x := &indexer{engine: e, bin: bin, build: static.Describe(bin)}
+	user := e.user
+	if e.policy != nil {
+		// Loading source runs programs that the source chooses.
+		configured := e.configuredSource(cmp.Or(service, filepath.Base(x.build.Path)), x.build.Path)
+		if source.Dir != "" && source.Dir != configured {
+			return nil, BadRequest("the daemon loads only the source that serve.watch names in its configuration; leave out --source, or use a local store with --db")
+		}
+		if source.None = source.None || configured == ""; !source.None {
+			source.Dir = configured
+		}
 	}
+	if source.configured || e.policy != nil && !source.None {
+		var err error
+		if user, err = access.OwnerOf(source.Dir); err != nil {
+			return nil, fmt.Errorf("cannot use %q as source: %w", source.Dir, err)
+		}
+	}
+	x.user = user
+	x.options = static.Options{SourceDir: source.Dir, NoSource: source.None, User: user.Credential, Home: user.Home}
+	return x, nil
 }
 
 func (x *indexer) readStored(ctx context.Context) error {
@@ -45,7 +72,7 @@ func (x *indexer) wantsSource() bool {
 		return x.options.SourceDir != "" // which must get its error
 	}
 	stale := dir != x.stored.SourceDir
-	_ = x.engine.user.Do(func() error {
+	_ = x.user.Do(func() error {
 		stale = stale || static.SourceStamp(dir) != x.stored.SourceStamp
 		return nil
 	})
@@ -76,6 +103,14 @@ func (x *indexer) update(ctx context.Context) (_ []string, err error) {
 	if x.stored.Indexed && !x.wantsSource() {
 		return nil, nil
 	}
+	release, err := x.engine.takeTurn(ctx, x.build.ID)
+	if err != nil {
+		return nil, nil // the one whose turn it is completes it
+	}
+	defer release()
+	if err := x.readStored(context.WithoutCancel(ctx)); err != nil || x.stored.Indexed && !x.wantsSource() {
+		return nil, err
+	}
 	if x.index == nil {
 		if x.index, err = static.FromMachineCode(x.bin); err != nil {
 			return nil, err
@@ -83,7 +118,8 @@ func (x *indexer) update(ctx context.Context) (_ []string, err error) {
 	}
 	index := x.index
 	x.index = nil
-	put := func() error { return x.engine.store.Write(context.WithoutCancel(ctx), putter(index)) }
+	x.announce(index.Functions, index.Routes)
+	put := func() error { return x.engine.store.Write(context.WithoutCancel(ctx), x.engine.putter(index)) }
 	if !x.stored.Indexed {
 		if err := put(); err != nil {
 			return nil, err
@@ -98,4 +134,35 @@ func (x *indexer) update(ctx context.Context) (_ []string, err error) {
 		return index.Warnings, nil
 	}
 	return index.Warnings, put()
+}
+
+// announce calls routesKnown, the first time.
+func (x *indexer) announce(functions []static.Function, routes []static.Route) {
+	if x.routesKnown == nil {
+		return
+	}
+	named := make([]endpoint.Route, len(routes))
+	for i, r := range routes {
+		named[i] = endpoint.Route{Method: r.Method, Pattern: r.Pattern, Handler: functions[r.Handler].Name}
+	}
+	x.routesKnown(named)
+	x.routesKnown = nil
+}
+
+// announceStored is announce for a build that is indexed already.
+func (x *indexer) announceStored(ctx context.Context) error {
+	if x.routesKnown == nil {
+		return nil
+	}
+	return x.engine.store.Read(ctx, func(tx *store.Tx) error {
+		var functions []static.Function
+		routes, err := tx.Routes(x.build.ID)
+		if err == nil && len(routes) > 0 {
+			functions, err = tx.Functions(x.build.ID)
+		}
+		if err == nil && (len(routes) > 0 || x.stored.Indexed) {
+			x.announce(functions, routes)
+		}
+		return err
+	})
 }

@@ -1,16 +1,22 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
+	"sync"
 	"time"
 
+	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/endpoint"
 	"github.com/probe/probe/internal/sampler"
+	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
 	"github.com/probe/probe/internal/uprobe"
 )
@@ -19,29 +25,45 @@ const (
 	// flushEvery bounds what a kill -9 loses, leaving a second for the write.
 	flushEvery    = 9 * time.Second
 	progressEvery = 250 * time.Millisecond
+
+	// continuous is the kind of the daemon's own measurements.
+	continuous = "serve"
 )
 
-// measurement is one run of attach or trace, from its start to its last flush.
+// measurement is one run of the instruments on one process, from its start to
+// its last flush.
 type measurement struct {
 	engine   *Engine
 	target   *target
 	indexer  *indexer
+	index    *static.Index // nil unless a user named a function
 	observer Observer
-	notes    *Notes
-
-	record   store.Measurement
 	duration time.Duration
+
+	sampler  *sampler.Sampler  // nil if nothing is sampled
+	requests *endpoint.Monitor // nil if no requests are counted
+	timed    []timedFunction
+
+	// storing is held through a flush, and taken before mu.
+	storing sync.Mutex
+	stored  time.Time
+
+	// mu guards what follows once the measurement has begun. In record, only the
+	// end and the counts change after that.
+	mu       sync.Mutex
+	record   store.Measurement
+	notes    Notes
+	logged   string // the last warning, for a continuous one
 	ended    bool
+	all      callgraph.Builder // for a continuous one, only since the last flush
+	traffic  callgraph.Traffic
+	logs     []*endpoint.Log // kept only if not nil
+	unstored []period
+	session  *uprobe.Session // nil if nothing is timed
+	unasked  bool
+	results  []uprobe.Result
 
-	sampler  *sampler.Sampler // nil if nothing is sampled
-	all      callgraph.Builder
-	unstored callgraph.Builder
-
-	session *uprobe.Session // nil if nothing is timed
-	timed   []timedFunction
-	unasked bool
-	results []uprobe.Result
-
+	routed        chan struct{} // closed once requests can be named
 	stopIndexing  context.CancelFunc
 	stopEmbedding context.CancelFunc
 	indexed       chan struct{}
@@ -49,36 +71,63 @@ type measurement struct {
 	indexErr      error
 }
 
-func (e *Engine) newMeasurement(kind, name string, source Source, duration time.Duration, observer Observer, notes *Notes) (*measurement, error) {
-	t, err := openTarget(name)
+// newMeasurement opens the target of req, and takes its service, source and duration.
+func (e *Engine) newMeasurement(ctx context.Context, kind string, find finder, req AttachRequest) (*measurement, error) {
+	t, err := e.openTarget(ctx, find, req.Target)
 	if err != nil {
 		return nil, err
 	}
 	host, _ := os.Hostname()
-	return &measurement{
-		engine: e, target: t, indexer: e.newIndexer(t.Binary, source), observer: observer, notes: notes, duration: duration,
-		record: store.Measurement{Kind: kind, Host: host, BuildID: t.BuildID, PID: t.Process.PID},
-	}, nil
+	m := &measurement{
+		engine: e, target: t, observer: ObserverOf(ctx), duration: req.Duration, routed: make(chan struct{}),
+		record: store.Measurement{Kind: kind, Service: req.Service, Host: host, BuildID: t.BuildID, PID: t.Process.PID},
+	}
+	if m.indexer, err = e.newIndexer(t.Binary, req.Source, cmp.Or(req.Service, t.service)); err != nil {
+		t.close()
+		return nil, err
+	}
+	return m, nil
 }
 
-func (m *measurement) startSampling(cpuHz, wallHz int) (err error) {
-	m.record.CPUHz = cpuHz
-	if m.target.layout != nil {
+func (m *measurement) own() discovery.Own { return m.engine.own(m.indexer.build) }
+
+func (m *measurement) startSampling(cpuHz int) (err error) {
+	wallHz := max(cpuHz/2, 1)
+	if m.record.CPUHz = cpuHz; m.target.layout != nil {
 		m.record.WallHz = wallHz
 	}
-	m.sampler, err = sampler.Start(m.target.Image, sampler.Options{Layout: m.target.layout, CPUHz: cpuHz, WallHz: wallHz})
+	m.sampler, err = sampler.Start(m.target.Image, sampler.Options{Layout: m.target.layout, CPUHz: cpuHz, WallHz: wallHz, Labelled: m.requests != nil})
 	return err
 }
 
+// startRequests counts requests, if the target serves any. The rest of a
+// measurement is worth having without them, so a failure is only a warning.
+func (m *measurement) startRequests(asked bool) {
+	if m.target.layout == nil {
+		return
+	}
+	monitor, err := endpoint.Start(m.target.Image, endpoint.Options{Layout: m.target.layout, Budget: m.engine.budget(), Asked: asked})
+	if err == nil {
+		m.requests = monitor
+	} else if !errors.Is(err, endpoint.ErrNoServer) && m.target.Process.Alive() {
+		m.notes.warn("requests were not counted: %v", err)
+	}
+}
+
+func (e *Engine) budget() float64 { return float64(e.config.Probes.BudgetPct) / 100 }
+
 // begin records the measurement, whose instruments are running already, and
 // starts to index behind it.
-func (m *measurement) begin(ctx context.Context, service string) error {
+func (m *measurement) begin(ctx context.Context) error {
 	if m.observer.Running != nil {
 		m.observer.Running()
 	}
+	e := m.engine
 	m.record.From = time.Now()
-	err := m.engine.store.Write(ctx, func(tx *store.Tx) (err error) {
-		if m.record.Service, _, err = register(tx, service, m.indexer.build); err != nil {
+	m.stored = m.record.From
+	c := claim{name: m.record.Service, usual: m.target.service, build: m.indexer.build, owner: m.target.owner, running: true, right: access.Probe}
+	err := e.store.Write(ctx, func(tx *store.Tx) (err error) {
+		if m.record.Service, _, err = e.register(tx, c); err != nil {
 			return err
 		}
 		if m.indexer.stored, _, err = tx.Build(m.record.BuildID); err != nil {
@@ -90,24 +139,49 @@ func (m *measurement) begin(ctx context.Context, service string) error {
 	if err != nil {
 		return err
 	}
+	e.mu.Lock()
+	e.live = append(e.live, m)
+	e.mu.Unlock()
 	if m.observer.Attached != nil {
 		m.observer.Attached(m.record.Service, m.record.PID)
 	}
-	ctx, m.stopIndexing = context.WithCancel(ctx)
+	ctx, m.stopIndexing = context.WithCancel(context.WithoutCancel(ctx))
 	embedding, stopEmbedding := context.WithCancel(ctx)
 	m.indexed, m.stopEmbedding = make(chan struct{}), stopEmbedding
-	go func() {
-		defer close(m.indexed)
-		m.indexNotes, m.indexErr = m.indexer.update(ctx)
-		if !m.indexer.stored.Indexed {
-			debug.FreeOSMemory()
-		}
-		if m.indexErr == nil {
-			_, warnings := m.engine.embed(embedding, m.record.BuildID)
-			m.indexNotes = append(m.indexNotes, warnings...)
-		}
-	}()
+	go m.indexBehind(ctx, embedding)
 	return nil
+}
+
+func (m *measurement) indexBehind(ctx, embedding context.Context) {
+	defer close(m.indexed)
+	x, routed := m.indexer, sync.OnceFunc(func() { close(m.routed) })
+	defer routed()
+	if m.requests == nil {
+		routed()
+	} else {
+		x.routesKnown = func(routes []endpoint.Route) {
+			m.requests.SetRoutes(routes)
+			routed()
+		}
+	}
+	fresh := !x.stored.Indexed
+	if !fresh {
+		m.indexErr = x.announceStored(ctx)
+	}
+	if m.indexErr == nil {
+		m.indexNotes, m.indexErr = x.update(ctx)
+	}
+	if fresh {
+		debug.FreeOSMemory()
+	}
+	if m.indexErr == nil && ctx.Err() == nil {
+		m.indexErr = x.announceStored(ctx) // if another measurement did the indexing
+		_, warnings := m.engine.embed(embedding, m.record.BuildID)
+		m.indexNotes = append(m.indexNotes, warnings...)
+	}
+	if ctx.Err() != nil && errors.Is(m.indexErr, context.Canceled) {
+		m.indexErr = nil
+	}
 }
 
 // run measures until the duration is over, ctx ends or ended is closed. It calls
@@ -143,27 +217,22 @@ func (m *measurement) run(ctx context.Context, ended <-chan struct{}, warmedUp f
 			}
 			// What cannot be written now is kept for the next try.
 			if err := m.flushBefore(ctx, deadline); err != nil && !warned {
-				m.notes.warn("storing was delayed: %v", err)
+				m.warn("storing was delayed: %v", err)
 				warned = true
 			}
 		}
 	}
 }
 
-// flushBefore is flush, but gives up waiting for the store when it is time to stop.
-func (m *measurement) flushBefore(ctx context.Context, deadline time.Time) error {
-	if m.duration > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
-	}
-	if err := m.flush(ctx); ctx.Err() == nil {
-		return err
-	}
-	return nil
+func (m *measurement) warn(format string, args ...any) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.notes.warn(format, args...)
 }
 
 func (m *measurement) progress() Progress {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	p := Progress{Elapsed: time.Since(m.record.From), Duration: m.duration}
 	// An error here will show again at the next flush.
 	if m.sampler != nil {
@@ -179,113 +248,100 @@ func (m *measurement) progress() Progress {
 	return p
 }
 
-// collect takes what the instruments have measured.
-func (m *measurement) collect() error {
-	m.record.To = time.Now()
-	if m.sampler != nil {
-		p, err := m.sampler.Flush()
-		if err != nil {
-			return err
-		}
-		m.all.Append(p)
-		m.unstored.Append(p)
-		stats, err := m.sampler.Stats()
-		if err != nil {
-			return err
-		}
-		m.record.Taken, m.record.Lost = stats.Taken, stats.Lost
+// stopReason is why a context was cancelled, in words for a result.
+type stopReason string
+
+func (r stopReason) Error() string { return string(r) }
+
+// finish stops the instruments, stores the rest and waits for the index.
+func (m *measurement) finish(ctx context.Context) error {
+	if err := m.halt(ctx); err != nil {
+		return err
 	}
-	if m.session != nil {
-		return m.collectTimings()
+	m.awaitIndex(ctx)
+	m.notes.Warnings = append(m.notes.Warnings, m.indexNotes...)
+	if m.indexErr != nil {
+		return fmt.Errorf("the measurement is stored, but indexing failed: %w", m.indexErr)
 	}
 	return nil
 }
 
-func (m *measurement) flush(ctx context.Context) error {
-	if err := m.collect(); err != nil {
-		return err
-	}
-	return m.store(ctx)
-}
-
-func (m *measurement) store(ctx context.Context) error {
-	// Each table that a flush touches adds to its cost, and this one only tilts search.
-	var busy map[string]float64
-	if m.ended {
-		busy = discovery.Busiest(m.all.Profile(), m.engine.own(m.indexer.build))
-	}
-	err := m.engine.store.Write(ctx, func(tx *store.Tx) error {
-		var timings []callgraph.Timing
-		for _, r := range m.results {
-			timings = append(timings, r.Timing)
-		}
-		if p := m.unstored.Profile(); p.Measured > 0 {
-			if err := tx.AddProfile(m.record.ID, p); err != nil {
-				return err
-			}
-		}
-		if err := errors.Join(tx.PutTimings(m.record.ID, timings), tx.PutBusy(m.record.ID, busy)); err != nil {
-			return err
-		}
-		return tx.UpdateMeasurement(m.record.ID, m.record.To, m.record.Taken, m.record.Lost)
-	})
-	if err == nil {
-		m.unstored = callgraph.Builder{}
-	}
-	return err
-}
-
-// finish stops the instruments, stores the rest and waits for the index.
-func (m *measurement) finish(ctx context.Context) error {
-	m.ended = true
+// halt stops the instruments and stores the rest.
+func (m *measurement) halt(ctx context.Context) error {
 	var stopErr error
 	if m.sampler != nil {
 		stopErr = m.sampler.Stop()
 	}
+	if m.requests != nil {
+		m.requests.Stop()
+	}
 	if m.session != nil {
 		why := uprobe.Stop{Cause: uprobe.Expired}
 		if ctx.Err() != nil {
-			why = uprobe.Stop{Cause: uprobe.Requested, Reason: "interrupted"}
+			reason, _ := errors.AsType[stopReason](context.Cause(ctx))
+			why = uprobe.Stop{Cause: uprobe.Requested, Reason: cmp.Or(string(reason), "interrupted")}
 		} else if !m.target.Process.Alive() {
 			why = uprobe.Stop{Cause: uprobe.TargetEnded, Reason: "the process ended"}
 		}
 		m.session.Stop(why)
 	}
+	m.mu.Lock()
+	m.ended, m.record.To = true, time.Now()
+	m.mu.Unlock()
+	if ctx.Err() != nil {
+		m.stopIndexing()
+	}
+	<-m.routed
 	if err := m.flush(context.WithoutCancel(ctx)); err != nil {
 		return errors.Join(stopErr, err)
 	}
 	if !m.target.Process.Alive() {
-		m.notes.warn("pid %d ended after %.1f s", m.record.PID, m.record.To.Sub(m.record.From).Seconds())
+		m.warn("pid %d ended after %.1f s", m.record.PID, m.record.To.Sub(m.record.From).Seconds())
 	}
 	if m.record.Lost > 0 {
-		m.notes.warn("%d of %d CPU samples were lost, because probe could not keep up; lower --hz", m.record.Lost, m.record.Taken)
+		m.warn("%d of %d CPU samples were lost, because probe could not keep up; lower --hz", m.record.Lost, m.record.Taken)
 	}
-	m.stopEmbedding() // which can take minutes, and the report does not need
-	select {
-	case <-m.indexed:
-	default:
-		if m.observer.Indexing != nil {
-			m.observer.Indexing()
+	if m.requests != nil {
+		for _, warning := range m.requests.Warnings() {
+			m.warn("%s", warning)
 		}
-		<-m.indexed
-	}
-	m.notes.Warnings = append(m.notes.Warnings, m.indexNotes...)
-	if m.indexErr != nil {
-		return errors.Join(stopErr, fmt.Errorf("the measurement is stored, but indexing failed: %w", m.indexErr))
 	}
 	return stopErr
 }
 
+// awaitIndex waits for the indexing, of which the end of ctx skips the source.
+func (m *measurement) awaitIndex(ctx context.Context) {
+	defer context.AfterFunc(ctx, m.stopIndexing)()
+	m.stopEmbedding() // which can take minutes, and the report does not need
+	if !isClosed(m.indexed) {
+		m.observer.indexing()
+	}
+	<-m.indexed
+}
+
 func (m *measurement) close() {
+	e := m.engine
+	e.mu.Lock()
+	e.live = slices.DeleteFunc(e.live, func(other *measurement) bool { return other == m })
+	e.mu.Unlock()
+	m.storing.Lock() // waits for a query's refresh
+	defer m.storing.Unlock()
+	m.ended = true
 	if m.session != nil {
 		m.session.Close()
 	}
 	if m.sampler != nil {
 		m.sampler.Close()
 	}
+	if m.requests != nil {
+		m.requests.Stop()
+	}
 	if m.indexed != nil {
 		m.stopIndexing()
 		<-m.indexed
+	}
+	if m.requests != nil {
+		m.requests.Close()
 	}
 	m.target.close()
 }

@@ -38,3 +38,9 @@ func ObserverOf(ctx context.Context) Observer {
 	o, _ := ctx.Value(observerKey{}).(Observer)
 	return o
 }
+
+func (o Observer) indexing() {
+	if o.Indexing != nil {
+		o.Indexing()
+	}
+}

@@ -94,14 +94,18 @@ func (v *view) graph() (*measuredGraph, error) {
 	if err != nil {
 		return nil, err
 	}
+	index.Edges = v.staticEdges(index.Edges)
 	return &measuredGraph{discovery.NewGraph(index, v.own, profile, timings), profile, timings}, nil
 }
 
 // Path finds call paths. Of the functions that an ambiguous name may mean, it
 // takes those that connect.
 func (e *Engine) Path(ctx context.Context, req PathRequest) (*PathReply, error) {
+	if err := e.checkDiscovery(); err != nil {
+		return nil, err
+	}
 	reply := &PathReply{Paths: []Path{}}
-	return reply, e.read(ctx, req.Selection, &reply.Notes, func(v *view) error {
+	return reply, e.readFresh(ctx, req.Selection, &reply.Notes, func(v *view) error {
 		g, err := v.graph()
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -10,7 +11,7 @@ import (
 	"github.com/probe/probe/internal/uprobe"
 )
 
-const maxStuck = 5
+const maxStuck, maxReportedEndpoints = 5, 5
 
 // PathStep is a function on a path that does work. Its figures hold for that
 // path, and its share is of the step above it.
@@ -48,6 +49,8 @@ type Bottleneck struct {
 	PathPct      float64  `json:"path_pct"` // of the path's first function
 	CPUPct       *float64 `json:"cpu_pct"`
 	WaitReason   string   `json:"wait_reason,omitempty"`
+	// Call is the library function in which it spends that time. Only ask gives it.
+	Call string `json:"call,omitempty"`
 }
 
 // AttachReply says where a process's time went.
@@ -79,9 +82,22 @@ type AttachReply struct {
 	Notes
 }
 
-func (r *AttachReply) fill(m *measurement) {
+func (r *AttachReply) fill(ctx context.Context, m *measurement, req AttachRequest) error {
 	p := m.all.Profile()
-	summary := discovery.Summarise(p, m.engine.own(m.indexer.build))
+	shown, spawns := discovery.Through(p, m.own())
+	if req.Type == callgraph.CPU.String() {
+		shown = shown.Filter(func(s *callgraph.Sample) bool { return s.Kind == callgraph.CPU })
+	}
+	summary := discovery.Summarise(shown, m.own())
+	if req.Focus != "" {
+		index, match, err := m.resolve(ctx, req.Focus)
+		if err != nil {
+			return err
+		}
+		if summary.Focus(shown, m.own(), matcher(index.Functions, match)); len(summary.Paths) == 0 {
+			r.warn("no sample fell in %s", match.Name)
+		}
+	}
 	r.ServiceName, r.PID, r.GoVersion, r.Period = m.record.Service, m.record.PID, m.indexer.build.GoVersion, m.period()
 
 	var total callgraph.Usage
@@ -92,43 +108,67 @@ func (r *AttachReply) fill(m *measurement) {
 	r.CPUCores = figureIf(total.CPU.Duration().Seconds()/p.To.Sub(p.From).Seconds(), p.Measured > 0)
 	r.IdleGoroutines = figureIf(summary.Idle, summary.Kind == callgraph.Wall)
 
-	r.Stuck, r.Paths, r.PathsOmitted = []Stuck{}, []PathStep{}, summary.OmittedPaths
-	for _, s := range summary.Stuck {
-		r.Stuck = append(r.Stuck, Stuck{s.At.Function, s.At.File, s.At.Line, s.Entry.Function, string(s.State), s.Goroutines, *millis(s.Longest, true)})
-	}
-	r.Stuck, r.StuckOmitted = cut(r.Stuck, maxStuck)
-	for _, path := range summary.Paths {
-		step := m.pathStep(path, path, summary.Kind)
-		// The first function has no caller to be a share of.
-		step.ContributionPct, step.EstimatedContribution, step.CPUSharePct, step.MarginPct = nil, nil, nil, nil
-		step.Goroutines = figure(path.Of(summary.Kind).Duration().Seconds() / p.Measured.Seconds())
-		r.Paths = append(r.Paths, step)
-	}
-	if len(summary.Paths) > 0 {
-		first := summary.Paths[0]
-		step := first.Bottleneck(summary.Kind)
-		if step.Frame.Function == callgraph.CutFrame && len(step.Steps) > 0 {
-			step = step.Steps[0]
-		}
-		pct, _, _ := step.Of(summary.Kind).Share(first.Of(summary.Kind))
-		r.Bottleneck = &Bottleneck{FunctionName: step.Frame.Function, FilePath: step.Frame.File, LineNumber: step.Frame.StartLine, PathPct: *figure(pct)}
-		r.Bottleneck.CPUPct, r.Bottleneck.WaitReason = split(&step.Usage)
-	}
+	s, functions := m.served()
+	r.Endpoints, r.EndpointsOmitted = cut(s.describeAll(functions), maxReportedEndpoints)
+	r.Stuck, r.StuckOmitted = cut(describeStuck(summary.Stuck), maxStuck)
+	r.Paths, r.Bottleneck = m.paths(summary, spawns)
+	r.PathsOmitted = summary.OmittedPaths
 	if !m.unasked {
-		r.Results = m.traceResults()
+		r.Results = m.traceResults(&r.Notes)
 	}
 	r.Recommendation = r.recommend(!m.target.Process.Alive())
+	return nil
 }
 
-func (m *measurement) pathStep(step, above *discovery.Step, kind callgraph.Kind) PathStep {
+func describeStuck(stuck []discovery.Stuck) []Stuck {
+	out := []Stuck{}
+	for _, s := range stuck {
+		out = append(out, Stuck{s.At.Function, s.At.File, s.At.Line, s.Entry.Function, string(s.State), s.Goroutines, *millis(s.Longest, true)})
+	}
+	return out
+}
+
+// paths describes a summary's paths, and the bottleneck of the first.
+func (m *measurement) paths(summary *discovery.Summary, spawns discovery.Spawns) ([]PathStep, *Bottleneck) {
+	paths := []PathStep{}
+	for _, path := range summary.Paths {
+		step := m.pathStep(path, path, summary.Kind, spawns)
+		// The first function has no caller to be a share of.
+		step.ContributionPct, step.EstimatedContribution, step.CPUSharePct, step.MarginPct = nil, nil, nil, nil
+		step.Goroutines = figure(path.Of(summary.Kind).Duration().Seconds() / m.all.Profile().Measured.Seconds())
+		paths = append(paths, step)
+	}
+	if len(paths) == 0 {
+		return paths, nil
+	}
+	first := summary.Paths[0]
+	step := first.Bottleneck(summary.Kind)
+	if step.Frame.Function == callgraph.CutFrame && len(step.Steps) > 0 {
+		step = step.Steps[0]
+	}
+	return paths, newBottleneck(step.Node, first.Node, summary.Kind)
+}
+
+func newBottleneck(n, root *callgraph.Node, kind callgraph.Kind) *Bottleneck {
+	pct, _, _ := n.Of(kind).Share(root.Of(kind))
+	b := &Bottleneck{FunctionName: n.Frame.Function, FilePath: n.Frame.File, LineNumber: n.Frame.StartLine, PathPct: *figure(pct)}
+	b.CPUPct, b.WaitReason = split(&n.Usage)
+	return b
+}
+
+func (m *measurement) pathStep(step, above *discovery.Step, kind callgraph.Kind, spawns discovery.Spawns) PathStep {
 	f := step.Frame
 	out := PathStep{Callee: Callee{FunctionName: f.Function, FilePath: f.File, LineNumber: f.StartLine, Inlined: f.Inlined}, Via: step.Via}
+	chain := slices.Concat([]string{above.Frame.Function}, step.Via, []string{f.Function})
+	for i := range chain[1:] {
+		out.Spawned = out.Spawned || spawns[[2]string(chain[i:])]
+	}
 	out.setSampled(&step.Usage, &above.Usage, kind)
 	if i := slices.IndexFunc(m.results, func(r uprobe.Result) bool { return r.Function == f.Function }); i >= 0 && len(m.results[i].Latency) > 0 {
 		out.Performance = new(performance(&m.results[i].Timing))
 	}
 	for _, below := range step.Steps {
-		out.Steps = append(out.Steps, m.pathStep(below, step, kind))
+		out.Steps = append(out.Steps, m.pathStep(below, step, kind, spawns))
 	}
 	return out
 }
@@ -146,8 +186,13 @@ func (r *AttachReply) recommend(ended bool) string {
 	if b == nil {
 		return "The service did no work while it was measured. Send it some load, or measure for longer with --duration."
 	}
-	finding := fmt.Sprintf("%s takes %.0f%% of %s", ShortName(b.FunctionName), b.PathPct, ShortName(r.Paths[0].FunctionName))
-	if first := r.Paths[0].FunctionName; first == b.FunctionName || first == callgraph.CutFrame {
+	return b.recommend(r.Paths[0].FunctionName)
+}
+
+// recommend says what to do about the bottleneck of a path that begins at first.
+func (b *Bottleneck) recommend(first string) string {
+	finding := fmt.Sprintf("%s takes %.0f%% of %s", ShortName(b.FunctionName), b.PathPct, ShortName(first))
+	if first == b.FunctionName || first == callgraph.CutFrame {
 		finding = "Most time is in " + ShortName(b.FunctionName)
 	}
 	next := "`probe export -o flame.svg`"

@@ -109,9 +109,11 @@ type Value struct {
 	Redacted    bool   `json:"redacted,omitempty"`
 }
 
+func (m *measurement) sessionID() string { return fmt.Sprintf("trace-%d", m.record.ID) }
+
 // summarise returns a result with only its counts and latency.
 func (m *measurement) summarise(r *uprobe.Result) TraceResult {
-	out := TraceResult{SessionID: fmt.Sprintf("trace-%d", m.record.ID), Function: r.Function, Status: "stopped", StopReason: r.Stop.Reason}
+	out := TraceResult{SessionID: m.sessionID(), Function: r.Function, Status: "stopped", StopReason: r.Stop.Reason}
 	switch r.Stop.Cause {
 	case 0:
 		out.Status = "active"
@@ -131,7 +133,7 @@ func (m *measurement) summarise(r *uprobe.Result) TraceResult {
 }
 
 // traceResults returns the results in full, and passes their warnings on.
-func (m *measurement) traceResults() (results []TraceResult) {
+func (m *measurement) traceResults(notes *Notes) (results []TraceResult) {
 	for i := range m.results {
 		r, f := &m.results[i], m.timed[i]
 		out := m.summarise(r)
@@ -154,15 +156,15 @@ func (m *measurement) traceResults() (results []TraceResult) {
 		for _, o := range r.Outliers {
 			out.SlowOutliers = append(out.SlowOutliers, outlierOf(o))
 		}
-		m.notes.Warnings = append(m.notes.Warnings, r.Warnings...)
+		notes.Warnings = append(notes.Warnings, r.Warnings...)
 		if r.Calls == 0 {
-			m.notes.warn("no call of %s began while it was timed; send the service some load, or time it for longer", r.Function)
+			notes.warn("no call of %s began while it was timed; send the service some load, or time it for longer", r.Function)
 		}
 		if r.Checked == 0 && len(r.Latency) > 0 && !f.hasDWARF {
-			m.notes.warn("if %s returns errors, they were not counted: without DWARF, its result could not be shown to be an error", r.Function)
+			notes.warn("if %s returns errors, they were not counted: without DWARF, its result could not be shown to be an error", r.Function)
 		}
 		if r.Lost > 0 {
-			m.notes.warn("%d events of %s were lost because a kernel table was full; its count of calls is still exact", r.Lost, r.Function)
+			notes.warn("%d events of %s were lost because a kernel table was full; its count of calls is still exact", r.Lost, r.Function)
 		}
 		results = append(results, out)
 	}

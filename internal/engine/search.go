@@ -64,6 +64,9 @@ type SearchReply struct {
 
 // Search ranks a service's functions.
 func (e *Engine) Search(ctx context.Context, req SearchRequest) (*SearchReply, error) {
+	if err := e.checkDiscovery(); err != nil {
+		return nil, err
+	}
 	settings := e.config.Search()
 	reply := &SearchReply{Query: req.Query, Results: []SearchResult{}}
 	if req.Limit < 0 {
@@ -115,12 +118,16 @@ func resultOf(service string, hit search.Hit, explain bool) SearchResult {
 	return result
 }
 
-// searchIndex opens the stored index. One of another version of probe's is made
-// again, in memory, from the build's static data.
 func (v *view) searchIndex() (*search.Index, error) {
 	if err := v.checkIndexed(); err != nil {
 		return nil, err
 	}
+	return v.engine.searchCache.get(v.build, v.loadSearchIndex)
+}
+
+// loadSearchIndex opens the stored index. One of another version of probe's is
+// made again, in memory, from the build's static data.
+func (v *view) loadSearchIndex() (*search.Index, error) {
 	stored, err := v.SearchIndex(v.build.ID)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/static"
@@ -28,11 +29,10 @@ type Selection struct {
 	Since time.Time `json:"since,omitzero"`
 }
 
-const defaultWindow = time.Hour
-
 // view is one build of one service, inside a transaction.
 type view struct {
 	*store.Tx
+	engine  *Engine
 	service string
 	build   store.BuildRecord
 	own     discovery.Own
@@ -40,20 +40,45 @@ type view struct {
 	notes   *Notes
 }
 
-// read runs a query on the selected data.
+// read runs a query on the selected data. A query that needs an index which is
+// still being made is run again when that is there.
 func (e *Engine) read(ctx context.Context, sel Selection, notes *Notes, query func(*view) error) error {
-	err := e.store.Read(ctx, func(tx *store.Tx) (err error) {
-		v := &view{Tx: tx, since: sel.Since, notes: notes}
-		if v.service, err = chooseService(tx, sel.Service, notes); err != nil {
+	if sel.OrProcess && sel.Service != "" {
+		if err := e.adopt(ctx, &sel, notes); err != nil {
 			return err
 		}
-		if v.build, err = chooseBuild(tx, v.service, sel.Build); err != nil {
+	}
+	for warnings := notes.Warnings; ; notes.Warnings = warnings {
+		err := e.store.Read(ctx, func(tx *store.Tx) error {
+			service, err := e.chooseService(tx, sel, notes)
+			if err != nil {
+				return err
+			}
+			v, err := e.newView(tx, service, sel, notes)
+			if err != nil {
+				return err
+			}
+			return query(v)
+		})
+		pending, ok := errors.AsType[*pendingIndex](err)
+		if !ok {
+			return e.explainEmpty(err)
+		}
+		if err := pending.await(ctx); err != nil {
 			return err
 		}
-		v.own = e.own(v.build.Build)
-		return query(v)
-	})
-	return e.explainEmpty(err)
+	}
+}
+
+func (e *Engine) newView(tx *store.Tx, service string, sel Selection, notes *Notes) (*view, error) {
+	build, err := chooseBuild(tx, service, sel.Build)
+	return &view{Tx: tx, engine: e, service: service, build: build, own: e.own(build.Build), since: sel.Since, notes: notes}, err
+}
+
+// readFresh is read, after storing what is being measured right now.
+func (e *Engine) readFresh(ctx context.Context, sel Selection, notes *Notes, query func(*view) error) error {
+	e.refresh(ctx, sel.Service)
+	return e.read(ctx, sel, notes, query)
 }
 
 func (e *Engine) explainEmpty(err error) error {
@@ -63,25 +88,37 @@ func (e *Engine) explainEmpty(err error) error {
 	return err
 }
 
-func chooseService(tx *store.Tx, name string, notes *Notes) (string, error) {
-	services, err := tx.Services()
+func (e *Engine) chooseService(tx *store.Tx, sel Selection, notes *Notes) (string, error) {
+	all, err := tx.Services()
 	if err != nil {
 		return "", err
 	}
-	var names []string
+	names, watched := serviceNames(e.permitted(access.Read, all)), e.watchedServices()
+	watched = slices.DeleteFunc(watched, func(name string) bool { return !slices.Contains(names, name) })
+	switch name := sel.Service; {
+	case slices.Contains(names, name):
+		return name, nil
+	case slices.Contains(serviceNames(all), name):
+		return "", e.denied(fmt.Sprintf("read the service %q", name))
+	case len(all) > 0 && len(names) == 0 && name == "":
+		return "", e.denied("read any stored service")
+	case len(names) == 0:
+		return "", store.ErrEmpty
+	case name != "":
+		return "", fmt.Errorf("no service %q is stored; there are: %s", name, some(names))
+	case len(watched) > 1:
+		return "", BadRequest("several services are being watched; choose one with --service: %s", some(watched))
+	case len(names) > 1 || !sel.OrProcess:
+		notes.warn("using %s, the service stored last; --service chooses another", names[0])
+	}
+	return names[0], nil
+}
+
+func serviceNames(services []store.Service) (names []string) {
 	for _, s := range services {
 		names = append(names, s.Name)
 	}
-	switch {
-	case len(names) == 0:
-		return "", store.ErrEmpty
-	case name == "":
-		notes.warn("using %s, the service stored last; --service chooses another", names[0])
-		return names[0], nil
-	case !slices.Contains(names, name):
-		return "", fmt.Errorf("no service %q is stored; there are: %s", name, some(names))
-	}
-	return name, nil
+	return names
 }
 
 func chooseBuild(tx *store.Tx, service, prefix string) (store.BuildRecord, error) {
@@ -114,22 +151,19 @@ func some(names []string) string {
 	return text
 }
 
-func (v *view) checkIndexed() error {
-	if v.build.Indexed {
-		return nil
-	}
-	return fmt.Errorf("the functions of %s are not indexed yet; wait for the attach that is running, or run `probe index %s`", v.service, v.build.Path)
-}
-
 func (v *view) functions() ([]static.Function, error) {
 	if err := v.checkIndexed(); err != nil {
 		return nil, err
 	}
-	return v.Functions(v.build.ID)
+	return v.engine.nameCache.get(v.build, func() ([]static.Function, error) { return v.Functions(v.build.ID) })
 }
 
-// measured returns the samples and timings to read.
+// measured returns the samples and timings from which edges are taken.
 func (v *view) measured() (*callgraph.Profile, []callgraph.Timing, error) {
+	if graph := v.engine.config.Discovery().CallGraph; !graph.Enabled || !graph.DynamicAnalysis {
+		v.notes.warn("measurements are left out, as colony.discovery.call_graph is configured")
+		return &callgraph.Profile{}, nil, nil
+	}
 	scope, err := v.scope()
 	if err != nil {
 		return nil, nil, err
@@ -142,6 +176,23 @@ func (v *view) measured() (*callgraph.Profile, []callgraph.Timing, error) {
 	return profile, timings, err
 }
 
+// staticEdges returns edges, unless the configuration leaves them out.
+func (v *view) staticEdges(edges []static.Edge) []static.Edge {
+	if graph := v.engine.config.Discovery().CallGraph; !graph.Enabled || !graph.StaticAnalysis {
+		v.notes.warn("static edges are left out, as colony.discovery.call_graph is configured")
+		return nil
+	}
+	return edges
+}
+
+// checkDiscovery refuses the queries that the configuration turns off.
+func (e *Engine) checkDiscovery() error {
+	if !e.config.Discovery().Enabled {
+		return errors.New("function discovery is turned off; set colony.discovery.enabled in the configuration")
+	}
+	return nil
+}
+
 // scope returns the measurements to read.
 func (v *view) scope() (store.Scope, error) {
 	scope := store.Scope{Service: v.service, BuildID: v.build.ID, From: v.since}
@@ -150,7 +201,7 @@ func (v *view) scope() (store.Scope, error) {
 	}
 	measurements, err := v.Measurements(scope)
 	for _, m := range measurements {
-		if from := m.To.Add(-defaultWindow); from.After(scope.From) {
+		if from := m.To.Add(-time.Duration(v.engine.config.Discovery().CallGraph.ContributionWindow)); from.After(scope.From) {
 			scope.From = from
 		}
 	}

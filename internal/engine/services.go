@@ -1,10 +1,17 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"debug/buildinfo"
 	"errors"
+	"os"
+	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/process"
 	"github.com/probe/probe/internal/store"
 )
 
@@ -48,10 +55,14 @@ type ServicesReply struct {
 // Services lists what is stored.
 func (e *Engine) Services(ctx context.Context, req ServicesRequest) (*ServicesReply, error) {
 	reply := &ServicesReply{Services: []Service{}}
+	if req.Processes {
+		reply.Processes, reply.ProcessesOmitted = cut(e.processes(), maxProcesses)
+	}
+	watched := e.watchedServices()
 	err := e.store.Read(ctx, func(tx *store.Tx) error {
 		services, err := tx.Services()
-		for _, s := range services {
-			out := Service{s.Name, s.Build.ID, s.Build.Path, s.Build.GoVersion, s.Functions, s.Builds, s.Measurements, s.LastSeen, nil, false}
+		for _, s := range e.permitted(access.Read, services) {
+			out := Service{s.Name, s.Build.ID, s.Build.Path, s.Build.GoVersion, s.Functions, s.Builds, s.Measurements, s.LastSeen, nil, slices.Contains(watched, s.Name)}
 			if !s.LastMeasured.IsZero() {
 				out.LastMeasured = &s.LastMeasured
 			}
@@ -64,4 +75,41 @@ func (e *Engine) Services(ctx context.Context, req ServicesRequest) (*ServicesRe
 		return reply, nil
 	}
 	return reply, err
+}
+
+const maxProcesses = 30
+
+// processes returns those that the caller could attach to.
+func (e *Engine) processes() (all []Process) {
+	versions := map[string]string{}
+	for _, pid := range process.All() {
+		p, err := process.Open(pid)
+		if err != nil {
+			continue
+		}
+		if pid != os.Getpid() && !p.Interpreted() && (e.policy == nil || e.allows(access.Probe, e.usualName(p), p.Owner())) {
+			if _, known := versions[p.Path]; !known {
+				versions[p.Path] = goVersion(p)
+			}
+			all = append(all, Process{pid, filepath.Base(p.Path), p.Path, versions[p.Path]})
+		}
+		p.Close()
+	}
+	slices.Reverse(all) // the newest are more often meant
+	slices.SortStableFunc(all, func(a, b Process) int { return cmp.Compare(min(len(b.GoVersion), 1), min(len(a.GoVersion), 1)) })
+	return all
+}
+
+// goVersion reads only a few pages, where opening the image would read its symbols.
+func goVersion(p *process.Process) string {
+	file, err := p.Executable()
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	info, err := buildinfo.Read(file)
+	if err != nil {
+		return ""
+	}
+	return info.GoVersion
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/static"
@@ -22,6 +23,8 @@ const (
 
 // timedFunction is what the index says of a function that the user named.
 type timedFunction struct {
+	name     string
+	offset   *uint64
 	matches  func(string) bool
 	hasDWARF bool
 	// functions is the build's, and edges are those from this one.
@@ -34,13 +37,9 @@ func (m *measurement) startTiming(ctx context.Context, names []string, opts upro
 	if m.target.layout == nil {
 		return fmt.Errorf("cannot time functions: %w", m.target.noLayout)
 	}
-	index, err := m.indexer.machineIndex(ctx)
-	if err != nil {
-		return err
-	}
 	var functions []uprobe.Function
 	for _, name := range names {
-		match, err := discovery.Resolve(index.Functions, m.engine.own(index.Build).Package, name)
+		index, match, err := m.resolve(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -56,15 +55,26 @@ func (m *measurement) startTiming(ctx context.Context, names []string, opts upro
 	return m.startSession(functions, opts)
 }
 
+// resolve finds a function that a user named in the target's index.
+func (m *measurement) resolve(ctx context.Context, name string) (_ *static.Index, _ discovery.Match, err error) {
+	if m.index == nil {
+		if m.index, err = m.indexer.machineIndex(ctx); err != nil {
+			return nil, discovery.Match{}, err
+		}
+	}
+	match, err := discovery.Resolve(m.index.Functions, m.own().Package, name)
+	return m.index, match, err
+}
+
 func (m *measurement) startSession(functions []uprobe.Function, opts uprobe.Options) (err error) {
-	opts.Layout, opts.Budget = m.target.layout, float64(m.engine.config.Probes.BudgetPct)/100
+	opts.Layout, opts.Budget = m.target.layout, m.engine.budget()
 	m.session, err = uprobe.Start(m.target.Image, functions, opts)
 	return err
 }
 
 // probeable finds a function's code, and says which calls timing it will miss.
 func (m *measurement) probeable(index *static.Index, match discovery.Match) (uprobe.Function, error) {
-	timed := timedFunction{matches: matcher(index.Functions, match), functions: index.Functions}
+	timed := timedFunction{name: match.Name, offset: describe("", index.Functions[match.Functions[0]]).Offset, matches: matcher(index.Functions, match), functions: index.Functions}
 	timed.hasDWARF = index.Functions[match.Functions[0]].Flags&static.HasDWARF != 0
 	var hosts []string
 	for _, edge := range index.Edges {
@@ -131,13 +141,15 @@ func hostsWithBodies(index *static.Index, functions []int32) (names []string) {
 // most work so far. Nobody asked for that, so its failure is only a warning.
 func (m *measurement) timeBusiest() {
 	err := m.collect()
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if err == nil {
 		err = m.target.Guard(func() error {
 			functions := m.busiest()
 			if m.unasked = true; len(functions) == 0 {
 				return nil
 			}
-			return m.startSession(functions, uprobe.Options{Unasked: true})
+			return m.startSession(functions, uprobe.Options{Unasked: true, Endless: m.record.Kind == continuous})
 		})
 	}
 	if err != nil && m.target.Process.Alive() {
@@ -146,7 +158,7 @@ func (m *measurement) timeBusiest() {
 }
 
 func (m *measurement) busiest() (functions []uprobe.Function) {
-	for _, path := range discovery.Summarise(m.all.Profile(), m.engine.own(m.indexer.build)).Paths {
+	for _, path := range discovery.Summarise(m.all.Profile(), m.own()).Paths {
 		steps := slices.SortedStableFunc(path.All(), func(a, b *discovery.Step) int { return cmp.Compare(b.Wall.Duration(), a.Wall.Duration()) })
 		for _, step := range steps {
 			name := step.Frame.Function
@@ -162,18 +174,33 @@ func (m *measurement) busiest() (functions []uprobe.Function) {
 	return functions
 }
 
-func (m *measurement) collectTimings() (err error) {
+// collectTimings brings m.results up to date. For a continuous measurement it
+// returns what they have gained.
+func (m *measurement) collectTimings() (gained []callgraph.Timing, err error) {
+	earlier := m.results
 	if m.results, err = m.session.Results(); err != nil {
-		return err
+		m.results = earlier
+		return nil, err
 	}
-	if m.unasked {
-		// A function that was dropped was timed for a moment, at the probes' own
-		// pace, and one with no calls is a loop that began long ago.
-		m.results = slices.DeleteFunc(m.results, func(r uprobe.Result) bool { return r.Stop.Cause == uprobe.OverBudget || r.Calls == 0 })
-		return nil
+	if !m.unasked {
+		for i := range m.timed {
+			m.results[i].FillInlined(m.all.Profile(), m.timed[i].matches)
+		}
+		return nil, nil
 	}
-	for i := range m.results {
-		m.results[i].FillInlined(m.all.Profile(), m.timed[i].matches)
+	// A function that was dropped was timed for a moment, at the probes' own
+	// pace, and one with no calls is a loop that began long ago.
+	m.results = slices.DeleteFunc(m.results, func(r uprobe.Result) bool { return r.Stop.Cause == uprobe.OverBudget || r.Calls == 0 })
+	if m.record.Kind != continuous {
+		return nil, nil
 	}
-	return nil
+	for _, r := range m.results {
+		if i := slices.IndexFunc(earlier, func(old uprobe.Result) bool { return old.Function == r.Function }); i >= 0 {
+			r.Timing = r.Since(&earlier[i].Timing)
+		}
+		if r.Measured > 0 {
+			gained = append(gained, r.Timing)
+		}
+	}
+	return gained, nil
 }

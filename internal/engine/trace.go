@@ -40,38 +40,53 @@ type TraceReply struct {
 // Trace times functions and stores the result. The end of ctx, of the process
 // or of the probe budget ends it early, which is no error.
 func (e *Engine) Trace(ctx context.Context, req TraceRequest) (*TraceReply, error) {
-	opts := uprobe.Options{
-		Duration: req.Duration, Callees: req.Callees, Args: req.Args,
-		Every: req.Every, MinDuration: req.MinDuration, MaxDuration: req.MaxDuration,
+	if err := errors.Join(req.check(len(req.Functions)), checkServiceName(req.Service)); err != nil {
+		return nil, err
 	}
-	if err := errors.Join(opts.Check(len(req.Functions)), checkServiceName(req.Service)); err != nil {
-		return nil, RequestError{err}
-	}
-	reply := &TraceReply{}
-	m, err := e.newMeasurement("trace", req.Target, Source{None: true}, req.Duration, ObserverOf(ctx), &reply.Notes)
+	m, err := e.startTrace(ctx, e.namedProcess, req)
 	if err != nil {
 		return nil, err
 	}
 	defer m.close()
-
-	// The measurement's clock ends the session; its own limit is the backstop.
-	opts.Duration = 0
-	if err := m.startTiming(ctx, req.Functions, opts); err != nil {
-		return nil, err
-	}
-	if req.Callees {
-		// Samples fill in the inlined callees, and say what each callee waits for.
-		if err := m.startSampling(sampler.DefaultCPUHz, sampler.DefaultWallHz); err != nil {
-			return nil, err
-		}
-	}
-	if err := m.begin(ctx, req.Service); err != nil {
-		return nil, err
-	}
 	m.run(ctx, m.session.Done(), nil)
 	if err := m.finish(ctx); err != nil {
 		return nil, err
 	}
-	reply.ServiceName, reply.PID, reply.Period, reply.Results = m.record.Service, m.record.PID, m.period(), m.traceResults()
+	reply := &TraceReply{ServiceName: m.record.Service, PID: m.record.PID, Period: m.period(), Notes: m.notes}
+	reply.Results = m.traceResults(&reply.Notes)
 	return reply, nil
+}
+
+func (o *TimingOptions) options() uprobe.Options {
+	return uprobe.Options{Callees: o.Callees, Args: o.Args, Every: o.Every, MinDuration: o.MinDuration, MaxDuration: o.MaxDuration}
+}
+
+func (o *TimingOptions) check(functions int) error {
+	opts := o.options()
+	opts.Duration = o.Duration
+	if err := opts.Check(functions); err != nil {
+		return RequestError{err}
+	}
+	return nil
+}
+
+func (e *Engine) startTrace(ctx context.Context, find finder, req TraceRequest) (*measurement, error) {
+	m, err := e.newMeasurement(ctx, "trace", find, AttachRequest{Target: req.Target, Service: req.Service, Duration: req.Duration, Source: Source{None: true}})
+	if err != nil {
+		return nil, err
+	}
+	// The measurement's clock ends the session; its own limit is the backstop.
+	err = m.startTiming(ctx, req.Functions, req.options())
+	if err == nil && req.Callees {
+		// Samples fill in the inlined callees, and say what each callee waits for.
+		err = m.startSampling(sampler.DefaultCPUHz)
+	}
+	if err == nil {
+		err = m.begin(ctx)
+	}
+	if err != nil {
+		m.close()
+		return nil, err
+	}
+	return m, nil
 }

@@ -122,7 +122,7 @@ func (e *Engine) unembedded(ctx context.Context, buildID string) (missing []embe
 		if err != nil {
 			return err
 		}
-		index, err := (&view{Tx: tx, build: store.BuildRecord{Build: whole.Build, Indexed: true}}).searchIndex()
+		index, err := (&view{Tx: tx, build: store.BuildRecord{Build: whole.Build}}).loadSearchIndex()
 		if err != nil {
 			return err
 		}

@@ -15,12 +15,29 @@ import (
 // Find opens the process that target names: a pid, or the name of a program
 // that exactly one process runs.
 func Find(target string) (*Process, error) {
+	return FindAmong(target, func(*Process) bool { return true })
+}
+
+// FindAmong is Find, but where several processes have the name, it looks only
+// at those that accept takes.
+func FindAmong(target string, accept func(*Process) bool) (*Process, error) {
 	if pid, err := strconv.Atoi(target); err == nil {
 		return Open(pid)
 	}
-	pids, err := named(target)
-	if err != nil {
-		return nil, err
+	pids := Named(target)
+	if len(pids) > 1 {
+		first := pids[0]
+		pids = slices.DeleteFunc(pids, func(pid int) bool {
+			p, err := Open(pid)
+			if err != nil {
+				return !errors.Is(err, fs.ErrPermission)
+			}
+			defer p.Close()
+			return !accept(p)
+		})
+		if len(pids) == 0 {
+			return Open(first) // for the caller to refuse
+		}
 	}
 	switch len(pids) {
 	case 0:
@@ -36,18 +53,13 @@ func Find(target string) (*Process, error) {
 	return nil, fmt.Errorf("%d processes are named %q; give the pid of one:%s", len(pids), target, list.String())
 }
 
-// named returns the pids, other than probe's own, whose executable or command
+// Named returns the pids, other than probe's own, whose executable or command
 // has the given name.
-func named(name string) ([]int, error) {
-	entries, err := os.ReadDir("/proc")
-	if err != nil {
-		return nil, fmt.Errorf("listing processes: %w", err)
-	}
+func Named(name string) []int {
 	// A program's helpers often share its executable but rename themselves.
 	var byCommand, byExecutable []int
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || pid == os.Getpid() {
+	for _, pid := range All() {
+		if pid == os.Getpid() {
 			continue
 		}
 		comm, _ := os.ReadFile(procFile(pid, "comm"))
@@ -61,8 +73,7 @@ func named(name string) ([]int, error) {
 	if len(byCommand) == 0 {
 		byCommand = byExecutable
 	}
-	slices.Sort(byCommand)
-	return byCommand, nil
+	return byCommand
 }
 
 var interpreters = regexp.MustCompile(`^(sh|ash|bash|dash|zsh|ksh|fish|busybox|[gm]?awk|node|(python|perl|ruby|php|lua)[0-9.]*)$`)

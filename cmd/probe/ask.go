@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+func (a *app) askCommand() *cobra.Command {
+	var req engine.AskRequest
+	cmd := &cobra.Command{
+		Use:   "ask QUESTION",
+		Short: "Go from a question to the function that is slow or fails, with the evidence",
+		Long: `Go from a question to the function that is slow or fails, with the evidence.
+
+It measures the service if nothing recent is stored, which needs root or the
+daemon. No model is called: the same evidence always gives the same answer.`,
+		Example: `  probe ask "why is checkout slow?"
+  sudo probe ask --service 4242 "why does POST /api/orders return 500?"`,
+		Args: arguments(1, -1),
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.AskReply, error) {
+			req.Question = strings.Join(args, " ")
+			return engine.Investigate.On(engine.WithObserver(ctx, a.observer(req.Duration)), b, req)
+		}, writeAnswer),
+	}
+	cmd.Flags().DurationVar(&req.Duration, "duration", defaultDuration, "how long to measure, if that is needed")
+	selectionFlags(cmd, &req.Selection)
+	cmd.Flag("service").Usage = "a service's `name`, or a pid or process (default the one that fits the question)"
+	return cmd
+}
+
+func writeAnswer(w io.Writer, r *engine.AskReply) {
+	printf(w, "%s", r.ServiceName)
+	if e := r.Endpoint; e != nil {
+		if printf(w, ": %s", e.Endpoint); e.P50LatencyMs != nil {
+			printf(w, ", %s, %s", latencies(e.Latency), rate(e.CallsPerMinute))
+		}
+	}
+	printf(w, " (confidence: %s)\n", r.Confidence)
+	writeAnomalies(w, r)
+	writeStuck(w, r.Stuck, 0)
+
+	path := newTable("PATH", "OF CALLER", "A REQUEST", "ADDED", "SPENT", "WHERE")
+	for i, s := range r.Path {
+		name := label(s.FunctionName)
+		if s.Spawned {
+			name = "go " + name
+		}
+		if i > 0 {
+			name = strings.Repeat(" ", i-1) + "└ " + name
+		}
+		if i == 1 && r.PathOmitted > 0 {
+			path.add(fmt.Sprintf("… %d more", r.PathOmitted))
+		}
+		added := duration(s.AddedMs)
+		if s.AddedMs != nil && *s.AddedMs > 0 {
+			added = "+" + added
+		}
+		path.add(name, share(&s.Callee), duration(s.MsPerRequest), added, engine.Spent(s.CPUPct, s.WaitReason), place(s.FilePath, s.LineNumber))
+	}
+	path.writeSection(w, 0)
+	writePlaces(w, "MATCHES", r.Matches, 0)
+	writeAdvice(w, r.Recommendation)
+}
+
+func writeAnomalies(w io.Writer, r *engine.AskReply) {
+	t := newTable("ANOMALY", "NOW", "BEFORE", "DETAIL")
+	in := func(service, name string) string {
+		if len(r.Services) > 1 {
+			return service + ": " + name
+		}
+		return name
+	}
+	slower := func(name string, g engine.Regression) {
+		t.add(name, "p95 "+duration(&g.CurrentP95Ms), duration(&g.BaselineP95Ms), fmt.Sprintf("%+.0f%% over %d calls", g.RegressionPct, g.Calls))
+	}
+	failing := func(name string, now float64, before *float64, detail string) {
+		if before != nil {
+			before = new(100 * *before)
+		}
+		t.add(name, percent(new(100*now))+" errors", percent(before), detail)
+	}
+	for _, a := range r.PerformanceAnomalies {
+		slower(in(a.ServiceName, a.Endpoint), a.Regression)
+	}
+	for _, a := range r.ErrorAnomalies {
+		failing(in(a.ServiceName, a.Endpoint), a.ErrorRate, a.BaselineErrorRate, statuses(a.StatusCounts))
+	}
+	for _, a := range r.FunctionAnomalies {
+		if name := in(a.ServiceName, label(a.FunctionName)); a.ErrorRate != nil {
+			failing(name, *a.ErrorRate, a.BaselineErrorRate, "")
+		} else {
+			slower(name, a.Regression)
+		}
+	}
+	t.writeSection(w, r.AnomaliesOmitted)
+}

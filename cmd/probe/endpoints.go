@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+func (a *app) endpointsCommand() *cobra.Command {
+	var req engine.EndpointsRequest
+	cmd := &cobra.Command{
+		Use:     "endpoints",
+		Short:   "List HTTP and gRPC routes with their handlers, traffic, latency and errors",
+		Example: "  probe endpoints\n  probe endpoints --unused --since 7d",
+		Args:    arguments(0, 0),
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, _ []string) (*engine.EndpointsReply, error) {
+			return engine.ListEndpoints.On(ctx, b, req)
+		}, writeEndpoints),
+	}
+	cmd.Flags().BoolVar(&req.Unused, "unused", false, "list only the routes that no counted request took")
+	selectionFlags(cmd, &req.Selection)
+	return cmd
+}
+
+func writeEndpoints(w io.Writer, r *engine.EndpointsReply) {
+	if len(r.Endpoints) == 0 {
+		printf(w, "No such routes of %s are known.\n", r.ServiceName)
+		return
+	}
+	endpointTable(r.Endpoints).write(w)
+	omitted(w, r.Omitted)
+	if r.MeasuredPct != nil && *r.MeasuredPct < 90 {
+		printf(w, "Requests were counted for %s of the time, to keep the probes within their budget.\n", percent(r.MeasuredPct))
+	}
+}
+
+func endpointTable(endpoints []engine.Endpoint) *table {
+	t := newTable("ENDPOINT", "REQUESTS", "RATE", "P50", "P95", "P99", "ERRORS", "HANDLER", "NOTE")
+	for _, e := range endpoints {
+		var calls, perMinute, errors, handler string
+		var notes []string
+		if e.TotalCalls != nil {
+			calls = fmt.Sprint(*e.TotalCalls)
+		}
+		if e.ErrorRate != nil {
+			perMinute, errors = rate(e.CallsPerMinute), percent(new(100**e.ErrorRate))
+		}
+		if e.Handler != nil {
+			handler = label(e.Handler.FunctionName)
+		}
+		if e.BaselineP95Ms != nil {
+			notes = append(notes, fmt.Sprintf("p95 rose from %s to %s", duration(e.BaselineP95Ms), duration(e.CurrentP95Ms)))
+		}
+		if e.TotalCalls != nil && e.InFlightCalls > *e.TotalCalls {
+			notes = append(notes, fmt.Sprintf("%d in flight", e.InFlightCalls))
+		}
+		t.add(e.Endpoint, calls, perMinute, duration(e.P50LatencyMs), duration(e.P95LatencyMs), duration(e.P99LatencyMs), errors, handler, strings.Join(notes, ", "))
+	}
+	return t
+}
+
+func statuses(counts map[string]int64) string {
+	var parts []string
+	for _, status := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%s ×%d", status, counts[status]))
+	}
+	return strings.Join(parts, ", ")
+}

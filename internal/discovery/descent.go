@@ -1,0 +1,176 @@
+package discovery
+
+import (
+	"slices"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+)
+
+// Work is the samples of one kind of request or job, with stacks that begin at
+// one root, go on into the goroutines that it waits for, and hold only the
+// service's own functions and the first library call below them.
+type Work struct {
+	tree *callgraph.Node // nil without samples
+	kind callgraph.Kind
+	// Mean is the duration of one request, or 0 if that is not known.
+	Mean   time.Duration
+	own    Own
+	spawns Spawns
+}
+
+const rootFrame = "[request]"
+
+// NewWork takes the samples of p from the outermost function that start accepts,
+// or whole if start is nil.
+func NewWork(p *callgraph.Profile, own Own, start func(function string) bool) *Work {
+	w := &Work{kind: callgraph.CPU, own: own}
+	if p.Has(callgraph.Wall) {
+		w.kind = callgraph.Wall
+	}
+	p, w.spawns = Through(p, own)
+	kept := make([]bool, len(p.Frames))
+	for i, f := range p.Frames {
+		kept[i] = own.Function(f.Function) || start != nil && start(f.Function)
+	}
+	// Without a function of its own, a program is all its libraries.
+	if !slices.ContainsFunc(p.Samples, func(s callgraph.Sample) bool {
+		return slices.ContainsFunc(p.Stacks[s.Stack], func(id int32) bool { return kept[id] })
+	}) {
+		kept = slices.Repeat([]bool{true}, len(kept))
+	}
+
+	var b callgraph.Builder
+	for _, s := range p.Samples {
+		stack := p.Stacks[s.Stack]
+		if start != nil {
+			first := slices.IndexFunc(stack, func(id int32) bool { return start(p.Frames[id].Function) })
+			if first < 0 {
+				continue
+			}
+			stack = stack[first:]
+		}
+		short, last := []int32{b.Frame(callgraph.Frame{Function: rootFrame})}, -1
+		for i, id := range stack {
+			if kept[id] {
+				short, last = append(short, b.Frame(p.Frames[id])), i
+			}
+		}
+		if last >= 0 && last+1 < len(stack) {
+			short = append(short, b.Frame(p.Frames[stack[last+1]]))
+		}
+		b.Add(callgraph.Sample{Kind: s.Kind, Stack: b.Stack(short), State: s.State, Count: s.Count, Nanos: s.Nanos})
+	}
+	w.tree = b.Profile().Tree(rootFrame, 0)
+	return w
+}
+
+// Samples returns how many observations the work rests on.
+func (w *Work) Samples() int64 {
+	if w == nil || w.tree == nil {
+		return 0
+	}
+	return w.tree.Of(w.kind).Count
+}
+
+// Kind returns the samples that shares are taken from.
+func (w *Work) Kind() callgraph.Kind { return w.kind }
+
+// weigh returns a node's part of the work: its time in one request if that is
+// known, and else its share.
+func (w *Work) weigh(n *callgraph.Node) float64 {
+	if n == nil || w.tree.Of(w.kind).Duration() == 0 {
+		return 0
+	}
+	return float64(max(w.Mean, 1)) * float64(n.Of(w.kind).Duration()) / float64(w.tree.Of(w.kind).Duration())
+}
+
+// Stage is a function on the way down.
+type Stage struct {
+	*callgraph.Node
+	Above   *callgraph.Node // what its share is of
+	Spawned bool            // it begins a goroutine that the stage above waited for
+	// Time is its time in one request, and Added the rise of that. They are 0
+	// where Work.Mean is, and Added also without a baseline.
+	Time, Added time.Duration
+}
+
+// Descent is the way from the start of some work to the deepest of the service's
+// own functions that holds most of it.
+type Descent struct {
+	Stages []Stage
+	Root   *callgraph.Node
+	// Call is the library function in which the last stage spends most, if any.
+	Call string
+	// Spread means that the last stage's time goes to many callees, none dominant.
+	Spread bool
+	// Compared means that the way is that of most growth.
+	Compared bool
+}
+
+// Descend walks down the callees that take most time or, given a baseline, those
+// whose time in a request has grown most.
+func (w *Work) Descend(baseline *Work) Descent {
+	d := Descent{Root: w.tree}
+	if w.Samples() == 0 {
+		return d
+	}
+	var before *callgraph.Node
+	if baseline.Samples() > 0 && w.Mean > 0 && baseline.Mean > 0 {
+		before = baseline.tree
+	}
+	d.Compared = before != nil
+	gain := func(now, then *callgraph.Node) float64 {
+		if then == nil {
+			return w.weigh(now)
+		}
+		return w.weigh(now) - baseline.weigh(then)
+	}
+	at := w.tree
+	for {
+		// What no own callee has is the function's, whichever library spends it.
+		var best, bestBefore *callgraph.Node
+		rest := gain(at, before)
+		for _, child := range at.Children {
+			if then := childNamed(before, child.Frame.Function); w.continues(child) {
+				if rest -= gain(child, then); best == nil || gain(child, then) > gain(best, bestBefore) {
+					best, bestBefore = child, then
+				}
+			}
+		}
+		if best == nil || gain(best, bestBefore) <= max(rest, gain(at, before)/dominates) {
+			d.Spread = best != nil && rest < gain(at, before)/dominates
+			break
+		}
+		stage := Stage{Node: best, Above: at, Spawned: w.spawns[[2]string{at.Frame.Function, best.Frame.Function}]}
+		at, before = best, bestBefore
+		if w.Mean > 0 {
+			stage.Time = time.Duration(w.weigh(at))
+		}
+		if d.Compared {
+			stage.Added = time.Duration(gain(at, before))
+		}
+		d.Stages = append(d.Stages, stage)
+	}
+	for _, child := range at.Children {
+		if !w.continues(child) && child.Frame.File != "" && gain(child, childNamed(before, child.Frame.Function)) > gain(at, before)/dominates {
+			d.Call = child.Frame.Function
+			break
+		}
+	}
+	return d
+}
+
+// continues reports whether a node is more than the library call that ends a stack.
+func (w *Work) continues(n *callgraph.Node) bool {
+	return len(n.Children) > 0 || w.own.Function(n.Frame.Function)
+}
+
+func childNamed(n *callgraph.Node, function string) *callgraph.Node {
+	if n != nil {
+		if i := slices.IndexFunc(n.Children, func(c *callgraph.Node) bool { return c.Frame.Function == function }); i >= 0 {
+			return n.Children[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,228 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/store"
+)
+
+const (
+	// With fewer samples than these, a path is a guess, and a baseline or the slow
+	// requests say too little to go by.
+	enoughSamples, leastSamples = 30, 10
+	// Requests have a tail of their own if the p95 is this many times the median.
+	tailRatio   = 2
+	maxAskSteps = 20
+)
+
+// AskStep is a function on the way to the bottleneck. Its share is of the step
+// before, over the requests that were followed.
+type AskStep struct {
+	Callee
+	// Spawned marks the first function of a goroutine that the step before waited for.
+	Spawned bool `json:"spawned,omitempty"`
+	// MsPerRequest is its time in a mean request, and AddedMs the rise of that
+	// over the baseline.
+	MsPerRequest *float64 `json:"ms_per_request,omitempty"`
+	AddedMs      *float64 `json:"added_ms,omitempty"`
+}
+
+// LockHolder is a function that takes a lock, and where its time goes.
+type LockHolder struct {
+	Place
+	Bottleneck *Bottleneck `json:"bottleneck"`
+}
+
+// work returns the subject's part of a profile. traffic is the endpoint's over the
+// same time, if the subject is one.
+func (t *trail) work(p *callgraph.Profile, traffic *callgraph.Endpoint) (*discovery.Work, *callgraph.Profile) {
+	own := t.view.own
+	if traffic == nil {
+		is := func(name string) bool { return name == t.subject.Function }
+		part := discovery.WithoutIdle(p, own).Focus(is)
+		return discovery.NewWork(part, own, is), part
+	}
+	part := discovery.Requests(p, own, traffic.Name, t.soleHandler)
+	w := discovery.NewWork(part, own, nil)
+	if ended := traffic.Latency.Total(); ended > traffic.InFlight {
+		w.Mean = traffic.Total / time.Duration(ended)
+	}
+	return w, part
+}
+
+// tail returns the work of the slowest requests, if those are unlike the rest.
+func (t *trail) tail(part *callgraph.Profile) *discovery.Work {
+	if t.traffic == nil {
+		return nil
+	}
+	median, _ := t.traffic.Percentile(0.5)
+	first, _ := t.traffic.Latency.Quantile(0.95)
+	slowest := discovery.Calls{Latency: maps.Clone(t.traffic.Latency)}
+	maps.DeleteFunc(slowest.Latency, func(b callgraph.Bucket, _ int64) bool { return b < first })
+	w := discovery.NewWork(part.Filter(func(s *callgraph.Sample) bool { return s.Slow }), t.view.own, nil)
+	if w.Mean = slowest.Mean(); w.Samples() < leastSamples || w.Mean < tailRatio*median {
+		return nil
+	}
+	return w
+}
+
+// baseline returns the subject's work before it became slower, or nil.
+func (t *trail) baseline() (*discovery.Work, error) {
+	change := t.history.endpoints[t.subject.Endpoint]
+	if t.traffic == nil {
+		change = t.history.functions[t.subject.Function]
+	}
+	i := slices.IndexFunc(t.history.runs, func(m store.Measurement) bool { return m.From.Before(change.Baseline.To) && m.WallHz > 0 })
+	if !change.Slower || i < 0 {
+		return nil, nil
+	}
+	// The hour before is enough, and is of one build.
+	to := change.Baseline.To.Add(-time.Second / 2)
+	p, err := t.view.Profile(store.Scope{Service: t.view.service, BuildID: t.history.runs[i].BuildID, From: to.Add(-time.Hour), To: to})
+	if err != nil {
+		return nil, err
+	}
+	var traffic *callgraph.Endpoint
+	if t.traffic != nil {
+		if traffic = t.history.between(p.From, change.Since).Endpoint(t.traffic.Name); traffic == nil {
+			return nil, nil
+		}
+	}
+	w, _ := t.work(p, traffic)
+	if traffic == nil {
+		w.Mean = change.Baseline.Mean()
+	}
+	// Where most of the time is new, the dominant path is the one that grew.
+	if w.Samples() < leastSamples {
+		return nil, nil
+	}
+	return w, nil
+}
+
+// followTime walks down to the bottleneck.
+func (t *trail) followTime() error {
+	r := t.reply
+	w, part := t.work(t.profile, t.traffic)
+	if change := t.history.functions[t.subject.Function]; t.traffic == nil {
+		w.Mean = change.Current.Mean()
+	}
+	r.Stuck, _ = cut(describeStuck(discovery.StuckIn(t.profile, part, t.view.own)), maxStuck)
+	over := "its time"
+	if tail := t.tail(part); tail != nil && len(r.Stuck) == 0 {
+		w, over = tail, "its slowest requests' time"
+	}
+	baseline, err := t.baseline()
+	if err != nil {
+		return err
+	}
+	d := w.Descend(baseline)
+	if t.thin = w.Samples() < enoughSamples; len(d.Stages) == 0 {
+		t.explainNothing()
+		return nil
+	}
+	for _, stage := range d.Stages {
+		f := stage.Frame
+		step := AskStep{Callee: Callee{FunctionName: f.Function, FilePath: f.File, LineNumber: f.StartLine, Inlined: f.Inlined}, Spawned: stage.Spawned}
+		step.setSampled(&stage.Usage, &stage.Above.Usage, w.Kind())
+		step.MsPerRequest, step.AddedMs = millis(stage.Time, w.Mean > 0), millis(stage.Added, d.Compared)
+		r.Path = append(r.Path, step)
+	}
+	if r.PathOmitted = max(len(r.Path)-maxAskSteps, 0); r.PathOmitted > 0 {
+		r.Path = slices.Delete(r.Path, 1, 1+r.PathOmitted)
+	}
+	last := d.Stages[len(d.Stages)-1]
+	r.Bottleneck, r.Confidence = newBottleneck(last.Node, d.Root, w.Kind()), confident
+	if r.Bottleneck.Call = d.Call; r.Bottleneck.WaitReason == string(callgraph.Mutex) {
+		t.findHolder()
+	}
+	if t.thin {
+		r.doubt("only %d samples fell in %s; measure for longer, or under more load", w.Samples(), t.name())
+	}
+	if d.Spread {
+		r.doubt("the time of %s is spread over many callees, and none dominates", ShortName(last.Frame.Function))
+	}
+	t.explainTime(over)
+	return nil
+}
+
+func (t *trail) findHolder() {
+	holder := t.graph.LockHolder(t.reply.Bottleneck.FunctionName)
+	is := func(name string) bool { return name == holder }
+	held := t.profile.Focus(is).Filter(func(s *callgraph.Sample) bool { return s.State != callgraph.Mutex })
+	w := discovery.NewWork(held, t.view.own, is)
+	if d := w.Descend(nil); len(d.Stages) > 0 {
+		t.reply.LockHolder = &LockHolder{placeOf(lookup(t.graph.Functions, holder)), newBottleneck(d.Stages[len(d.Stages)-1].Node, d.Root, w.Kind())}
+		t.reply.LockHolder.Bottleneck.Call = d.Call
+	}
+}
+
+func (t *trail) explainNothing() {
+	t.next = "Send it some load and ask again, or look for the function with `probe search WORDS`."
+	switch {
+	case t.profile.Measured == 0:
+		t.finding, t.next = fmt.Sprintf("Nothing of %s has been sampled.", t.view.service), "Measure it with `sudo probe attach PID`, and ask again."
+	case t.name() == "":
+		t.finding = fmt.Sprintf("%s did no work while it was measured.", t.view.service)
+	case t.traffic != nil && t.traffic.Latency.Total() > 0:
+		p95, _ := t.traffic.Percentile(0.95)
+		t.finding = fmt.Sprintf("%s has a p95 of %v ms, and no function stands out in its few samples.", t.name(), *millis(p95, true))
+		if t.handler != "" {
+			t.next = fmt.Sprintf("Time its calls with `sudo probe trace PID %s --callees`.", quoted(t.handler))
+		}
+	default:
+		t.finding = fmt.Sprintf("%s did not run while the service was measured.", t.name())
+	}
+}
+
+func (t *trail) explainTime(over string) {
+	r := t.reply
+	b, last := r.Bottleneck, r.Path[len(r.Path)-1]
+	var sentences []string
+	say := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
+	switch change := t.history.endpoints[t.subject.Endpoint]; {
+	case len(r.Stuck) > 0:
+		say("%s hangs: %d of its goroutines have waited for %.1f s or more.", t.name(), r.Stuck[0].Goroutines, math.Floor(r.Stuck[0].WaitedMs/100)/10)
+	case change.Slower:
+		say("The p95 of %s rose from %v ms to %v ms.", t.name(), *millis(change.Baseline.P95(), true), *millis(change.Current.P95(), true))
+	case change.Judged():
+		say("%s is no slower than before, with a p95 of %v ms.", t.name(), *millis(change.Current.P95(), true))
+	case r.Endpoint != nil && r.Endpoint.P95LatencyMs != nil:
+		say("%s has a p95 of %v ms, with no baseline to compare.", t.name(), *r.Endpoint.P95LatencyMs)
+	default:
+		over = "the time of " + t.name()
+	}
+	if last.AddedMs != nil {
+		say("%s grew most, by %v ms a request, and takes %.0f%% of %s%s.", ShortName(b.FunctionName), *last.AddedMs, b.PathPct, over, b.spent())
+	} else {
+		say("%s takes %.0f%% of %s%s.", ShortName(b.FunctionName), b.PathPct, over, b.spent())
+	}
+	next := b.FunctionName
+	if h := r.LockHolder; h != nil {
+		next = h.FunctionName
+		say("The lock is probably held by %s, whose time goes to %s%s.", ShortName(h.FunctionName), ShortName(h.Bottleneck.FunctionName), h.Bottleneck.spent())
+	}
+	t.finding = strings.Join(sentences, " ")
+	t.next = fmt.Sprintf("See its callers and callees with `probe context %s`.", quoted(next))
+	// A function that is inlined has no calls to time, but the one around it has.
+	for _, step := range slices.Backward(r.Path) {
+		if len(r.Stuck) == 0 && !step.Inlined && r.LockHolder == nil {
+			t.next = fmt.Sprintf("Time each call with `sudo probe trace PID %s --callees`, or see its neighbours with `probe context %s`.", quoted(step.FunctionName), quoted(next))
+			break
+		}
+	}
+}
+
+func (b *Bottleneck) spent() string {
+	spent := Spent(b.CPUPct, b.WaitReason)
+	if spent != "" && b.Call != "" {
+		spent += ", in " + ShortName(b.Call)
+	}
+	return inBrackets(spent)
+}

@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/store"
+)
+
+// history is what was timed of a service lately, over all its builds.
+type history struct {
+	epoch     discovery.Epoch
+	runs      []store.Measurement // newest first
+	traffic   []store.TrafficPeriod
+	endpoints map[string]discovery.Change
+	functions map[string]discovery.Change
+}
+
+// history reads the service's recent past, and compares the present with it.
+func (v *view) history() (_ *history, err error) {
+	h := &history{}
+	if h.runs, err = v.Measurements(store.Scope{Service: v.service}); err != nil {
+		return nil, err
+	}
+	settings := v.engine.config.Discovery().AutoContext
+	var runs []discovery.Run
+	for _, m := range h.runs {
+		runs = append(runs, discovery.Run{From: m.From, To: m.To, Current: m.BuildID == v.build.ID})
+	}
+	// A trace is too narrow to be "the latest measurement", unless there is no other.
+	broad := slices.Clone(runs)
+	for i, m := range slices.Backward(h.runs) {
+		if m.Kind == "trace" {
+			broad = slices.Delete(broad, i, i+1)
+		}
+	}
+	if !slices.ContainsFunc(broad, func(r discovery.Run) bool { return r.Current }) {
+		broad = runs
+	}
+	if h.epoch = discovery.FindEpoch(broad, time.Duration(settings.AnomalyWindow)); !v.since.IsZero() {
+		h.epoch = discovery.Epoch{Start: v.since}
+	}
+
+	// The baseline ends where measuring last did, however long ago that was.
+	var lastBefore time.Time
+	for _, m := range h.runs {
+		if end := slices.MinFunc([]time.Time{m.To, h.epoch.Start}, time.Time.Compare); m.From.Before(h.epoch.Start) && end.After(lastBefore) {
+			lastBefore = end
+		}
+	}
+	scope := store.Scope{Service: v.service, From: cmp.Or(lastBefore, h.epoch.Start).Add(-discovery.BaselineSpan)}
+	if h.traffic, err = v.Traffic(scope); err != nil {
+		return nil, err
+	}
+	belongs := func(buildID string, from, to time.Time) bool {
+		return buildID == v.build.ID || !h.epoch.Holds(from, to)
+	}
+	h.traffic = slices.DeleteFunc(h.traffic, func(p store.TrafficPeriod) bool { return !belongs(p.BuildID, p.From, p.To) })
+	if !settings.Enabled {
+		return h, nil
+	}
+	timings, err := v.TimingHistory(scope)
+	if err != nil {
+		return nil, err
+	}
+
+	endpoints, functions := map[string][]discovery.Calls{}, map[string][]discovery.Calls{}
+	for _, p := range h.traffic {
+		for _, e := range p.Endpoints {
+			endpoints[e.Name] = append(endpoints[e.Name], discovery.Calls{From: p.From, To: p.To, Latency: e.Latency, Max: e.Max, Checked: e.Latency.Total(), Errors: e.Errors})
+		}
+	}
+	for _, t := range timings {
+		if belongs(t.BuildID, t.From, t.To) {
+			functions[t.Function] = append(functions[t.Function], discovery.Calls{From: t.From, To: t.To, Latency: t.Latency, Max: t.Max, Checked: t.Checked, Errors: t.Errors})
+		}
+	}
+	compare := func(series map[string][]discovery.Calls, threshold float64) map[string]discovery.Change {
+		changes := map[string]discovery.Change{}
+		for name, periods := range series {
+			changes[name] = discovery.Compare(periods, h.epoch, threshold)
+		}
+		return changes
+	}
+	h.endpoints = compare(endpoints, float64(settings.AnomalyThreshold))
+	h.functions = compare(functions, min(float64(settings.AnomalyThreshold), discovery.FunctionThreshold))
+	return h, nil
+}
+
+// since returns where the present begins for an endpoint.
+func (h *history) since(endpoint string) time.Time {
+	return cmp.Or(h.endpoints[endpoint].Since, h.epoch.Start)
+}
+
+// between returns the traffic from one time to another, or to the end if that is zero.
+func (h *history) between(from, to time.Time) *served {
+	var periods []store.TrafficPeriod
+	for _, p := range h.traffic {
+		if (discovery.Epoch{Start: from}).Holds(p.From, p.To) && (to.IsZero() || !(discovery.Epoch{Start: to}).Holds(p.From, p.To)) {
+			periods = append(periods, p)
+		}
+	}
+	return merge(periods)
+}
+
+// served is the traffic of some periods, perhaps of several processes at once.
+type served struct {
+	callgraph.Traffic
+	spanned time.Duration // the sum of the periods
+	covered time.Duration // the time in one period or more
+}
+
+func merge(periods []store.TrafficPeriod) *served {
+	s := &served{}
+	for i := range periods {
+		p := &periods[i].Traffic
+		s.spanned += p.To.Sub(p.From)
+		s.covered += max(p.To.Sub(slices.MaxFunc([]time.Time{p.From, s.To}, time.Time.Compare)), 0)
+		s.Merge(p)
+	}
+	return s
+}
+
+// perMinute returns the rate of n requests that were counted.
+func (s *served) perMinute(n int64) *float64 {
+	instances := s.spanned.Seconds() / s.covered.Seconds()
+	return figureIf(float64(n)/s.Measured.Minutes()*instances, s.Measured > 0 && s.covered > 0)
+}

@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/probe/probe/internal/config"
+	"github.com/probe/probe/internal/store"
+)
+
+const retainEvery = time.Hour
+
+type logger = func(format string, args ...any)
+
+// Maintain profiles the watched services and applies retention, until ctx ends.
+// It returns at once with an error if a watch is wrong in itself.
+func (e *Engine) Maintain(ctx context.Context, watches []config.Watch, log func(format string, args ...any)) error {
+	var followers []*follower
+	for _, w := range watches {
+		f, err := e.newFollower(w, log)
+		if err != nil {
+			return fmt.Errorf("cannot watch %s: %w", w.Target, err)
+		}
+		followers = append(followers, f)
+	}
+	e.mu.Lock()
+	e.watched = watches
+	e.mu.Unlock()
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, f := range followers {
+		running.Go(func() { f.follow(ctx) })
+	}
+	if e.config.Search().UsesVectors() {
+		running.Go(func() {
+			repeat(ctx, time.Duration(e.config.Search().Embeddings.RefreshInterval), func() { e.embedAll(ctx, log) })
+		})
+	}
+	keep := time.Duration(e.config.Discovery().FunctionRegistry.RetentionDays) * 24 * time.Hour
+	repeat(ctx, retainEvery, func() {
+		err := e.store.Write(ctx, func(tx *store.Tx) error { return tx.Retain(time.Now(), keep) })
+		if err != nil && ctx.Err() == nil {
+			log("applying retention: %v", err)
+		}
+	})
+	return nil
+}
+
+// repeat calls fn now, and at intervals until ctx ends.
+func repeat(ctx context.Context, interval time.Duration, fn func()) {
+	for tick := time.Tick(interval); ctx.Err() == nil; {
+		fn()
+		select {
+		case <-tick:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// embedAll gives vectors to the functions of each service that lack them.
+func (e *Engine) embedAll(ctx context.Context, log logger) {
+	var services []store.Service
+	_ = e.store.Read(ctx, func(tx *store.Tx) (err error) { services, err = tx.Services(); return err })
+	for _, s := range services {
+		if s.Functions == 0 {
+			continue
+		}
+		if _, warnings := e.embed(ctx, s.Build.ID); len(warnings) > 0 && ctx.Err() == nil {
+			log("%s: %s", s.Name, warnings[0])
+		}
+	}
+}
+
+// watchedServices returns the services that are being profiled continuously.
+func (e *Engine) watchedServices() (names []string) {
+	for _, m := range e.measurements() {
+		if m.record.Kind == continuous && !slices.Contains(names, m.record.Service) {
+			names = append(names, m.record.Service)
+		}
+	}
+	return names
+}
+
+// configuredSource returns the source that the daemon may load for a service.
+func (e *Engine) configuredSource(service, executable string) string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, w := range e.watched {
+		if w.Service == service || w.Service == "" && (w.Target == service || w.Target == executable) {
+			return w.Source
+		}
+	}
+	return ""
+}

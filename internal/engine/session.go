@@ -1,0 +1,281 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/probe/probe/internal/access"
+)
+
+const (
+	defaultSessionDuration = time.Minute
+	// maxActiveSessions is over all targets. An ended session is remembered until
+	// maxSessions newer ones have begun.
+	maxActiveSessions, maxSessions = 64, 256
+	maxListedSessions              = 45
+)
+
+// SessionRequest asks to time a function in the background.
+type SessionRequest struct {
+	// Service is a stored service, a pid or a process's name. It may be left out
+	// if there is one service.
+	Service  string `json:"service"`
+	Function string `json:"function"`
+	TimingOptions
+}
+
+// SessionInfo says what a debug session times, and until when.
+type SessionInfo struct {
+	SessionID   string    `json:"session_id"`
+	ServiceName string    `json:"service_name"`
+	PID         int       `json:"pid"`
+	Function    string    `json:"function"`
+	Offset      *uint64   `json:"offset"`
+	Status      string    `json:"status"` // active, expired or stopped
+	StartedAt   time.Time `json:"started_at"`
+	ExpiresAt   time.Time `json:"expires_at"`
+}
+
+// StartSessionReply describes a session that has begun.
+type StartSessionReply struct {
+	SessionInfo
+	Notes
+}
+
+// SessionID names a debug session.
+type SessionID struct {
+	SessionID string `json:"session_id"`
+}
+
+// SessionReply is what a session has measured so far.
+type SessionReply struct {
+	ServiceName string `json:"service_name"`
+	Period
+	TraceResult
+	Notes
+}
+
+// SessionsRequest asks for debug sessions.
+type SessionsRequest struct {
+	Service string `json:"service"`
+	Status  string `json:"status"` // active (the default), expired (which takes in stopped) or all
+}
+
+// SessionsReply lists sessions, the newest first.
+type SessionsReply struct {
+	Sessions []SessionInfo `json:"sessions"`
+	Omitted  int           `json:"omitted,omitempty"`
+	Notes
+}
+
+// session is a trace that runs in the background.
+type session struct {
+	info    SessionInfo
+	owner   int    // of the process
+	starter string // the caller's name
+	stop    context.CancelCauseFunc
+	ended   chan struct{} // closed once the probes are gone and final is set
+	closed  chan struct{} // closed once the results are stored
+
+	mu      sync.Mutex
+	running *measurement // nil once it has ended
+	final   *SessionReply
+}
+
+// StartSession begins a debug session, which outlives ctx.
+func (e *Engine) StartSession(ctx context.Context, req SessionRequest) (*StartSessionReply, error) {
+	req.Duration = cmp.Or(req.Duration, defaultSessionDuration)
+	if err := req.check(1); err != nil {
+		return nil, err
+	}
+	if req.Function == "" {
+		return nil, BadRequest("name the function to time")
+	}
+	if !e.sessionSlots.TryAcquire(1) {
+		return nil, fmt.Errorf("%d debug sessions are active, which is the limit; detach one", maxActiveSessions)
+	}
+	m, err := e.startTrace(ctx, e.serviceProcess, TraceRequest{Target: req.Service, Functions: []string{req.Function}, TimingOptions: req.TimingOptions})
+	if err != nil {
+		e.sessionSlots.Release(1)
+		return nil, err
+	}
+	m.observer = Observer{}
+	s := &session{owner: m.target.owner, starter: e.caller.Name, running: m, ended: make(chan struct{}), closed: make(chan struct{})}
+	s.info = SessionInfo{
+		SessionID: m.sessionID(), ServiceName: m.record.Service, PID: m.record.PID, Function: m.timed[0].name,
+		Offset: m.timed[0].offset, Status: "active", StartedAt: m.record.From, ExpiresAt: m.record.From.Add(req.Duration),
+	}
+	reply := &StartSessionReply{s.info, Notes{slices.Clone(m.notes.Warnings)}}
+	ctx, s.stop = context.WithCancelCause(e.lifetime)
+	e.remember(s)
+	go func() {
+		defer close(s.closed)
+		defer m.close()
+		m.run(ctx, m.session.Done(), nil)
+		s.end(m.halt(ctx))
+		e.sessionSlots.Release(1)
+		close(s.ended)
+		m.awaitIndex(ctx)
+	}()
+	return reply, nil
+}
+
+func (e *Engine) remember(s *session) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.sessions = append(e.sessions, s); len(e.sessions) > maxSessions {
+		if i := slices.IndexFunc(e.sessions, func(s *session) bool { return isClosed(s.closed) }); i >= 0 {
+			e.sessions = slices.Delete(e.sessions, i, i+1)
+		}
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// end keeps the last results. They are worth having even if err kept them from the store.
+func (s *session) end(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.final, s.running = s.running.sessionReply(), nil; err != nil {
+		s.final.warn("%v", err)
+	}
+	s.info.Status = s.final.Status
+}
+
+func (m *measurement) sessionReply() *SessionReply {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	reply := &SessionReply{ServiceName: m.record.Service, Period: m.period(), Notes: Notes{slices.Clone(m.notes.Warnings)}}
+	if results := m.traceResults(&reply.Notes); len(results) > 0 {
+		reply.TraceResult = results[0]
+	} else {
+		reply.SessionID, reply.Function, reply.Status = m.sessionID(), m.timed[0].name, "stopped"
+	}
+	return reply
+}
+
+func (s *session) results() (*SessionReply, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running == nil {
+		return s.final, nil
+	}
+	if err := s.running.collect(); err != nil {
+		return nil, err
+	}
+	return s.running.sessionReply(), nil
+}
+
+// reaches reports whether the caller may look at a session, or stop it. Captured
+// values are for those who could have captured them, so reading is not enough.
+func (e *Engine) reaches(s *session) bool {
+	return s.starter == e.caller.Name || e.allows(access.Probe, s.info.ServiceName, s.owner)
+}
+
+func (e *Engine) findSession(id string) (*session, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	i := slices.IndexFunc(e.sessions, func(s *session) bool { return s.info.SessionID == id })
+	switch {
+	case i < 0:
+		return nil, fmt.Errorf("there is no debug session %.80q; list the sessions, or attach again", id)
+	case !e.reaches(e.sessions[i]):
+		return nil, e.denied("use the debug session " + strconv.Quote(id))
+	}
+	return e.sessions[i], nil
+}
+
+// Session returns a session's results so far.
+func (e *Engine) Session(_ context.Context, req SessionID) (*SessionReply, error) {
+	s, err := e.findSession(req.SessionID)
+	if err != nil {
+		return nil, err
+	}
+	return s.results()
+}
+
+// AwaitSession waits for a session's end. If ctx ends first it stops the
+// session, so a client that keeps this call open takes its probes with it.
+func (e *Engine) AwaitSession(ctx context.Context, req SessionID) (*SessionReply, error) {
+	s, err := e.findSession(req.SessionID)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { s.stop(stopReason("its client left or cancelled")) })()
+	if progress := ObserverOf(ctx).Progress; progress != nil {
+		for tick := time.Tick(progressEvery); !isClosed(s.ended); {
+			s.mu.Lock()
+			var p Progress
+			if s.running != nil {
+				p = s.running.progress()
+			}
+			s.mu.Unlock()
+			if p.Duration > 0 {
+				progress(p)
+			}
+			select {
+			case <-tick:
+			case <-s.ended:
+			}
+		}
+	}
+	<-s.ended
+	return s.results()
+}
+
+// StopSession ends a session. For one that has ended, it is Session.
+func (e *Engine) StopSession(_ context.Context, req SessionID) (*SessionReply, error) {
+	s, err := e.findSession(req.SessionID)
+	if err != nil {
+		return nil, err
+	}
+	s.stop(stopReason("detached"))
+	<-s.ended
+	return s.results()
+}
+
+// Sessions lists the sessions that the caller may use.
+func (e *Engine) Sessions(_ context.Context, req SessionsRequest) (*SessionsReply, error) {
+	status := cmp.Or(req.Status, "active")
+	if !slices.Contains([]string{"active", "expired", "all"}, status) {
+		return nil, BadRequest("a session's status is active, expired or all, not %.80q", status)
+	}
+	e.mu.Lock()
+	sessions := slices.Clone(e.sessions)
+	e.mu.Unlock()
+	reply := &SessionsReply{Sessions: []SessionInfo{}}
+	for _, s := range slices.Backward(sessions) {
+		s.mu.Lock()
+		info := s.info
+		s.mu.Unlock()
+		if e.reaches(s) && slices.Contains([]string{"", info.ServiceName, strconv.Itoa(info.PID)}, req.Service) &&
+			(status == "all" || (status == "active") == (info.Status == "active")) {
+			reply.Sessions = append(reply.Sessions, info)
+		}
+	}
+	reply.Sessions, reply.Omitted = cut(reply.Sessions, maxListedSessions)
+	return reply, nil
+}
+
+// Close ends the debug sessions and stores their results.
+func (e *Engine) Close() {
+	e.end(stopReason("probe is shutting down"))
+	e.mu.Lock()
+	sessions := slices.Clone(e.sessions)
+	e.mu.Unlock()
+	for _, s := range sessions {
+		<-s.closed
+	}
+}
