@@ -3,6 +3,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -33,7 +34,8 @@ type Options struct {
 	// budget, and not the quarter that unasked probes share.
 	Asked bool
 
-	singleLinks bool // as on a kernel without uprobe_multi
+	singleLinks bool          // as on a kernel without uprobe_multi
+	drainCost   time.Duration // in place of maxDrainCost
 }
 
 // Route is a request that a function handles.
@@ -71,7 +73,7 @@ func Start(image *process.Image, opts Options) (_ *Monitor, err error) {
 	}
 	m := &Monitor{image: image, done: make(chan struct{}), tally: newTally(), warnings: found.warnings}
 	m.reader = newReader(image, opts.Layout, &m.program, m.tally)
-	m.window.program = &m.program
+	m.window.program, m.window.drainCost = &m.program, cmp.Or(opts.drainCost, maxDrainCost)
 	defer func() {
 		if err != nil {
 			m.window.leave()

@@ -29,6 +29,7 @@ const (
 type window struct {
 	program   *program
 	allowance *uprobe.Allowance
+	drainCost time.Duration
 
 	detachBegins, detachOthers func() // nil unless those probes are attached
 	detaching                  sync.WaitGroup
@@ -68,7 +69,7 @@ func (w *window) enforce() bool {
 	}
 	w.shut()
 	w.wanted = minWindowCost + rand.N(maxWindowCost-minWindowCost)
-	w.drainFrom, w.drainLimit = time.Now(), w.spent+maxDrainCost
+	w.drainFrom, w.drainLimit = time.Now(), w.spent+w.drainCost
 	set(w.program.Limit, int64(w.drainLimit))
 	return true
 }
