@@ -85,6 +85,7 @@ func TestFullFileHoweverItIsSaved(t *testing.T) {
 		"UTF-16LE":        utf16("\xff\xfe", "%c\x00"),
 		"UTF-16BE":        utf16("\xfe\xff", "\x00%c"),
 		"trailing blanks": strings.ReplaceAll(clean, "\n", " \t\n\t\n"),
+		"no-break spaces": strings.ReplaceAll(clean, ": ", ":\u00a0"),
 		"all quoted":      regexp.MustCompile(`(?m): ([\w./].*)$`).ReplaceAllString(clean, `: " $1 "`),
 		"no brackets":     regexp.MustCompile(`\[([^,\]]*)\]`).ReplaceAllString(clean, "$1"),
 		"other spellings": strings.NewReplacer("1d12h", "1.5 d", "false", "Off", "true", "YES", "500000", "5e5", "hz: 49", "hz: 49.0").Replace(clean),

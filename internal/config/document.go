@@ -28,8 +28,9 @@ func document(r io.Reader) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Files that were joined have a byte-order mark in the middle.
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(text)
+	// Files that were joined have a byte-order mark in the middle, and text from
+	// a web page has no-break spaces.
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", ":\u00a0", ": ").Replace(text)
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		line = strings.TrimRight(line, " \t\u00a0")
@@ -66,6 +67,7 @@ var slips = []struct {
 	pattern *regexp.Regexp
 	advice  string
 }{
+	{regexp.MustCompile("^```"), "is a Markdown fence; remove it and its partner"},
 	{regexp.MustCompile(`^ *\t`), "is indented with a tab, which YAML forbids; use spaces"},
 	{regexp.MustCompile(`^ *\x{a0}`), "is indented with a no-break space; use plain spaces"},
 	{regexp.MustCompile(`(: |- |\[|, )\*($|[^\w]|\w+[^\w\s])`), `has a value that starts with *; put it in quotes, like "*"`},

@@ -15,6 +15,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"own_package: [a]":                       `line 1: unknown key "own_package"; did you mean own_packages?`,
 		"probes:\n  budget pct: 1":               `line 2: unknown key "probes.budget pct"; did you mean probes.budget_pct?`,
+		"```yaml\nserve:\n```":                   "line 1 is a Markdown fence",
 		"Serve:":                                 "did you mean serve?",
 		"serve:\n  watch:\n    - taget: a":       `line 3: unknown key "serve.watch[1].taget"; did you mean serve.watch.target?`,
 		"serve:\nhz: 9":                          `line 2: unknown key "hz"; it is in the wrong section, or wrongly indented: its place is serve.hz`,
