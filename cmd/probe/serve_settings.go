@@ -92,9 +92,13 @@ func (a *app) daemonSettings(flags serveFlags) (s daemonSettings, err error) {
 		s.Serve.Watch = append(s.Serve.Watch, config.Watch{Target: target, Service: flags.service})
 	}
 
-	// A watch's source is analysed as the store's user, and that runs programs.
-	if s.author.Credential != nil && s.store.user.Credential == nil && slices.ContainsFunc(s.Serve.Watch, func(w config.Watch) bool { return w.Source != "" }) {
-		return s, fmt.Errorf("%s is %s's choice, and names source that root would analyse; move it to %s, or give --db a store of your own", source.path, invoker.Name, daemonConfig)
+	// Source is analysed as its owner, and that runs programs.
+	for _, w := range s.Serve.Watch {
+		if author := s.author.Credential; author != nil && w.Source != "" {
+			if owner, err := access.OwnerOf(w.Source); err != nil || owner.Credential == nil || owner.Credential.Uid != author.Uid {
+				return s, fmt.Errorf("under sudo, %s may name only source that %s owns, which %s is not; name that in %s", source.path, invoker.Name, w.Source, daemonConfig)
+			}
+		}
 	}
 	return s, nil
 }
