@@ -86,7 +86,7 @@ func TestEachWrongRequestGetsItsStatus(t *testing.T) {
 		{"POST /v1/IndexBinary", `{"path":"` + built(t, "desk", fixture.Default) + `"}`, nil, 403, "permission denied"},
 
 		{list, `{"processes":`, nil, 400, "unexpected EOF"},
-		{list, `{"procesess":true}`, nil, 400, "procesess"},
+		{list, `{"verbose":true}`, nil, 400, "verbose"},
 		{list, `{"processes":"yes"}`, nil, 400, "processes"},
 		{list, `{} {}`, nil, 400, "more after"},
 		{list, strings.Repeat("[", 1<<19), nil, 400, "depth"},
