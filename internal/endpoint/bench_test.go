@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"testing"
@@ -83,4 +84,25 @@ func BenchmarkOwnCPU(b *testing.B) {
 			b.ReportMetric(float64(requests)/b.Elapsed().Seconds(), "requests/s")
 		})
 	}
+}
+
+// BenchmarkTally is the work for each request, when no two have the same path.
+func BenchmarkTally(b *testing.B) {
+	var records []*record
+	for i := range 5000 {
+		records = append(records, newRecord("GET", fmt.Sprint("/api/orders/", i), "/api/", 200))
+	}
+	var routes []Route
+	for i := range 200 {
+		routes = append(routes, Route{Method: "GET", Pattern: "/api/" + word(i) + "/{id}"})
+	}
+	tally := newTally()
+	tally.names.setRoutes(parseRoutes(routes))
+	for b.Loop() {
+		for _, r := range records {
+			tally.add(r, outcomeOf(r, panicked{}, true))
+		}
+		tally.take(0)
+	}
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(records)), "ns/request")
 }

@@ -154,7 +154,7 @@ var (
 // looksLikeID reports whether a segment is data, and not a word that a programmer
 // chose. It errs towards yes, which loses detail but leaks nothing.
 func looksLikeID(segment string) bool {
-	if len(segment) > maxWordBytes || hex.MatchString(segment) {
+	if len(segment) > maxWordBytes || strings.Trim(segment, "0123456789") == "" || hex.MatchString(segment) {
 		return true
 	}
 	upper, digits := 0, false

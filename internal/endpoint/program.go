@@ -15,8 +15,8 @@ import (
 
 // What the budget charges for the program's own work, on top of the trap.
 const (
-	hitWork   = 700 * time.Nanosecond
-	panicWork = 2 * time.Microsecond
+	hitWork   = 1400 * time.Nanosecond
+	panicWork = 3 * time.Microsecond
 )
 
 // program is bpf/requests.c, loaded for one process.

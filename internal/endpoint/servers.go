@@ -58,6 +58,7 @@ func findServers(image *process.Image) (*servers, error) {
 		return nil, ErrNoServer
 	}
 	s.types = findTypes(image.Binary)
+	defer image.Release() // that read all of the read-only data
 	var failures []error
 	for _, server := range []struct {
 		name string
