@@ -32,6 +32,7 @@ const needsDaemon = "this server lacks the privileges, so ask the user to start 
 // wholePhrases has advice whose commands mean something else together.
 var wholePhrases = strings.NewReplacer(
 	"run `sudo probe attach PID` or `probe index BINARY` first", "give a pid or a process's name as service; "+servicesTool+" shows them",
+	"; or name a running process with --service", "",
 	" or `probe export -o flame.svg`", "",
 )
 
@@ -41,7 +42,7 @@ var flagPhrases = strings.NewReplacer(
 	"search by keyword to find its name", "find its name with "+searchTool,
 	"Give an earlier --since, or measure", "Measure", "give an earlier --since, or ", "",
 	"Time a quick function with --func, or raise --hz.", "Time a quick function with "+attachTool+".",
-	"; lower --hz", "",
+	"a name that `ps -e` lists", "a process's name", "; lower --hz", "", ", or give --db to work alone", "",
 	"leave out --callees", "set callees to false",
 	"trace a caller with --callees", "attach to a caller",
 	"trace one of these with --callees", "attach to one of these",
@@ -135,8 +136,8 @@ var nextSteps = []struct {
 	try  string
 }{
 	{regexp.MustCompile(`^no function matches`), "To find a function by keywords, call " + searchTool + "."},
-	{regexp.MustCompile(`^(there is )?no (such )?(debug )?session`), sessionsTool + ` {"status":"all"} lists the sessions.`},
-	{regexp.MustCompile(`^(there is )?no (running )?(service|process)|is not running|has (exited|ended)`), servicesTool + " shows what is stored and what runs."},
+	{regexp.MustCompile(`^there is no debug session`), sessionsTool + ` {"status":"all"} lists the sessions.`},
+	{regexp.MustCompile(`no such process|^no service`), servicesTool + " shows what is stored and what runs."},
 }
 
 // explain words a failure for a model.

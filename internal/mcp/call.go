@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -62,6 +63,14 @@ type call struct {
 func (c *call) text(name string) string            { return arg[string](c.args, name) }
 func (c *call) on(name string) bool                { return arg[bool](c.args, name) }
 func (c *call) duration(name string) time.Duration { return arg[time.Duration](c.args, name) }
+
+// concerns has advice name the service that replied. A pid stays, because it also
+// tells replicas apart.
+func (c *call) concerns(service string) {
+	if _, err := strconv.Atoi(c.service); err != nil {
+		c.service = service
+	}
+}
 
 func (c *call) selection() engine.Selection {
 	return engine.Selection{Service: c.text("service"), OrProcess: true}

@@ -23,7 +23,8 @@ func attach(ctx context.Context, c *call) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.service, started.Warnings = started.ServiceName, slices.Clone(started.Warnings)
+	c.concerns(started.ServiceName)
+	started.Warnings = slices.Clone(started.Warnings)
 	// These lines are parsed, so they come before any word of the target's.
 	fmt.Fprintf(&c.out, "Session ID: %s\nExpires At: %s\n", inert(started.SessionID), timestamp(started.ExpiresAt))
 

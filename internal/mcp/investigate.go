@@ -12,13 +12,13 @@ func investigate(ctx context.Context, c *call) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.service = r.ServiceName
+	c.concerns(r.ServiceName)
 	c.line("Service: %s, %s", r.ServiceName, span(r.Period))
 	c.line("Confidence: %s", r.Confidence)
 	c.bottleneck(r.Bottleneck)
 	if o := r.ErrorOrigin; o != nil {
 		c.line("Error origin: %s", entry(join(" ", name(o.FunctionName), position(o.FilePath, o.LineNumber)), flag(o.Panic, "panics"), errorText(&o.Error),
-			measured("in %s%% of failed requests", o.FailedPct), measured("in %s%% of the others", o.OtherPct)))
+			percentage("in %s of failed requests", o.FailedPct), percentage("in %s of the others", o.OtherPct)))
 	}
 	if r.Endpoint != nil {
 		c.line("Endpoint: %s", endpointText(r.Endpoint))
@@ -56,5 +56,5 @@ func regression(r engine.Regression) string {
 }
 
 func errorRates(now, before *float64) string {
-	return join(", ", measured("%s%% errors", percent(now)), measured("was %s%%", percent(before)))
+	return join(", ", percentage("%s errors", percent(now)), percentage("was %s", percent(before)))
 }

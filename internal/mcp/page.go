@@ -3,6 +3,7 @@ package mcp
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"path"
 	"regexp"
 	"slices"
@@ -19,7 +20,7 @@ import (
 const (
 	// maxFunctions is the most that a reply names, unless a search asks for 50.
 	maxFunctions = 49
-	maxLine      = 1000
+	maxLine      = 1400
 	// The room for a list is in bytes. wideRoom is for one that is all of its reply.
 	notesRoom, wideRoom = 900, 6000
 )
@@ -146,6 +147,17 @@ func number(value float64) string {
 	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }
 
+// percentage is measured for a figure of which tenths are the least that matters.
+func percentage(format string, pct *float64) string {
+	switch {
+	case pct == nil:
+		return ""
+	case *pct > 0 && *pct < 0.05:
+		return fmt.Sprintf(format, "<0.1%")
+	}
+	return fmt.Sprintf(format, number(math.Round(10**pct)/10)+"%")
+}
+
 func percent(rate *float64) *float64 {
 	if rate == nil {
 		return nil
@@ -165,17 +177,21 @@ func span(p engine.Period) string {
 
 func performance(p engine.Performance) string {
 	return join(", ", measured("p50 %sms", p.P50LatencyMs), measured("p95 %sms", p.P95LatencyMs), measured("p99 %sms", p.P99LatencyMs),
-		measured("%s calls/min", p.CallsPerMinute), measured("%s%% errors", percent(p.ErrorRate)))
+		measured("%s calls/min", p.CallsPerMinute), percentage("%s errors", percent(p.ErrorRate)))
 }
 
 // share gives a callee's figures with their evidence.
 func share(c *engine.Callee) string {
-	evidence := join(" ", measured("%s%%", cmp.Or(c.ContributionPct, c.CPUSharePct)), measured("±%s", c.MarginPct), flag(c.CPUSharePct != nil, "of CPU"), c.Evidence)
+	var margin string
+	if c.MarginPct != nil {
+		margin = "±" + number(math.Ceil(10**c.MarginPct)/10)
+	}
+	evidence := join(" ", percentage("%s", cmp.Or(c.ContributionPct, c.CPUSharePct)), margin, flag(c.CPUSharePct != nil, "of CPU"), c.Evidence)
 	var calls string
 	if c.Calls != nil {
 		calls = fmt.Sprintf("%d calls", *c.Calls)
 	}
-	return join(", ", evidence, measured("%s%% at p95", c.P95ContributionPct), calls, measured("mean %sms", c.AvgDurationMs),
+	return join(", ", evidence, percentage("%s at p95", c.P95ContributionPct), calls, measured("mean %sms", c.AvgDurationMs),
 		engine.Spent(c.CPUPct, c.WaitReason), flag(c.Inlined, "inlined"), possible(c.PossibleTargets))
 }
 

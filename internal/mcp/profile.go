@@ -17,7 +17,7 @@ func profile(ctx context.Context, c *call) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.service = r.ServiceName
+	c.concerns(r.ServiceName)
 	c.line("Service: %s", join(", ", fmt.Sprintf("%s (pid %d), %ss measured", r.ServiceName, r.PID, number(r.To.Sub(r.From).Seconds())),
 		measured("%s cores busy", r.CPUCores), measured("%s idle goroutines not shown", r.IdleGoroutines)))
 	c.rows("Endpoints, most time first", len(r.Endpoints), r.EndpointsOmitted, wideRoom/4, func(i int) string { return endpointText(&r.Endpoints[i]) })
@@ -34,7 +34,7 @@ func requestPath(ctx context.Context, c *call) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.service = r.ServiceName
+	c.concerns(r.ServiceName)
 	c.line("Service: %s, %ss measured", r.ServiceName, number(r.To.Sub(r.From).Seconds()))
 	c.line("Endpoint: %s", endpointText(&r.Endpoint))
 	fitPaths(r.Paths, maxFunctions-1, &r.Notes)

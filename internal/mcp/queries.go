@@ -18,7 +18,8 @@ func search(ctx context.Context, c *call) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.service, r.Results = r.ServiceName, keep(r.Results, maxResults, &r.Omitted)
+	c.concerns(r.ServiceName)
+	r.Results = keep(r.Results, maxResults, &r.Omitted)
 	if len(r.Results) == 0 {
 		c.line("No function of %s matches. Try other or fewer words, part of a name, a route or a log line; or see what runs with %s.",
 			r.ServiceName, suggest(profileTool, "service", c.service))
@@ -41,7 +42,7 @@ func functionContext(ctx context.Context, c *call) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.service = r.ServiceName
+	c.concerns(r.ServiceName)
 	// What was not asked for is null, since an empty list would say that there is none.
 	calleesRoom, callersRoom := 2400, 900
 	if !c.on("include_callers") {
@@ -72,14 +73,14 @@ func functionContext(ctx context.Context, c *call) (reply, error) {
 		if by.CallFrequency != nil {
 			frequency = *by.CallFrequency + " calls it"
 		}
-		return entry(located(by.FunctionName, by.FilePath, by.LineNumber), measured("%s%% of its time", by.TimePct), frequency, possible(by.PossibleTargets))
+		return entry(located(by.FunctionName, by.FilePath, by.LineNumber), percentage("%s of its time", by.TimePct), frequency, possible(by.PossibleTargets))
 	})
 	c.advise(&r.Recommendation)
 	return r, nil
 }
 
 func calleesHeading(selfPct *float64) string {
-	return "Calls" + measured(", with share of its wall time (its own code has %s%%)", selfPct)
+	return "Calls" + percentage(", with share of its wall time (%s is in no callee)", selfPct)
 }
 
 func callPath(ctx context.Context, c *call) (reply, error) {
@@ -87,7 +88,7 @@ func callPath(ctx context.Context, c *call) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.service = r.ServiceName
+	c.concerns(r.ServiceName)
 	c.line("Service: %s, %s", r.ServiceName, span(r.Period))
 	if n := r.Neighbours; n != nil {
 		c.line("No call path leads from %s to %s. A channel or a queue may link them; try again from or to one of their neighbours.", name(n.From.FunctionName), name(n.To.FunctionName))
@@ -105,7 +106,7 @@ func callPath(ctx context.Context, c *call) (reply, error) {
 		c.rows(fmt.Sprintf("Path %d, %s", i+1, how), len(p.Steps), 0, 2*wideRoom, func(i int) string {
 			s := p.Steps[i]
 			return entry(located(s.FunctionName, s.FilePath, s.LineNumber), when("%s call", s.Kind),
-				join(" ", measured("%s%% of the step before", s.ContributionPct), s.Evidence), possible(s.PossibleTargets))
+				percentage("%s of the step before", s.ContributionPct), s.Evidence, possible(s.PossibleTargets))
 		})
 	}
 	return r, nil
@@ -116,7 +117,7 @@ func impact(ctx context.Context, c *call) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.service = r.ServiceName
+	c.concerns(r.ServiceName)
 	r.Changed, r.Callers = keep(r.Changed, 5, &r.ChangedOmitted), keep(r.Callers, 12, &r.CallersOmitted)
 	r.Routes, r.Tests = keep(r.Routes, 10, &r.RoutesOmitted), keep(r.Tests, 10, &r.TestsOmitted)
 

@@ -27,7 +27,8 @@ type result struct {
 // result writes a session's results in a format.
 func (c *call) result(session *engine.SessionReply, format string) *result {
 	r := &result{SessionReply: *session}
-	c.service = r.ServiceName
+	c.concerns(r.ServiceName)
+	r.StopReason = translate(r.StopReason, c.service)
 	full := format == "full"
 	r.fit(full)
 

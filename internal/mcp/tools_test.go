@@ -3,14 +3,11 @@ package mcp
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 	"unicode"
 
 	"github.com/google/go-cmp/cmp"
@@ -212,78 +209,6 @@ func TestLargestRepliesStayWithinTheirBudgets(t *testing.T) {
 	}
 }
 
-func TestArgumentsReachTheEngine(t *testing.T) {
-	var got any
-	session := connect(t, backendFunc(func(_ context.Context, _ string, request, _ any) error {
-		got = reflect.ValueOf(request).Elem().Interface()
-		return errors.New("seen")
-	}), Options{AllTools: true}, nil)
-	pid := engine.Selection{Service: "4242000", OrProcess: true}
-	for _, c := range []struct {
-		tool, args string
-		want       any
-	}{
-		{searchTool, `{"service":4242000,"query":" pay ","limit":"5"}`, engine.SearchRequest{Selection: pid, Query: "pay", Limit: 5}},
-		{searchTool, `{"service":"4242000","pid":4242000,"query":503,"limit":null}`, engine.SearchRequest{Selection: pid, Query: "503"}},
-		{contextTool, `{"service_name":"4242000","function_name":"Pay","function":""}`, engine.ContextRequest{Selection: pid, Function: "Pay"}},
-		{attachTool, `{"function":"Pay"}`, engine.SessionRequest{Function: "Pay", TimingOptions: engine.TimingOptions{Duration: time.Minute, Callees: true}}},
-		{
-			attachTool, `{"service":"shop","function":"Pay","duration":"10m","sample_rate":10.0,"min_duration":"5 ms","max_duration":"1s","callees":"false","capture_args":true}`,
-			engine.SessionRequest{Service: "shop", Function: "Pay", TimingOptions: engine.TimingOptions{
-				Duration: 10 * time.Minute, Every: 10, MinDuration: 5 * time.Millisecond, MaxDuration: time.Second, Args: true,
-			}},
-		},
-		{profileTool, `null`, engine.AttachRequest{Duration: 10 * time.Second, Type: "wall"}},
-		{profileTool, `{"service":"shop","type":"CPU","focus":"Pay"}`, engine.AttachRequest{Target: "shop", Duration: 10 * time.Second, Type: "cpu", Focus: "Pay"}},
-		{impactTool, `{"service":4242000,"files":"a.go, b.go"}`, engine.ImpactRequest{Selection: pid, Files: []string{"a.go", "b.go"}}},
-		{sessionsTool, `{}`, engine.SessionsRequest{Status: "active"}},
-		{servicesTool, `{}`, engine.ServicesRequest{Processes: true}},
-	} {
-		got = nil
-		if _, text := callTool(t, session, c.tool, json.RawMessage(c.args)); !reflect.DeepEqual(got, c.want) {
-			t.Errorf("%s %s: %s\n got %+v\nwant %+v", c.tool, c.args, text, got, c.want)
-		}
-	}
-
-	for _, c := range [][3]string{
-		{searchTool, `{"q":"pay"}`, `no argument "q"; this tool takes service, query (required), limit`},
-		{searchTool, `{"query":" "}`, "query is missing"},
-		{searchTool, `{"query":["pay"]}`, "query must be a string"},
-		{searchTool, `{"query":"` + strings.Repeat("x", 9000) + `"}`, "at most 8192 bytes"},
-		{searchTool, `{"query":"pay","limit":-1}`, "limit must be a whole number"},
-		{searchTool, `{"query":"pay","limit":"NaN"}`, "limit must be a whole number"},
-		{searchTool, `{"query":"pay","service":"a","service_name":"b"}`, "service is given twice"},
-		{searchTool, `["pay"]`, "must be a JSON object"},
-		{attachTool, `{"function":"f","duration":30}`, `with its unit, such as "500ms", "30s" or "2m", not 30`},
-		{attachTool, `{"function":"f","duration":"601s"}`, "at most 600s"},
-		{attachTool, `{"function":"f","sample_rate":0.5}`, "sample_rate must be a whole number"},
-		{attachTool, `{"function":"f","wait":"soon"}`, "true or false"},
-		{profileTool, `{"duration":"0s"}`, "above 0s"},
-		{resultsTool, `{"session_id":"s","format":"raw"}`, "one of summary, full, histogram"},
-	} {
-		got = nil
-		r, text := callTool(t, session, c[0], json.RawMessage(c[1]))
-		if contains(t, text, c[2]); !r.IsError || got != nil || len(text) > 300 {
-			t.Errorf("%s %.80s was not refused briefly: %s", c[0], c[1], text)
-		}
-	}
-}
-
-func TestAdviceNamesToolsAndNotCommands(t *testing.T) {
-	for advice, want := range map[string]string{
-		"Go on with `probe context 'main.(*S).it'\\''s'` or `probe export -o flame.svg`.": `Go on with coral_get_function_context {"service":"shop","function":"main.(*S).it's"}.`,
-		"Time it with `sudo probe trace PID main.f --callees`.":                           `Time it with coral_attach_uprobe {"service":"shop","function":"main.f","duration":"10s","wait":true}.`,
-		"Give an earlier --since, or measure with `sudo probe attach PID`.":               `Measure with coral_profile {"service":"shop"}.`,
-		"the other way: `probe path b 'a`b' --service pay`":                               "the other way: coral_find_call_path {\"service\":\"pay\",\"from\":\"b\",\"to\":\"a`b\"}",
-		"--service chooses another; leave out --callees":                                  `"service" chooses another; set callees to false`,
-		"See `probe export --focus f --type cpu` and `go tool pprof`.":                    "See `probe export --focus f --type cpu` (a shell command) and `go tool pprof`.",
-	} {
-		if got := translate(advice, "shop"); got != want {
-			t.Errorf("%s\n got %s\nwant %s", advice, got, want)
-		}
-	}
-}
-
 func TestHistogramKeepsEveryCallInItsRange(t *testing.T) {
 	var buckets []engine.HistogramBucket
 	for ms := range 200 {
@@ -306,7 +231,7 @@ func TestHistogramKeepsEveryCallInItsRange(t *testing.T) {
 
 func TestServerOffersInstructionsAResourceAndAPrompt(t *testing.T) {
 	session := connect(t, filling("name%d", 1), Options{Version: "v1.2.3"}, nil)
-	if hello := session.InitializeResult(); hello.ServerInfo.Version != "v1.2.3" || !strings.Contains(hello.Instructions, investigateTool) {
+	if hello := session.InitializeResult(); hello.ProtocolVersion != "2026-07-28" || hello.ServerInfo.Version != "v1.2.3" || !strings.Contains(hello.Instructions, investigateTool) {
 		t.Errorf("the server says %+v", hello)
 	}
 	resource, err := session.ReadResource(t.Context(), &sdk.ReadResourceParams{URI: "probe://services"})

@@ -1,0 +1,70 @@
+package mcp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+func TestArgumentsReachTheEngine(t *testing.T) {
+	var got any
+	session := connect(t, backendFunc(func(_ context.Context, _ string, request, _ any) error {
+		got = reflect.ValueOf(request).Elem().Interface()
+		return errors.New("seen")
+	}), Options{AllTools: true}, nil)
+	pid := engine.Selection{Service: "4242000", OrProcess: true}
+	for _, c := range []struct {
+		tool, args string
+		want       any
+	}{
+		{searchTool, `{"service":4242000,"query":" pay ","limit":"5"}`, engine.SearchRequest{Selection: pid, Query: "pay", Limit: 5}},
+		{searchTool, `{"service":"4242000","pid":4242000,"query":503,"limit":null}`, engine.SearchRequest{Selection: pid, Query: "503"}},
+		{contextTool, `{"service_name":"4242000","function_name":"Pay","function":""}`, engine.ContextRequest{Selection: pid, Function: "Pay"}},
+		{attachTool, `{"function":"Pay"}`, engine.SessionRequest{Function: "Pay", TimingOptions: engine.TimingOptions{Duration: time.Minute, Callees: true}}},
+		{
+			attachTool, `{"service":"shop","function":"Pay","duration":"10m","sample_rate":10.0,"min_duration":"5 ms","max_duration":"1s","callees":"false","capture_args":true}`,
+			engine.SessionRequest{Service: "shop", Function: "Pay", TimingOptions: engine.TimingOptions{
+				Duration: 10 * time.Minute, Every: 10, MinDuration: 5 * time.Millisecond, MaxDuration: time.Second, Args: true,
+			}},
+		},
+		{profileTool, `null`, engine.AttachRequest{Duration: 10 * time.Second, Type: "wall"}},
+		{profileTool, `{"service":"shop","type":"CPU","focus":"Pay"}`, engine.AttachRequest{Target: "shop", Duration: 10 * time.Second, Type: "cpu", Focus: "Pay"}},
+		{impactTool, `{"service":4242000,"files":"a.go, b.go"}`, engine.ImpactRequest{Selection: pid, Files: []string{"a.go", "b.go"}}},
+		{sessionsTool, `{}`, engine.SessionsRequest{Status: "active"}},
+		{servicesTool, `{}`, engine.ServicesRequest{Processes: true}},
+	} {
+		got = nil
+		if _, text := callTool(t, session, c.tool, json.RawMessage(c.args)); !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%s %s: %s\n got %+v\nwant %+v", c.tool, c.args, text, got, c.want)
+		}
+	}
+
+	for _, c := range [][3]string{
+		{searchTool, `{"q":"pay"}`, `no argument "q"; this tool takes service, query (required), limit`},
+		{searchTool, `{"query":" "}`, "query is missing"},
+		{searchTool, `{"query":["pay"]}`, "query must be a string"},
+		{searchTool, `{"query":"` + strings.Repeat("x", 9000) + `"}`, "at most 8192 bytes"},
+		{searchTool, `{"query":"pay","limit":-1}`, "limit must be a whole number"},
+		{searchTool, `{"query":"pay","limit":"NaN"}`, "limit must be a whole number"},
+		{searchTool, `{"query":"pay","service":"a","service_name":"b"}`, "service is given twice"},
+		{searchTool, `["pay"]`, "must be a JSON object"},
+		{attachTool, `{"function":"f","duration":30}`, `with its unit, such as "500ms", "30s" or "2m", not 30`},
+		{attachTool, `{"function":"f","duration":"601s"}`, "at most 600s"},
+		{attachTool, `{"function":"f","sample_rate":0.5}`, "sample_rate must be a whole number"},
+		{attachTool, `{"function":"f","wait":"soon"}`, "true or false"},
+		{profileTool, `{"duration":"0s"}`, "above 0s"},
+		{resultsTool, `{"session_id":"s","format":"raw"}`, "one of summary, full, histogram"},
+	} {
+		got = nil
+		r, text := callTool(t, session, c[0], json.RawMessage(c[1]))
+		if contains(t, text, c[2]); !r.IsError || got != nil || len(text) > 300 {
+			t.Errorf("%s %.80s was not refused briefly: %s", c[0], c[1], text)
+		}
+	}
+}
