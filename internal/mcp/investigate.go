@@ -16,6 +16,12 @@ func investigate(ctx context.Context, c *call) (reply, error) {
 	c.line("Service: %s, %s", r.ServiceName, span(r.Period))
 	c.line("Confidence: %s", r.Confidence)
 	c.bottleneck(r.Bottleneck)
+	if h := r.LockHolder; h != nil {
+		c.line("Likely holder of the lock (inferred): %s", join(" ", name(h.FunctionName), position(h.FilePath, h.LineNumber)))
+		if b := h.Bottleneck; b != nil && b.FunctionName != h.FunctionName {
+			c.line("Its time goes to: %s", entry(located(b.FunctionName, b.FilePath, b.LineNumber), engine.Spent(b.CPUPct, b.WaitReason)))
+		}
+	}
 	if o := r.ErrorOrigin; o != nil {
 		c.line("Error origin: %s", entry(join(" ", name(o.FunctionName), position(o.FilePath, o.LineNumber)), flag(o.Panic, "panics"), errorText(&o.Error),
 			percentage("in %s of failed requests", o.FailedPct), percentage("in %s of the others", o.OtherPct)))
@@ -25,7 +31,8 @@ func investigate(ctx context.Context, c *call) (reply, error) {
 	}
 	c.anomalies(r)
 	c.stuck(r.Stuck, 0)
-	c.rows("Path, each share being of the step before", len(r.Path), 0, wideRoom, func(i int) string {
+	heading := "Path, each share being of the step before" + when(" (%d steps after the first are left out)", r.PathOmitted)
+	c.rows(heading, len(r.Path), 0, wideRoom, func(i int) string {
 		s := &r.Path[i]
 		return entry(located(s.FunctionName, s.FilePath, s.LineNumber), share(&s.Callee),
 			measured("%sms a request", s.MsPerRequest), measured("%sms more than before", s.AddedMs), flag(s.Spawned, spawned))
@@ -49,6 +56,9 @@ func (p *page) anomalies(r *engine.AskReply) {
 		a := r.FunctionAnomalies[i]
 		return entry(name(a.FunctionName)+" in "+a.ServiceName, regression(a.Regression), errorRates(a.ErrorRate, a.BaselineErrorRate))
 	})
+	if r.AnomaliesOmitted > 0 {
+		p.line("(%d lesser anomalies left out)", r.AnomaliesOmitted)
+	}
 }
 
 func regression(r engine.Regression) string {
