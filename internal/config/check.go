@@ -25,7 +25,7 @@ func (c *checker) fail(key, format string, args ...any) {
 }
 
 func within[T Count | Number | Duration](c *checker, key string, value, least, most T) {
-	if !(least <= value && value <= most) {
+	if inside := least <= value && value <= most; !inside { // NaN is not
 		c.fail(key, "is %v; give a value from %v to %v", value, least, most)
 	}
 }

@@ -33,6 +33,9 @@ type BuildRecord struct {
 const buildColumns = `build_id, path, arch, go_version, module, main_package, own_prefix,
 	has_dwarf, source_dir, source_stamp, generation, function_count`
 
+// servicesBuilds has each build with the path at which that service runs it.
+const servicesBuilds = `(SELECT * REPLACE (executable AS path) FROM service_builds JOIN builds USING (build_key))`
+
 func (r *row) build() BuildRecord {
 	b := BuildRecord{
 		Build: static.Build{
@@ -100,12 +103,12 @@ func (tx *Tx) PutService(name string, build static.Build, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	sql := "INSERT INTO service_builds VALUES ($1, $2, $3, $3, $4)"
+	sql := "INSERT INTO service_builds VALUES ($1, $2, $3, $3, $4, $5)"
 	if seen > 0 {
-		sql = `UPDATE service_builds SET first_seen = least(first_seen, $3), last_seen = greatest(last_seen, $3), sequence = $4
+		sql = `UPDATE service_builds SET first_seen = least(first_seen, $3), last_seen = greatest(last_seen, $3), sequence = $4, executable = $5
 			WHERE service_name = $1 AND build_key = $2`
 	}
-	return tx.exec(sql, name, key, now, sequence+1)
+	return tx.exec(sql, name, key, now, sequence+1, record.Path)
 }
 
 // SetOwner records the user whose processes a service is, or -1 for nobody.
@@ -126,7 +129,7 @@ func (tx *Tx) Services() ([]Service, error) {
 	err := tx.each(`
 		SELECT service_name, `+buildColumns+`, first_seen, last_seen,
 		       count(*) OVER (PARTITION BY service_name), measured, last_measured, coalesce(uid, -1)
-		FROM service_builds JOIN builds USING (build_key) LEFT JOIN service_owners USING (service_name)
+		FROM `+servicesBuilds+` LEFT JOIN service_owners USING (service_name)
 		LEFT JOIN (SELECT service_name, count(*) AS measured, max(to_time) AS last_measured
 		           FROM measurements GROUP BY ALL) USING (service_name)
 		QUALIFY row_number() OVER (PARTITION BY service_name ORDER BY last_seen DESC, sequence DESC) = 1
@@ -144,7 +147,7 @@ func (tx *Tx) Services() ([]Service, error) {
 func (tx *Tx) Builds(service string) ([]BuildRecord, error) {
 	var builds []BuildRecord
 	err := tx.each(`SELECT `+buildColumns+`, first_seen, last_seen
-		FROM service_builds JOIN builds USING (build_key)
+		FROM `+servicesBuilds+`
 		WHERE service_name = ? ORDER BY last_seen DESC, sequence DESC`,
 		[]any{service}, func(r *row) { builds = append(builds, r.build()) })
 	return builds, err

@@ -25,7 +25,8 @@ CREATE TABLE service_builds (
     build_key    INTEGER   NOT NULL,
     first_seen   TIMESTAMP NOT NULL,
     last_seen    TIMESTAMP NOT NULL,
-    sequence     BIGINT    NOT NULL -- order of storing, for equal times
+    sequence     BIGINT    NOT NULL, -- order of storing, for equal times
+    executable   VARCHAR   NOT NULL USING COMPRESSION dictionary -- where this service has the build
 );
 
 CREATE TABLE service_owners (
