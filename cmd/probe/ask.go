@@ -52,7 +52,7 @@ func writeAnswer(w io.Writer, r *engine.AskReply) {
 			name = "go " + name
 		}
 		if i > 0 {
-			name = strings.Repeat(" ", i-1) + "└ " + name
+			name = strings.Repeat("  ", i-1) + "└ " + name
 		}
 		if i == 1 && r.PathOmitted > 0 {
 			path.add(fmt.Sprintf("… %d more", r.PathOmitted))

@@ -156,6 +156,9 @@ func (f plantedFault) examine(t *testing.T, a agency) bool {
 	named := "nothing"
 	if f.symptom == fails && reply.ErrorOrigin != nil {
 		named = reply.ErrorOrigin.FunctionName
+	} else if f.scenario == "lock-holder" && reply.LockHolder != nil {
+		// A bottleneck is on the request's own path, so the holder has a field of its own.
+		named = reply.LockHolder.FunctionName
 	} else if f.symptom != fails && reply.Bottleneck != nil {
 		named = reply.Bottleneck.FunctionName
 	}

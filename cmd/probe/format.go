@@ -94,10 +94,9 @@ func label(function string) string {
 
 // writeAdvice puts the next step on a line of its own, below the finding.
 func writeAdvice(w io.Writer, recommendation string) {
-	if finding, next, ok := strings.Cut(recommendation, ". "); ok {
-		printf(w, "\n%s.\n%s\n", finding, next)
-	} else {
-		printf(w, "\n%s\n", recommendation)
+	fmt.Fprintln(w)
+	for sentence := range strings.SplitAfterSeq(recommendation, ". ") {
+		printf(w, "%s\n", strings.TrimSpace(sentence))
 	}
 }
 

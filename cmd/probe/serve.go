@@ -79,10 +79,14 @@ func serve(ctx context.Context, s daemonSettings) error {
 		listeners, where = append(listeners, tcp), where+" and "+url
 	}
 
-	e := engine.New(engine.Options{User: s.store.user, Config: s.Config, StorePath: s.store.path})
+	e := engine.New(engine.Options{User: s.store.user, Config: s.Config, StorePath: s.store.path, Daemon: true})
 	defer e.Close()
 	// A store that cannot be used is refused now, and not at each call.
 	if _, err := e.Services(ctx, engine.ServicesRequest{}); err != nil {
+		return err
+	}
+	maintain, err := e.Maintainer(logLine)
+	if err != nil {
 		return err
 	}
 	audit, err := access.OpenAudit(s.audit.path, s.audit.user)
@@ -105,7 +109,7 @@ func serve(ctx context.Context, s daemonSettings) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return api.Serve(ctx, listeners...) })
-	group.Go(func() error { return e.Maintain(ctx, s.Serve.Watch, logLine) })
+	group.Go(func() error { maintain(ctx); return nil })
 	return group.Wait()
 }
 

@@ -15,8 +15,18 @@ type Frame struct {
 	Line      int    // the line that was executing
 	StartLine int    // the line that declares the function; 0 if unknown
 	Inlined   bool   // the function was inlined into the frame before it
-	Address   uint64 // link-time address in the executable; 0 for other code
+	Address   uint64 // link-time address in its module; 0 for code without a file
+	// Module is empty for the executable. Otherwise it is a library's path as the
+	// target sees it, or one of the names below.
+	Module string
 }
+
+// The modules that are not files.
+const (
+	KernelModule = "[kernel]"
+	VDSOModule   = "[vdso]"
+	JITModule    = "[jit]"
+)
 
 // Kind says which instrument took a sample.
 type Kind uint8

@@ -23,8 +23,9 @@ type Question struct {
 	Keywords []string
 	// Paths are the URL paths in it, each with its method if that is given.
 	Paths []string
-	// Troubled marks a general question that still says that something is wrong.
-	Troubled bool
+	// LookUp marks a general question that asks where something is, and not what
+	// is wrong with it.
+	LookUp bool
 	// Service is the one that the question has been put to, once that is settled.
 	Service string
 }
@@ -52,7 +53,7 @@ var (
 	errorWords   = stems(`error fail failure panic crash exception broken 5xx 500 500s 502 502s 503 503s 504 504s`)
 	troubleWords = stems(`wrong problem issue trouble anomaly unhealthy degraded worse changed investigate`)
 	// These frame a question, and name nothing in a program.
-	framingWords = stems(`why what where who whose service endpoint request api suddenly sometimes occasionally intermittently now
+	framingWords = stems(`why what where who whose service endpoint request api out suddenly sometimes occasionally intermittently now
 		today lately recently since last deploy really very too much more take took got get become became keep seem return throw time
 		high happen go going still always never cause make spend function anything something everything please help tell find few`)
 
@@ -66,7 +67,7 @@ func ParseQuestion(text string, services []string) Question {
 		q.Paths = append(q.Paths, strings.TrimLeft(path, " \t\r\n\"'`("))
 	}
 	// A word inside a path or a name, as in /api/errors or slowPath, is no complaint.
-	var slow, failing bool
+	var slow, failing, troubled bool
 	for field := range strings.FieldsSeq(text) {
 		keywords := search.Keywords(field)
 		prose := len(keywords) == 1 && !strings.Contains(field, "/")
@@ -77,7 +78,7 @@ func ParseQuestion(text string, services []string) Question {
 			case prose && errorWords[k.Stem]:
 				failing = true
 			case prose && troubleWords[k.Stem]:
-				q.Troubled = true
+				troubled = true
 			case !framingWords[k.Stem] && !slices.Contains(q.Keywords, k.Word):
 				q.Keywords = append(q.Keywords, k.Word)
 			}
@@ -89,6 +90,8 @@ func ParseQuestion(text string, services []string) Question {
 		q.Intent = Errors
 	case slow, timeTalk.MatchString(lower):
 		q.Intent = Performance
+	default:
+		q.LookUp = !troubled && lookUpTalk.MatchString(lower)
 	}
 	for _, service := range services {
 		if regexp.MustCompile(`(^|[^\w/-])` + regexp.QuoteMeta(strings.ToValidUTF8(strings.ToLower(service), "")) + `($|[^\w/-])`).MatchString(lower) {
@@ -98,4 +101,6 @@ func ParseQuestion(text string, services []string) Question {
 	return q
 }
 
-var timeTalk = regexp.MustCompile(`tim(e|es|ed|ing) out|(spend|spent|tak)\w* .*\b(time|seconds?|ms|minutes?)\b|time (go|spent)|never (returns?|finish|respond|complete|answer)|(not|stop\w*|n't) (respond|answer|finish)|fall\w* behind`)
+var timeTalk = regexp.MustCompile(`tim(e|es|ed|ing) out|(spend|spent|tak)\w* .*\b(time|seconds?|ms|minutes?)\b|time (go|spent)|never (returns?|finish|respond|complete|answer)|(not|stop\w*|n't) (respond|answer|finish)|fall\w* behind|hold\w* up`)
+
+var lookUpTalk = regexp.MustCompile(`^\W*(where|which|who|how (do|does|is|are)|what (does|calls|handles|function|code)|find|show|list)\b`)

@@ -3,6 +3,7 @@ package discovery
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -39,8 +40,16 @@ const (
 // question's keywords.
 func ChooseSubject(q Question, candidates []Candidate, hits []search.Hit, p *callgraph.Profile, own Own) Subject {
 	busy := WithoutIdle(p, own)
-	under := endpointsOver(busy, hits)
-	relevance := overlaps(q.Keywords, candidates)
+	under := endpointsOver(busy, hits, own)
+	// Functions that run outside requests compete with endpoints for the words.
+	readings := slices.Clone(candidates)
+	for _, hit := range hits {
+		if own.Function(hit.Name) && under[hit.Name][""] > 0.5 && !slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Handler == hit.Name }) {
+			readings = append(readings, Candidate{Handler: hit.Name + " " + path.Base(hit.File)})
+		}
+	}
+	relevance := overlaps(q.Keywords, readings)
+	relevance, bestJob := relevance[:len(candidates)], slices.Max(append([]float64{0}, relevance[len(candidates):]...))
 	for i, c := range candidates {
 		for _, hit := range hits {
 			// A handler speaks for its endpoint, and what it alone calls nearly so.
@@ -52,8 +61,10 @@ func ChooseSubject(q Question, candidates []Candidate, hits []search.Hit, p *cal
 		}
 	}
 	chosen, best := pickCandidate(candidates, relevance)
-	if chosen >= 0 && best >= fairMatch && (candidates[chosen].Load > 0 || candidates[chosen].Named) {
-		return Subject{Endpoint: candidates[chosen].Endpoint, Matched: true}
+	if chosen >= 0 && best >= fairMatch {
+		if c := candidates[chosen]; c.Named || c.Trouble > 0 || c.Load > 0 && best >= bestJob {
+			return Subject{Endpoint: c.Endpoint, Matched: true}
+		}
 	}
 	if function := busiestHit(busy, hits, own); function != "" {
 		return Subject{Function: function, Matched: true}
@@ -120,7 +131,9 @@ func overlaps(keywords []string, candidates []Candidate) []float64 {
 	for i, c := range candidates {
 		paths[i] = stems(c.Endpoint)
 		handlers[i] = stems(c.Handler[strings.LastIndexByte(c.Handler, '/')+1:])
-		for stem := range stems(c.Endpoint + " " + c.Handler) {
+		both := maps.Clone(paths[i])
+		maps.Copy(both, handlers[i])
+		for stem := range both {
 			having[stem]++
 		}
 	}
@@ -146,15 +159,19 @@ func overlaps(keywords []string, candidates []Candidate) []float64 {
 	return found
 }
 
-// endpointsOver returns, for each hit, each endpoint's part of its time.
-func endpointsOver(p *callgraph.Profile, hits []search.Hit) map[string]map[string]float64 {
+// endpointsOver returns, for each hit, each endpoint's part of its time, and under
+// "" the part outside requests.
+func endpointsOver(p *callgraph.Profile, hits []search.Hit, own Own) map[string]map[string]float64 {
+	classes := callgraph.Classify(p, own.Function)
 	parts := map[string]map[string]float64{}
 	for _, hit := range hits {
 		var total float64
 		parts[hit.Name] = map[string]float64{}
 		for _, s := range p.Focus(func(name string) bool { return name == hit.Name }).Samples {
-			parts[hit.Name][s.Endpoint] += float64(s.Nanos.Total())
-			total += float64(s.Nanos.Total())
+			if s.Endpoint != "" || classes.Activity(s.Stack, s.State) != callgraph.Request {
+				parts[hit.Name][s.Endpoint] += float64(s.Nanos.Total())
+				total += float64(s.Nanos.Total())
+			}
 		}
 		for endpoint := range parts[hit.Name] {
 			parts[hit.Name][endpoint] /= max(total, 1)

@@ -42,7 +42,7 @@ func Through(p *callgraph.Profile, own Own) (*callgraph.Profile, Spawns) {
 			}
 		}
 		if linked && classes.Activity(s.Stack, s.State) >= callgraph.Work {
-			out.Stacks[out.Samples[i].Stack] = joined
+			out.Samples[i].Stack, out.Stacks = int32(len(out.Stacks)), append(out.Stacks, joined)
 		} else {
 			out.Samples[i] = s
 		}

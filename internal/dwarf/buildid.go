@@ -22,16 +22,21 @@ var goCommandBuildID = regexp.MustCompile(`^[\w-]{20}(/[\w-]{20}){3}$`)
 // identify derives BuildID. strip and patchelf keep the linker's notes while
 // they move code or drop sections, so the file's shape is hashed as well.
 func (b *Binary) identify() string {
+	id := b.linkerID()
+	if id == nil {
+		return b.ContentID()
+	}
+	sum := sha256.Sum256(slices.Concat(id, b.elf.programHeaders, le.AppendUint64(nil, uint64(len(b.data)))))
+	return hex.EncodeToString(sum[:16])
+}
+
+// ContentID is a build ID that no other file can borrow, as it can a linker's note.
+// It reads the whole file.
+func (b *Binary) ContentID() string {
 	h := sha256.New()
-	if id := b.linkerID(); id != nil {
-		h.Write(id)
-		h.Write(b.elf.programHeaders)
-		h.Write(le.AppendUint64(nil, uint64(len(b.data))))
-	} else {
-		for chunk := range slices.Chunk(b.data, 32<<20) {
-			h.Write(chunk)
-			b.Release()
-		}
+	for chunk := range slices.Chunk(b.data, 32<<20) {
+		h.Write(chunk)
+		b.Release()
 	}
 	return hex.EncodeToString(h.Sum(nil)[:16])
 }

@@ -238,7 +238,7 @@ func (a *asking) search(v *view) ([]search.Hit, error) {
 // wantsMeasuring reports whether the present would answer better than the store.
 func (a *asking) wantsMeasuring() bool {
 	aboutThePast := !a.req.Since.IsZero() && !a.stale
-	return (a.stale || a.thin) && !aboutThePast && (a.question.Intent != discovery.General || a.question.Troubled)
+	return (a.stale || a.thin) && !aboutThePast && !a.question.LookUp
 }
 
 // measure attaches to the service, and turns the question to the build that it runs.

@@ -78,13 +78,12 @@ func (a *asking) examine(v *view, h *history, hits []search.Hit) error {
 		}
 	}
 	a.subject = discovery.ChooseSubject(a.question, candidates, hits, profile, v.own)
-	lookUp := a.question.Intent == discovery.General && !a.question.Troubled
-	if lookUp || !a.subject.Matched || a.stale {
+	if a.question.LookUp || !a.subject.Matched || a.stale {
 		for _, hit := range hits[:min(len(hits), maxMatches)] {
 			r.Matches = append(r.Matches, Place{hit.Name, hit.File, hit.Line})
 		}
 	}
-	if lookUp && len(hits) > 0 {
+	if a.question.LookUp && len(hits) > 0 {
 		r.Confidence, a.finding = confident, fmt.Sprintf("%s matches best.", ShortName(hits[0].Name))
 		a.next = fmt.Sprintf("Go on with `probe context %s`, or ask why something is slow or fails.", quoted(hits[0].Name))
 		return nil

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -99,7 +100,6 @@ func (t *trail) baseline() (*discovery.Work, error) {
 	if traffic == nil {
 		w.Mean = change.Baseline.Mean()
 	}
-	// Where most of the time is new, the dominant path is the one that grew.
 	if w.Samples() < leastSamples {
 		return nil, nil
 	}
@@ -114,15 +114,21 @@ func (t *trail) followTime() error {
 		w.Mean = change.Current.Mean()
 	}
 	r.Stuck, _ = cut(describeStuck(discovery.StuckIn(t.profile, part, t.view.own)), maxStuck)
-	over := "its time"
-	if tail := t.tail(part); tail != nil && len(r.Stuck) == 0 {
-		w, over = tail, "its slowest requests' time"
-	}
 	baseline, err := t.baseline()
 	if err != nil {
 		return err
 	}
+	over, regressed := "its time", baseline != nil
+	if tail := t.tail(part); tail != nil && len(r.Stuck) == 0 {
+		// What makes a request slow is what it has more of than the others.
+		baseline, w, over = cmp.Or(baseline, w), tail, "its slowest requests' time"
+	}
 	d := w.Descend(baseline)
+	// Middleware that only passes requests on says nothing.
+	if i := slices.IndexFunc(d.Stages, func(s discovery.Stage) bool { return s.Frame.Function == t.handler }); i > 0 {
+		d.Stages = d.Stages[i:]
+		d.Stages[0].Above = d.Root
+	}
 	if t.thin = w.Samples() < enoughSamples; len(d.Stages) == 0 {
 		t.explainNothing()
 		return nil
@@ -131,7 +137,7 @@ func (t *trail) followTime() error {
 		f := stage.Frame
 		step := AskStep{Callee: Callee{FunctionName: f.Function, FilePath: f.File, LineNumber: f.StartLine, Inlined: f.Inlined}, Spawned: stage.Spawned}
 		step.setSampled(&stage.Usage, &stage.Above.Usage, w.Kind())
-		step.MsPerRequest, step.AddedMs = millis(stage.Time, w.Mean > 0), millis(stage.Added, d.Compared)
+		step.MsPerRequest, step.AddedMs = millis(stage.Time, w.Mean > 0), millis(stage.Added, d.Compared && regressed)
 		r.Path = append(r.Path, step)
 	}
 	if r.PathOmitted = max(len(r.Path)-maxAskSteps, 0); r.PathOmitted > 0 {
@@ -206,7 +212,11 @@ func (t *trail) explainTime(over string) {
 	next := b.FunctionName
 	if h := r.LockHolder; h != nil {
 		next = h.FunctionName
-		say("The lock is probably held by %s, whose time goes to %s%s.", ShortName(h.FunctionName), ShortName(h.Bottleneck.FunctionName), h.Bottleneck.spent())
+		holder := ShortName(h.FunctionName)
+		if h.Bottleneck.FunctionName != h.FunctionName {
+			holder += ", whose time goes to " + ShortName(h.Bottleneck.FunctionName)
+		}
+		say("The lock is probably held by %s%s.", holder, h.Bottleneck.spent())
 	}
 	t.finding = strings.Join(sentences, " ")
 	t.next = fmt.Sprintf("See its callers and callees with `probe context %s`.", quoted(next))

@@ -16,10 +16,12 @@ import (
 type AttachRequest struct {
 	// Target is a pid, a process's name or a stored service. It may be left out
 	// if there is one service.
-	Target   string        `json:"target"`
-	Service  string        `json:"service"` // defaults to the executable's name
-	Duration time.Duration `json:"duration_ns"`
-	Source   Source        `json:"source,omitzero"`
+	Target string `json:"target"`
+	// ServiceFirst takes Target for a stored service before a process's name.
+	ServiceFirst bool          `json:"service_first,omitempty"`
+	Service      string        `json:"service"` // defaults to the executable's name
+	Duration     time.Duration `json:"duration_ns"`
+	Source       Source        `json:"source,omitzero"`
 	// Functions are timed. If there are none, probe picks some unless NoUprobes,
 	// which also leaves requests unmeasured.
 	Functions []string `json:"functions,omitempty"`
@@ -41,7 +43,11 @@ func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, e
 	if err := errors.Join(req.check(), output.check()); err != nil {
 		return nil, err
 	}
-	m, err := e.measure(ctx, e.namedProcess, req, false)
+	find := e.namedProcess
+	if req.ServiceFirst {
+		find = e.serviceProcess
+	}
+	m, err := e.measure(ctx, find, req, false)
 	if err != nil {
 		return nil, err
 	}

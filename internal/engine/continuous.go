@@ -28,7 +28,7 @@ func (e *Engine) profileContinuously(ctx context.Context, in instance, w config.
 		}
 		return p, "", err
 	}
-	source := Source{Dir: w.Source, None: w.Source == "", configured: w.Source != ""}
+	source := Source{Dir: w.Source, None: w.Source == "", configured: true}
 	m, err := e.newMeasurement(ctx, continuous, find, AttachRequest{Target: strconv.Itoa(in.pid), Service: w.Service, Source: source})
 	if err != nil {
 		return err

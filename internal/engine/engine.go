@@ -30,6 +30,8 @@ type Options struct {
 	Config config.Config
 	// StorePath is the store's file.
 	StorePath string
+	// Daemon means that the store is shared among users.
+	Daemon bool
 }
 
 // Engine works on one store for one caller. It is safe for concurrent use.
@@ -45,6 +47,7 @@ type shared struct {
 	config    config.Config
 	store     *store.Store
 	storePath string
+	daemon    bool
 
 	lifetime     context.Context
 	end          context.CancelCauseFunc
@@ -57,13 +60,12 @@ type shared struct {
 	live     []*measurement
 	indexing map[string]chan struct{} // by build ID; closed when that is done
 	lastPID  map[string]int           // by service, of the process that was last indexed for a query
-	watched  []config.Watch
 }
 
 // New returns an engine. It does not touch the store.
 func New(opts Options) *Engine {
 	s := &shared{
-		user: opts.User, config: opts.Config, storePath: opts.StorePath,
+		user: opts.User, config: opts.Config, storePath: opts.StorePath, daemon: opts.Daemon,
 		sessionSlots: semaphore.NewWeighted(maxActiveSessions), indexing: map[string]chan struct{}{}, lastPID: map[string]int{},
 	}
 	s.store = store.New(store.Options{Path: s.storePath, As: s.user.Do, ContributionWindow: time.Duration(s.config.Discovery().CallGraph.ContributionWindow)})

@@ -9,7 +9,6 @@ import (
 	"runtime/debug"
 
 	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/search"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
@@ -22,7 +21,7 @@ type Source struct {
 	// None leaves source out.
 	None bool `json:"none,omitempty"`
 
-	configured bool // Dir is from the daemon's configuration, and is read as its owner
+	configured bool // it is from the daemon's configuration
 }
 
 // IndexRequest asks for the static data of a binary.
@@ -59,8 +58,8 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 	if err != nil {
 		return nil, err
 	}
-	var bin *dwarf.Binary
-	if err := e.asCaller(func() (err error) { bin, err = dwarf.Open(path); return err }); err != nil {
+	bin, err := e.openBinary(path)
+	if err != nil {
 		return nil, err
 	}
 	defer bin.Close()

@@ -30,9 +30,12 @@ type indexer struct {
 // newIndexer prepares to index a binary that is to be stored as service, or under
 // its own name if that is empty.
 func (e *Engine) newIndexer(bin *dwarf.Binary, source Source, service string) (*indexer, error) {
+	if err := e.secureIdentity(bin); err != nil {
+		return nil, err
+	}
 	x := &indexer{engine: e, bin: bin, build: static.Describe(bin)}
 	user := e.user
-	if e.policy != nil {
+	if e.daemon && !source.configured {
 		// Loading source runs programs that the source chooses.
 		configured := e.configuredSource(cmp.Or(service, filepath.Base(x.build.Path)), x.build.Path)
 		if source.Dir != "" && source.Dir != configured {
@@ -42,7 +45,7 @@ func (e *Engine) newIndexer(bin *dwarf.Binary, source Source, service string) (*
 			source.Dir = configured
 		}
 	}
-	if source.configured || e.policy != nil && !source.None {
+	if e.daemon && !source.None {
 		var err error
 		if user, err = access.OwnerOf(source.Dir); err != nil {
 			return nil, fmt.Errorf("cannot use %q as source: %w", source.Dir, err)

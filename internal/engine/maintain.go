@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/store"
 )
 
@@ -15,21 +14,21 @@ const retainEvery = time.Hour
 
 type logger = func(format string, args ...any)
 
-// Maintain profiles the watched services and applies retention, until ctx ends.
-// It returns at once with an error if a watch is wrong in itself.
-func (e *Engine) Maintain(ctx context.Context, watches []config.Watch, log func(format string, args ...any)) error {
+// Maintainer checks the configured watches. It returns the daemon's own work: to
+// profile those services and apply retention, until its context ends.
+func (e *Engine) Maintainer(log func(format string, args ...any)) (func(context.Context), error) {
 	var followers []*follower
-	for _, w := range watches {
+	for _, w := range e.config.Serve.Watch {
 		f, err := e.newFollower(w, log)
 		if err != nil {
-			return fmt.Errorf("cannot watch %s: %w", w.Target, err)
+			return nil, fmt.Errorf("cannot watch %s: %w", w.Target, err)
 		}
 		followers = append(followers, f)
 	}
-	e.mu.Lock()
-	e.watched = watches
-	e.mu.Unlock()
+	return func(ctx context.Context) { e.maintain(ctx, followers, log) }, nil
+}
 
+func (e *Engine) maintain(ctx context.Context, followers []*follower, log logger) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for _, f := range followers {
@@ -47,7 +46,6 @@ func (e *Engine) Maintain(ctx context.Context, watches []config.Watch, log func(
 			log("applying retention: %v", err)
 		}
 	})
-	return nil
 }
 
 // repeat calls fn now, and at intervals until ctx ends.
@@ -87,9 +85,7 @@ func (e *Engine) watchedServices() (names []string) {
 
 // configuredSource returns the source that the daemon may load for a service.
 func (e *Engine) configuredSource(service, executable string) string {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, w := range e.watched {
+	for _, w := range e.config.Serve.Watch {
 		if w.Service == service || w.Service == "" && (w.Target == service || w.Target == executable) {
 			return w.Source
 		}

@@ -80,12 +80,13 @@ func (e *Engine) newMeasurement(ctx context.Context, kind string, find finder, r
 	host, _ := os.Hostname()
 	m := &measurement{
 		engine: e, target: t, observer: ObserverOf(ctx), duration: req.Duration, routed: make(chan struct{}),
-		record: store.Measurement{Kind: kind, Service: req.Service, Host: host, BuildID: t.BuildID, PID: t.Process.PID},
+		record: store.Measurement{Kind: kind, Service: req.Service, Host: host, PID: t.Process.PID},
 	}
 	if m.indexer, err = e.newIndexer(t.Binary, req.Source, cmp.Or(req.Service, t.service)); err != nil {
 		t.close()
 		return nil, err
 	}
+	m.record.BuildID = m.indexer.build.ID
 	return m, nil
 }
 

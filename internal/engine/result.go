@@ -157,7 +157,7 @@ func (m *measurement) traceResults(notes *Notes) (results []TraceResult) {
 			out.SlowOutliers = append(out.SlowOutliers, outlierOf(o))
 		}
 		notes.Warnings = append(notes.Warnings, r.Warnings...)
-		if r.Calls == 0 {
+		if r.Calls == 0 && r.Stop.Cause != uprobe.OverBudget {
 			notes.warn("no call of %s began while it was timed; send the service some load, or time it for longer", r.Function)
 		}
 		if r.Checked == 0 && len(r.Latency) > 0 && !f.hasDWARF {

@@ -3,9 +3,11 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/process"
 	"github.com/probe/probe/internal/store"
 )
@@ -58,13 +60,30 @@ func (e *Engine) permitted(right access.Right, services []store.Service) (allowe
 	return allowed
 }
 
-// asCaller runs fn with the rights of the person who asked.
-func (e *Engine) asCaller(fn func() error) error {
+// openBinary opens a file with the rights of the person who asked.
+func (e *Engine) openBinary(path string) (bin *dwarf.Binary, err error) {
 	switch {
 	case e.policy == nil:
-		return e.user.Do(fn)
+		err = e.user.Do(func() (err error) { bin, err = dwarf.Open(path); return err })
+		return bin, err
 	case e.caller.Files == nil:
-		return fmt.Errorf("%w: the daemon opens no file for %s, who does not share its view of files; use a local store with --db", ErrDenied, e.caller.Name)
+		return nil, fmt.Errorf("%w: the daemon opens no file for %s, who does not share its view of files; use a local store with --db", ErrDenied, e.caller.Name)
 	}
-	return e.caller.Files.Do(fn)
+	var file *os.File
+	if err := e.caller.Files.Do(func() (err error) { file, err = access.OpenForCaller(path); return err }); err != nil {
+		return nil, err
+	}
+	return dwarf.New(file, path)
+}
+
+// secureIdentity makes a daemon know a build by its content. Its users share one
+// store, where a borrowed build ID would let one read or replace another's index.
+func (e *Engine) secureIdentity(bin *dwarf.Binary) error {
+	if !e.daemon {
+		return nil
+	}
+	return bin.Guard(func() error {
+		bin.BuildID = bin.ContentID()
+		return nil
+	})
 }

@@ -52,7 +52,13 @@ func (c *code) at(pc process.Addr) []string {
 type site struct {
 	pc      process.Addr
 	creator string // the function that holds it, after inlining
+	// Of its goroutines that were alive in a wait of their parent's, joined ended
+	// before the parent returned from there, and detached did not.
+	joined, detached int
 }
+
+// forgotten reports whether a site's goroutines are started and then left to themselves.
+func (s *site) forgotten() bool { return s.detached >= 2 && s.detached > s.joined }
 
 // site returns the go statement before an address, or nil if the goroutines that
 // it starts do housekeeping.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/goruntime"
+	"github.com/probe/probe/internal/process"
 )
 
 const (
@@ -13,6 +14,10 @@ const (
 	// youngFor is how long a goroutine may share its parent's label without its
 	// parent being seen to wait for it.
 	youngFor = time.Second
+	// maxOrphans of one goroutine's children are enough to judge their go statement by.
+	maxOrphans = 16
+	// orphanGrace is how long a goroutine may take to exit after it has woken its parent.
+	orphanGrace = 10 * time.Millisecond
 )
 
 // child is a goroutine that may be doing part of its parent's job.
@@ -27,7 +32,9 @@ type child struct {
 	waitPlace uint64
 	waitSeen  time.Duration
 	waitSeq   uint8
-	outlived  bool // the parent has got past that place without it
+	waitDepth process.Addr  // of the parent's stack there
+	orphaned  time.Duration // when the parent was seen to have returned from there
+	outlived  bool          // the parent has got past that place without it
 
 	position int32 // among its siblings
 }
@@ -61,9 +68,30 @@ func (f *family) key(c *child) uint64 {
 	return uint64(c.site.pc)
 }
 
+// noteReturn marks the children of a goroutine that has ended, or that now waits
+// higher up its stack than where it waited while they were alive. g is what its
+// slot holds now.
+func (f *family) noteReturn(parent uint64, g goruntime.G, now time.Duration) {
+	gone := g.ID != parent || g.Status == goruntime.Dead
+	if !f.knowsParents() || !gone && g.Status != goruntime.Waiting {
+		return
+	}
+	children := f.siblings[parent]
+	for _, c := range children[max(len(children)-maxOrphans, 0):] {
+		if c.orphaned == 0 && c.waitPlace != 0 && (gone || g.StackHi-g.SP < c.waitDepth) {
+			c.orphaned = now
+		}
+	}
+}
+
 // replace notes that a slot now holds g, which may be dead.
 func (f *family) replace(s *slot, g goruntime.G, now time.Duration) {
 	if old := s.child; old != nil {
+		if old.orphaned > 0 && s.seen >= old.orphaned+orphanGrace {
+			old.site.detached++
+		} else if old.waitPlace != 0 {
+			old.site.joined++
+		}
 		key := f.key(old)
 		rest := f.siblings[key]
 		last := rest[len(rest)-1]

@@ -152,10 +152,18 @@ func (w *wallSampler) childrenOf(parent *slot, at *place) []*child {
 		// A WaitGroup that let the parent go did not count this child. A channel
 		// is received from in a loop, so there it takes a new round of children.
 		again := c.waitPlace == at.id && c.waitSeq != parent.g.Seq && (at.wait == groupWait || youngest >= c.waitSeen)
+		if again && c.orphaned == 0 {
+			c.orphaned = w.now
+		}
 		if c.outlived = again || c.outlived && c.waitPlace == at.id; !c.outlived {
 			c.waitPlace, c.waitSeq, c.waitSeen = at.id, parent.g.Seq, w.now
+			c.waitDepth = parent.g.StackHi - parent.g.SP
 			children = append(children, c)
 		}
+	}
+	// A child that is alone may be the very one that a timeout gives up on.
+	if slices.ContainsFunc(children, func(c *child) bool { return !c.site.forgotten() }) {
+		children = slices.DeleteFunc(children, func(c *child) bool { return c.site.forgotten() })
 	}
 	w.follower.children = children
 	return children

@@ -158,6 +158,9 @@ func (w *wallSampler) census(slots []*slot) error {
 
 // update records a read of s, and reports whether its goroutine had moved.
 func (w *wallSampler) update(s *slot, g goruntime.G) (moved bool) {
+	if g != s.g {
+		w.family.noteReturn(s.g.ID, g, w.now)
+	}
 	if g.ID != s.g.ID || g.GoPC != s.g.GoPC || g.ParentID != s.g.ParentID {
 		w.family.replace(s, g, w.now)
 	}
