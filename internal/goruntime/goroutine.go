@@ -30,9 +30,12 @@ type G struct {
 	StartPC  process.Addr // the function that it called
 	// SP and PC are where it will resume, and StackHi is the end of its stack.
 	SP, PC, StackHi process.Addr
-	M               process.Addr // the runtime.m of its thread, if it is Running
-	Status          Status
-	WaitReason      uint8
+	// LR is the link register that goes with PC, on arm64. It is 0 unless the
+	// function at PC has yet to save it, as when it stopped in its stack check.
+	LR         process.Addr
+	M          process.Addr // the runtime.m of its thread, if it is Running
+	Status     Status
+	WaitReason uint8
 	// Seq is g.trackingSeq, which casgstatus increments whenever a goroutine
 	// stops running. It tells apart two waits at the same sp and pc.
 	Seq uint8
@@ -77,7 +80,7 @@ func (l *Layout) DecodeG(b []byte) G {
 		return g
 	}
 	if g.SP, g.PC = word(l.G.SyscallSP), word(l.G.SyscallPC); g.SP == 0 {
-		g.SP, g.PC = word(l.G.SchedSP), word(l.G.SchedPC)
+		g.SP, g.PC, g.LR = word(l.G.SchedSP), word(l.G.SchedPC), word(l.G.SchedLR)
 	}
 	return g
 }

@@ -25,12 +25,15 @@ var ErrUnknownLayout = errors.New("the Go runtime's layout cannot be confirmed")
 // Layout says where a build's runtime keeps what probe reads.
 type Layout struct {
 	AllGs dwarf.Addr // the slice runtime.allgs
-	TLS   int32      // where a thread keeps its g, from its TLS base
+	// TLS is where a thread keeps its g, from its TLS base. On arm64 it is 0 for a
+	// program without cgo, which keeps g in R28 alone.
+	TLS int32
 
 	// G and M hold offsets into runtime.g and runtime.m.
 	G struct {
 		StackLo, StackHi, M, SchedSP, SchedPC, SyscallSP, SyscallPC uint32
 		Status, ID, WaitReason, TrackingSeq, StartPC, GoPC          uint32
+		SchedLR                                                     uint32
 		ParentID                                                    uint32 // 0 before Go 1.21, which does not keep it
 	}
 	M struct{ CurG, GSignal, VDSOSP, VDSOPC uint32 }
@@ -106,7 +109,7 @@ func (l *Layout) readFields(bin *dwarf.Binary, g *dwarf.Type) error {
 		offset *uint32
 	}{
 		{"stack.lo", 8, &l.G.StackLo}, {"stack.hi", 8, &l.G.StackHi}, {"m", 8, &l.G.M},
-		{"sched.sp", 8, &l.G.SchedSP}, {"sched.pc", 8, &l.G.SchedPC},
+		{"sched.sp", 8, &l.G.SchedSP}, {"sched.pc", 8, &l.G.SchedPC}, {"sched.lr", 8, &l.G.SchedLR},
 		{"syscallsp", 8, &l.G.SyscallSP}, {"syscallpc", 8, &l.G.SyscallPC},
 		{"atomicstatus", 4, &l.G.Status}, {"goid", 8, &l.G.ID}, {"waitreason", 1, &l.G.WaitReason},
 		{"trackingSeq", 1, &l.G.TrackingSeq}, {"startpc", 8, &l.G.StartPC},

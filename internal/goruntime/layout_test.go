@@ -55,7 +55,7 @@ func debugOffsets(f *elf.File) map[string]uint32 {
 	}
 	for field, parts := range map[string][2]string{
 		"g.stacklo": {"g.stack", "stack.lo"}, "g.stackhi": {"g.stack", "stack.hi"},
-		"g.schedsp": {"g.sched", "gobuf.sp"}, "g.schedpc": {"g.sched", "gobuf.pc"},
+		"g.schedsp": {"g.sched", "gobuf.sp"}, "g.schedpc": {"g.sched", "gobuf.pc"}, "g.schedlr": {"g.sched", "gobuf.lr"},
 		"g.status": {"g.atomicstatus"}, "g.id": {"g.goid"}, "g.parentid": {"g.parentgoid"},
 	} {
 		offsets[field] = offsets[parts[0]] + offsets[parts[1]]
