@@ -1,15 +1,29 @@
 // Package disasm finds the boundaries of instructions, and says which of them
-// call, jump and return. It reads amd64 code, on any host.
+// call, jump and return. It reads amd64 and arm64 code, on any host.
 package disasm
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/probe/probe/internal/dwarf"
 )
 
 // ErrUndecodable reports bytes that are not an instruction that Decode knows.
 var ErrUndecodable = errors.New("undecodable instruction")
+
+// DecodeFor is Decode for code of the architecture "amd64" or "arm64". On arm64,
+// code should be a whole function, since only the instructions that use a
+// literal pool or an adrp tell what it is.
+func DecodeFor(arch string, dst []Inst, code []byte, at dwarf.Addr) ([]Inst, error) {
+	switch arch {
+	case "amd64":
+		return Decode(dst, code, at)
+	case "arm64":
+		return decodeARM64(dst, code, at)
+	}
+	return dst, fmt.Errorf("%w: the code is for %q, and only amd64 and arm64 are read", ErrUndecodable, arch)
+}
 
 // Inst is one machine instruction.
 type Inst struct {
@@ -18,12 +32,27 @@ type Inst struct {
 	// may jump on something other than the flags (loop, jrcxz, xbegin) have a
 	// Target too, but are Other.
 	Target dwarf.Addr
-	Ref    dwarf.Addr // the memory operand if it is relative to the pc, else 0
-	Len    uint8
-	Op     Op
-	Cond   uint8 // the condition of a Branch: the low four bits of a jcc opcode
-	Reg    Reg   // of a CallIndirect, JumpIndirect or Push; otherwise NoReg
+	// Ref is the memory operand if it is relative to the pc, else 0. On arm64 an
+	// adrp has none: the add, load or store that completes the address has it.
+	Ref dwarf.Addr
+	Len uint8
+	Op  Op
+	// Cond is the condition of a Branch: the low four bits of a jcc opcode or of
+	// a b.cond, or one of the Cond constants.
+	Cond uint8
+	// Reg is that of a CallIndirect, JumpIndirect or Push, and on arm64 also of a
+	// Ret and of a Branch that tests one. Otherwise it is NoReg.
+	Reg Reg
+	Bit uint8 // of Reg; see the Cond constants
 }
+
+// The conditions of the arm64 branches that test a register and not the flags.
+const (
+	CondZero     = 16 + iota // cbz: bits 0 to Bit are all clear
+	CondNotZero              // cbnz
+	CondBitClear             // tbz: Bit is clear
+	CondBitSet               // tbnz
+)
 
 // End returns the address of the next instruction.
 func (in Inst) End() dwarf.Addr { return in.Addr + dwarf.Addr(in.Len) }
@@ -44,15 +73,16 @@ const (
 	CallIndirect
 	Jump
 	JumpIndirect
-	Branch // a jump that depends on the flags
+	Branch // a jump that depends on the flags, or on arm64 on a register
 	Ret
-	Push // of a whole general register
-	Nop
-	Lea
-	Trap // int3, int, ud2 and hlt
+	Push // of a whole general register; amd64 only
+	Nop  // on arm64, bti too
+	Lea  // on arm64, adr and the add that completes an adrp
+	Trap // int3, int, ud2 and hlt; brk, hlt and udf
+	Data // a word of an arm64 literal pool, which a probe would corrupt
 )
 
-var opNames = [...]string{"other", "call", "indirect call", "jump", "indirect jump", "branch", "ret", "push", "nop", "lea", "trap"}
+var opNames = [...]string{"other", "call", "indirect call", "jump", "indirect jump", "branch", "ret", "push", "nop", "lea", "trap", "data"}
 
 // String names the class for a message.
 func (op Op) String() string { return opNames[op] }
