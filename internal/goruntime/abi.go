@@ -6,12 +6,14 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// The registers of Go's calling convention on amd64, whose rules are in
-// cmd/compile/abi-internal.md.
-const (
-	integerRegisters = 9
-	floatRegisters   = 15
-)
+// abi counts the registers of Go's calling convention on one architecture. Its
+// rules, in cmd/compile/abi-internal.md, are otherwise the same on all.
+type abi struct{ integers, floats int }
+
+var abis = map[string]abi{
+	"amd64": {9, 15},  // RAX, RBX, RCX, RDI, RSI and R8 to R11; X0 to X14
+	"arm64": {16, 16}, // R0 to R15; F0 to F15
+}
 
 // place is where a parameter or result is passed.
 type place struct {
@@ -23,12 +25,12 @@ type place struct {
 
 // assign places variables in registers where they fit, and otherwise on the
 // stack from an offset. It returns the offset at which the next area starts.
-func assign(variables []dwarf.Variable, offset uint64) ([]place, uint64) {
+func (a abi) assign(variables []dwarf.Variable, offset uint64) ([]place, uint64) {
 	places := make([]place, len(variables))
 	integers, floats := 0, 0
 	for i, v := range variables {
 		needIntegers, needFloats, fits := registersFor(v.Type)
-		if fits && v.Type.Size > 0 && integers+needIntegers <= integerRegisters && floats+needFloats <= floatRegisters {
+		if fits && v.Type.Size > 0 && integers+needIntegers <= a.integers && floats+needFloats <= a.floats {
 			places[i] = place{Variable: v, register: integers}
 			integers, floats = integers+needIntegers, floats+needFloats
 			continue
@@ -42,9 +44,9 @@ func assign(variables []dwarf.Variable, offset uint64) ([]place, uint64) {
 
 // assignFrame places a whole signature, and returns the size of its stack
 // arguments with the area in which register parameters are saved.
-func assignFrame(sig dwarf.Signature) (params, results []place, size uint64) {
-	params, size = assign(sig.Params, 0)
-	results, size = assign(sig.Results, size)
+func (a abi) assignFrame(sig dwarf.Signature) (params, results []place, size uint64) {
+	params, size = a.assign(sig.Params, 0)
+	results, size = a.assign(sig.Results, size)
 	for i := range params {
 		if p := &params[i]; !p.onStack {
 			p.offset = roundUp(size, alignment(p.Type))

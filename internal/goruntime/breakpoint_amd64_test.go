@@ -28,7 +28,7 @@ type stop struct {
 	name      string // without package and type arguments
 	f         *dwarf.Func
 	atReturn  bool
-	registers [integerRegisters]uint64
+	registers [9]uint64
 	stackArgs process.Addr
 	process   *process.Process
 }

@@ -17,11 +17,12 @@ const (
 	NoLength      = 0xffff
 )
 
-// A capture starts with the integer registers and the address of the stack arguments.
-const (
-	stackArgumentsAt = 8 * integerRegisters
-	fetchedAt        = stackArgumentsAt + 8
-)
+// A capture starts with the integer registers, 9 on amd64 and 16 on arm64, and the
+// address of the stack arguments. At a function's entry and at its ret, those are
+// a word above the stack pointer: past the return address, or the caller's saved
+// link register.
+func (a abi) stackArgumentsAt() int { return 8 * a.integers }
+func (a abi) fetchedAt() int        { return a.stackArgumentsAt() + 8 }
 
 // How much of one value is captured.
 const (
@@ -92,14 +93,14 @@ func (s *Signatures) Captures(f *dwarf.Func) (args, results *Capture, err error)
 	if err != nil {
 		return nil, nil, err
 	}
-	args = plan(call.params, func(n *node, _ place) {
+	args = s.plan(call.params, func(n *node, _ place) {
 		if !call.confirmed {
 			n.unavailable = unplaced
 		}
 	})
 	// A result without a name is known by that of its function.
 	secretResults := looksSecret(dwarf.ParseName(f.Name).Base)
-	results = plan(call.results, func(n *node, p place) {
+	results = s.plan(call.results, func(n *node, p place) {
 		if call.resultMissing || p.onStack && !call.confirmed {
 			n.unavailable = unplaced
 		}
@@ -125,8 +126,8 @@ type planner struct {
 }
 
 // plan lays out a capture. restrict may mark a value as not to be read.
-func plan(places []place, restrict func(*node, place)) *Capture {
-	p := &planner{used: fetchedAt}
+func (a abi) plan(places []place, restrict func(*node, place)) *Capture {
+	p := &planner{used: a.fetchedAt()}
 	for i, place := range places {
 		if place.Name == dictionaryName {
 			continue
@@ -139,7 +140,7 @@ func plan(places []place, restrict func(*node, place)) *Capture {
 		switch restrict(n, place); {
 		case n.redacted || n.unavailable != "":
 		case place.onStack:
-			n.own = p.fetchValue(stackArgumentsAt, place.offset, n.typ.Size)
+			n.own = p.fetchValue(a.stackArgumentsAt(), place.offset, n.typ.Size)
 			p.queue = append(p.queue, n)
 		default:
 			p.inRegisters(n, place.register)

@@ -25,7 +25,7 @@ func TestPlansStayInBoundsAndDecodeAnyBytes(t *testing.T) {
 			if len(c.Fetches) > MaxFetches {
 				t.Errorf("%s: %d fetches", f.Name, len(c.Fetches))
 			}
-			end := uint16(fetchedAt)
+			end := uint16(signatures.fetchedAt())
 			for _, fetch := range c.Fetches {
 				filled := func(at uint16) bool { return at%8 == 0 && at+8 <= end }
 				if !filled(fetch.From) || fetch.LengthAt != NoLength && !filled(fetch.LengthAt) ||

@@ -15,8 +15,11 @@ type returns struct {
 	endsInError     bool        // there are exactly atMost, and the last two are an error
 }
 
+// anyNumber is as many integer registers as any architecture has for results.
+const anyNumber = 16
+
 var (
-	unknownReturns = returns{atMost: integerRegisters}
+	unknownReturns = returns{atMost: anyNumber}
 	justAnError    = returns{atLeast: 2, atMost: 2, itabs: 1, endsInError: true}
 )
 
@@ -100,7 +103,7 @@ func (s *Signatures) fromMethodType(f *dwarf.Func) (returns, bool) {
 		return returns{}, false
 	}
 	var r returns
-	places, _ := assign(results, 0)
+	places, _ := s.assign(results, 0)
 	for _, p := range places {
 		r.endsInError = !p.onStack && p.Type.IsError()
 		if r.endsInError {
@@ -120,8 +123,8 @@ func (p *prover) fromCode(f *dwarf.Func, depth int) returns {
 	if !ok {
 		return unknownReturns
 	}
-	r := returns{atMost: bits.TrailingZeros16(uint16(at.empty | 1<<integerRegisters)), itabs: at.itabs}
-	if r.atLeast = bits.Len16(uint16(at.unread & allResults)); r.atLeast > r.atMost {
+	r := returns{atMost: bits.TrailingZeros32(uint32(at.empty | 1<<p.integers)), itabs: at.itabs}
+	if r.atLeast = bits.Len32(uint32(at.unread & p.allResults())); r.atLeast > r.atMost {
 		return unknownReturns
 	}
 	r.endsInError = r.atMost >= 2 && r.atLeast > r.atMost-2 && r.itabs&(1<<(r.atMost-2)) != 0
@@ -132,9 +135,9 @@ func (p *prover) fromCode(f *dwarf.Func, depth int) returns {
 func (s *Signatures) parameterRegisters(f *dwarf.Func) int {
 	frame, ok := s.bin.ArgFrame(f)
 	if !ok || !frame.Complete || strings.Contains(f.Name, "[") {
-		return integerRegisters
+		return s.integers
 	}
-	return min(frame.Parts, integerRegisters)
+	return min(frame.Parts, s.integers)
 }
 
 // isErrorItab reports whether the file has an itab of the interface error at a.

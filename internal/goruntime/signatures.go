@@ -13,6 +13,7 @@ import (
 // Signatures knows where the functions of a binary take their arguments and
 // leave their results. It reads on demand, and is not safe for concurrent use.
 type Signatures struct {
+	abi
 	bin     *dwarf.Binary
 	reader  *dwarf.SignatureReader
 	methods map[dwarf.Addr]*dwarf.Type // nil until needed
@@ -21,7 +22,7 @@ type Signatures struct {
 
 // NewSignatures returns the Signatures of a Go binary.
 func NewSignatures(bin *dwarf.Binary) *Signatures {
-	return &Signatures{bin: bin, reader: bin.SignatureReader(), returns: map[dwarf.Addr]returns{}}
+	return &Signatures{abi: abis[bin.Arch], bin: bin, reader: bin.SignatureReader(), returns: map[dwarf.Addr]returns{}}
 }
 
 // ErrorSlot is where a function's error result is at a ret.
@@ -82,9 +83,6 @@ type convention struct {
 }
 
 func (s *Signatures) checkConvention(f *dwarf.Func) error {
-	if s.bin.Arch != "amd64" {
-		return fmt.Errorf("arguments can be read on amd64 only, and this program is for %s", s.bin.Arch)
-	}
 	// A function that hands its arguments to C takes them on the stack.
 	if f.Flags&(dwarf.FuncAssembly|dwarf.FuncNative|dwarf.FuncABIWrapper) != 0 ||
 		strings.Contains(f.Name, "._Cfunc_") || strings.Contains(f.Name, "._C2func_") {
@@ -113,7 +111,7 @@ func (s *Signatures) convention(f *dwarf.Func) (convention, error) {
 		}
 		sig.Params = slices.Insert(sig.Params, at, dwarf.Variable{Name: dictionaryName, Type: &dwarf.VarType{Kind: reflect.UnsafePointer, Size: 8}})
 	}
-	params, results, size := assignFrame(sig)
+	params, results, size := s.assignFrame(sig)
 	return convention{params, results, s.confirms(f, params, size), s.returnsOf(f).atLeast > registersTaken(results)}, nil
 }
 

@@ -13,9 +13,9 @@ import (
 
 // registerSet has a bit for each general register: first those that carry
 // results, in the order in which they do.
-type registerSet uint16
+type registerSet uint32
 
-const allResults registerSet = 1<<integerRegisters - 1
+func (a abi) allResults() registerSet { return 1<<a.integers - 1 }
 
 // registerOrder gives the bit of each register, by its number in the hardware.
 var registerOrder = [16]uint8{0, 2, 9, 1, 10, 11, 4, 3, 5, 6, 7, 8, 12, 13, 14, 15}
@@ -53,6 +53,7 @@ func (a *facts) overwrite(r registerSet) {
 // flow follows facts through the code of one function.
 type flow struct {
 	body
+	abi
 	bin     *dwarf.Binary
 	callee  func(*dwarf.Func) returns
 	details []x86asm.Inst // Op is 0 where x86asm does not know the instruction
@@ -62,7 +63,7 @@ type flow struct {
 // flowToReturns returns the union of the facts at f's rets. It reports false if
 // it cannot follow f to any.
 func (s *Signatures) flowToReturns(f *dwarf.Func, callee func(*dwarf.Func) returns) (facts, bool) {
-	w := flow{body: body{code: s.bin.Code(f), entry: f.Entry}, bin: s.bin, callee: callee}
+	w := flow{body: body{code: s.bin.Code(f), entry: f.Entry}, abi: s.abi, bin: s.bin, callee: callee}
 	var err error
 	if w.insts, err = disasm.Decode(nil, w.code, w.entry); err != nil || len(w.insts) == 0 {
 		return facts{}, false
@@ -79,7 +80,7 @@ func (s *Signatures) flowToReturns(f *dwarf.Func, callee func(*dwarf.Func) retur
 			pending = append(pending, i)
 		}
 	}
-	reach(0, facts{reached: true, empty: allResults &^ (1<<s.parameterRegisters(f) - 1)})
+	reach(0, facts{reached: true, empty: s.allResults() &^ (1<<s.parameterRegisters(f) - 1)})
 	// The cases of a jump table, and the code that runs after a recovered panic,
 	// have no visible way in. Nothing is assumed of them.
 	for i, in := range w.insts {
@@ -139,8 +140,8 @@ func (w *flow) call(in disasm.Inst, now *facts) bool {
 			r = w.callee(f)
 		}
 	}
-	results := registerSet(1)<<r.atMost - 1
-	now.empty, now.itabs = allResults&^results, r.itabs&results
+	results := w.allResults() & (1<<r.atMost - 1)
+	now.empty, now.itabs = w.allResults()&^results, r.itabs&results
 	return true
 }
 
