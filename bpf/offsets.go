@@ -29,30 +29,41 @@ var kernelOffsets = sync.OnceValues(func() (offsets SamplerKernel, err error) {
 	}
 	for _, want := range wantedFields(&offsets) {
 		var found bool
-		if *want.offset, found = types.offset(want.path); !found && !want.optional {
-			return offsets, fmt.Errorf("%s has no field %s", BTFPath, want.path)
+		for _, path := range want.paths {
+			if *want.offset, found = types.offset(path); found {
+				break
+			}
+		}
+		if !found && !want.optional {
+			return offsets, fmt.Errorf("%s has no field %s", BTFPath, strings.Join(want.paths, " or "))
 		}
 	}
-	return offsets, nil
+	offsets.StackRegs, err = findSavedRegisters(offsets.TaskStack, types.size("pt_regs"))
+	return offsets, err
 })
 
 type wantedField struct {
-	path     string
 	offset   *uint32
 	optional bool
+	paths    []string // the names that it has, by release and architecture
 }
 
 func wantedFields(k *SamplerKernel) []wantedField {
+	required := func(offset *uint32, paths ...string) wantedField { return wantedField{offset, false, paths} }
+	optional := func(offset *uint32, paths ...string) wantedField { return wantedField{offset, true, paths} }
 	return []wantedField{
-		{"task_struct.pid", &k.TaskPid, false},
-		{"task_struct.exit_state", &k.TaskExitState, false},
-		{"task_struct.nvcsw", &k.TaskNvcsw, false},
-		{"task_struct.nivcsw", &k.TaskNivcsw, false},
-		{"task_struct.thread.fsbase", &k.TaskFsbase, false},
-		{"task_struct.on_cpu", &k.TaskOnCpu, true}, // with CONFIG_SMP
-		{"task_struct.utask", &k.TaskUtask, true},  // with CONFIG_UPROBES
-		{"uprobe_task.vaddr", &k.UtaskVaddr, true},
-		{"uprobe_task.xol_vaddr", &k.UtaskXolVaddr, true},
+		required(&k.TaskPid, "task_struct.pid"),
+		required(&k.TaskTgid, "task_struct.tgid"),
+		required(&k.TaskState, "task_struct.__state", "task_struct.state"),
+		required(&k.TaskExitState, "task_struct.exit_state"),
+		required(&k.TaskNvcsw, "task_struct.nvcsw"),
+		required(&k.TaskNivcsw, "task_struct.nivcsw"),
+		required(&k.TaskStack, "task_struct.stack"),
+		required(&k.TaskTls, "task_struct.thread.fsbase", "task_struct.thread.uw.tp_value"),
+		optional(&k.TaskOnCpu, "task_struct.on_cpu"), // with CONFIG_SMP
+		optional(&k.TaskUtask, "task_struct.utask"),  // with CONFIG_UPROBES
+		optional(&k.UtaskVaddr, "uprobe_task.vaddr"),
+		optional(&k.UtaskXolVaddr, "uprobe_task.xol_vaddr"),
 	}
 }
 
@@ -123,6 +134,16 @@ func (t *btfTypes) offset(path string) (uint32, bool) {
 		}
 	}
 	return 0, false
+}
+
+// size returns the bytes in a struct, or 0 if there is none of that name.
+func (t *btfTypes) size(name string) uint32 {
+	for _, id := range t.structures {
+		if t.named(t.records[id], name) {
+			return uint32(word(t.records[id], 8))
+		}
+	}
+	return 0
 }
 
 func (t *btfTypes) bitOffset(id int, path []string) (int, bool) {

@@ -46,13 +46,19 @@ func TestKernelOffsetsMatchTheLibrarys(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, field := range wantedFields(&offsets) {
-		path := strings.Split(field.path, ".")
-		var structure *btf.Struct
-		if err := spec.TypeByName(path[0], &structure); err != nil {
-			t.Fatal(err)
+		var want []uint32
+		for _, dotted := range field.paths {
+			path := strings.Split(dotted, ".")
+			var structure *btf.Struct
+			if err := spec.TypeByName(path[0], &structure); err != nil {
+				t.Fatal(err)
+			}
+			if offset, ok := libraryOffset(structure, path[1:]); ok {
+				want = append(want, offset)
+			}
 		}
-		if want, ok := libraryOffset(structure, path[1:]); !ok || *field.offset != want {
-			t.Errorf("%s is at %d, but the library says %d (found: %v)", field.path, *field.offset, want, ok)
+		if len(want) != 1 || *field.offset != want[0] {
+			t.Errorf("%s is at %d, but the library says %d", field.paths, *field.offset, want)
 		}
 	}
 }

@@ -16,12 +16,16 @@ import (
 type SamplerKernel struct {
 	_             structs.HostLayout
 	TaskPid       uint32
+	TaskTgid      uint32
 	TaskExitState uint32
 	TaskNvcsw     uint32
 	TaskNivcsw    uint32
-	TaskFsbase    uint32
 	TaskOnCpu     uint32
 	TaskUtask     uint32
+	TaskState     uint32
+	TaskTls       uint32
+	TaskStack     uint32
+	StackRegs     uint32
 	UtaskVaddr    uint32
 	UtaskXolVaddr uint32
 }

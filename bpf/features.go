@@ -1,0 +1,143 @@
+package bpf
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"sync"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/features"
+	"github.com/cilium/ebpf/link"
+	"github.com/cilium/ebpf/rlimit"
+	"golang.org/x/sys/unix"
+)
+
+// Feature is something that only some kernels can do. Distributions backport
+// these, so each is tried and no version number is consulted.
+type Feature struct {
+	Name  string
+	Since string // the first release of Linux that has it
+	// Err returns nil if the feature can be used. It asks the kernel the first
+	// time. Where the kernel lacks the feature, the error is ebpf.ErrNotSupported.
+	Err func() error
+}
+
+// FeatureSet is all that the programs and their loaders ask of a kernel.
+type FeatureSet struct {
+	// probe measures nothing without these.
+	RingBuffer, TestRuns Feature
+
+	Uprobes     Feature
+	Cookies     Feature // bpf_get_attach_cookie
+	Atomics     Feature // those that return the old value; a plain atomic add is always there
+	UprobeMulti Feature
+	// ProcessFilter means that a uprobe_multi link for a pid fires in all of its
+	// threads. It implies UprobeMulti.
+	ProcessFilter Feature
+}
+
+// Features returns the running kernel's features.
+func Features() *FeatureSet { return &kernelFeatures }
+
+var kernelFeatures = FeatureSet{
+	RingBuffer: feature("BPF ring buffers", "5.8", func() error { return features.HaveMapType(ebpf.RingBuf) }),
+	TestRuns:   feature("test runs of raw tracepoint programs", "5.10", tryTestRun),
+	Uprobes:    feature("uprobe perf events (CONFIG_UPROBE_EVENTS)", "4.17", tryUprobeEvents),
+	Cookies: feature("BPF cookies", "5.15", func() error {
+		return features.HaveProgramHelper(ebpf.Kprobe, asm.FnGetAttachCookie)
+	}),
+	Atomics:       feature("BPF atomics that return a value", "5.12 (5.18 on arm64)", tryAtomics),
+	UprobeMulti:   feature("uprobe_multi links", "6.6", features.HaveBPFLinkUprobeMulti),
+	ProcessFilter: feature("uprobe_multi links that cover all threads of a process", "6.10", tryProcessFilter),
+}
+
+type missingFeature struct{ name, since string }
+
+func (m missingFeature) Error() string {
+	return fmt.Sprintf("this kernel lacks %s, which came with Linux %s", m.name, m.since)
+}
+
+func (missingFeature) Unwrap() error { return ebpf.ErrNotSupported }
+
+func feature(name, since string, try func() error) Feature {
+	return Feature{name, since, sync.OnceValue(func() error {
+		if err := CheckPrivileges(); err != nil {
+			return err
+		}
+		// This matters only before Linux 5.11, where a failure shows in the load.
+		_ = rlimit.RemoveMemlock()
+		err := try()
+		if errors.Is(err, ebpf.ErrNotSupported) {
+			return missingFeature{name, since}
+		}
+		return Explain("trying "+name, err)
+	})}
+}
+
+var returnZero = asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()}
+
+func newProgram(kind ebpf.ProgramType, code asm.Instructions) (*ebpf.Program, error) {
+	return ebpf.NewProgram(&ebpf.ProgramSpec{Type: kind, Instructions: code, License: "Dual MIT/GPL"})
+}
+
+func tryTestRun() error {
+	prog, err := newProgram(ebpf.RawTracepoint, returnZero)
+	if err != nil {
+		return err
+	}
+	defer prog.Close()
+	_, err = prog.Run(&ebpf.RunOptions{Context: uint64(0)})
+	return err
+}
+
+func tryUprobeEvents() error {
+	_, err := os.Stat("/sys/bus/event_source/devices/uprobe/type")
+	if errors.Is(err, os.ErrNotExist) {
+		return ebpf.ErrNotSupported
+	}
+	return err
+}
+
+func tryAtomics() error {
+	prog, err := newProgram(ebpf.RawTracepoint, append(asm.Instructions{
+		asm.Mov.Imm(asm.R1, 0), asm.StoreMem(asm.RFP, -8, asm.R1, asm.DWord), asm.FetchAdd.Mem(asm.RFP, asm.R1, asm.DWord, -8),
+	}, returnZero...))
+	// The verifier does not know the instruction, or the JIT compiler does not.
+	const notSupported = unix.Errno(524)
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, notSupported) {
+		return ebpf.ErrNotSupported
+	}
+	if err != nil {
+		return err
+	}
+	return prog.Close()
+}
+
+// Until Linux 6.10 the link's pid matched one thread and not its process. The
+// series that fixed that also began to reject a negative pid as invalid, where
+// it used to look for it. Either way nothing is attached.
+func tryProcessFilter() error {
+	if err := features.HaveBPFLinkUprobeMulti(); err != nil {
+		return err
+	}
+	prog, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.Kprobe, AttachType: ebpf.AttachTraceUprobeMulti, Instructions: returnZero})
+	if err != nil {
+		return err
+	}
+	defer prog.Close()
+	exe, err := link.OpenExecutable("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	attached, err := exe.UprobeMulti(nil, prog, &link.UprobeMultiOptions{Addresses: []uint64{1}, PID: math.MaxUint32})
+	switch {
+	case err == nil:
+		_ = attached.Close()
+	case errors.Is(err, unix.EINVAL):
+		return nil
+	}
+	return ebpf.ErrNotSupported
+}
