@@ -1,0 +1,148 @@
+// Package cfi reads call-frame information: the tables in .eh_frame and
+// .debug_frame that say, for each instruction, where the caller's registers
+// are. It covers amd64 and arm64, and trusts no byte.
+//
+// Delve's pkg/dwarf/frame is not used because it decodes a whole section before
+// the first answer, where .eh_frame_hdr allows a binary search, and because it
+// panics on a truncated instruction.
+//
+// Addresses are those of link time. The formats are in section 6.4 of DWARF 5
+// and in the Linux Standard Base's chapter "Exception Frames".
+package cfi
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"sync"
+)
+
+// maxIndexed bounds the index of a section to 32 MiB.
+const maxIndexed = 1 << 21
+
+// Sections are the tables of one file. Any of them may be missing.
+type Sections struct {
+	Arch string // "amd64" or "arm64"
+	// EHFrame may run on past its terminator, as it does when only the program
+	// headers tell where it is.
+	EHFrame, EHFrameHdr, DebugFrame []byte
+	EHFrameAddr, EHFrameHdrAddr     uint64
+}
+
+// Range is the addresses from Start up to, and not including, End.
+type Range struct{ Start, End uint64 }
+
+// Contains reports whether pc is in the range.
+func (r Range) Contains(pc uint64) bool { return r.Start <= pc && pc < r.End }
+
+// Table finds rules by address. It is safe for concurrent use, for as long as
+// the bytes of its sections are valid.
+type Table struct {
+	arch      *Arch
+	header    header
+	eh, debug *section
+}
+
+// New reads no more than the first bytes of .eh_frame_hdr. A section that has no
+// such index is scanned when it is first needed.
+func New(s Sections) *Table {
+	return &Table{
+		arch:   ArchOf(s.Arch),
+		header: readHeader(s.EHFrameHdr, s.EHFrameHdrAddr),
+		eh:     newSection(s.EHFrame, s.EHFrameAddr, true),
+		debug:  newSection(s.DebugFrame, 0, false),
+	}
+}
+
+// At returns the rule that holds before the instruction at pc runs. For a frame
+// that has made a call, pass an address inside the call instruction.
+func (t *Table) At(pc uint64) (Rule, bool) {
+	d, ok := t.find(pc)
+	if !ok || t.arch == nil {
+		return Rule{}, false
+	}
+	return d.ruleAt(t.arch, pc)
+}
+
+// RangeAt returns the function, or the part of one, that holds pc.
+func (t *Table) RangeAt(pc uint64) (Range, bool) {
+	d, ok := t.find(pc)
+	return d.Range, ok
+}
+
+// Ranges returns the code that has rules, in order of address. Each range is a
+// function, a part of one that the compiler moved away, or a table of stubs.
+func (t *Table) Ranges() []Range {
+	var ranges []Range
+	for _, s := range []*section{t.eh, t.debug} {
+		s.scan(func(r Range, _ int) { ranges = append(ranges, r) })
+	}
+	slices.SortStableFunc(ranges, func(a, b Range) int { return cmp.Compare(a.Start, b.Start) })
+	kept := ranges[:0]
+	for _, r := range ranges {
+		if len(kept) == 0 || kept[len(kept)-1].End <= r.Start {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+func (t *Table) find(pc uint64) (description, bool) {
+	if t.header.count > 0 {
+		if d, ok := t.eh.description(t.header.search(pc) - t.eh.addr); ok && d.Contains(pc) {
+			return d, true
+		}
+	} else if d, ok := t.eh.search(pc); ok {
+		return d, true
+	}
+	return t.debug.search(pc)
+}
+
+// section is .eh_frame or .debug_frame.
+type section struct {
+	data  []byte
+	addr  uint64
+	eh    bool
+	index func() []indexed
+}
+
+type indexed struct {
+	start  uint64
+	offset int
+}
+
+func newSection(data []byte, addr uint64, eh bool) *section {
+	s := &section{data: data, addr: addr, eh: eh}
+	s.index = sync.OnceValue(func() (index []indexed) {
+		s.scan(func(r Range, offset int) { index = append(index, indexed{r.Start, offset}) })
+		slices.SortFunc(index, func(a, b indexed) int { return cmp.Compare(a.start, b.start) })
+		return index
+	})
+	return s
+}
+
+// scan visits the descriptions that decode, up to the first bad length.
+func (s *section) scan(visit func(code Range, offset int)) {
+	for offset, n := 0, 0; n < maxIndexed; {
+		e, ok := s.entry(uint64(offset))
+		if !ok {
+			return
+		}
+		// A linker leaves the description of a discarded function at address 0.
+		if d, ok := s.description(uint64(offset)); ok && d.Start != 0 && d.Start < d.End {
+			visit(d.Range, offset)
+			n++
+		}
+		offset = len(e.body.data)
+	}
+}
+
+func (s *section) search(pc uint64) (description, bool) {
+	index := s.index()
+	if i := sort.Search(len(index), func(i int) bool { return index[i].start > pc }); i > 0 {
+		if d, ok := s.description(uint64(index[i-1].offset)); ok && d.Contains(pc) {
+			return d, true
+		}
+	}
+	return description{}, false
+}
