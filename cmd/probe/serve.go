@@ -56,6 +56,8 @@ func serve(ctx context.Context, s daemonSettings) error {
 	// budget; and a log that nobody reads must not end the daemon.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTOU, syscall.SIGPIPE)
 
+	calmSysmon()
+
 	var policy *access.Policy
 	if err := s.author.Do(func() (err error) { policy, err = access.NewPolicy(s.Access); return err }); err != nil {
 		return advise(s.author, err)

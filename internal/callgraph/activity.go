@@ -77,6 +77,9 @@ func Classify(p *Profile, own func(function string) bool) *Classifier {
 	return c
 }
 
+// awaitingWork are the C library's calls in which an event loop or a listener rests.
+var awaitingWork = []string{"epoll_wait", "epoll_pwait", "epoll_pwait2", "accept", "accept4", "pause", "sigwait", "sigwaitinfo", "sigtimedwait", "sigsuspend"}
+
 func roleOf(function string) role {
 	has := func(test func(string, string) bool, parts ...string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return test(function, part) })
@@ -92,7 +95,7 @@ func roleOf(function string) role {
 		return roleClient
 	case strings.HasPrefix(function, "os/exec."):
 		return roleParent
-	case function == "internal/poll.(*FD).Accept":
+	case function == "internal/poll.(*FD).Accept", slices.Contains(awaitingWork, function):
 		return roleAccept
 	}
 	return 0

@@ -14,7 +14,7 @@ const maxBusiest = 200
 // Busiest returns the functions that hold most of a profile's working wall time,
 // callees included, each with its share from 0 to 1.
 func Busiest(p *callgraph.Profile, own Own) map[string]float64 {
-	classes := callgraph.Classify(p, own.Function)
+	classes := own.classify(p)
 	shares, counted := map[string]float64{}, map[string]int{}
 	var total float64
 	for i := range p.Samples {

@@ -31,7 +31,7 @@ func NewWork(p *callgraph.Profile, own Own, start func(function string) bool) *W
 	p, w.spawns = Through(p, own)
 	kept := make([]bool, len(p.Frames))
 	for i, f := range p.Frames {
-		kept[i] = own.Function(f.Function) || start != nil && start(f.Function)
+		kept[i] = own.Frame(f) || start != nil && start(f.Function)
 	}
 	// Without a function of its own, a program is all its libraries.
 	if !slices.ContainsFunc(p.Samples, func(s callgraph.Sample) bool {
@@ -163,7 +163,7 @@ func (w *Work) Descend(baseline *Work) Descent {
 
 // continues reports whether a node is more than the library call that ends a stack.
 func (w *Work) continues(n *callgraph.Node) bool {
-	return len(n.Children) > 0 || w.own.Function(n.Frame.Function)
+	return len(n.Children) > 0 || w.own.Frame(n.Frame)
 }
 
 func childNamed(n *callgraph.Node, function string) *callgraph.Node {

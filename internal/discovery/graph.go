@@ -109,7 +109,7 @@ func Find(functions []static.Function, name string) int32 {
 	return int32(i)
 }
 
-func (g *Graph) isOwn(function int32) bool { return g.own.Package(g.Functions[function].Package) }
+func (g *Graph) isOwn(function int32) bool { return g.own.Package(g.Functions[function].Home()) }
 
 func (g *Graph) from(function int32) []Link { return g.links[g.out[function]:g.out[function+1]] }
 

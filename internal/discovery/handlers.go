@@ -14,7 +14,7 @@ func FindHandlers(t *callgraph.Traffic, p *callgraph.Profile, own Own) {
 	if !slices.ContainsFunc(t.Endpoints, func(e callgraph.Endpoint) bool { return e.Handler == "" }) {
 		return
 	}
-	classes := callgraph.Classify(p, own.Function)
+	classes := own.classify(p)
 	seen := map[string]map[string]int64{}
 	for i := range p.Samples {
 		s := &p.Samples[i]

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/dwarf"
 )
 
@@ -21,5 +22,24 @@ func (o Own) Package(path string) bool {
 	})
 }
 
-// Function reports whether a function, by its linker name, is the service's own.
+// Function reports whether a Go function, by its linker name, is the service's own.
 func (o Own) Function(name string) bool { return o.Package(dwarf.ParseName(name).Package) }
+
+// Frame reports whether a frame, of any language, is in the service's own code.
+func (o Own) Frame(f callgraph.Frame) bool {
+	return f.OwnNative() || f.Module == "" && o.Function(f.Function)
+}
+
+// Named is Frame for a function of which the name and the file are known.
+func (o Own) Named(name, file string) bool {
+	return o.Frame(callgraph.Frame{Function: name, File: file})
+}
+
+// classify is callgraph.Classify for this service.
+func (o Own) classify(p *callgraph.Profile) *callgraph.Classifier {
+	own := map[string]bool{}
+	for _, f := range p.Frames {
+		own[f.Function] = own[f.Function] || o.Frame(f)
+	}
+	return callgraph.Classify(p, func(function string) bool { return own[function] })
+}

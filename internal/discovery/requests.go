@@ -14,7 +14,7 @@ const enoughLabelled = 200
 // are few, as when requests were counted in windows or began before the probes
 // did, all the samples under its handler stand in, if it has that to itself.
 func Requests(p *callgraph.Profile, own Own, endpoint, soleHandler string) *callgraph.Profile {
-	classes := callgraph.Classify(p, own.Function)
+	classes := own.classify(p)
 	labelled := func(s *callgraph.Sample) bool {
 		return s.Endpoint == endpoint && classes.Activity(s.Stack, s.State) == callgraph.Request
 	}
@@ -45,5 +45,5 @@ func StuckIn(p, part *callgraph.Profile, own Own) []Stuck {
 	}
 	within := *p
 	within.Waits = slices.DeleteFunc(slices.Clone(p.Waits), func(w callgraph.Wait) bool { return !sampled[w.Stack] })
-	return findStuck(&within, callgraph.Classify(p, own.Function))
+	return findStuck(&within, own.classify(p))
 }

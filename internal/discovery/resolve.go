@@ -122,14 +122,18 @@ func matchName(functions []static.Function, own func(string) bool, typed string)
 			continue
 		}
 		g := group{f.Name, f.Flags&static.Wrapper != 0}
-		if !oneInstance {
+		if f.Flags&static.Native != 0 {
+			if !strings.Contains(typed, "<") {
+				g.name = withoutTemplates(f.Name)
+			}
+		} else if !oneInstance {
 			g.name = dwarf.WithoutBrackets(f.Name)
 		}
 		if at, ok := position[g]; ok {
 			candidates[at].Functions = append(candidates[at].Functions, int32(i))
 		} else if fit, ok := fitName(g.name, want); ok {
 			position[g] = len(candidates)
-			candidates = append(candidates, candidate{Match{g.name, []int32{int32(i)}}, fit, g.wrapper, own(f.Package)})
+			candidates = append(candidates, candidate{Match{g.name, []int32{int32(i)}}, fit, g.wrapper, own(f.Home())})
 		}
 	}
 	return candidates
@@ -162,16 +166,16 @@ func fitName(linker, want string) (nameFit, bool) {
 var plainName = strings.NewReplacer("(", "", "*", "", ")", "", "%2e", ".").Replace
 
 // endsWithElements reports whether end, in any case, is all of name or follows
-// a dot or a slash in it.
+// a dot, a slash or C++'s or Rust's :: in it.
 func endsWithElements(name, end string) bool {
 	start := len(name) - len(end)
 	return start >= 0 && strings.EqualFold(name[start:], end) &&
-		(start == 0 || name[start-1] == '.' || name[start-1] == '/')
+		(start == 0 || name[start-1] == '.' || name[start-1] == '/' || name[start-1] == ':')
 }
 
 // hasLastElement rejects most names by one byte, without a scan.
 func hasLastElement(name, last string) bool {
-	if dot := len(name) - len(last) - 1; dot >= 0 && name[dot] != '.' && name[len(name)-1] != ']' {
+	if dot := len(name) - len(last) - 1; dot >= 0 && name[dot] != '.' && name[dot] != ':' && name[len(name)-1] != ']' && name[len(name)-1] != '>' {
 		return false
 	}
 	return strings.EqualFold(lastElement(name), last)
@@ -189,7 +193,8 @@ func lastElement(name string) string {
 			depth--
 		}
 	}
-	return name[strings.LastIndexByte(name[:end], '.')+1 : end]
+	name = withoutLastTemplate(name[:end])
+	return name[strings.LastIndexAny(name, ".:")+1:]
 }
 
 // withoutVersion cuts /v5 or .v3 from the end of an import path.

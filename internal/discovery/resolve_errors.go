@@ -85,7 +85,7 @@ func nearestNames(functions []static.Function, own func(string) bool, typed stri
 		// mismatch there if it is all that was wrong.
 		qualifier, plain := strings.TrimSuffix(want, last), strings.TrimSuffix(plainName(name), element)
 		distance += editDistance(plain[max(len(plain)-len(qualifier), 0):], qualifier, maxTypos)
-		if !own(f.Package) {
+		if !own(f.Home()) {
 			distance += maxTypos
 		}
 		near = append(near, suggestion{name, distance})

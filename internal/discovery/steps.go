@@ -66,7 +66,7 @@ type pruner struct {
 func prune(tree *callgraph.Node, kind callgraph.Kind, own Own, limit int) (*Step, int) {
 	p := pruner{kind: kind, own: own}
 	p.least = minStepShare * p.time(tree)
-	root := &Step{Node: tree, Own: own.Function(tree.Frame.Function)}
+	root := &Step{Node: tree, Own: own.Frame(tree.Frame)}
 
 	type candidate struct{ parent, step *Step }
 	var frontier []candidate
@@ -98,7 +98,7 @@ func (p *pruner) time(n *callgraph.Node) float64 { return float64(n.Of(p.kind).D
 
 func (p *pruner) callsOwn(n *callgraph.Node) bool {
 	return slices.ContainsFunc(n.Children, func(c *callgraph.Node) bool {
-		return p.time(c) >= p.least && (p.own.Function(c.Frame.Function) || p.callsOwn(c))
+		return p.time(c) >= p.least && (p.own.Frame(c.Frame) || p.callsOwn(c))
 	})
 }
 
@@ -113,7 +113,7 @@ func (p *pruner) skipChain(n *callgraph.Node, wantOwn, wantName bool) *Step {
 	}
 	var worthy []int
 	for i, link := range chain {
-		if !wantOwn || p.own.Function(link.Frame.Function) {
+		if !wantOwn || p.own.Frame(link.Frame) {
 			worthy = append(worthy, i)
 		}
 	}
@@ -127,7 +127,7 @@ func (p *pruner) skipChain(n *callgraph.Node, wantOwn, wantName bool) *Step {
 	case len(worthy) > 0:
 		shown = worthy[0]
 	}
-	step := &Step{Node: chain[shown], Own: p.own.Function(chain[shown].Frame.Function)}
+	step := &Step{Node: chain[shown], Own: p.own.Frame(chain[shown].Frame)}
 	for _, link := range chain[:shown] {
 		step.Via = append(step.Via, link.Frame.Function)
 	}

@@ -44,7 +44,7 @@ func ChooseSubject(q Question, candidates []Candidate, hits []search.Hit, p *cal
 	// Functions that run outside requests compete with endpoints for the words.
 	readings := slices.Clone(candidates)
 	for _, hit := range hits {
-		if own.Function(hit.Name) && under[hit.Name][""] > 0.5 && !slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Handler == hit.Name }) {
+		if own.Named(hit.Name, hit.File) && under[hit.Name][""] > 0.5 && !slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Handler == hit.Name }) {
 			readings = append(readings, Candidate{Handler: hit.Name + " " + path.Base(hit.File)})
 		}
 	}
@@ -162,7 +162,7 @@ func overlaps(keywords []string, candidates []Candidate) []float64 {
 // endpointsOver returns, for each hit, each endpoint's part of its time, and under
 // "" the part outside requests.
 func endpointsOver(p *callgraph.Profile, hits []search.Hit, own Own) map[string]map[string]float64 {
-	classes := callgraph.Classify(p, own.Function)
+	classes := own.classify(p)
 	parts := map[string]map[string]float64{}
 	for _, hit := range hits {
 		var total float64
@@ -185,7 +185,7 @@ func endpointsOver(p *callgraph.Profile, hits []search.Hit, own Own) map[string]
 func busiestHit(p *callgraph.Profile, hits []search.Hit, own Own) string {
 	times, first := map[string]int64{}, 0.0
 	for _, hit := range hits {
-		if hit.Score < max(nearBest*hits[0].Score, 0.75*first) || !own.Function(hit.Name) && own.Function(hits[0].Name) {
+		if hit.Score < max(nearBest*hits[0].Score, 0.75*first) || !own.Named(hit.Name, hit.File) && own.Named(hits[0].Name, hits[0].File) {
 			continue
 		}
 		for _, s := range p.Focus(func(name string) bool { return name == hit.Name }).Samples {

@@ -43,7 +43,7 @@ func newSurvey(p *callgraph.Profile, own Own) *survey {
 		v.kind = callgraph.Wall
 	}
 	for i, f := range p.Frames {
-		if v.functions[f.Function] == nil && own.Function(f.Function) {
+		if v.functions[f.Function] == nil && own.Frame(f) {
 			v.functions[f.Function] = &occupation{}
 		}
 		v.ofFrame[i] = v.functions[f.Function]

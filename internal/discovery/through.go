@@ -17,10 +17,10 @@ func Through(p *callgraph.Profile, own Own) (*callgraph.Profile, Spawns) {
 	if !slices.ContainsFunc(p.Samples, func(s callgraph.Sample) bool { return s.Awaited.State != "" }) {
 		return p, nil
 	}
-	classes, out, spawns := callgraph.Classify(p, own.Function), p.Followed(), Spawns{}
+	classes, out, spawns := own.classify(p), p.Followed(), Spawns{}
 	isOwn := make([]bool, len(out.Frames))
 	for i, f := range out.Frames {
-		isOwn[i] = own.Function(f.Function)
+		isOwn[i] = own.Frame(f)
 	}
 	for i, s := range p.Samples {
 		if s.Awaited.State == "" {

@@ -13,7 +13,8 @@ import (
 func ShortName(function string) string {
 	path, _, _ := strings.Cut(function, "[")
 	// Without its start, what the compiler generates for a type would read as the type.
-	if path == "" || strings.HasPrefix(path, "type:") || strings.HasPrefix(path, "type..") {
+	// Other languages' names have no import path.
+	if path == "" || strings.ContainsAny(path, ": ") || strings.HasPrefix(path, "type:") || strings.HasPrefix(path, "type..") {
 		return function
 	}
 	slash := strings.LastIndexByte(path, '/')
@@ -49,6 +50,12 @@ func Spent(cpuPct *float64, waitReason string) string {
 	return fmt.Sprintf("%.0f%% on CPU, rest %s", *cpuPct, waitReason)
 }
 
+// own reports whether a callee is the service's. One without a file is a library's,
+// or else in a stripped program, where there is little to go on to.
+func (c *Callee) own(own discovery.Own) bool {
+	return c.FilePath != "" && own.Named(c.FunctionName, c.FilePath)
+}
+
 func inBrackets(text string) string {
 	if text == "" {
 		return ""
@@ -63,7 +70,7 @@ func (r *ContextReply) recommend(own discovery.Own, measured, since bool) string
 	if len(r.Calls) > 0 {
 		top = r.Calls[0]
 	}
-	if len(r.Spawns) > 0 && r.Spawns[0].Share() > 0 && !own.Function(top.FunctionName) && 2*r.Spawns[0].Share() > top.Share() {
+	if len(r.Spawns) > 0 && r.Spawns[0].Share() > 0 && !top.own(own) && 2*r.Spawns[0].Share() > top.Share() {
 		child := r.Spawns[0]
 		return fmt.Sprintf("It spends %.0f%% of its time waiting for the goroutine %s. Go on with `probe context %s`.", child.Share(), ShortName(child.FunctionName), quoted(child.FunctionName))
 	}
@@ -72,7 +79,7 @@ func (r *ContextReply) recommend(own discovery.Own, measured, since bool) string
 		return fmt.Sprintf("%.0f%% of its time is in its own instructions. See which lines with `probe export --focus %s -o cpu.pprof --type cpu` and `go tool pprof`.", *r.SelfPct, quoted(name))
 	case top.Share() >= 0:
 		next := "Time each call with " + trace + "."
-		if own.Function(top.FunctionName) {
+		if top.own(own) {
 			next = fmt.Sprintf("Go on with `probe context %s`.", quoted(top.FunctionName))
 		}
 		return fmt.Sprintf("%s takes %.0f%% of its time%s. %s", ShortName(top.FunctionName), top.Share(), inBrackets(Spent(top.CPUPct, top.WaitReason)), next)

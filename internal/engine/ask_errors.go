@@ -52,7 +52,7 @@ func (t *trail) followErrors(hits []search.Hit) {
 		// Middleware can fail a request too.
 		for _, s := range discovery.Requests(t.profile, t.view.own, e.Name, "").Samples {
 			for _, id := range t.profile.Stacks[s.Stack] {
-				if name := t.profile.Frames[id].Function; t.view.own.Function(name) && !slices.Contains(roots, name) {
+				if name := t.profile.Frames[id].Function; t.view.own.Frame(t.profile.Frames[id]) && !slices.Contains(roots, name) {
 					roots = append(roots, name)
 				}
 			}

@@ -22,7 +22,7 @@ func (a *asking) traceRound(ctx context.Context) (_ *discovery.Origin, kinds map
 	}
 	defer m.close()
 	if m.target.layout == nil {
-		return nil, nil, nil, m.target.noLayout
+		return nil, nil, nil, cmp.Or(m.target.noLayout, errors.New("only Go functions have errors that probe can read"))
 	}
 	var functions []uprobe.Function
 	if err := m.target.Guard(func() error { functions = m.fallible(a.suspects); return nil }); err != nil {

@@ -93,8 +93,8 @@ func (e *Engine) measure(ctx context.Context, find finder, req AttachRequest, wa
 		if err := m.startTiming(ctx, req.Functions, uprobe.Options{}); err != nil {
 			return nil, err
 		}
-	case m.target.layout == nil:
-		m.notes.warn("%v, so there are CPU figures alone, without callers", m.target.noLayout)
+	case m.target.noLayout != nil:
+		m.notes.warn("%v; so there are CPU samples alone, without waiting time, timing or requests", m.target.noLayout)
 	case !req.NoUprobes && (req.Duration == 0 || req.Duration > warmUp+time.Second/2):
 		warmedUp = m.timeBusiest
 	}

@@ -147,7 +147,9 @@ func (e *evidence) callees() []Callee {
 	for name, seen := range e.sampled.Callees {
 		if seen.Of(e.kind).Count > 0 {
 			c := row(name, "dynamic")
-			c.Inlined = seen.Frame.Inlined
+			if c.Inlined = seen.Frame.Inlined; c.FilePath == "" {
+				c.FilePath, c.LineNumber = seen.Frame.File, seen.Frame.StartLine
+			}
 			c.setSampled(&seen.Usage, &e.sampled.Total, e.kind)
 		}
 	}
@@ -171,7 +173,7 @@ func (e *evidence) callees() []Callee {
 // rank orders neighbours that have no figure: the service's own first, and then
 // the surest.
 func (e *evidence) rank(function string, possibleTargets int) int {
-	if e.own.Function(function) {
+	if f := lookup(e.functions, function); e.own.Package(f.Home()) {
 		return possibleTargets
 	}
 	return math.MaxUint16 + 1 + possibleTargets

@@ -83,17 +83,23 @@ func (e *Engine) Context(ctx context.Context, req ContextRequest) (*ContextReply
 		if err != nil {
 			return err
 		}
-		match, err := discovery.Resolve(functions, v.own.Package, req.Function)
+		profile, timings, err := v.measured()
 		if err != nil {
 			return err
 		}
-		edges, err := v.EdgesOf(v.build.ID, match.Functions)
+		functions, match, indexed, err := resolve(functions, profile, v.own, req.Function)
 		if err != nil {
 			return err
 		}
-		routes, err := v.Routes(v.build.ID)
-		if err != nil {
-			return err
+		var edges []static.Edge
+		var routes []static.Route
+		if indexed {
+			if edges, err = v.EdgesOf(v.build.ID, match.Functions); err != nil {
+				return err
+			}
+			if routes, err = v.Routes(v.build.ID); err != nil {
+				return err
+			}
 		}
 		for _, route := range routes {
 			if slices.Contains(match.Functions, route.Handler) {
@@ -101,10 +107,6 @@ func (e *Engine) Context(ctx context.Context, req ContextRequest) (*ContextReply
 			}
 		}
 		reply.Endpoints, reply.EndpointsOmitted = cut(reply.Endpoints, maxEndpoints)
-		profile, timings, err := v.measured()
-		if err != nil {
-			return err
-		}
 		reply.ServiceName, reply.Period = v.service, Period{v.build.ID, profile.From, profile.To}
 		reply.fill(v.own, functions, match, v.staticEdges(edges), profile, timings)
 		reply.Recommendation = reply.recommend(v.own, profile.Measured > 0, !v.since.IsZero())

@@ -34,7 +34,7 @@ func (e *Engine) profileContinuously(ctx context.Context, in instance, w config.
 		return err
 	}
 	defer m.close()
-	probes := !bool(w.NoUprobes) && m.target.layout != nil
+	probes := !bool(w.NoUprobes) && m.target.noLayout == nil
 	if probes {
 		m.startRequests(false)
 	}

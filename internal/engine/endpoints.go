@@ -133,10 +133,5 @@ func (s *served) describe(e *callgraph.Endpoint, functions []static.Function) En
 // served returns the traffic that a measurement has counted, and the functions
 // that its samples can place.
 func (m *measurement) served() (*served, []static.Function) {
-	var functions []static.Function
-	for _, f := range m.all.Profile().Frames {
-		functions = append(functions, static.Function{Name: f.Function, File: f.File, Line: f.StartLine})
-	}
-	slices.SortFunc(functions, func(a, b static.Function) int { return cmp.Compare(a.Name, b.Name) })
-	return merge([]store.TrafficPeriod{{Traffic: m.traffic}}), functions
+	return merge([]store.TrafficPeriod{{Traffic: m.traffic}}), sampledFunctions(m.all.Profile())
 }

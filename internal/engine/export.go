@@ -92,7 +92,7 @@ func (v *view) focus(p *callgraph.Profile, function string) (*callgraph.Profile,
 	if err != nil {
 		return nil, err
 	}
-	match, err := discovery.Resolve(functions, v.own.Package, function)
+	functions, match, _, err := resolve(functions, p, v.own, function)
 	if err != nil {
 		return nil, err
 	}

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -87,6 +89,10 @@ func (e *Engine) newMeasurement(ctx context.Context, kind string, find finder, r
 		return nil, err
 	}
 	m.record.BuildID = m.indexer.build.ID
+	if p := t.Process; p.Interpreted() {
+		m.notes.warn("pid %d is a script run by %s (%.60s), so these are the interpreter's own functions, and those that it names in a perf map file; "+
+			"if it started a program, give that one's pid", p.PID, filepath.Base(p.Path), strings.Join(p.Args(), " "))
+	}
 	return m, nil
 }
 
@@ -94,7 +100,7 @@ func (m *measurement) own() discovery.Own { return m.engine.own(m.indexer.build)
 
 func (m *measurement) startSampling(cpuHz int) (err error) {
 	wallHz := max(cpuHz/2, 1)
-	if m.record.CPUHz = cpuHz; m.target.layout != nil {
+	if m.record.CPUHz = cpuHz; m.target.noLayout == nil {
 		m.record.WallHz = wallHz
 	}
 	m.sampler, err = sampler.Start(m.target.Image, sampler.Options{Layout: m.target.layout, CPUHz: cpuHz, WallHz: wallHz, Labelled: m.requests != nil})

@@ -224,3 +224,29 @@ func lookup(functions []static.Function, name string) static.Function {
 	}
 	return static.Function{Name: name}
 }
+
+// sampledFunctions returns those in a profile, sorted by name as an index's are.
+func sampledFunctions(p *callgraph.Profile) (functions []static.Function) {
+	for _, f := range p.Frames {
+		function := static.Function{Name: f.Function, File: f.File, Line: f.StartLine}
+		if f.Module != "" {
+			function.Flags = static.Native
+		}
+		functions = append(functions, function)
+	}
+	slices.SortFunc(functions, func(a, b static.Function) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(functions, func(a, b static.Function) bool { return a.Name == b.Name })
+}
+
+// resolve finds a function in an index or, as for a library's or a JIT's, in a
+// profile. It returns the list that the match refers to, and whether that is the index.
+func resolve(indexed []static.Function, p *callgraph.Profile, own discovery.Own, typed string) ([]static.Function, discovery.Match, bool, error) {
+	match, err := discovery.Resolve(indexed, own.Package, typed)
+	if _, unknown := errors.AsType[*discovery.UnknownError](err); unknown {
+		sampled := sampledFunctions(p)
+		if match, err := discovery.Resolve(sampled, own.Package, typed); err == nil {
+			return sampled, match, false, nil
+		}
+	}
+	return indexed, match, true, err
+}

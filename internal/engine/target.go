@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/access"
@@ -25,7 +24,7 @@ type target struct {
 	// executable's.
 	service string
 	layout  *goruntime.Layout
-	// noLayout says why layout is nil.
+	// noLayout says why a Go program has no layout. It is nil for other programs.
 	noLayout error
 }
 
@@ -135,10 +134,6 @@ func (e *Engine) openImage(ctx context.Context, find finder, name string, right 
 	if p.PID == os.Getpid() {
 		return nil, fmt.Errorf("pid %d is this command itself; give the pid of a service", p.PID)
 	}
-	if p.Interpreted() {
-		return nil, fmt.Errorf("pid %d is a script or shell run by %s (%.60s), and probe reads compiled programs; if it started one, give that one's pid",
-			p.PID, filepath.Base(p.Path), strings.Join(p.Args(), " "))
-	}
 	if right == access.Probe {
 		if err := bpf.CheckPrivileges(); err != nil {
 			return nil, err
@@ -157,7 +152,6 @@ func (e *Engine) openTarget(ctx context.Context, find finder, name string) (*tar
 		defer t.close()
 		return nil, fmt.Errorf("%s is built for %s and runs under an emulator here, which hides its code", t.Process.Path, t.Arch)
 	}
-	t.noLayout = fmt.Errorf("%s is not a Go program", t.Process.Path)
 	if t.Go != nil {
 		t.noLayout = t.Guard(func() (err error) {
 			t.layout, err = goruntime.ReadLayout(t.Binary)

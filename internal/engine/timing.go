@@ -34,7 +34,7 @@ type timedFunction struct {
 
 // startTiming probes the functions that a user named.
 func (m *measurement) startTiming(ctx context.Context, names []string, opts uprobe.Options) error {
-	if m.target.layout == nil {
+	if m.target.noLayout != nil {
 		return fmt.Errorf("cannot time functions: %w", m.target.noLayout)
 	}
 	var functions []uprobe.Function

@@ -21,7 +21,7 @@ func (b *builder) writeEntries(sections [][]byte, functions []int32) {
 		}
 		entries = entry{
 			function: function,
-			pkg:      uint32(packages.of(f.Package)),
+			pkg:      uint32(packages.of(f.Home())),
 			nameMass: uint8(min(math.Round(mass*massScale), 255)),
 			bulk:     b.calls.bulk(function),
 			class:    classOf(f, b.names[function]),

@@ -140,7 +140,8 @@ CREATE TABLE frames (
     line_number   BIGINT  NOT NULL,
     start_line    BIGINT  NOT NULL,
     is_inlined    BOOLEAN NOT NULL,
-    address       UBIGINT NOT NULL
+    address       UBIGINT NOT NULL,
+    module        VARCHAR NOT NULL USING COMPRESSION dictionary -- empty for the executable
 );
 
 CREATE TABLE stacks (

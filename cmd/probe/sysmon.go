@@ -1,0 +1,19 @@
+package main
+
+import "os"
+
+// calmSysmon lets the kernel wake the Go runtime's monitor thread late. After each
+// wake-up of the daemon's, that thread polls every 20 µs until all is idle again,
+// which was over a quarter of the daemon's CPU time. It is the first thread that
+// the runtime starts, and /proc lists threads by age. A failure costs only that time.
+func calmSysmon() {
+	const slackNanos = "5000000"
+	threads, err := os.Open("/proc/self/task")
+	if err != nil {
+		return
+	}
+	defer threads.Close()
+	if ids, _ := threads.Readdirnames(2); len(ids) == 2 {
+		_ = os.WriteFile("/proc/"+ids[1]+"/timerslack_ns", []byte(slackNanos), 0)
+	}
+}
