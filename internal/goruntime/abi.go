@@ -3,16 +3,36 @@ package goruntime
 import (
 	"reflect"
 
+	"golang.org/x/arch/x86/x86asm"
+
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// abi counts the registers of Go's calling convention on one architecture. Its
-// rules, in cmd/compile/abi-internal.md, are otherwise the same on all.
-type abi struct{ integers, floats int }
+// abi is what differs between architectures in the code that Go writes. The rules
+// of the calling convention, in cmd/compile/abi-internal.md, are the same on all.
+type abi struct {
+	integers, floats int // the registers for arguments, and again for results
+	// The write barrier and Duff's devices keep all registers but these.
+	barrierWrites, duffWrites registerSet
+
+	globalStores func(body) []dwarf.Addr // the global words that code stores to
+	tlsSlot      func(*dwarf.Binary) (int32, error)
+	// stepper returns what applies the instruction with an index, one that does not
+	// transfer control.
+	stepper func(*flow) func(int, *facts)
+}
 
 var abis = map[string]abi{
-	"amd64": {9, 15},  // RAX, RBX, RCX, RDI, RSI and R8 to R11; X0 to X14
-	"arm64": {16, 16}, // R0 to R15; F0 to F15
+	"amd64": {
+		integers: 9, floats: 15, // RAX, RBX, RCX, RDI, RSI and R8 to R11; X0 to X14
+		barrierWrites: registerOf(x86asm.R11), duffWrites: registerOf(x86asm.RDI) | registerOf(x86asm.RSI),
+		globalStores: x86Stores, tlsSlot: x86TLS, stepper: x86Stepper,
+	},
+	"arm64": {
+		integers: 16, floats: 16, // R0 to R15; F0 to F15
+		barrierWrites: 1 << 25, duffWrites: 1<<20 | 1<<21,
+		globalStores: arm64Stores, tlsSlot: arm64TLS, stepper: arm64Stepper,
+	},
 }
 
 // place is where a parameter or result is passed.

@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/arch/x86/x86asm"
-
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
@@ -71,17 +69,15 @@ func decode(bin *dwarf.Binary, name string) (body, error) {
 	if len(funcs) == 0 {
 		return body{}, fmt.Errorf("no function %s", name)
 	}
-	b := body{code: bin.Code(funcs[0]), entry: funcs[0].Entry}
-	var err error
-	if b.insts, err = disasm.Decode(nil, b.code, b.entry); err != nil {
-		return body{}, fmt.Errorf("%s: %w", name, err)
-	}
-	return b, nil
+	return decodeFunc(bin, funcs[0])
 }
 
-func (b body) detail(in disasm.Inst) x86asm.Inst {
-	detail, _ := disasm.Detail(b.code, b.entry, in)
-	return detail
+func decodeFunc(bin *dwarf.Binary, f *dwarf.Func) (b body, err error) {
+	b = body{code: bin.Code(f), entry: f.Entry}
+	if b.insts, err = disasm.DecodeFor(bin.Arch, nil, b.code, b.entry); err != nil {
+		return body{}, fmt.Errorf("%s: %w", f.Name, err)
+	}
+	return b, nil
 }
 
 // findFields relies on runtime.malg allocating a g, for which it loads the
@@ -169,11 +165,8 @@ func (l *Layout) findAllGs(bin *dwarf.Binary) error {
 		return err
 	}
 	stored := map[dwarf.Addr]bool{}
-	for _, in := range allgadd.insts {
-		detail := allgadd.detail(in)
-		if _, toMemory := detail.Args[0].(x86asm.Mem); in.Ref != 0 && detail.Op == x86asm.MOV && toMemory {
-			stored[in.Ref] = true
-		}
+	for _, word := range abis[bin.Arch].globalStores(allgadd) {
+		stored[word] = true
 	}
 	found := 0
 	for addr := range stored {
@@ -188,32 +181,9 @@ func (l *Layout) findAllGs(bin *dwarf.Binary) error {
 	return nil
 }
 
-// findTLS reads how runtime.morestack loads g: from %fs:offset, or, in
-// position-independent code, from %fs:(reg) just after reg is set to a constant.
-func (l *Layout) findTLS(bin *dwarf.Binary) error {
-	morestack, err := decode(bin, "runtime.morestack")
-	if err != nil {
-		return err
-	}
-	var previous x86asm.Inst
-	for _, in := range morestack.insts {
-		detail := morestack.detail(in)
-		if mem, ok := detail.Args[1].(x86asm.Mem); ok && mem.Segment == x86asm.FS {
-			constant, isConstant := previous.Args[1].(x86asm.Imm)
-			switch {
-			case mem.Base == 0:
-				l.TLS = int32(mem.Disp)
-			case previous.Op == x86asm.MOV && previous.Args[0] == mem.Base && isConstant:
-				l.TLS = int32(mem.Disp + int64(constant))
-			}
-			break
-		}
-		previous = detail
-	}
-	if l.TLS >= 0 {
-		return errors.New("runtime.morestack does not load g from a fixed thread-local slot")
-	}
-	return nil
+func (l *Layout) findTLS(bin *dwarf.Binary) (err error) {
+	l.TLS, err = abis[bin.Arch].tlsSlot(bin)
+	return err
 }
 
 // findWaitReasons looks among the tables that runtime.goroutineheader uses for
