@@ -6,7 +6,7 @@ PACKAGES ?= ./...
 # Test programs run as root, with the environment that finds their tools.
 AS_ROOT := $(if $(SUDO),-exec "$(CURDIR)/scripts/as-root")
 
-.PHONY: build demo test lint generate bench soak clean
+.PHONY: build demo test test-qemu test-arm64 lint generate bench soak clean
 
 build:
 	$(GO) build -o bin/probe ./cmd/probe
@@ -17,6 +17,14 @@ demo: build
 
 test:
 	$(GO) test $(AS_ROOT) $(TESTFLAGS) -timeout 20m $(PACKAGES)
+
+# The kernel tests on a Debian kernel under emulation; see docs/platforms.md.
+KERNEL ?= 6.1
+test-qemu: ARCH = amd64
+test-arm64: ARCH = arm64
+test-qemu test-arm64:
+	kernel=$$(scripts/kernel $(KERNEL) $(ARCH)) && \
+		$(GO) run ./internal/fixture/qemu -arch $(ARCH) -kernel "$$kernel" -packages '$(PACKAGES)' -run '$(value RUN)' $(if $(V),-v)
 
 lint:
 	$(GO) vet ./...
