@@ -12,8 +12,11 @@ import (
 	"strings"
 )
 
-// Find opens the process that target names: a pid, or the name of a program
-// that exactly one process runs.
+// maxListed bounds the candidates in an error.
+const maxListed = 10
+
+// Find opens the process that target names: a pid, the name of a program that
+// exactly one process runs, or container:ID for a container's main program.
 func Find(target string) (*Process, error) {
 	return FindAmong(target, func(*Process) bool { return true })
 }
@@ -24,7 +27,17 @@ func FindAmong(target string, accept func(*Process) bool) (*Process, error) {
 	if pid, err := strconv.Atoi(target); err == nil {
 		return Open(pid)
 	}
-	pids := Named(target)
+	var pids []int
+	several := fmt.Sprintf("processes are named %q", target)
+	if id, ok := strings.CutPrefix(target, ContainerPrefix); ok {
+		var err error
+		if pids, err = containerPrograms(id, false); err != nil {
+			return nil, err
+		}
+		several = "programs run in container " + id
+	} else {
+		pids = Named(target)
+	}
 	if len(pids) > 1 {
 		first := pids[0]
 		pids = slices.DeleteFunc(pids, func(pid int) bool {
@@ -45,17 +58,22 @@ func FindAmong(target string, accept func(*Process) bool) (*Process, error) {
 	case 1:
 		return Open(pids[0])
 	}
-	const maxListed, maxWidth = 10, 70
+	const maxWidth = 70
 	var list strings.Builder
 	for _, pid := range pids[:min(len(pids), maxListed)] {
 		fmt.Fprintf(&list, "\n  %d  %.*s", pid, maxWidth, strings.Join(strings.Fields(strings.Join(readArgs(pid), " ")), " "))
 	}
-	return nil, fmt.Errorf("%d processes are named %q; give the pid of one:%s", len(pids), target, list.String())
+	return nil, fmt.Errorf("%d %s; give the pid of one:%s", len(pids), several, list.String())
 }
 
 // Named returns the pids, other than probe's own, whose executable or command
-// has the given name.
+// has the given name. For container:ID they are those of the container's main
+// program and of the workers that it has forked.
 func Named(name string) []int {
+	if id, ok := strings.CutPrefix(name, ContainerPrefix); ok {
+		pids, _ := containerPrograms(id, true)
+		return pids
+	}
 	// A program's helpers often share its executable but rename themselves.
 	var byCommand, byExecutable []int
 	for _, pid := range All() {

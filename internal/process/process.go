@@ -64,25 +64,17 @@ func Open(pid int) (*Process, error) {
 }
 
 func (p *Process) identify(name string) error {
-	stat, err := os.ReadFile(p.file("stat"))
+	fields, err := readStat(p.PID)
 	if err != nil {
-		return describe(p.PID, err)
+		return err
 	}
-	// The name, in parentheses, may itself hold spaces and parentheses. What
-	// follows it starts at field 3 of proc_pid_stat(5).
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	const first = 3
-	const state, flags, startTime = 3 - first, 9 - first, 22 - first
-	if len(fields) <= startTime {
-		return fmt.Errorf("%s has only %d fields", p.file("stat"), len(fields))
-	}
-	if bits, _ := strconv.ParseUint(fields[flags], 10, 64); bits&pfKthread != 0 {
+	if bits, _ := strconv.ParseUint(fields[statFlags], 10, 64); bits&pfKthread != 0 {
 		return fmt.Errorf("pid %d is the kernel thread [%s], which runs no program; give the pid of a service", p.PID, name)
 	}
-	if fields[state] == "Z" {
+	if fields[statState] == "Z" {
 		return fmt.Errorf("pid %d (%s) is a zombie: %w; give the pid of a running service", p.PID, name, ErrGone)
 	}
-	p.StartTime, _ = strconv.ParseUint(fields[startTime], 10, 64)
+	p.StartTime, _ = strconv.ParseUint(fields[statStartTime], 10, 64)
 	if p.space, err = os.Open(p.file("maps")); err != nil {
 		return describe(p.PID, err)
 	}
@@ -183,6 +175,22 @@ func executablePath(pid int) (string, error) {
 func readArgs(pid int) []string {
 	data, _ := os.ReadFile(procFile(pid, "cmdline"))
 	return strings.Split(strings.TrimRight(string(data), "\x00"), "\x00")
+}
+
+// These index what readStat returns, which starts at field 3 of proc_pid_stat(5).
+const statState, statParent, statFlags, statStartTime = 3 - 3, 4 - 3, 9 - 3, 22 - 3
+
+func readStat(pid int) ([]string, error) {
+	stat, err := os.ReadFile(procFile(pid, "stat"))
+	if err != nil {
+		return nil, describe(pid, err)
+	}
+	// The name, in parentheses, may itself hold spaces and parentheses.
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= statStartTime {
+		return nil, fmt.Errorf("%s has only %d fields", procFile(pid, "stat"), len(fields))
+	}
+	return fields, nil
 }
 
 func readStatus(pid int) (map[string]string, error) {
