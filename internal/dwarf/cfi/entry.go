@@ -26,7 +26,8 @@ func (s *section) entry(offset uint64) (entry, bool) {
 		return entry{}, false
 	}
 	r.data = r.data[:r.at+int(length)]
-	here, id := uint64(r.at), uint64(r.signed(width))
+	here := uint64(r.at)
+	id := uint64(r.signed(width))
 	if s.eh {
 		return entry{r, id == 0, here - id}, !r.failed
 	}
