@@ -11,7 +11,6 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/features"
 	"github.com/cilium/ebpf/link"
-	"github.com/cilium/ebpf/rlimit"
 	"golang.org/x/sys/unix"
 )
 
@@ -67,8 +66,6 @@ func feature(name, since string, try func() error) Feature {
 		if err := CheckPrivileges(); err != nil {
 			return err
 		}
-		// This matters only before Linux 5.11, where a failure shows in the load.
-		_ = rlimit.RemoveMemlock()
 		err := try()
 		if errors.Is(err, ebpf.ErrNotSupported) {
 			return missingFeature{name, since}
