@@ -3,6 +3,8 @@
 // table. Every byte of the file is untrusted.
 package dwarf
 
+import "debug/elf"
+
 // Addr is a virtual address as the linker laid it out. A position-independent
 // executable runs at other addresses, which have the type process.Addr.
 type Addr uint64
@@ -33,6 +35,34 @@ func (b *Binary) Addr(o Offset) (Addr, bool) {
 		}
 	}
 	return 0, false
+}
+
+// MappedAt returns the link-time address of the start of an executable mapping
+// of the file. That is on a page boundary, so it can lie before its segment, and
+// in the bytes of another.
+func (b *Binary) MappedAt(o Offset, size uint64) (Addr, bool) {
+	for _, s := range b.elf.segments {
+		if s.flags&elf.PF_X != 0 && o < s.offset+Offset(len(s.data)) && s.offset < o+Offset(size) {
+			return s.addr + Addr(o-s.offset), true
+		}
+	}
+	return 0, false
+}
+
+// CodePages returns the pages from the first executable segment to the last, and
+// where in the file they start.
+func (b *Binary) CodePages(pageSize uint64) (pages Range, start Offset) {
+	mask := Addr(pageSize - 1)
+	for _, s := range b.elf.segments {
+		if s.flags&elf.PF_X == 0 {
+			continue
+		}
+		if pages.End == 0 {
+			pages.Start, start = s.addr&^mask, s.offset&^Offset(mask)
+		}
+		pages.End = (s.addr + Addr(len(s.data)) + mask) &^ mask
+	}
+	return pages, start
 }
 
 // Bytes returns the n bytes at a, or nil unless all of them are in the file.

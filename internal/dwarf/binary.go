@@ -1,9 +1,11 @@
 package dwarf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -39,110 +41,171 @@ type Binary struct {
 	HasDWARF bool    // the sections are there; DWARF tells whether they decode
 	Go       *GoInfo // nil unless this is a Go program
 
-	file   *os.File
-	data   []byte
-	closed atomic.Bool
+	file     *os.File // nil if data is on the heap
+	data     []byte
+	realPath string // Path without symbolic links, where those are known
+	closed   atomic.Bool
 
 	elf         elfFile
+	debug       debugFiles
+	budget      *Budget
 	relocations []relocation // sorted by address
 	pclntab     *pclntab     // nil if absent or unreadable
 	layout      Layout
 
 	funcs   []Func
-	aliases map[string]Addr // further names of native functions
+	native  nativeNames
 	lookups atomic.Int64
 	byName  func() []int32 // indexes of funcs
 
 	dwarf      func() (*debugInfo, error)
 	units      func() []unitRange
-	debugItems atomic.Int64
+	debugFrame func() []byte
+	imports    func() []Import
 
 	mu       sync.Mutex
 	warnings []string
 }
 
-// Open reads the executable or shared library at path.
+// Options says where a binary's debug files are, and what it may keep of them.
+type Options struct {
+	// Roots are searched in order. That is over when the Binary is returned.
+	Roots []Root
+	// Budget can be shared. Nil gives the binary a DefaultBudget of its own.
+	Budget *Budget
+
+	realPath string
+}
+
+// Root opens a regular file by its absolute path in some tree of files.
+type Root func(path string) (*os.File, error)
+
+// Open reads the executable or shared library at path, and its debug files.
 func Open(path string) (*Binary, error) {
+	f, err := OpenRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	realPath, _ := filepath.Abs(path)
+	realPath, _ = filepath.EvalSymlinks(realPath)
+	return NewWith(f, path, Options{Roots: []Root{OpenRegular}, realPath: realPath})
+}
+
+// OpenRegular is the Root of the caller's own files.
+func OpenRegular(path string) (*os.File, error) {
 	// Opening a device can have effects, so look first. O_NONBLOCK covers a
 	// FIFO that is put there between the look and the open.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s: %w", path, errNotRegular)
 	}
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
-	if err != nil {
-		return nil, err
-	}
-	return New(f, path)
+	return os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 }
 
 var errNotRegular = fmt.Errorf("%w; give the path of an executable", ErrNotRegular)
 
-// New is Open for a file that is already open, which it owns from then on, even
-// if it fails. The path is for messages.
-func New(f *os.File, path string) (*Binary, error) {
-	b := &Binary{Path: path, file: f}
-	if err := b.mapFile(); err != nil {
+// New is NewWith that opens no other file.
+func New(f *os.File, path string) (*Binary, error) { return NewWith(f, path, Options{}) }
+
+// NewWith is Open for a file that is already open, which it owns from then on,
+// even if it fails. The path is for messages, and for finding debug files.
+func NewWith(f *os.File, path string, options Options) (*Binary, error) {
+	data, err := mapFile(f)
+	if err != nil {
 		_ = f.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if err := b.Guard(b.load); err != nil {
+	return load(&Binary{Path: path, file: f, data: data}, options)
+}
+
+// FromMemory is Open for the bytes of a file, such as the vDSO.
+func FromMemory(data []byte, name string, options Options) (*Binary, error) {
+	return load(&Binary{Path: name, data: data}, options)
+}
+
+func mapFile(f *os.File) ([]byte, error) {
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, errNotRegular
+	case info.Size() == 0:
+		return nil, fmt.Errorf("%w: the file is empty", ErrNotELF)
+	case info.Size() > maxFileSize:
+		return nil, fmt.Errorf("%w: %d bytes, and the limit is %d GiB", ErrTooLarge, info.Size(), maxFileSize>>30)
+	}
+	data, err := unix.Mmap(int(f.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE)
+	if err != nil {
+		return nil, fmt.Errorf("mapping the file into memory: %w", err)
+	}
+	return data, nil
+}
+
+func load(b *Binary, options Options) (*Binary, error) {
+	b.realPath = cmp.Or(options.realPath, b.Path)
+	b.budget = cmp.Or(options.Budget, NewBudget(DefaultBudget))
+	b.byName = sync.OnceValue(b.sortByName)
+	b.dwarf = sync.OnceValues(b.loadDWARF)
+	b.units = sync.OnceValue(b.indexUnits)
+	b.debugFrame = sync.OnceValue(b.readDebugFrame)
+	b.imports = sync.OnceValue(b.readImports)
+	findDebugFiles := func() error {
+		b.findDebugFiles(options.Roots)
+		b.HasDWARF = b.debugSection("info") != nil
+		return nil
+	}
+	err := b.Guard(func() error {
+		for _, step := range []func() error{b.readELF, findDebugFiles, b.readRelocations, b.readFuncs} {
+			if err := step(); err != nil {
+				return fmt.Errorf("%s: %w", b.Path, err)
+			}
+		}
+		b.BuildID = b.identify()
+		return nil
+	})
+	if err != nil {
 		_ = b.Close()
 		return nil, err
 	}
 	return b, nil
 }
 
-func (b *Binary) mapFile() error {
-	info, err := b.file.Stat()
-	switch {
-	case err != nil:
-		return err
-	case !info.Mode().IsRegular():
-		return errNotRegular
-	case info.Size() == 0:
-		return fmt.Errorf("%w: the file is empty", ErrNotELF)
-	case info.Size() > maxFileSize:
-		return fmt.Errorf("%w: %d bytes, and the limit is %d GiB", ErrTooLarge, info.Size(), maxFileSize>>30)
-	}
-	b.data, err = unix.Mmap(int(b.file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE)
-	if err != nil {
-		return fmt.Errorf("mapping the file into memory: %w", err)
-	}
-	return nil
-}
-
-func (b *Binary) load() error {
-	b.byName = sync.OnceValue(b.sortByName)
-	b.dwarf = sync.OnceValues(b.loadDWARF)
-	b.units = sync.OnceValue(b.indexUnits)
-	for _, step := range []func() error{b.readELF, b.readRelocations, b.readFuncs} {
-		if err := step(); err != nil {
-			return fmt.Errorf("%s: %w", b.Path, err)
-		}
-	}
-	b.BuildID = b.identify()
-	return nil
-}
-
 // Close unmaps and closes the file. Strings, and the Func values that hold
 // them, stay valid. Byte slices and DWARF data do not, and no method that reads
 // the file may be running or be called afterwards.
-func (b *Binary) Close() error {
+func (b *Binary) Close() (err error) {
 	if b.closed.Swap(true) {
 		return nil
 	}
-	return errors.Join(unix.Munmap(b.data), b.file.Close())
+	for _, data := range b.mappings() {
+		err = errors.Join(err, unix.Munmap(data))
+	}
+	if b.file != nil {
+		err = errors.Join(err, b.file.Close())
+	}
+	return err
+}
+
+// mappings returns the files that are mapped into memory.
+func (b *Binary) mappings() [][]byte {
+	if b.file == nil {
+		return b.debug.mapped
+	}
+	return append([][]byte{b.data}, b.debug.mapped...)
 }
 
 // File returns the open file, which is the one that was read even if its path
-// has since been given to another.
+// has since been given to another. It is nil after FromMemory.
 func (b *Binary) File() *os.File { return b.file }
 
 // Release gives back the pages that reading has made resident. They return from
 // the page cache on demand.
 func (b *Binary) Release() {
-	if !b.closed.Load() {
-		_ = unix.Madvise(b.data, unix.MADV_DONTNEED) // only advice
+	if b.closed.Load() {
+		return
+	}
+	for _, data := range b.mappings() {
+		_ = unix.Madvise(data, unix.MADV_DONTNEED) // only advice
 	}
 }
 

@@ -26,18 +26,35 @@ func (b *Binary) identify() string {
 	if id == nil {
 		return b.ContentID()
 	}
-	sum := sha256.Sum256(slices.Concat(id, b.elf.programHeaders, le.AppendUint64(nil, uint64(len(b.data)))))
+	shape := slices.Concat(id, b.elf.programHeaders, le.AppendUint64(nil, uint64(len(b.data))))
+	for _, data := range b.debug.mapped {
+		shape = le.AppendUint64(shape, uint64(len(data)))
+	}
+	sum := sha256.Sum256(append(shape, b.namesake()...))
 	return hex.EncodeToString(sum[:16])
 }
 
+// namesake returns the file's name if functions are named after it, so that a
+// copy under another name is not taken for it. A Go program has too few of those
+// to matter.
+func (b *Binary) namesake() string {
+	if b.Go != nil {
+		return ""
+	}
+	return b.native.file
+}
+
 // ContentID is a build ID that no other file can borrow, as it can a linker's note.
-// It reads the whole file.
+// It reads the whole file, and its debug files.
 func (b *Binary) ContentID() string {
 	h := sha256.New()
-	for chunk := range slices.Chunk(b.data, 32<<20) {
-		h.Write(chunk)
-		b.Release()
+	for _, data := range append([][]byte{b.data}, b.debug.mapped...) {
+		for chunk := range slices.Chunk(data, 32<<20) {
+			h.Write(chunk)
+			b.Release()
+		}
 	}
+	h.Write([]byte(b.namesake()))
 	return hex.EncodeToString(h.Sum(nil)[:16])
 }
 
@@ -60,9 +77,12 @@ func (b *Binary) linkerID() []byte {
 // note returns the content of an ELF note, or nil.
 func (e *elfFile) note(owner string, kind uint32) []byte {
 	areas := e.notes
-	// Go's PT_NOTE does not always cover its own note.
-	if s := e.section(".note.go.buildid"); s != nil {
-		areas = append(slices.Clip(areas), s.data)
+	// Go's PT_NOTE does not always cover its own note, and a debug file is read
+	// by its sections alone.
+	for _, name := range []string{".note.go.buildid", ".note.gnu.build-id"} {
+		if s := e.section(name); s != nil {
+			areas = append(slices.Clip(areas), s.data)
+		}
 	}
 	padded := func(n uint64) uint64 { return (n + 3) &^ 3 }
 	for _, area := range areas {

@@ -17,7 +17,7 @@ import (
 var ErrNoDWARF = errors.New("no DWARF debug information")
 
 const (
-	maxDWARFSize = 512 << 20 // all the sections that are read, decompressed
+	maxDWARFSize = 512 << 20 // of a section that has to be decompressed
 	// Real sections shrink about fivefold, so a claim far past that is refused
 	// before anything is allocated for it.
 	maxCompressionRatio = 100
@@ -67,28 +67,34 @@ func (b *Binary) tryDWARF(fn func() error) (err error) {
 	return fn()
 }
 
+// debugSection returns a section of whichever file has the DWARF.
 func (b *Binary) debugSection(name string) *section {
-	if s := b.elf.section(".debug_" + name); s != nil {
+	if f := b.debug.separate; f != nil && f.debugSection("info") != nil {
+		return f.debugSection(name)
+	}
+	return b.elf.debugSection(name)
+}
+
+func (e *elfFile) debugSection(name string) *section {
+	if s := e.section(".debug_" + name); s != nil {
 		return s
 	}
-	return b.elf.section(".zdebug_" + name)
+	return e.section(".zdebug_" + name)
 }
 
 func (b *Binary) readDebugSections() (*debugInfo, error) {
 	dwarf5 := []string{"addr", "line_str", "str_offsets", "rnglists"}
 	content := map[string][]byte{}
-	budget := uint64(maxDWARFSize)
 	for _, name := range append([]string{"info", "abbrev", "line", "ranges", "str"}, dwarf5...) {
 		s := b.debugSection(name)
 		if s == nil {
 			continue
 		}
-		data, err := s.decompress(budget)
+		data, err := s.decompress(b.budget)
 		if err != nil {
 			return nil, fmt.Errorf("section %s: %w", s.name, err)
 		}
 		content[name] = data
-		budget -= uint64(len(data))
 	}
 	if err := checkAbbreviations(content["info"], content["abbrev"]); err != nil {
 		return nil, err
@@ -105,8 +111,9 @@ func (b *Binary) readDebugSections() (*debugInfo, error) {
 	return &debugInfo{Data: data, infoSize: len(content["info"]), line: content["line"]}, nil
 }
 
-// decompress returns the section's content, if that is at most budget bytes.
-func (s *section) decompress(budget uint64) ([]byte, error) {
+// decompress returns the section's content. One that is not compressed stays in
+// the page cache, and is charged nothing.
+func (s *section) decompress(budget *Budget) ([]byte, error) {
 	var method elf.CompressionType
 	size, stream := uint64(len(s.data)), s.data
 	switch {
@@ -120,16 +127,20 @@ func (s *section) decompress(budget uint64) ([]byte, error) {
 	case s.name[1] == 'z' && len(s.data) >= 12 && bytes.HasPrefix(s.data, []byte("ZLIB")):
 		method, size, stream = elf.COMPRESS_ZLIB, binary.BigEndian.Uint64(s.data[4:]), s.data[12:]
 	}
-	if size > budget {
-		return nil, fmt.Errorf("%w: DWARF is limited to %d MiB", ErrTooLarge, maxDWARFSize>>20)
+	if method == 0 {
+		return stream, nil
+	}
+	if size > maxDWARFSize {
+		return nil, fmt.Errorf("%w: a compressed section is limited to %d MiB", ErrTooLarge, maxDWARFSize>>20)
 	}
 	if size > maxCompressionRatio*uint64(len(stream))+1<<20 {
 		return nil, fmt.Errorf("%w: %d bytes claim to expand to %d", ErrTooLarge, len(stream), size)
 	}
+	if err := budget.spend(int(size), false); err != nil {
+		return nil, err
+	}
 	var r io.Reader
 	switch method {
-	case 0:
-		return stream, nil
 	case elf.COMPRESS_ZLIB:
 		z, err := zlib.NewReader(bytes.NewReader(stream))
 		if err != nil {

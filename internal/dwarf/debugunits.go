@@ -4,7 +4,6 @@ import (
 	"cmp"
 	godwarf "debug/dwarf"
 	"errors"
-	"fmt"
 	"slices"
 	"sort"
 	"sync"
@@ -13,9 +12,6 @@ import (
 const (
 	languageGo = 0x16 // DW_LANG_Go
 
-	// maxDebugItems bounds the lines, ranges, files and calls that are kept from
-	// all units together. None takes much over 100 bytes.
-	maxDebugItems = 8 << 20
 	maxOriginHops = 8
 )
 
@@ -72,14 +68,6 @@ func (b *Binary) indexUnits() []unitRange {
 	return index
 }
 
-// keep charges n items to maxDebugItems.
-func (b *Binary) keep(n int) error {
-	if b.debugItems.Add(int64(n)) > maxDebugItems {
-		return fmt.Errorf("%w: more than %d lines, ranges and inlined calls", ErrTooLarge, maxDebugItems)
-	}
-	return nil
-}
-
 // codeRanges returns an entry's addresses, less those of code that the linker
 // discarded, which it points at 0 or 1.
 func (b *Binary) codeRanges(info *debugInfo, entry *godwarf.Entry) ([]Range, error) {
@@ -130,7 +118,7 @@ func (b *Binary) dwarfFuncs() []Func {
 		for _, part := range b.unitBodies(u.unit) {
 			f := Func{Name: part.body.name, Entry: part.Start, End: part.End, Flags: part.body.flags}
 			if f.Name != "" && f.Entry != part.body.entry {
-				f.Name += ".cold" // as in the symbol table: no call enters here
+				f.Flags |= FuncFragment
 			}
 			funcs = append(funcs, f)
 		}

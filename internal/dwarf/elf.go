@@ -27,6 +27,7 @@ type elfFile struct {
 	segments       []segment
 	notes          [][]byte
 	dynamic        []byte
+	frameHeader    segment   // .eh_frame_hdr
 	sections       []section // may be empty
 }
 
@@ -43,6 +44,7 @@ type section struct {
 	kind  elf.SectionType
 	flags elf.SectionFlag
 	link  uint32
+	addr  Addr
 	data  []byte
 }
 
@@ -70,7 +72,6 @@ func (b *Binary) readELF() error {
 	if !b.elf.readSections(b.data, header) {
 		b.warnf("the section headers are damaged or cut off, so symbols and DWARF may be missing")
 	}
-	b.HasDWARF = b.debugSection("info") != nil
 	return nil
 }
 
@@ -137,6 +138,8 @@ func (e *elfFile) readSegments(data []byte, h *elf.Header64) error {
 			e.notes = append(e.notes, content)
 		case elf.PT_DYNAMIC:
 			e.dynamic = content
+		case elf.PT_GNU_EH_FRAME:
+			e.frameHeader = segment{addr: Addr(p.Vaddr), data: content}
 		}
 	}
 	return nil
@@ -163,7 +166,7 @@ func (e *elfFile) readSections(data []byte, h *elf.Header64) bool {
 		content := slice(data, s.Off, s.Size)
 		intact = intact && content != nil
 		name := string(cString(names, s.Name, maxSectionName))
-		e.sections[i] = section{name, kind, elf.SectionFlag(s.Flags), s.Link, content}
+		e.sections[i] = section{name, kind, elf.SectionFlag(s.Flags), s.Link, Addr(s.Addr), content}
 	}
 	return intact
 }

@@ -1,6 +1,7 @@
 package dwarf
 
 import (
+	"bytes"
 	"cmp"
 	"debug/elf"
 	"iter"
@@ -12,31 +13,38 @@ import (
 type symbol struct {
 	Range
 	kind  elf.SymType
+	local bool
 	names []byte // the string table
 	name  uint32
 }
 
+// symbols yields those of the file, and then those of its debug file.
 func (b *Binary) symbols() iter.Seq[symbol] {
 	return func(yield func(symbol) bool) {
-		sections := b.elf.sections
-		for _, kind := range []elf.SectionType{elf.SHT_SYMTAB, elf.SHT_DYNSYM} {
-			i := slices.IndexFunc(sections, func(s section) bool { return s.kind == kind })
-			if i < 0 || int(sections[i].link) >= len(sections) {
-				continue
-			}
-			names := sections[sections[i].link].data
-			for d := sections[i].data; len(d) >= elf.Sym64Size; d = d[elf.Sym64Size:] {
-				if elf.SectionIndex(le.Uint16(d[6:])) == elf.SHN_UNDEF {
-					continue
-				}
-				start, size := Addr(le.Uint64(d[8:])), Addr(le.Uint64(d[16:]))
-				if !yield(symbol{Range{start, start + size}, elf.ST_TYPE(d[4]), names, le.Uint32(d)}) {
-					return
-				}
-			}
-		}
+		_ = b.elf.symbols(elf.SHT_SYMTAB, yield) && b.elf.symbols(elf.SHT_DYNSYM, yield) &&
+			b.debug.symtab != nil && b.debug.symtab.symbols(elf.SHT_SYMTAB, yield)
 	}
 }
+
+func (e *elfFile) symbols(kind elf.SectionType, yield func(symbol) bool) bool {
+	i := slices.IndexFunc(e.sections, func(s section) bool { return s.kind == kind })
+	if i < 0 || int(e.sections[i].link) >= len(e.sections) {
+		return true
+	}
+	names := e.sections[e.sections[i].link].data
+	for d := e.sections[i].data; len(d) >= elf.Sym64Size; d = d[elf.Sym64Size:] {
+		if elf.SectionIndex(le.Uint16(d[6:])) == elf.SHN_UNDEF {
+			continue
+		}
+		start, size := Addr(le.Uint64(d[8:])), Addr(le.Uint64(d[16:]))
+		if !yield(symbol{Range{start, start + size}, elf.ST_TYPE(d[4]), elf.ST_BIND(d[4]) == elf.STB_LOCAL, names, le.Uint32(d)}) {
+			return false
+		}
+	}
+	return true
+}
+
+func (b *Binary) hasSymtab() bool { return b.elf.section(".symtab") != nil || b.debug.symtab != nil }
 
 // Symbol returns the address of a function or variable in the symbol table,
 // which it scans. A stripped file has only those that it exports.
@@ -52,43 +60,79 @@ func (b *Binary) Symbol(name string) (Addr, bool) {
 	return 0, false
 }
 
+// nativeSymbol is one of the names that a function can have.
+type nativeSymbol struct {
+	Range
+	name  string
+	local bool
+}
+
+func newNativeSymbol(s symbol, name []byte) nativeSymbol {
+	name, _, _ = bytes.Cut(name, []byte("@")) // .symtab spells out versions: memcpy@@GLIBC_2.14
+	return nativeSymbol{s.Range, string(name), s.local}
+}
+
+// comparePublic puts first the name that people know: malloc before __libc_malloc.
+func comparePublic(x, y nativeSymbol) int {
+	if x.local != y.local {
+		if x.local {
+			return 1
+		}
+		return -1
+	}
+	underscores := func(name string) int { return len(name) - len(strings.TrimLeft(name, "_")) }
+	return cmp.Or(cmp.Compare(underscores(x.name), underscores(y.name)), cmp.Compare(len(x.name), len(y.name)), strings.Compare(x.name, y.name))
+}
+
 // symbolFuncs lists the functions in the symbol tables that the pclntab does not
-// cover, the most readable names first.
-func (b *Binary) symbolFuncs() []Func {
+// cover, by address and then with the most public name first. Those without a
+// size are apart, since their end would be a guess.
+func (b *Binary) symbolFuncs() (funcs []Func, unsized map[Addr]string) {
 	var goText Range
 	if b.Go != nil && b.pclntab == nil {
 		goText.Start, _ = b.Symbol("runtime.text")
 		goText.End, _ = b.Symbol("runtime.etext")
 	}
-	var funcs []Func
+	var symbols []nativeSymbol
 	// Symbols can share the bytes of their names, which copying would multiply.
-	nameBudget := min(maxNameTable, 2*len(b.data))
+	nameBudget := min(maxNameTable, 2*(len(b.data)+b.debug.symtabSize))
 	for s := range b.symbols() {
-		// A symbol without a size is left out, since its end would be a guess.
-		if s.kind != elf.STT_FUNC || s.End <= s.Start || b.layout.Text.Contains(s.Start) {
+		if s.kind != elf.STT_FUNC || s.End < s.Start || b.layout.Text.Contains(s.Start) {
 			continue
 		}
 		name := cString(s.names, s.name, maxNameSize)
 		if name == nil {
 			nameBudget -= min(len(s.names), maxNameSize)
 		}
-		if nameBudget -= len(name); nameBudget < 0 || len(funcs) == maxFuncs {
+		// It is charged for its demangled name as well.
+		if nameBudget -= len(name); nameBudget < 0 || len(symbols) == maxFuncs || b.budget.spend(2*(itemSize+len(name)), true) != nil {
 			b.warnf("the symbol table is damaged or too large, so some functions are missing")
 			break
 		}
-		f := Func{Name: string(name), Entry: s.Start, End: s.End, Flags: FuncNative}
 		if goText.Contains(s.Start) {
-			f.Flags = 0
-			if strings.HasSuffix(f.Name, ".abi0") {
-				f.Flags = FuncAssembly // or a wrapper for assembly to call, with the same registers
-			}
+			symbols = append(symbols, nativeSymbol{s.Range, string(name), false})
+		} else if native := newNativeSymbol(s, name); native.name != "" {
+			symbols = append(symbols, native)
 		}
-		funcs = append(funcs, f)
 	}
-	// Of __libc_malloc and malloc, people know the second.
-	underscores := func(f Func) int { return len(f.Name) - len(strings.TrimLeft(f.Name, "_")) }
-	slices.SortStableFunc(funcs, func(x, y Func) int {
-		return cmp.Or(cmp.Compare(underscores(x), underscores(y)), cmp.Compare(len(x.Name), len(y.Name)))
+	slices.SortFunc(symbols, func(x, y nativeSymbol) int {
+		if x.Start != y.Start {
+			return cmp.Compare(x.Start, y.Start)
+		}
+		return comparePublic(x, y)
 	})
-	return funcs
+	funcs, unsized = make([]Func, 0, len(symbols)), map[Addr]string{}
+	for _, s := range symbols {
+		switch {
+		case s.End == s.Start:
+			unsized[s.Start] = cmp.Or(unsized[s.Start], s.name)
+		case !goText.Contains(s.Start):
+			funcs = append(funcs, nativeFunc(s.name, s.Range))
+		case strings.HasSuffix(s.name, ".abi0"): // or a wrapper for assembly to call, with the same registers
+			funcs = append(funcs, Func{Name: s.name, Entry: s.Start, End: s.End, Flags: FuncAssembly})
+		default:
+			funcs = append(funcs, Func{Name: s.name, Entry: s.Start, End: s.End})
+		}
+	}
+	return funcs, unsized
 }

@@ -1,11 +1,12 @@
 package process
 
 import (
-	"encoding/binary"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/probe/probe/internal/dwarf"
 )
@@ -15,6 +16,20 @@ type Mapping struct {
 	Start, End Addr
 	Offset     dwarf.Offset // of Start in the file
 	Path       string       // a file, a name such as [vdso], or empty
+
+	fileID
+	firstEnd Addr // End, before any neighbour was joined to it
+}
+
+// fileID tells files apart. It is zero for memory without one.
+type fileID struct{ device, inode uint64 }
+
+// Contains reports whether a is in the mapping.
+func (m Mapping) Contains(a Addr) bool { return m.Start <= a && a < m.End }
+
+// same ignores the path, which changes when the file is renamed.
+func (m Mapping) same(other Mapping) bool {
+	return m.Start == other.Start && m.End == other.End && m.Offset == other.Offset && m.fileID == other.fileID
 }
 
 // Mappings returns the executable mappings, in address order.
@@ -23,75 +38,36 @@ func (p *Process) Mappings() ([]Mapping, error) {
 	if err != nil {
 		return nil, describe(p.PID, err)
 	}
-	var mappings []Mapping
-	for line := range strings.Lines(string(data)) {
-		// start-end perms offset dev inode path
-		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 6)
-		if len(fields) < 6 || !strings.Contains(fields[1], "x") {
-			continue
-		}
-		low, high, _ := strings.Cut(fields[0], "-")
-		var numbers [3]uint64
-		for i, text := range []string{low, high, fields[2]} {
-			if numbers[i], err = strconv.ParseUint(text, 16, 64); err != nil {
-				return nil, fmt.Errorf("%s: %w", p.file("maps"), err)
-			}
-		}
-		path := strings.TrimSuffix(strings.TrimLeft(fields[5], " "), " (deleted)")
-		mappings = append(mappings, Mapping{Addr(numbers[0]), Addr(numbers[1]), dwarf.Offset(numbers[2]), path})
+	mappings, err := parseMappings(string(data), 'x')
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", p.file("maps"), err)
 	}
 	return mappings, nil
 }
 
-// Image is a process's executable, and where it was loaded.
-type Image struct {
-	*dwarf.Binary
-	Process *Process
-	bias    uint64 // run-time address minus link-time address
-}
-
-// Image reads the executable that the process runs.
-func (p *Process) Image() (*Image, error) {
-	f, err := p.Executable()
-	if err != nil {
-		return nil, err
-	}
-	bin, err := dwarf.New(f, p.Path)
-	if err != nil {
-		return nil, err
-	}
-	// The kernel tells a program where its entry point was loaded, and the ELF
-	// header says where it was linked. The difference is the bias, whatever a
-	// linker or packaging tool did to the segments.
-	const entryField = 24 // e_entry in Elf64_Ehdr
-	var linked [8]byte
-	loaded, err := p.loadedEntry()
-	if err == nil {
-		_, err = f.ReadAt(linked[:], entryField)
-	}
-	if err != nil {
-		bin.Close()
-		return nil, err
-	}
-	return &Image{Binary: bin, Process: p, bias: loaded - binary.LittleEndian.Uint64(linked[:])}, nil
-}
-
-func (p *Process) loadedEntry() (uint64, error) {
-	const atEntry = 9
-	auxv, err := os.ReadFile(p.file("auxv"))
-	if err != nil {
-		return 0, describe(p.PID, err)
-	}
-	for ; len(auxv) >= 16; auxv = auxv[16:] {
-		if binary.LittleEndian.Uint64(auxv) == atEntry {
-			return binary.LittleEndian.Uint64(auxv[8:]), nil
+// parseMappings returns the mappings that have a permission.
+func parseMappings(list string, permission rune) (mappings []Mapping, err error) {
+	for line := range strings.Lines(list) {
+		// start-end perms offset major:minor inode path
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 6)
+		if len(fields) < 6 || !strings.ContainsRune(fields[1], permission) {
+			continue
 		}
+		low, high, _ := strings.Cut(fields[0], "-")
+		major, minor, _ := strings.Cut(fields[3], ":")
+		var numbers [5]uint64
+		for i, text := range []string{low, high, fields[2], major, minor} {
+			if numbers[i], err = strconv.ParseUint(text, 16, 64); err != nil {
+				return nil, err
+			}
+		}
+		m := Mapping{Start: Addr(numbers[0]), End: Addr(numbers[1]), firstEnd: Addr(numbers[1]), Offset: dwarf.Offset(numbers[2])}
+		m.device = unix.Mkdev(uint32(numbers[3]), uint32(numbers[4]))
+		if m.inode, err = strconv.ParseUint(fields[4], 10, 64); err != nil {
+			return nil, err
+		}
+		m.Path = strings.Clone(strings.TrimSuffix(strings.TrimLeft(fields[5], " "), " (deleted)"))
+		mappings = append(mappings, m)
 	}
-	return 0, fmt.Errorf("pid %d has no entry point: %w", p.PID, ErrGone)
+	return mappings, nil
 }
-
-// Loaded returns where a link-time address is in the process.
-func (im *Image) Loaded(a dwarf.Addr) Addr { return Addr(uint64(a) + im.bias) }
-
-// Linked returns the link-time address of an address in the process.
-func (im *Image) Linked(a Addr) dwarf.Addr { return dwarf.Addr(uint64(a) - im.bias) }

@@ -1,0 +1,39 @@
+package dwarf
+
+import (
+	"fmt"
+	"sync/atomic"
+)
+
+// DefaultBudget is the heap, in bytes, that native symbols and DWARF may hold.
+const DefaultBudget = 1 << 30
+
+// itemSize is what a line, range, file or scope is charged, spare capacity included.
+const itemSize = 80
+
+// Budget bounds what several binaries keep of their symbols and DWARF together.
+// Past it, code goes without lines and inlined calls, and then without names.
+type Budget struct {
+	limit int64
+	used  atomic.Int64
+}
+
+// NewBudget returns a budget of so many bytes.
+func NewBudget(bytes int64) *Budget { return &Budget{limit: bytes} }
+
+// spend takes n bytes, unless they are too many. DWARF leaves the last eighth to
+// the names of libraries that are opened later.
+func (b *Budget) spend(n int, forNames bool) error {
+	limit := b.limit
+	if !forNames {
+		limit -= limit / 8
+	}
+	if b.used.Add(int64(n)) > limit {
+		b.used.Add(-int64(n))
+		return fmt.Errorf("%w: symbols and DWARF are limited to %d MiB of memory", ErrTooLarge, b.limit>>20)
+	}
+	return nil
+}
+
+// keep charges n items of DWARF.
+func (b *Binary) keep(n int) error { return b.budget.spend(n*itemSize, false) }
