@@ -6,54 +6,23 @@
 // frame pointers, that is right in prologues, frameless leaves and assembly,
 // and unlike a stack map it has no collisions and no limit of 127 frames.
 
-#include "target.h"
+#include "schedule.h"
 
-// Memory is copied in aligned chunks, so that none crosses a page and one
-// untouched page in a large frame does not fail the rest.
-#define CHUNK 1024
+// How much of a thread's own stack is copied in a Go program: under the runtime's
+// code, and under C.
 #define SYSTEM_CHUNKS 8
-#define MAX_CHUNKS 256
-
-// stack_copy describes bytes that follow the sample, and where to start in them.
-struct stack_copy {
-	__u64 pc, sp;
-	__u64 base; // address of the first byte
-	__u64 size;
-};
-
-enum sample_flags {
-	SAMPLE_RESUMED = 1, // goroutine.pc was saved by the runtime, and is a return address
-	SAMPLE_IN_SYSCALL = 2,
-};
-
-struct sample {
-	// The thread's own stack, when it was not on a goroutine's: in the
-	// scheduler, the collector, a signal handler, the vDSO or C code.
-	struct stack_copy system;
-	// The stack of the goroutine for which the thread was working.
-	struct stack_copy goroutine;
-	__u64 vdso_pc, vdso_sp;
-	__u64 start_pc, go_pc, goid, parent_goid;
-	__u64 time; // CLOCK_MONOTONIC
-	enum sample_flags flags;
-	__u32 pad;
-};
-
-const struct sample *unused_sample __attribute__((unused));
-
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 4096); // set by the loader
-} samples SEC(".maps");
+#define CGO_CHUNKS 128
 
 __u64 taken, lost;
 
 // Offsets into runtime.g. There is no parentGoid before Go 1.21, and then it is 0.
-volatile const __u32 g_go_pc, g_parent_goid;
+volatile const __u32 g_go_pc, g_parent_goid, g_sched_lr;
+
+// go_without_layout is set for a Go program whose runtime is not understood.
+volatile const __u32 go_without_layout;
 
 struct thread {
 	__u64 task;
-	struct pt_regs *regs;
 	__u64 tid;
 };
 
@@ -68,31 +37,11 @@ struct {
 // position is the result of find_thread. It is zero unless the thread is off
 // its processor.
 struct position {
-	__u64 pc, sp;
+	__u64 pc, sp, lr;
 	__u64 switches;
 } position;
 
-static __always_inline void describe(struct stack_copy *s, __u64 pc, __u64 sp, __u64 end, __u64 max_chunks)
-{
-	s->pc = pc;
-	s->sp = sp;
-	s->base = sp & ~(__u64)(CHUNK - 1);
-	__u64 chunks = (end - s->base + CHUNK - 1) / CHUNK;
-	s->size = (chunks < max_chunks ? chunks : max_chunks) * CHUNK;
-}
-
-// When a uprobe single-steps an instruction, the thread runs a copy of it in a
-// page of the kernel's. unstepped returns the address of the original.
-static __always_inline __u64 unstepped(__u64 task, __u64 pc)
-{
-	__u64 utask = kernel.task_utask ? kernel_word(task + kernel.task_utask) : 0;
-	if (!utask)
-		return pc;
-	__u64 into = pc - kernel_word(utask + kernel.utask_xol_vaddr);
-	return into < 16 ? kernel_word(utask + kernel.utask_vaddr) + into : pc;
-}
-
-static __always_inline void find_stacks(struct sample *s, __u64 g, __u64 m, __u64 pc, __u64 sp)
+static __always_inline void find_go_stacks(struct sample *s, __u64 g, __u64 m, __u64 pc, __u64 sp)
 {
 	__u64 curg = m ? user_word(m + target.m_curg) : 0;
 	__u64 lo = 0, hi = 0, syscall_sp = 0;
@@ -107,11 +56,16 @@ static __always_inline void find_stacks(struct sample *s, __u64 g, __u64 m, __u6
 		s->flags = syscall_sp ? SAMPLE_IN_SYSCALL : 0;
 	}
 	if (lo <= sp && sp < hi) {
-		describe(&s->goroutine, pc, sp, hi, MAX_CHUNKS);
+		s->goroutine.lr = s->system.lr;
+		describe(&s->goroutine, pc, sp, sp, hi, MAX_CHUNKS);
 		return;
 	}
 
-	describe(&s->system, pc, sp, sp + SYSTEM_CHUNKS * CHUNK, SYSTEM_CHUNKS);
+	// C runs for a goroutine that is in a system call, or on a thread without an m.
+	if (tasks.task_mm && (!m || syscall_sp))
+		describe_thread(&s->system, pc, sp, CGO_CHUNKS);
+	else
+		describe(&s->system, pc, sp, sp, sp + SYSTEM_CHUNKS * CHUNK, SYSTEM_CHUNKS);
 	if (!m)
 		return;
 	s->vdso_pc = user_word(m + target.m_vdso_pc);
@@ -129,36 +83,32 @@ static __always_inline void find_stacks(struct sample *s, __u64 g, __u64 m, __u6
 	} else {
 		pc = user_word(curg + target.g_sched_pc);
 		sp = user_word(curg + target.g_sched_sp);
+		s->goroutine.lr = user_word(curg + g_sched_lr);
 	}
 	if (lo <= sp && sp < hi) {
 		s->flags |= SAMPLE_RESUMED;
-		describe(&s->goroutine, pc, sp, hi, MAX_CHUNKS - SYSTEM_CHUNKS);
+		describe(&s->goroutine, pc, sp, sp, hi, MAX_CHUNKS - s->system.size / CHUNK);
 	}
 }
 
-// emit takes a constant number of chunks, since the verifier must know the
-// size of a reservation.
-static __always_inline void emit(const struct sample *s, const __u64 chunks)
+// find_any_go_stack needs no layout. Every release begins a g with its stack's
+// bounds, and Go code has had g in a register since 1.17, and in TLS before.
+static __always_inline int find_any_go_stack(struct sample *s, __u64 task, __u64 pc, __u64 sp)
 {
-	struct sample *out = bpf_ringbuf_reserve(&samples, sizeof(*s) + chunks * CHUNK, 0);
-	if (!out) {
-		__sync_fetch_and_add(&lost, 1);
-		return;
+#if defined(__TARGET_ARCH_x86)
+	__u64 gs[] = {kernel_word((__u64)&user_regs()->r14), user_word(kernel_word(task + kernel.task_tls) - 8)};
+#else
+	__u64 gs[] = {kernel_word((__u64)&user_regs()->regs[28])};
+#endif
+#pragma unroll
+	for (__u32 i = 0; i < sizeof(gs) / sizeof(*gs); i++) {
+		__u64 lo = user_word(gs[i]), hi = user_word(gs[i] + 8);
+		if (lo <= sp && sp < hi) {
+			describe(&s->system, pc, sp, sp - RED_ZONE, hi, MAX_CHUNKS);
+			return 1;
+		}
 	}
-	*out = *s;
-	__u64 end = s->system.size + s->goroutine.size;
-#pragma nounroll
-	for (__u64 at = 0; at < chunks * CHUNK; at += CHUNK) {
-		if (at >= end)
-			break;
-		// Choosing the source without a branch keeps the verifier's work linear.
-		__u64 in_system = (__s64)(at - s->system.size) >> 63;
-		asm volatile("" : "+r"(in_system));
-		__u64 base = (s->system.base & in_system) | ((s->goroutine.base - s->system.size) & ~in_system);
-		bpf_probe_read_user((char *)(out + 1) + at, CHUNK, (void *)(base + at));
-	}
-	// The reader comes by on its own clock.
-	bpf_ringbuf_submit(out, BPF_RB_NO_WAKEUP);
+	return 0;
 }
 
 SEC("perf_event")
@@ -169,28 +119,21 @@ int on_tick(void *ctx)
 	__sync_fetch_and_add(&taken, 1);
 
 	// These are the user's registers also when the tick interrupted the kernel.
-	struct pt_regs *regs = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-	__u64 task = bpf_get_current_task(), pc = kernel_word((__u64)&regs->ip), sp = kernel_word((__u64)&regs->sp);
-
-	__u64 g = current_g();
-	__u64 m = g ? user_word(g + target.g_m) : 0;
-	struct thread thread = {task, regs, (__u32)bpf_get_current_pid_tgid()};
-	struct thread *known = bpf_map_lookup_elem(&threads, &m);
-	if (m && (!known || known->tid != thread.tid))
-		bpf_map_update_elem(&threads, &m, &thread, BPF_ANY);
-
-	struct sample s = {.time = bpf_ktime_get_ns()};
-	find_stacks(&s, g, m, unstepped(task, pc), sp);
-
-	__u64 size = s.system.size + s.goroutine.size;
-	if (size <= 4 * CHUNK)
-		emit(&s, 4);
-	else if (size <= 16 * CHUNK)
-		emit(&s, 16);
-	else if (size <= 64 * CHUNK)
-		emit(&s, 64);
-	else
-		emit(&s, MAX_CHUNKS);
+	__u64 task = bpf_get_current_task(), pc = user_pc(task), sp = user_sp(task);
+	struct sample s = {.time = bpf_ktime_get_ns(), .system.lr = link_register(user_regs())};
+	if (knows_goroutines()) {
+		__u64 g = current_g();
+		__u64 m = g ? user_word(g + target.g_m) : 0;
+		struct thread thread = {task, (__u32)bpf_get_current_pid_tgid()};
+		struct thread *known = bpf_map_lookup_elem(&threads, &m);
+		if (m && (!known || known->tid != thread.tid))
+			bpf_map_update_elem(&threads, &m, &thread, BPF_ANY);
+		find_go_stacks(&s, g, m, pc, sp);
+	} else if (!go_without_layout || !find_any_go_stack(&s, task, pc, sp)) {
+		describe_thread(&s.system, pc, sp, MAX_CHUNKS);
+	}
+	if (!emit(ctx, &s))
+		__sync_fetch_and_add(&lost, 1);
 	return 0;
 }
 
@@ -206,13 +149,9 @@ int find_thread(__u64 *args)
 	if (!thread)
 		return 0;
 	// The thread may have exited, and its memory may be another's by now.
-	// on_cpu is an int or a byte, by release.
 	__u64 task = thread->task;
-	if ((__u32)kernel_word(task + kernel.task_pid) != thread->tid || (__u32)kernel_word(task + kernel.task_exit_state) ||
-	    (kernel.task_on_cpu && (__u8)kernel_word(task + kernel.task_on_cpu)))
+	if (tid_of(task) != thread->tid || has_exited(task) || on_cpu(task))
 		return 0;
-	position.pc = unstepped(task, kernel_word((__u64)&thread->regs->ip));
-	position.sp = kernel_word((__u64)&thread->regs->sp);
-	position.switches = kernel_word(task + kernel.task_nvcsw) + kernel_word(task + kernel.task_nivcsw);
+	position = (struct position){user_pc(task), user_sp(task), link_register(task_regs(task)), switches(task)};
 	return 0;
 }

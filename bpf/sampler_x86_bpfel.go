@@ -13,6 +13,21 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type SamplerAbsence struct {
+	_      structs.HostLayout
+	Since  uint64
+	Waited uint64
+	Queued uint64
+	Tid    uint32
+	Pad    uint32
+}
+
+type SamplerCause struct {
+	_        structs.HostLayout
+	State    uint32
+	FileMode uint32
+}
+
 type SamplerKernel struct {
 	_             structs.HostLayout
 	TaskPid       uint32
@@ -34,25 +49,22 @@ type SamplerPosition struct {
 	_        structs.HostLayout
 	Pc       uint64
 	Sp       uint64
+	Lr       uint64
 	Switches uint64
 }
 
+type SamplerRecord struct {
+	_           structs.HostLayout
+	Sample      SamplerSample
+	Regs        SamplerSavedRegs
+	KernelBytes int64
+	KernelPcs   [96]uint64
+}
+
 type SamplerSample struct {
-	_      structs.HostLayout
-	System struct {
-		_    structs.HostLayout
-		Pc   uint64
-		Sp   uint64
-		Base uint64
-		Size uint64
-	}
-	Goroutine struct {
-		_    structs.HostLayout
-		Pc   uint64
-		Sp   uint64
-		Base uint64
-		Size uint64
-	}
+	_          structs.HostLayout
+	System     SamplerStackCopy
+	Goroutine  SamplerStackCopy
 	VdsoPc     uint64
 	VdsoSp     uint64
 	StartPc    uint64
@@ -61,7 +73,8 @@ type SamplerSample struct {
 	ParentGoid uint64
 	Time       uint64
 	Flags      SamplerSampleFlags
-	Pad        uint32
+	Tid        uint32
+	Cause      SamplerCause
 }
 
 type SamplerSampleFlags uint32
@@ -69,7 +82,63 @@ type SamplerSampleFlags uint32
 const (
 	SamplerSampleFlagsSAMPLE_RESUMED    SamplerSampleFlags = 1
 	SamplerSampleFlagsSAMPLE_IN_SYSCALL SamplerSampleFlags = 2
+	SamplerSampleFlagsSAMPLE_LEAVING    SamplerSampleFlags = 4
 )
+
+type SamplerSavedRegs struct {
+	_     structs.HostLayout
+	Words [36]uint64
+}
+
+type SamplerSeat struct {
+	_      structs.HostLayout
+	Task   uint64
+	Since  uint64
+	Until  uint64
+	Woken  uint64
+	Weight uint64
+}
+
+type SamplerSeating struct {
+	_        structs.HostLayout
+	Arrivals uint64
+	Tids     [32768]uint32
+	Seats    [32768]SamplerSeat
+}
+
+type SamplerSighting struct {
+	_           structs.HostLayout
+	Task        uint64
+	NextProcess uint64
+	FirstThread uint64
+	NextThread  uint64
+	Pc          uint64
+	Sp          uint64
+	StackEnd    uint64
+	Switches    uint64
+	Tid         uint32
+	Tgid        uint32
+	OnCpu       uint32
+	Exited      uint32
+	Cause       struct {
+		_        structs.HostLayout
+		State    uint32
+		FileMode uint32
+	}
+	Regs struct {
+		_     structs.HostLayout
+		Words [36]uint64
+	}
+}
+
+type SamplerStackCopy struct {
+	_    structs.HostLayout
+	Pc   uint64
+	Sp   uint64
+	Lr   uint64
+	Base uint64
+	Size uint64
+}
 
 type SamplerTarget struct {
 	_           structs.HostLayout
@@ -93,22 +162,59 @@ type SamplerTarget struct {
 	Pad         uint32
 }
 
+type SamplerTasks struct {
+	_                structs.HostLayout
+	TaskMm           uint32
+	MmStartStack     uint32
+	TaskFiles        uint32
+	FilesFdt         uint32
+	FdtableMaxFds    uint32
+	FdtableFd        uint32
+	FileInode        uint32
+	InodeMode        uint32
+	TaskTasks        uint32
+	TaskLeader       uint32
+	TaskSignal       uint32
+	TaskThreadNode   uint32
+	SignalThreadHead uint32
+	TaskThreadPid    uint32
+	PidLevel         uint32
+	PidNumbers       uint32
+	PidNamespaceInum uint32
+}
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	SamplerMapSamples      = "samples"
-	SamplerMapThreads      = "threads"
-	SamplerProgFindThread  = "find_thread"
-	SamplerProgOnTick      = "on_tick"
-	SamplerVarG_goPc       = "g_go_pc"
-	SamplerVarG_parentGoid = "g_parent_goid"
-	SamplerVarKernel       = "kernel"
-	SamplerVarLost         = "lost"
-	SamplerVarPosition     = "position"
-	SamplerVarTaken        = "taken"
-	SamplerVarTarget       = "target"
-	SamplerVarUnusedSample = "unused_sample"
+	SamplerMapSamples         = "samples"
+	SamplerMapSeating         = "seating"
+	SamplerMapThreads         = "threads"
+	SamplerProgFindThread     = "find_thread"
+	SamplerProgLook           = "look"
+	SamplerProgOnSwitch       = "on_switch"
+	SamplerProgOnTick         = "on_tick"
+	SamplerProgOnWakeup       = "on_wakeup"
+	SamplerProgSeatAbsent     = "seat_absent"
+	SamplerVarG_goPc          = "g_go_pc"
+	SamplerVarG_parentGoid    = "g_parent_goid"
+	SamplerVarG_schedLr       = "g_sched_lr"
+	SamplerVarGoWithoutLayout = "go_without_layout"
+	SamplerVarKernel          = "kernel"
+	SamplerVarLost            = "lost"
+	SamplerVarLostAbsences    = "lost_absences"
+	SamplerVarMaxWeight       = "max_weight"
+	SamplerVarPaidUntil       = "paid_until"
+	SamplerVarPosition        = "position"
+	SamplerVarSighting        = "sighting"
+	SamplerVarStackGap        = "stack_gap"
+	SamplerVarTaken           = "taken"
+	SamplerVarTarget          = "target"
+	SamplerVarTargetTgid      = "target_tgid"
+	SamplerVarTasks           = "tasks"
+	SamplerVarUnseated        = "unseated"
+	SamplerVarUnusedAbsence   = "unused_absence"
+	SamplerVarUnusedRecord    = "unused_record"
 )
 
 // LoadSampler returns the embedded CollectionSpec for Sampler.
@@ -154,7 +260,11 @@ type SamplerSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type SamplerProgramSpecs struct {
 	FindThread *ebpf.ProgramSpec `ebpf:"find_thread"`
+	Look       *ebpf.ProgramSpec `ebpf:"look"`
+	OnSwitch   *ebpf.ProgramSpec `ebpf:"on_switch"`
 	OnTick     *ebpf.ProgramSpec `ebpf:"on_tick"`
+	OnWakeup   *ebpf.ProgramSpec `ebpf:"on_wakeup"`
+	SeatAbsent *ebpf.ProgramSpec `ebpf:"seat_absent"`
 }
 
 // SamplerMapSpecs contains maps before they are loaded into the kernel.
@@ -162,6 +272,7 @@ type SamplerProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type SamplerMapSpecs struct {
 	Samples *ebpf.MapSpec `ebpf:"samples"`
+	Seating *ebpf.MapSpec `ebpf:"seating"`
 	Threads *ebpf.MapSpec `ebpf:"threads"`
 }
 
@@ -169,14 +280,25 @@ type SamplerMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type SamplerVariableSpecs struct {
-	G_goPc       *ebpf.VariableSpec `ebpf:"g_go_pc"`
-	G_parentGoid *ebpf.VariableSpec `ebpf:"g_parent_goid"`
-	Kernel       *ebpf.VariableSpec `ebpf:"kernel"`
-	Lost         *ebpf.VariableSpec `ebpf:"lost"`
-	Position     *ebpf.VariableSpec `ebpf:"position"`
-	Taken        *ebpf.VariableSpec `ebpf:"taken"`
-	Target       *ebpf.VariableSpec `ebpf:"target"`
-	UnusedSample *ebpf.VariableSpec `ebpf:"unused_sample"`
+	G_goPc          *ebpf.VariableSpec `ebpf:"g_go_pc"`
+	G_parentGoid    *ebpf.VariableSpec `ebpf:"g_parent_goid"`
+	G_schedLr       *ebpf.VariableSpec `ebpf:"g_sched_lr"`
+	GoWithoutLayout *ebpf.VariableSpec `ebpf:"go_without_layout"`
+	Kernel          *ebpf.VariableSpec `ebpf:"kernel"`
+	Lost            *ebpf.VariableSpec `ebpf:"lost"`
+	LostAbsences    *ebpf.VariableSpec `ebpf:"lost_absences"`
+	MaxWeight       *ebpf.VariableSpec `ebpf:"max_weight"`
+	PaidUntil       *ebpf.VariableSpec `ebpf:"paid_until"`
+	Position        *ebpf.VariableSpec `ebpf:"position"`
+	Sighting        *ebpf.VariableSpec `ebpf:"sighting"`
+	StackGap        *ebpf.VariableSpec `ebpf:"stack_gap"`
+	Taken           *ebpf.VariableSpec `ebpf:"taken"`
+	Target          *ebpf.VariableSpec `ebpf:"target"`
+	TargetTgid      *ebpf.VariableSpec `ebpf:"target_tgid"`
+	Tasks           *ebpf.VariableSpec `ebpf:"tasks"`
+	Unseated        *ebpf.VariableSpec `ebpf:"unseated"`
+	UnusedAbsence   *ebpf.VariableSpec `ebpf:"unused_absence"`
+	UnusedRecord    *ebpf.VariableSpec `ebpf:"unused_record"`
 }
 
 // SamplerObjects contains all objects after they have been loaded into the kernel.
@@ -200,12 +322,14 @@ func (o *SamplerObjects) Close() error {
 // It can be passed to LoadSamplerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type SamplerMaps struct {
 	Samples *ebpf.Map `ebpf:"samples"`
+	Seating *ebpf.Map `ebpf:"seating"`
 	Threads *ebpf.Map `ebpf:"threads"`
 }
 
 func (m *SamplerMaps) Close() error {
 	return _SamplerClose(
 		m.Samples,
+		m.Seating,
 		m.Threads,
 	)
 }
@@ -214,14 +338,25 @@ func (m *SamplerMaps) Close() error {
 //
 // It can be passed to LoadSamplerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type SamplerVariables struct {
-	G_goPc       *ebpf.Variable `ebpf:"g_go_pc"`
-	G_parentGoid *ebpf.Variable `ebpf:"g_parent_goid"`
-	Kernel       *ebpf.Variable `ebpf:"kernel"`
-	Lost         *ebpf.Variable `ebpf:"lost"`
-	Position     *ebpf.Variable `ebpf:"position"`
-	Taken        *ebpf.Variable `ebpf:"taken"`
-	Target       *ebpf.Variable `ebpf:"target"`
-	UnusedSample *ebpf.Variable `ebpf:"unused_sample"`
+	G_goPc          *ebpf.Variable `ebpf:"g_go_pc"`
+	G_parentGoid    *ebpf.Variable `ebpf:"g_parent_goid"`
+	G_schedLr       *ebpf.Variable `ebpf:"g_sched_lr"`
+	GoWithoutLayout *ebpf.Variable `ebpf:"go_without_layout"`
+	Kernel          *ebpf.Variable `ebpf:"kernel"`
+	Lost            *ebpf.Variable `ebpf:"lost"`
+	LostAbsences    *ebpf.Variable `ebpf:"lost_absences"`
+	MaxWeight       *ebpf.Variable `ebpf:"max_weight"`
+	PaidUntil       *ebpf.Variable `ebpf:"paid_until"`
+	Position        *ebpf.Variable `ebpf:"position"`
+	Sighting        *ebpf.Variable `ebpf:"sighting"`
+	StackGap        *ebpf.Variable `ebpf:"stack_gap"`
+	Taken           *ebpf.Variable `ebpf:"taken"`
+	Target          *ebpf.Variable `ebpf:"target"`
+	TargetTgid      *ebpf.Variable `ebpf:"target_tgid"`
+	Tasks           *ebpf.Variable `ebpf:"tasks"`
+	Unseated        *ebpf.Variable `ebpf:"unseated"`
+	UnusedAbsence   *ebpf.Variable `ebpf:"unused_absence"`
+	UnusedRecord    *ebpf.Variable `ebpf:"unused_record"`
 }
 
 // SamplerPrograms contains all programs after they have been loaded into the kernel.
@@ -229,13 +364,21 @@ type SamplerVariables struct {
 // It can be passed to LoadSamplerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type SamplerPrograms struct {
 	FindThread *ebpf.Program `ebpf:"find_thread"`
+	Look       *ebpf.Program `ebpf:"look"`
+	OnSwitch   *ebpf.Program `ebpf:"on_switch"`
 	OnTick     *ebpf.Program `ebpf:"on_tick"`
+	OnWakeup   *ebpf.Program `ebpf:"on_wakeup"`
+	SeatAbsent *ebpf.Program `ebpf:"seat_absent"`
 }
 
 func (p *SamplerPrograms) Close() error {
 	return _SamplerClose(
 		p.FindThread,
+		p.Look,
+		p.OnSwitch,
 		p.OnTick,
+		p.OnWakeup,
+		p.SeatAbsent,
 	)
 }
 

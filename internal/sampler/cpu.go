@@ -166,7 +166,7 @@ func (c *cpuSampler) drain() error {
 
 func (c *cpuSampler) add(raw []byte) {
 	sample := (*bpf.SamplerSample)(unsafe.Pointer(&raw[0]))
-	data := raw[unsafe.Sizeof(*sample):]
+	data := raw[unsafe.Sizeof(bpf.SamplerRecord{}):]
 	system := unwind.Stack{Base: process.Addr(sample.System.Base), Bytes: data[:sample.System.Size]}
 	goroutine := unwind.Stack{Base: process.Addr(sample.Goroutine.Base), Bytes: data[sample.System.Size:][:sample.Goroutine.Size]}
 
