@@ -55,6 +55,7 @@ const (
 	Native    // C or another language linked into the binary
 	Inlined   // inlined at one call site or more
 	Generated // its file says that a program wrote it
+	Imported  // native code in a shared library, of which only the name is known
 )
 
 // Edge is a call that the code can make. Caller and Callee index Index.Functions.

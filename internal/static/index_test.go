@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/probe/probe/internal/dwarf"
@@ -14,7 +15,87 @@ import (
 
 func TestMain(m *testing.M) {
 	ServeChild()
-	os.Exit(m.Run())
+	code := m.Run()
+	for _, cleanUp := range slices.Backward(cleanUps) {
+		cleanUp()
+	}
+	os.Exit(code)
+}
+
+// A sharedBuild is a fixture that is linked and indexed once for all tests.
+type sharedBuild struct {
+	sync.Mutex
+	path  string
+	index *Index
+}
+
+var (
+	sharedMutex  sync.Mutex
+	sharedBuilds = map[string]*sharedBuild{}
+	cleanUps     []func()
+)
+
+// lasting puts off a test's clean-ups until all tests have ended.
+type lasting struct{ testing.TB }
+
+func (lasting) Cleanup(f func()) {
+	sharedMutex.Lock()
+	defer sharedMutex.Unlock()
+	cleanUps = append(cleanUps, f)
+}
+
+func shared(t testing.TB, program string, mode fixture.Mode) *sharedBuild {
+	t.Helper()
+	sharedMutex.Lock()
+	key := program + " " + mode.Name
+	if sharedBuilds[key] == nil {
+		sharedBuilds[key] = new(sharedBuild)
+	}
+	b := sharedBuilds[key]
+	sharedMutex.Unlock()
+	b.Lock()
+	defer b.Unlock()
+	if b.path == "" {
+		b.path = fixture.Build(lasting{t}, program, mode)
+	}
+	return b
+}
+
+// buildOf returns an executable that the test must not change.
+func buildOf(t testing.TB, program string, mode fixture.Mode) string {
+	t.Helper()
+	return shared(t, program, mode).path
+}
+
+// indexOf returns an index of machine code that the test must not change.
+func indexOf(t testing.TB, program string, mode fixture.Mode) *Index {
+	t.Helper()
+	b := shared(t, program, mode)
+	b.Lock()
+	defer b.Unlock()
+	if b.index == nil {
+		b.index = analyze(t, b.path, Options{NoSource: true})
+	}
+	return b.index
+}
+
+// writeTemp returns a file with some content.
+func writeTemp(t testing.TB, content []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "program")
+	if err := os.WriteFile(path, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func read(t testing.TB, path string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return content
 }
 
 func open(t testing.TB, path string) *dwarf.Binary {

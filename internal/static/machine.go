@@ -26,6 +26,8 @@ type scanner struct {
 	jumps     []Edge  // from assembly to assembly
 	copies    []int32 // for each of functions, how often it was inlined
 
+	trampolines map[dwarf.Addr]dwarf.Addr // where each goes
+
 	flow     *dataflow.Program
 	sites    []Edge // the indirect calls, without their callees
 	literals literalBook
@@ -58,6 +60,7 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 	var owned []ownedText
 	err := bin.Guard(func() error {
 		s.flow = dataflow.New(bin)
+		s.findTrampolines()
 		largest := dwarf.Addr(0)
 		for i := range funcs {
 			s.ids[i], largest = s.addBody(&funcs[i]), max(largest, funcs[i].End-funcs[i].Entry)
@@ -82,9 +85,6 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 		return nil, fmt.Errorf("indexing: %w", err)
 	}
 	bin.Release()
-	if bin.Arch != "amd64" {
-		x.warn("%s instructions are not decoded, so the binary gives only its inlined calls", bin.Arch)
-	}
 	s.finish(x, owned)
 	if err := bin.Guard(func() error { x.addRoutes(bin); return nil }); err != nil {
 		return nil, fmt.Errorf("indexing: %w", err)
@@ -130,6 +130,7 @@ func (s *scanner) addBody(body *dwarf.Func) int32 {
 	id, _ := s.intern(body.Name, body.Flags&dwarf.FuncNative != 0)
 	file, line := s.bin.Position(body)
 	f, wrapper := &s.functions[id], body.Flags&dwarf.FuncWrapper != 0 || isUnmarkedWrapper(body.Name, file)
+	wrapper = wrapper || s.trampolines[body.Entry] != 0
 	if body.Flags&dwarf.FuncABIWrapper != 0 || f.Offset != 0 && (wrapper || f.Flags&Wrapper == 0) {
 		return id
 	}

@@ -1,6 +1,8 @@
 package static
 
 import (
+	"cmp"
+
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
@@ -13,18 +15,43 @@ const typicalLength = 4
 func (s *scanner) scan(index int) {
 	body, id, first := &s.bin.Funcs()[index], s.ids[index], len(s.edges)
 	s.addInlined(body, id)
-	if s.bin.Arch == "amd64" {
-		// The calls before bytes that do not decode are real, and nothing is probed
-		// on the strength of an index.
-		s.code, s.start = s.bin.Code(body), body.Entry
-		s.insts, _ = disasm.Decode(s.insts[:0], s.code, s.start)
-		s.addCalls(body, id)
-		found := s.flow.Scan(index, s.insts)
-		s.addSites(id, found.Calls)
-		s.addLiterals(id, found)
-	}
+	s.decode(body)
+	s.addCalls(body, id)
+	found := s.flow.Scan(index, s.insts)
+	s.addSites(id, found.Calls)
+	s.addLiterals(id, found)
 	// Most repeats are within one body; dropping them now keeps the list short.
 	s.edges = s.edges[:first+len(mergeEdges(s.edges[first:]))]
+}
+
+// findTrampolines finds the code through which an arm64 linker makes far calls.
+func (s *scanner) findTrampolines() {
+	if s.bin.Arch != "arm64" {
+		return
+	}
+	const alignment = 16
+	s.trampolines = map[dwarf.Addr]dwarf.Addr{}
+	funcs := s.bin.Funcs()
+	for i := range funcs {
+		if f := &funcs[i]; f.End-f.Entry <= 2*alignment {
+			if to, ok := disasm.Trampoline(s.bin.Code(f), f.Entry); ok {
+				s.trampolines[f.Entry] = to
+			}
+		}
+	}
+}
+
+// decode reads a body's instructions, with its calls going past trampolines.
+func (s *scanner) decode(body *dwarf.Func) {
+	// The calls before bytes that do not decode are real, and nothing is probed
+	// on the strength of an index.
+	s.code, s.start = s.bin.Code(body), body.Entry
+	s.insts, _ = disasm.DecodeFor(s.bin.Arch, s.insts[:0], s.code, s.start)
+	for i := 0; i < len(s.insts) && len(s.trampolines) > 0; i++ {
+		if in := &s.insts[i]; in.Op == disasm.Call || in.Op == disasm.Jump {
+			in.Target = cmp.Or(s.trampolines[in.Target], in.Target)
+		}
+	}
 }
 
 // addCalls adds the calls with a fixed callee.

@@ -106,7 +106,7 @@ const maxWrapperSize = 1024
 
 func (s *scanner) callsIndirectlyAfter(wrapper *dwarf.Func, line int) bool {
 	code := s.bin.Code(wrapper)
-	insts, _ := disasm.Decode(nil, code[:min(len(code), maxWrapperSize)], wrapper.Entry)
+	insts, _ := disasm.DecodeFor(s.bin.Arch, nil, code[:min(len(code), maxWrapperSize)], wrapper.Entry)
 	for _, in := range insts {
 		if in.Op == disasm.CallIndirect {
 			inlined, callLine := s.bin.Locator(wrapper).At(in.Addr)

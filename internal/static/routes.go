@@ -19,7 +19,7 @@ const (
 
 // addRoutes finds the routes, and links gRPC stubs to their implementations.
 func (x *Index) addRoutes(bin *dwarf.Binary) {
-	if bin.Arch != "amd64" {
+	if bin.Go == nil {
 		return
 	}
 	leads := x.routeLeads(bin)

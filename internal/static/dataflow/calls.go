@@ -99,7 +99,7 @@ func (r *run) sureWords() int {
 
 // returnFrom sets the registers as a call leaves them.
 func (r *run) returnFrom(root node) {
-	r.registers, r.unread = [16]term{rsp: r.registers[rsp]}, 0
+	r.registers, r.unread = [32]term{rsp: r.registers[rsp]}, 0
 	r.stores = [4]stored{}
 	if root != 0 {
 		for i, register := range abiRegisters[:resultRegisters] {
@@ -131,7 +131,7 @@ func (r *run) callDirect(target dwarf.Addr) bool {
 		r.returnFrom(rootOf(callee))
 	case keepsRegisters:
 		if facts.words == 0 || r.funcs[callee].Flags&dwarf.FuncAssembly != 0 {
-			r.registers[r11] = 0 // the write barrier's buffer
+			r.registers[r.barrierBuffer] = 0
 		}
 	case neverReturns:
 		r.pairRegisters(0, min(2, int(facts.words)))
@@ -183,7 +183,7 @@ func (r *run) callRuntime(e effect) {
 	case receives:
 		r.store(place{base: r.registers[rbx]}, r.load(place{base: r.registers[rax]}))
 	case switchesStack: // it is assembly, and so takes its argument on the stack
-		r.addSite(ThroughFunc, site{holder: r.nodeOf(r.peek(0))})
+		r.addSite(ThroughFunc, site{holder: r.nodeOf(r.peek(r.firstStackArgument))})
 	case startsGoroutine:
 		r.addSite(GoStatement, site{holder: r.nodeOf(r.registers[rax])})
 	case defers:

@@ -214,7 +214,7 @@ func (r *run) cast(data term, descriptor term) term {
 // stand for that of another.
 func (r *run) assume(s *state, first, constant term) {
 	if first == constant {
-		for i, t := range s.registers {
+		for i, t := range s.registers[:r.registerCount] {
 			if t == first {
 				s.registers[i] = r.number(0)
 			}
@@ -229,7 +229,7 @@ func (r *run) assume(s *state, first, constant term) {
 		return
 	}
 	s.asserted, s.assertedType = first, constant
-	for i, t := range s.registers {
+	for i, t := range s.registers[:r.registerCount] {
 		if r.terms[t].kind == castTerm {
 			t = r.terms[t].a
 		}

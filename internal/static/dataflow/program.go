@@ -1,4 +1,4 @@
-// Package dataflow follows values through the amd64 code of a Go program, to find the
+// Package dataflow follows values through the machine code of a Go program, to find the
 // strings that it uses and the functions that its indirect calls can reach.
 //
 // Scan runs each function once over symbolic terms, and adds what leaves the
@@ -24,6 +24,11 @@ type Program struct {
 	funcs  []dwarf.Func
 	facts  []funcFacts
 	pages  []int32 // for each page of code, the first function that starts in or after it
+
+	isARM64            bool
+	registerCount      int
+	barrierBuffer      uint8 // the register in which the write barrier returns it
+	firstStackArgument int64 // from the caller's stack pointer
 
 	types    *typeTable
 	dispatch *dispatchTable
@@ -88,9 +93,13 @@ var runtimeEffects = []struct {
 // pageSize is the grain of the table that finds a function by its entry.
 const pageSize = 512
 
-// New starts the analysis of a Go program for amd64.
+// New starts the analysis of a Go program.
 func New(bin *dwarf.Binary) *Program {
 	p := &Program{bin: bin, layout: bin.Layout(), funcs: bin.Funcs(), messages: map[dwarf.Addr]string{}}
+	p.registerCount, p.barrierBuffer = 16, r11
+	if p.isARM64 = bin.Arch == "arm64"; p.isARM64 {
+		p.registerCount, p.barrierBuffer, p.firstStackArgument = len(renamed), renamed[arm64Barrier], 8
+	}
 	p.graph = newGraph(len(p.funcs))
 	p.types = newTypeTable(bin)
 	p.dispatch = newDispatchTable(p)

@@ -45,7 +45,7 @@ type Read struct{ PC, Word dwarf.Addr }
 
 // A state is what is known at one instruction.
 type state struct {
-	registers [16]term
+	registers [32]term
 	// The first word of an interface was found equal to an itab or a descriptor.
 	asserted, assertedType term
 }
@@ -75,10 +75,11 @@ type run struct {
 	terms   []termInfo
 	depth   int
 	slots   []slot
-	vectors [16][2]term
+	vectors [32][2]term
+	pieces  [32]piece // by arm64 register
 	// unread has the registers that were set in this block and not read since,
 	// which at a call are surely arguments.
-	unread   uint16
+	unread   uint32
 	compared [2]term // by the last instruction, if it compared two words
 
 	stores     [4]stored
@@ -105,7 +106,7 @@ func (p *Program) Scan(function int, insts []disasm.Inst) *Findings {
 	r.inRuntime = strings.HasPrefix(f.Name, "runtime.")
 	r.isInit = strings.HasSuffix(f.Name, ".init")
 	r.terms, r.slots = append(r.terms[:0], termInfo{}), r.slots[:0]
-	r.state, r.vectors, r.stores = state{}, [16][2]term{}, [4]stored{}
+	r.state, r.vectors, r.stores = state{}, [32][2]term{}, [4]stored{}
 	for i, register := range abiRegisters {
 		r.registers[register] = r.term(termInfo{kind: paramTerm, n: int64(i)})
 	}
@@ -217,13 +218,13 @@ func (r *run) reach(pc dwarf.Addr, s *state) {
 	}
 	switch {
 	case l.done:
-		for i, t := range s.registers {
+		for i, t := range s.registers[:r.registerCount] {
 			if i != rsp {
 				r.carry(l.registers[i], t)
 			}
 		}
 	case l.reached:
-		for i, t := range s.registers {
+		for i, t := range s.registers[:r.registerCount] {
 			if t != l.registers[i] {
 				l.registers[i] = r.either(l.registers[i], t)
 			}
@@ -239,7 +240,7 @@ func (r *run) reach(pc dwarf.Addr, s *state) {
 }
 
 func (r *run) runBlock(l *label) {
-	for i, t := range l.registers {
+	for i, t := range l.registers[:r.registerCount] {
 		// A closure that is being filled in must stay one across a write barrier.
 		if info := &r.terms[t]; (l.backward > 0 || l.isCondition) && i != rsp && info.kind > numberTerm && (info.kind != objectTerm || info.b == 0) {
 			l.registers[i] = r.term(termInfo{kind: eitherTerm, a: t, loops: true})
@@ -262,10 +263,16 @@ func (r *run) runBlock(l *label) {
 
 // step runs an instruction, and reports whether the next one follows it.
 func (r *run) step(in *disasm.Inst, code []byte) bool {
+	if r.isARM64 && (in.Op == disasm.Call || in.Op == disasm.CallIndirect || in.Op == disasm.Ret) {
+		r.pairLateArguments()
+	}
 	switch in.Op {
 	case disasm.Other, disasm.Lea:
-		r.compared[0] = 0
-		r.execute(in, code)
+		if r.compared[0] = 0; r.isARM64 {
+			r.executeARM64(in, disasm.WordAt(code, 0))
+		} else {
+			r.execute(in, code)
+		}
 	case disasm.Call:
 		return r.callDirect(in.Target)
 	case disasm.CallIndirect:
@@ -291,24 +298,30 @@ func (r *run) step(in *disasm.Inst, code []byte) bool {
 	case disasm.Ret:
 		r.leave()
 		return false
-	case disasm.Trap:
+	case disasm.Trap, disasm.Data:
 		return false
 	}
 	return true
 }
 
+// Conditions of a branch, as amd64 numbers them.
+const equal, notEqual = 4, 5
+
 func (r *run) branch(in *disasm.Inst) {
-	const equal, notEqual = 4, 5
+	cond := in.Cond
+	if r.isARM64 {
+		cond = r.conditionARM64(in)
+	}
 	first, second := r.compared[0], r.compared[1]
 	r.unread = 0
-	if first != 0 && in.Cond == equal {
+	if first != 0 && cond == equal {
 		taken := r.state
 		r.assume(&taken, first, second)
 		r.reach(in.Target, &taken)
 		return
 	}
 	r.reach(in.Target, &r.state)
-	if first != 0 && in.Cond == notEqual {
+	if first != 0 && cond == notEqual {
 		r.assume(&r.state, first, second)
 	}
 }

@@ -3,6 +3,7 @@ package dataflow
 import (
 	"reflect"
 
+	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
 
@@ -43,6 +44,11 @@ func (r *run) term(t termInfo) term {
 }
 
 func (r *run) number(n int64) term { return r.term(termInfo{kind: numberTerm, n: n}) }
+
+// addressOf returns the address that the current instruction refers to.
+func (r *run) addressOf(in *disasm.Inst) term {
+	return r.term(termInfo{kind: addressTerm, n: int64(in.Ref), b: term(r.index)})
+}
 
 // known returns a term for a node.
 func (r *run) known(n node) term { return r.term(termInfo{kind: objectTerm, node: n, placed: true}) }

@@ -79,7 +79,7 @@ func (r *run) readOperands(x *instruction, in *disasm.Inst) (at place) {
 	}
 	if in.Ref != 0 {
 		x.signed(4)
-		return place{base: r.term(termInfo{kind: addressTerm, n: int64(in.Ref), b: term(r.index)})}
+		return place{base: r.addressOf(in)}
 	}
 	base, other := x.rm, term(0)
 	if modRM&7 == rsp {
@@ -108,6 +108,9 @@ func (r *run) readOperands(x *instruction, in *disasm.Inst) (at place) {
 
 // operand returns the target of an indirect call or jump.
 func (r *run) operand(in *disasm.Inst, code []byte) term {
+	if r.isARM64 {
+		return r.get(in.Reg)
+	}
 	x := instruction{rest: code}
 	x.readOpcode()
 	return r.source(&x, r.readOperands(&x, in))
@@ -138,8 +141,8 @@ func (r *run) setRM(x *instruction, at place, t term) {
 }
 
 // narrowed returns what is left of a value that a 32-bit instruction moves.
-func (r *run) narrowed(x *instruction, t term) term {
-	if x.wide() {
+func (r *run) narrowed(wide bool, t term) term {
+	if wide {
 		return t
 	}
 	// The length of a string can be one of several numbers.
@@ -172,17 +175,17 @@ func (r *run) execute(in *disasm.Inst, code []byte) {
 	switch op {
 	case 0x8b: // mov
 		if x.wide() || !x.isMemory {
-			r.set(x.reg, r.narrowed(x, r.source(x, at)))
+			r.set(x.reg, r.narrowed(x.wide(), r.source(x, at)))
 		} else {
 			r.set(x.reg, 0)
 		}
 	case 0x89: // mov
 		r.unread &^= 1 << x.reg
-		r.setRM(x, at, r.narrowed(x, r.registers[x.reg]))
+		r.setRM(x, at, r.narrowed(x.wide(), r.registers[x.reg]))
 	case 0xc7: // mov from a constant
 		r.setRM(x, at, r.number(x.signed(4)))
 	case 0x8d: // lea
-		r.set(x.reg, r.narrowed(x, r.pointerTo(at)))
+		r.set(x.reg, r.narrowed(x.wide(), r.pointerTo(at)))
 	case 0x87: // xchg
 		old := r.source(x, at)
 		r.setRM(x, at, r.registers[x.reg])
@@ -199,7 +202,7 @@ func (r *run) execute(in *disasm.Inst, code []byte) {
 		r.withConstant(x, at)
 	case 0x01: // add
 		if r.unread &^= 1 << x.reg; !x.isMemory {
-			r.set(x.rm, r.narrowed(x, r.pointerTo(place{base: r.registers[x.rm], indexed: true})))
+			r.set(x.rm, r.narrowed(x.wide(), r.pointerTo(place{base: r.registers[x.rm], indexed: true})))
 		}
 	default:
 		r.overwrite(x, at)
@@ -254,7 +257,7 @@ func (r *run) withConstant(x *instruction, at place) {
 func (r *run) overwrite(x *instruction, at place) {
 	switch op := x.opcode; {
 	case op&^0xf == 0x0f40: // cmov
-		r.set(x.reg, r.narrowed(x, r.either(r.registers[x.reg], r.source(x, at))))
+		r.set(x.reg, r.narrowed(x.wide(), r.either(r.registers[x.reg], r.source(x, at))))
 	case op == 0x38, op == 0x3a, op == 0x84, op == 0x0fa3: // cmp, test, bt
 		r.unread &^= 1 << x.reg
 	case op < 0x40 && op&2 != 0, op == 0x63, op == 0x69, op == 0x6b, op == 0x8a,

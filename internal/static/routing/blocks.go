@@ -17,7 +17,7 @@ const maxCode = 512 << 10
 // A block is a run of instructions that is entered only at its start.
 type block struct {
 	insts   []disasm.Inst
-	details []x86asm.Inst // decoded when the block first runs
+	details []x86asm.Inst // on amd64, decoded when the block first runs
 	// next has a branch's target first. An element is nil if that way is not
 	// worth taking.
 	next, previous []*block
@@ -32,7 +32,7 @@ func (m *machine) blocksOf(f *dwarf.Func) []*block {
 	if ok || f.End-f.Entry > maxCode {
 		return blocks
 	}
-	if insts, err := disasm.Decode(nil, m.bin.Code(f), f.Entry); err == nil && len(insts) > 0 {
+	if insts, err := m.decode(f); err == nil && len(insts) > 0 {
 		m.fuel -= len(insts) / 4
 		entry := m.link(split(insts))
 		m.markLoops(entry)
@@ -42,13 +42,26 @@ func (m *machine) blocksOf(f *dwarf.Func) []*block {
 	return blocks
 }
 
+// decode returns the instructions of f, with calls going past trampolines.
+func (m *machine) decode(f *dwarf.Func) ([]disasm.Inst, error) {
+	insts, err := disasm.DecodeFor(m.bin.Arch, nil, m.bin.Code(f), f.Entry)
+	for i, in := range insts {
+		if m.isARM64 && (in.Op == disasm.Call || in.Op == disasm.Jump) {
+			if to, ok := disasm.Trampoline(m.bin.Bytes(in.Target, disasm.TrampolineSize), in.Target); ok {
+				insts[i].Target = to
+			}
+		}
+	}
+	return insts, err
+}
+
 func split(insts []disasm.Inst) []*block {
 	starts := map[dwarf.Addr]bool{}
 	for _, in := range insts {
 		switch in.Op {
 		case disasm.Jump, disasm.Branch:
 			starts[in.Target], starts[in.End()] = true, true
-		case disasm.JumpIndirect, disasm.Ret, disasm.Trap:
+		case disasm.JumpIndirect, disasm.Ret, disasm.Trap, disasm.Data:
 			starts[in.End()] = true
 		}
 	}
@@ -80,7 +93,7 @@ func (m *machine) link(blocks []*block) *block {
 			b.next = []*block{live[last.Target], live[last.End()]}
 		case disasm.Jump:
 			b.next = []*block{live[last.Target]}
-		case disasm.JumpIndirect, disasm.Ret, disasm.Trap:
+		case disasm.JumpIndirect, disasm.Ret, disasm.Trap, disasm.Data:
 		default:
 			b.next = []*block{live[last.End()]}
 		}

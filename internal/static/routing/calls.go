@@ -18,7 +18,7 @@ type call struct {
 	pc     dwarf.Addr
 	callee *dwarf.Func // nil if unknown
 	name   dwarf.Name
-	args   [len(argumentRegisters)]value
+	args   [16]value
 }
 
 // A skippedCall can still be run, should its results be needed.
@@ -34,7 +34,7 @@ type skippedCall struct {
 // call applies a call to target, and reports whether it returns.
 func (m *machine) call(s *state, pc dwarf.Addr, target value) bool {
 	c := &call{machine: m, s: s, pc: pc, callee: m.funcAt(target)}
-	for i, r := range argumentRegisters {
+	for i, r := range m.argumentRegisters {
 		c.args[i] = s.regs[r]
 	}
 	if c.callee == nil && target.base == image {
@@ -72,12 +72,19 @@ func (m *machine) call(s *state, pc dwarf.Addr, target value) bool {
 	return true
 }
 
+// clobber forgets the registers, of which a call in Go keeps only the frame's.
+func (s *state) clobber() {
+	kept := state{frames: s.frames}
+	kept.regs[sp], kept.regs[bp] = s.regs[sp], s.regs[bp]
+	*s = kept
+}
+
 // arguments returns the registers that may hold one.
 func (c *call) arguments() []value {
 	count := 4
 	if c.callee != nil {
 		frame, _ := c.bin.ArgFrame(c.callee)
-		count = min(max(frame.Size, 0)/word, len(c.args))
+		count = min(max(frame.Size, 0)/word, len(c.argumentRegisters))
 	}
 	return c.args[:count]
 }
@@ -102,7 +109,7 @@ func (c *call) passesRouter() bool {
 // follow runs the callee.
 func (c *call) follow() {
 	s := c.fork(c.s)
-	s.regs[sp] = s.regs[sp].plus(-word)
+	s.regs[sp] = s.regs[sp].plus(-c.pushedByCall)
 	if s = c.run(c.callee, s); s == nil {
 		c.skip()
 		return
@@ -134,7 +141,7 @@ func (c *call) skip() {
 	c.s.clobber()
 	for i := range skipped.symbols {
 		skipped.symbols[i] = object{call: skipped, result: i}
-		c.s.regs[argumentRegisters[i]] = value{base: &skipped.symbols[i]}
+		c.s.regs[c.argumentRegisters[i]] = value{base: &skipped.symbols[i]}
 	}
 }
 
@@ -142,7 +149,7 @@ func (c *call) skip() {
 func (c *call) returns(results ...value) {
 	c.s.clobber()
 	for i, v := range results {
-		c.s.regs[argumentRegisters[i]] = v
+		c.s.regs[c.argumentRegisters[i]] = v
 	}
 }
 

@@ -189,7 +189,7 @@ func (m *machine) declared(f *dwarf.Func) string {
 				return call.Function
 			}
 		}
-		insts, _ := disasm.Decode(nil, m.bin.Code(f), f.Entry)
+		insts, _ := m.decode(f)
 		i := slices.IndexFunc(insts, func(in disasm.Inst) bool {
 			callee := m.funcAt(address(in.Target))
 			return callee != nil && callee != f && dwarf.ParseName(callee.Name).Base == base

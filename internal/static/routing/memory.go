@@ -58,8 +58,8 @@ func (v value) plus(n int64) value {
 
 // A state is what differs between paths. The heap does not: all paths share it.
 type state struct {
-	regs    [16]value
-	vectors [16][2]value
+	regs    [32]value
+	vectors [32][2]value
 	// The flags are those of comparing these two.
 	left, right value
 	frames      map[int64]value
@@ -178,6 +178,26 @@ func (m *machine) store(s *state, at, v value) {
 		}
 		m.heap[at] = v
 	}
+}
+
+// loadSized reads an operand of any size, of which only a word is followed.
+func (m *machine) loadSized(s *state, at value, size int) value {
+	switch {
+	case size == word:
+		return m.load(s, at)
+	case at.onHeap() && at.base.isRouter:
+		// A router's switches count as off, so that its inlined methods take one way.
+		return number(0)
+	}
+	return value{}
+}
+
+func (m *machine) storeSized(s *state, at, v value, size int) {
+	if size != word {
+		v = value{}
+		at.n &^= word - 1
+	}
+	m.store(s, at, v)
 }
 
 // move copies size bytes.

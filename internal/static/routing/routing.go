@@ -1,4 +1,4 @@
-// Package routing finds a program's HTTP and gRPC routes in its amd64 code.
+// Package routing finds a program's HTTP and gRPC routes in its machine code.
 //
 // It interprets the functions that register routes, over values that may be
 // unknown. Calls to a framework are not run but recorded, and other calls are
@@ -47,6 +47,10 @@ type machine struct {
 	slots  func() map[dwarf.Addr][]int64 // see slotsOfMethods
 	fuel   int
 
+	isARM64           bool
+	argumentRegisters []int
+	pushedByCall      int64 // bytes of stack
+
 	root    *dwarf.Func // was started with unknown arguments
 	active  []*dwarf.Func
 	called  map[*dwarf.Func]bool // has run with a caller's arguments
@@ -64,6 +68,10 @@ func Find(bin *dwarf.Binary, leads Leads) (routes []Route, complete bool) {
 		bin: bin, leads: leads, isLead: map[*dwarf.Func]bool{}, blocks: map[*dwarf.Func][]*block{},
 		heap: map[value]value{}, called: map[*dwarf.Func]bool{}, routers: map[value]*router{},
 		slots: sync.OnceValue(func() map[dwarf.Addr][]int64 { return slotsOfMethods(bin) }),
+	}
+	m.argumentRegisters, m.pushedByCall = amd64Arguments, word
+	if m.isARM64 = bin.Arch == "arm64"; m.isARM64 {
+		m.argumentRegisters, m.pushedByCall = arm64Arguments, 0
 	}
 	for _, f := range leads.Funcs {
 		m.isLead[f] = true

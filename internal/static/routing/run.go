@@ -20,6 +20,7 @@ const (
 type activation struct {
 	*machine
 	f        *dwarf.Func
+	bytes    []byte   // of f
 	waiting  []*state // by block order
 	first    int      // nothing waits before this
 	returned *state
@@ -50,7 +51,7 @@ func (m *machine) run(f *dwarf.Func, s *state) *state {
 	m.active = append(m.active, f)
 	defer func() { m.active = m.active[:len(m.active)-1] }()
 
-	a := activation{machine: m, f: f, waiting: make([]*state, len(blocks)), decided: map[int]bool{}, entered: map[*block]*state{}}
+	a := activation{machine: m, f: f, bytes: m.bin.Code(f), waiting: make([]*state, len(blocks)), decided: map[int]bool{}, entered: map[*block]*state{}}
 	a.waiting[0] = s
 	for a.first < len(blocks) {
 		if m.fuel <= 0 {
@@ -67,29 +68,56 @@ func (m *machine) run(f *dwarf.Func, s *state) *state {
 
 // execute runs a block, and reports whether it comes to its end.
 func (a *activation) execute(b *block, s *state) bool {
-	if b.details == nil {
+	if b.details == nil && !a.isARM64 {
 		b.details = make([]x86asm.Inst, len(b.insts))
-		code := a.bin.Code(a.f)
 		for i, in := range b.insts {
-			b.details[i], _ = disasm.Detail(code, a.f.Entry, in)
+			b.details[i], _ = disasm.Detail(a.bytes, a.f.Entry, in)
 		}
 	}
 	a.fuel -= len(b.insts)
 	for i, in := range b.insts {
-		switch d := &b.details[i]; in.Op {
-		case disasm.Call:
-			if !a.call(s, in.Addr, address(in.Target)) {
-				return false
-			}
-		case disasm.CallIndirect:
-			if !a.call(s, in.Addr, a.read(s, in, d, d.Args[0])) {
+		switch in.Op {
+		case disasm.Call, disasm.CallIndirect:
+			if !a.call(s, in.Addr, a.callee(s, b, i)) {
 				return false
 			}
 		case disasm.Other, disasm.Lea, disasm.Push:
-			a.step(s, in, d)
+			if a.isARM64 {
+				a.stepARM64(s, in, disasm.WordAt(a.bytes[in.Addr-a.f.Entry:], 0))
+			} else {
+				a.step(s, in, &b.details[i])
+			}
 		}
 	}
 	return true
+}
+
+// callee returns where a block's i'th instruction, a call, goes.
+func (m *machine) callee(s *state, b *block, i int) value {
+	switch in := b.insts[i]; {
+	case in.Op == disasm.Call:
+		return address(in.Target)
+	case m.isARM64:
+		return s.get(in.Reg)
+	default:
+		return m.read(s, in, &b.details[i], b.details[i].Args[0])
+	}
+}
+
+// duff runs the tail of runtime.duffzero or duffcopy, which has no branches.
+func (m *machine) duff(s *state, f *dwarf.Func, from dwarf.Addr) {
+	code := m.bin.Bytes(from, int(min(f.End-from, maxCopy)))
+	insts, _ := disasm.DecodeFor(m.bin.Arch, nil, code, from)
+	m.fuel -= len(insts)
+	for i, in := range insts {
+		if in.Op == disasm.Ret {
+			break
+		} else if m.isARM64 {
+			m.stepARM64(s, in, disasm.WordAt(code, i))
+		} else if d, ok := disasm.Detail(code, from, in); ok {
+			m.step(s, in, &d)
+		}
+	}
 }
 
 // leave passes the state at the end of a block on to its successors.
@@ -97,9 +125,9 @@ func (a *activation) leave(b *block, s *state) {
 	last := b.last()
 	if last.Op == disasm.Jump && (last.Target < a.f.Entry || last.Target >= a.f.End) {
 		// A tail call is a call from the caller's frame.
-		s.regs[sp] = s.regs[sp].plus(word)
+		s.regs[sp] = s.regs[sp].plus(a.pushedByCall)
 		if a.call(s, last.Addr, address(last.Target)) {
-			s.regs[sp] = s.regs[sp].plus(-word)
+			s.regs[sp] = s.regs[sp].plus(-a.pushedByCall)
 			a.returned = a.meet(a.returned, s)
 		}
 		return
@@ -111,7 +139,8 @@ func (a *activation) leave(b *block, s *state) {
 	}
 	next := b.next
 	if last.Op == disasm.Branch && !slices.Contains(next, nil) {
-		if taken, ok := s.decide(last.Cond); ok {
+		test := a.testOf(s, last)
+		if taken, ok := test.decide(); ok {
 			if min(next[0].depth, next[1].depth) < b.depth {
 				a.decided[b.depth] = true
 			}
@@ -120,8 +149,8 @@ func (a *activation) leave(b *block, s *state) {
 			}
 		} else {
 			other := a.fork(s)
-			other.assume(last.Cond)
-			s.assume(last.Cond ^ 1)
+			other.assume(test)
+			s.assume(test.negated())
 			a.pass(b, next[0], other)
 			next = next[1:]
 		}

@@ -43,8 +43,13 @@ func (c *call) runtime() {
 		}
 		c.returns(newText(text))
 	case "concatstring5":
-		// The last string does not fit in registers.
-		c.returns(newText(c.textArg(1) + c.textArg(3) + c.textArg(5) + c.textArg(7) + c.textAt(c.s, c.s.regs[sp])))
+		// On amd64 the last string does not fit in registers.
+		text := c.textArg(1) + c.textArg(3) + c.textArg(5) + c.textArg(7)
+		if c.isARM64 {
+			c.returns(newText(text + c.textArg(9)))
+		} else {
+			c.returns(newText(text + c.textAt(c.s, c.s.regs[sp])))
+		}
 	case "concatstrings":
 		c.returns(newText(strings.Join(c.texts(c.s, args[1], args[2]), "")))
 	default:

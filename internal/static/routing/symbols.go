@@ -46,10 +46,10 @@ func (m *machine) evaluate(c *skippedCall) {
 	}
 	s.regs[dx] = offStack(c.closure)
 	for i, v := range c.args {
-		s.regs[argumentRegisters[i]] = offStack(v)
+		s.regs[m.argumentRegisters[i]] = offStack(v)
 	}
 	m.guess(func() { s = m.run(c.callee, s) })
 	for i := 0; s != nil && i < len(c.results); i++ {
-		c.results[i] = offStack(s.regs[argumentRegisters[i]])
+		c.results[i] = offStack(s.regs[m.argumentRegisters[i]])
 	}
 }

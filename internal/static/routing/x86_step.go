@@ -4,7 +4,6 @@ import (
 	"golang.org/x/arch/x86/x86asm"
 
 	"github.com/probe/probe/internal/disasm"
-	"github.com/probe/probe/internal/dwarf"
 )
 
 // General registers, as the hardware numbers them.
@@ -19,8 +18,8 @@ const (
 	di
 )
 
-// argumentRegisters carry parameters and results (cmd/compile/abi-internal.md).
-var argumentRegisters = [...]int{ax, bx, cx, di, si, 8, 9, 10, 11}
+// amd64Arguments carry parameters and results (cmd/compile/abi-internal.md).
+var amd64Arguments = []int{ax, bx, cx, di, si, 8, 9, 10, 11}
 
 // general returns the register that an operand is all or part of, and its size.
 func general(operand x86asm.Arg) (index, size int) {
@@ -92,15 +91,7 @@ func (m *machine) read(s *state, in disasm.Inst, d *x86asm.Inst, operand x86asm.
 	case x86asm.Imm:
 		return number(int64(o))
 	case x86asm.Mem:
-		at := s.locate(in, operand)
-		if d.MemBytes == word {
-			return m.load(s, at)
-		}
-		// A router's switches count as off, so that its inlined methods take one way.
-		if at.onHeap() && at.base.isRouter {
-			return number(0)
-		}
-		return value{}
+		return m.loadSized(s, s.locate(in, operand), d.MemBytes)
 	}
 	index, size := general(operand)
 	return narrowed(s.regs[index], size)
@@ -108,12 +99,7 @@ func (m *machine) read(s *state, in disasm.Inst, d *x86asm.Inst, operand x86asm.
 
 func (m *machine) write(s *state, in disasm.Inst, d *x86asm.Inst, v value) {
 	if _, ok := d.Args[0].(x86asm.Mem); ok {
-		at := s.locate(in, d.Args[0])
-		if d.MemBytes != word {
-			v = value{}
-			at.n &^= word - 1
-		}
-		m.store(s, at, v)
+		m.storeSized(s, s.locate(in, d.Args[0]), v, d.MemBytes)
 	} else if index, size := general(d.Args[0]); size != 0 {
 		s.regs[index] = narrowed(v, size)
 	} else if index, ok := vector(d.Args[0]); ok {
@@ -222,59 +208,4 @@ func (m *machine) moveVector(s *state, in disasm.Inst, d *x86asm.Inst) {
 	at := s.locate(in, d.Args[0])
 	m.store(s, at, pair[0])
 	m.store(s, at.plus(word), pair[1])
-}
-
-// duff runs the tail of runtime.duffzero or duffcopy, which has no branches.
-func (m *machine) duff(s *state, f *dwarf.Func, from dwarf.Addr) {
-	code := m.bin.Bytes(from, int(min(f.End-from, maxCopy)))
-	insts, _ := disasm.Decode(nil, code, from)
-	m.fuel -= len(insts)
-	for _, in := range insts {
-		if d, ok := disasm.Detail(code, from, in); ok && in.Op != disasm.Ret {
-			m.step(s, in, &d)
-		}
-	}
-}
-
-// clobber forgets the registers, of which a call in Go keeps only the frame's.
-func (s *state) clobber() {
-	kept := state{frames: s.frames}
-	kept.regs[sp], kept.regs[bp] = s.regs[sp], s.regs[bp]
-	*s = kept
-}
-
-// Conditions of a branch. The low bit negates them.
-const below, equal, belowOrEqual, less, lessOrEqual = 0x2, 0x4, 0x6, 0xc, 0xe
-
-// assume learns from a condition that holds. To convert an interface, the
-// compiler copies an itab that is nil and reads the type out of any other.
-func (s *state) assume(cond uint8) {
-	for i, v := range s.regs {
-		if cond == equal && s.right == number(0) && v.known() && v == s.left {
-			s.regs[i] = number(0)
-		}
-	}
-}
-
-// decide reports whether a branch on a condition is taken, if that is known.
-func (s *state) decide(cond uint8) (taken, ok bool) {
-	a, b := s.left.n, s.right.n
-	if !s.left.known() || s.left.base != s.right.base {
-		return false, false
-	}
-	switch cond &^ 1 {
-	case below:
-		taken = uint64(a) < uint64(b)
-	case equal:
-		taken = a == b
-	case belowOrEqual:
-		taken = uint64(a) <= uint64(b)
-	case less:
-		taken = a < b
-	case lessOrEqual:
-		taken = a <= b
-	default:
-		return false, false
-	}
-	return taken != (cond&1 != 0), true
 }

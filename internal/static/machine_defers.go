@@ -14,11 +14,11 @@ import (
 // clears that byte on entry, and a statement ends by storing it with its bit set;
 // see openDeferRecord in cmd/compile/internal/ssagen.
 func (s *scanner) appendOpenCodedDefers(statements []statement) []statement {
-	for _, in := range s.insts {
+	for i, in := range s.insts {
 		if in.Op != disasm.Other {
 			continue
 		}
-		slot, zero, ok := byteStoreToStack(s.code[in.Addr-s.start:][:in.Len])
+		slot, zero, ok := s.byteStoreToStack(i)
 		switch found := s.deferBits >= 0; {
 		case ok && !found && zero:
 			s.deferBits = slot
@@ -36,8 +36,9 @@ func (s *scanner) appendOpenCodedDefers(statements []statement) []statement {
 func (s *scanner) runsOpenCodedDefer(pc dwarf.Addr) bool {
 	const maxBetween = 4
 	call, _ := slices.BinarySearchFunc(s.insts, pc, func(in disasm.Inst, a dwarf.Addr) int { return cmp.Compare(in.Addr, a) })
-	for _, in := range slices.Backward(s.insts[max(0, call-1-maxBetween):call]) {
-		if slot, _, ok := byteStoreToStack(s.code[in.Addr-s.start:][:in.Len]); ok && slot == s.deferBits {
+	for i := call - 1; i >= max(0, call-1-maxBetween); i-- {
+		in := s.insts[i]
+		if slot, _, ok := s.byteStoreToStack(i); ok && slot == s.deferBits {
 			return true
 		} else if in.Op != disasm.Other && in.Op != disasm.Lea && in.Op != disasm.Nop {
 			break
@@ -46,9 +47,31 @@ func (s *scanner) runsOpenCodedDefer(pc dwarf.Addr) bool {
 	return false
 }
 
-// byteStoreToStack matches MOVB from a constant or a register to slot(SP). It
-// reads the bytes itself because disasm.Detail is too slow for whole programs.
-func byteStoreToStack(inst []byte) (slot int32, zero, ok bool) {
+// byteStoreToStack reports whether the i'th instruction is a MOVB from a constant or
+// a register to slot(SP). It reads the bytes itself because disasm.Detail is too slow
+// for whole programs.
+func (s *scanner) byteStoreToStack(i int) (slot int32, zero, ok bool) {
+	if s.bin.Arch == "arm64" {
+		return byteStoreARM64(s.code, i)
+	}
+	return byteStoreAMD64(s.code[s.insts[i].Addr-s.start:][:s.insts[i].Len])
+}
+
+func byteStoreARM64(code []byte, i int) (slot int32, zero, ok bool) {
+	a, ok := disasm.WordAt(code, i).Access()
+	if !ok || a.Load || a.Vector || a.Size != 1 || a.Index != disasm.NoReg {
+		return 0, false, false
+	}
+	// The assembler reaches past 4 KiB by an add just before.
+	if before := disasm.WordAt(code, max(i-1, 0)); a.Base != disasm.StackOrZero && before.Rd() == a.Base {
+		if n, ok := before.Sum(); ok {
+			a.Base, a.Offset = before.Rn(), a.Offset+n
+		}
+	}
+	return int32(a.Offset), a.First == disasm.StackOrZero, a.Base == disasm.StackOrZero
+}
+
+func byteStoreAMD64(inst []byte) (slot int32, zero, ok bool) {
 	const (
 		fromRegister = 0x88
 		fromConstant = 0xc6
