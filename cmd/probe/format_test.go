@@ -55,12 +55,12 @@ func TestParseSince(t *testing.T) {
 		"2026-01-02 15:04":          time.Date(2026, 1, 2, 15, 4, 0, 0, time.Local),
 		"2026-01-02":                time.Date(2026, 1, 2, 0, 0, 0, 0, time.Local),
 	} {
-		if got, err := parseSince(text, now); err != nil || !got.Equal(want) {
+		if got, err := engine.ParseTime(text, now); err != nil || !got.Equal(want) {
 			t.Errorf("%q: got %v, %v; want %v", text, got, err, want)
 		}
 	}
 	for _, text := range []string{"", "d", "15", "-5m", "-1d", "1.5d", "99999999999d", "yesterday", "2026-13-01"} {
-		if got, err := parseSince(text, now); err == nil {
+		if got, err := engine.ParseTime(text, now); err == nil {
 			t.Errorf("%q was read as %v", text, got)
 		}
 	}

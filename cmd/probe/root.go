@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"strconv"
 	"strings"
 	"time"
 
@@ -50,7 +49,7 @@ stores a call graph in which each callee has its share of its caller's wall time
 	flags.StringVar(&a.config, "config", "", "the configuration `file` (default ~/.config/probe/config.yaml)")
 	root.AddCommand(
 		a.attachCommand(), a.runCommand(), a.traceCommand(), a.indexCommand(),
-		a.searchCommand(), a.contextCommand(), a.pathCommand(), a.impactCommand(), a.endpointsCommand(), a.askCommand(),
+		a.searchCommand(), a.contextCommand(), a.pathCommand(), a.impactCommand(), a.endpointsCommand(), a.askCommand(), a.diffCommand(),
 		a.exportCommand(), a.servicesCommand(), a.sqlCommand(),
 		a.serveCommand(), a.mcpCommand(), a.doctorCommand(), a.versionCommand(),
 	)
@@ -147,22 +146,7 @@ func selectionFlags(cmd *cobra.Command, sel *engine.Selection) {
 	cmd.Flags().StringVar(&sel.Build, "build", "", "a build's `ID`, or its start (default the newest)")
 	cmd.Flags().Func("since", "read measurements from this `time` on, as 15m, 2d or 2026-01-02T15:04:05Z (default the last measured hour)",
 		func(text string) (err error) {
-			sel.Since, err = parseSince(text, time.Now())
+			sel.Since, err = engine.ParseTime(text, time.Now())
 			return err
 		})
-}
-
-func parseSince(text string, now time.Time) (time.Time, error) {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		return now.AddDate(0, 0, -int(days)), nil
-	}
-	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
-		return now.Add(-ago), nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return t, nil
-		}
-	}
-	return time.Time{}, engine.BadRequest("give a duration such as 15m or 2d, or a time such as 2026-01-02T15:04:05Z")
 }

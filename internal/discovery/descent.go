@@ -1,6 +1,8 @@
 package discovery
 
 import (
+	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,8 +17,10 @@ type Work struct {
 	kind callgraph.Kind
 	// Mean is the duration of one request, or 0 if that is not known.
 	Mean   time.Duration
-	own    Own
 	spawns Spawns
+	// short is the samples behind tree, and kept the functions that count as own there.
+	short *callgraph.Profile
+	kept  map[string]bool
 }
 
 const rootFrame = "[request]"
@@ -24,7 +28,7 @@ const rootFrame = "[request]"
 // NewWork takes the samples of p from the outermost function that start accepts,
 // or whole if start is nil.
 func NewWork(p *callgraph.Profile, own Own, start func(function string) bool) *Work {
-	w := &Work{kind: callgraph.CPU, own: own}
+	w := &Work{kind: callgraph.CPU, kept: map[string]bool{}}
 	if p.Has(callgraph.Wall) {
 		w.kind = callgraph.Wall
 	}
@@ -54,6 +58,7 @@ func NewWork(p *callgraph.Profile, own Own, start func(function string) bool) *W
 		for i, id := range stack {
 			if kept[id] {
 				short, last = append(short, b.Frame(p.Frames[id])), i
+				w.kept[p.Frames[id].Function] = true
 			}
 		}
 		if last >= 0 && last+1 < len(stack) {
@@ -61,7 +66,8 @@ func NewWork(p *callgraph.Profile, own Own, start func(function string) bool) *W
 		}
 		b.Add(callgraph.Sample{Kind: s.Kind, Stack: b.Stack(short), State: s.State, Count: s.Count, Nanos: s.Nanos})
 	}
-	w.tree = b.Profile().Tree(rootFrame, 0)
+	w.short = b.Profile()
+	w.tree = w.short.Tree(rootFrame, 0)
 	return w
 }
 
@@ -72,6 +78,17 @@ func (w *Work) Samples() int64 {
 	}
 	return w.tree.Of(w.kind).Count
 }
+
+// Time returns the time that was sampled.
+func (w *Work) Time() time.Duration {
+	if w.tree == nil {
+		return 0
+	}
+	return w.tree.Of(w.kind).Duration()
+}
+
+// Functions returns the service's own functions that were sampled.
+func (w *Work) Functions() iter.Seq[string] { return maps.Keys(w.kept) }
 
 // Kind returns the samples that shares are taken from.
 func (w *Work) Kind() callgraph.Kind { return w.kind }
@@ -163,7 +180,7 @@ func (w *Work) Descend(baseline *Work) Descent {
 
 // continues reports whether a node is more than the library call that ends a stack.
 func (w *Work) continues(n *callgraph.Node) bool {
-	return len(n.Children) > 0 || w.own.Frame(n.Frame)
+	return w.kept[n.Frame.Function]
 }
 
 func childNamed(n *callgraph.Node, function string) *callgraph.Node {

@@ -61,6 +61,9 @@ type Options struct {
 	Title, Subtitle string
 	// Executable and BuildID let pprof find the binary, to disassemble it.
 	Executable, BuildID string
+	// Baseline, if not nil, makes a flame graph differential. It is on the same scale
+	// as the profile.
+	Baseline *callgraph.Profile
 }
 
 // Write writes the samples of p that are of opts.Kind. If there are none, it

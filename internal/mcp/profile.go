@@ -11,7 +11,7 @@ import (
 )
 
 func profile(ctx context.Context, c *call) (reply, error) {
-	r, err := engine.AttachProcess.On(ctx, c.backend, engine.AttachRequest{ServiceFirst: true, 
+	r, err := engine.AttachProcess.On(ctx, c.backend, engine.AttachRequest{ServiceFirst: true,
 		Target: c.text("service"), Duration: c.duration("duration"), Type: c.text("type"), Focus: c.text("focus"),
 	})
 	if err != nil {

@@ -20,6 +20,7 @@ const (
 	servicesTool     = "coral_list_services"
 	requestPathTool  = "coral_trace_request_path"
 	impactTool       = "coral_impact"
+	diffTool         = "coral_diff"
 	functionSpelling = "Linker name, or Type.Method, Func or file.go:41"
 )
 
@@ -102,6 +103,13 @@ var tools = sync.OnceValue(func() []*tool {
 		name: impactTool, extra: true, run: impact, replies: []any{engine.ImpactReply{}},
 		about:  "Lists the callers, routes and tests that a change to a function, or to files, reaches.",
 		params: []param{serviceParam, {name: "function", about: functionSpelling}, {name: "files", kind: list}},
+	}, {
+		name: diffTool, extra: true, run: diff, replies: []any{engine.DiffReply{}},
+		about: "Shows which functions became slower or faster, for each request or call, between two builds or times, and which were added or removed.",
+		params: []param{
+			serviceParam, {name: "old", preset: "@prev", about: "@latest, @prev, @N measurements back, build:ID, or a window such as 2h..1h"},
+			{name: "new", preset: "@latest"},
+		},
 	}}
 	for _, t := range all {
 		t.define()

@@ -42,6 +42,7 @@ func TestToolsHaveThePublishedNamesAndArguments(t *testing.T) {
 	for _, all := range []bool{false, true} {
 		if all {
 			want["coral_trace_request_path"], want["coral_impact"] = "duration path* service", "files function service reads"
+			want["coral_diff"] = "new old service reads"
 		}
 		got, list := map[string]string{}, listTools(t, connect(t, silent, Options{AllTools: all}, nil))
 		for _, tool := range list {

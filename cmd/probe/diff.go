@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/probe/probe/internal/engine"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	var req engine.DiffRequest
+	cmd := &cobra.Command{
+		Use:   "diff [OLD NEW]",
+		Short: "Show what became slower between two builds or times",
+		Long: `Show what became slower between two builds or times, for each request or call.
+
+A side is @latest, @prev, @N (N measurements back), build:ID or TIME..TIME.
+The default is @prev @latest.`,
+		Example: "  probe diff\n  probe diff build:3fa1 build:9c07 -o diff.svg\n  probe diff 2h..1h 15m..now",
+		Args:    arguments(0, 2),
+		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (reply *engine.DiffReply, err error) {
+			if len(args) == 1 || a.output == "-" {
+				return nil, engine.BadRequest("give both sides or neither, and -o a file; the form is `probe diff [OLD NEW] [-o diff.svg]`")
+			} else if len(args) == 2 {
+				req.Old, req.New = args[0], args[1]
+			}
+			if a.output == "" {
+				return engine.CompareMeasurements.On(ctx, b, req)
+			}
+			if req.Format, err = formatFor(a.output); err != nil {
+				return nil, err
+			}
+			if reply, err = engine.CompareMeasurements.On(ctx, b, req); err != nil {
+				return nil, err
+			}
+			return reply, a.save(&reply.Output)
+		}, writeDiff),
+	}
+	cmd.Flags().StringVar(&req.Service, "service", "", "the service's `name` (default the one stored last)")
+	cmd.Flags().StringVarP(&a.output, "output", "o", "", "also write a differential flame graph to this `file` (.svg or .html)")
+	return cmd
+}
+
+func writeDiff(w io.Writer, r *engine.DiffReply) {
+	side := func(p engine.Period) string {
+		if p.From.IsZero() {
+			return fmt.Sprintf("build %.12s", p.BuildID)
+		}
+		return fmt.Sprintf("build %.12s at %s", p.BuildID, p.From.Local().Format(time.DateTime))
+	}
+	printf(w, "%s: %s → %s\n", r.ServiceName, side(r.Old), side(r.Period))
+	means := newTable("MEAN TIME OF", "OLD", "NEW")
+	for _, m := range r.Means {
+		means.add(label(m.Per), duration(&m.OldMeanMs), duration(&m.NewMeanMs))
+	}
+	means.writeSection(w, r.MeansOmitted)
+	writeShifts(w, "SLOWER", "+", r.Regressions, r.RegressionsOmitted)
+	writeShifts(w, "FASTER", "-", r.Improvements, r.ImprovementsOmitted)
+	writePlaces(w, "ADDED", r.Added, r.AddedOmitted)
+	writePlaces(w, "REMOVED", r.Removed, r.RemovedOmitted)
+	writeCalls(w, "NEW CALL", r.AddedEdges, r.AddedEdgesOmitted)
+	writeCalls(w, "CALL REMOVED", r.RemovedEdges, r.RemovedEdgesOmitted)
+	writeAdvice(w, r.Recommendation)
+	if r.File != "" {
+		printf(w, "Wrote %s.\n", r.File)
+	}
+}
+
+func writeShifts(w io.Writer, heading, sign string, shifts []engine.Shift, left int) {
+	t := newTable(heading, "BY", "OLD", "NEW", "FOR EACH", "IN", "WHERE")
+	for _, s := range shifts {
+		by, in := sign+duration(new(max(s.AddedMs, -s.AddedMs))), "its own code"
+		switch {
+		case s.Inherited:
+			in = "its callees"
+		case s.Call != "":
+			in = label(s.Call)
+		}
+		if s.MarginMs != nil {
+			by += " ±" + duration(s.MarginMs)
+		}
+		t.add(label(s.FunctionName), by, duration(&s.OldMs), duration(&s.NewMs), label(s.Per), in, place(s.FilePath, s.LineNumber))
+	}
+	t.writeSection(w, left)
+}
+
+func writeCalls(w io.Writer, heading string, calls []engine.Call, left int) {
+	t := newTable(heading)
+	for _, c := range calls {
+		t.add(label(c.Caller) + " → " + label(c.Callee))
+	}
+	t.writeSection(w, left)
+}

@@ -1,0 +1,181 @@
+package discovery
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+)
+
+// Unit is one side of something that is done again and again: the requests to an
+// endpoint, or the calls of a function.
+type Unit struct {
+	Work  *Work
+	Calls Calls // empty if nothing was timed; Work.Mean is then its time in a second
+}
+
+// Shift is a change in the time that a function takes in one unit.
+type Shift struct {
+	Frame callgraph.Frame
+	// Old and New include its callees. Added leaves out the service's own, unless
+	// the shift is Inherited from those.
+	Old, New, Added, Margin time.Duration
+	Inherited               bool
+	Call                    string // the library function below it that changed most, if one did
+}
+
+const (
+	// leastShift is the part of a unit's time below which a change is noise, however
+	// many samples show it: two runs of one program differ by that much.
+	leastShift = 0.03
+	// cpuDrift is how much the speed of a processor can differ between two runs.
+	cpuDrift = 0.1
+	// Sampled changes are judged by their 95% margin times one of these: the first
+	// where the timed whole has changed the same way, and the second elsewhere,
+	// since among many functions some exceed their margin by chance.
+	confirmed, unconfirmed = 0.8, 2.0
+)
+
+// spending is the time of one of the service's own functions in a Work.
+type spending struct {
+	frame callgraph.Frame
+	// kept is what no own callee has.
+	total, kept callgraph.Amount
+	cpu         float64            // nanoseconds of kept that were on a processor
+	calls       map[string]float64 // nanoseconds of kept in each library function
+	callees     map[string]bool    // own functions at any depth below it
+}
+
+// spendings sums a Work's tree by function, and returns the whole too. Time in the
+// queue for a processor is left out: it says how busy the host was.
+func (w *Work) spendings() (all map[string]*spending, whole *callgraph.Amount) {
+	all = map[string]*spending{}
+	if w.Samples() == 0 {
+		return all, &callgraph.Amount{}
+	}
+	for _, s := range w.short.Samples {
+		var owners []*spending
+		call := ""
+		for _, id := range w.short.Stacks[s.Stack][1:] {
+			f := w.short.Frames[id]
+			if call = f.Function; !w.kept[f.Function] {
+				break
+			}
+			if all[f.Function] == nil {
+				all[f.Function] = &spending{frame: f, calls: map[string]float64{}, callees: map[string]bool{}}
+			}
+			call, owners = "", append(slices.DeleteFunc(owners, func(o *spending) bool { return o == all[f.Function] }), all[f.Function])
+		}
+		if len(owners) == 0 {
+			continue
+		}
+		last, nanos := owners[len(owners)-1], float64(s.Nanos.Total())
+		if s.Kind == callgraph.CPU {
+			last.cpu += nanos
+		}
+		if s.Kind != w.kind || s.State == callgraph.Runnable {
+			continue
+		}
+		last.kept.Count, last.calls[call] = last.kept.Count+s.Count, last.calls[call]+nanos
+		last.kept.Nanos.Add(&s.Nanos)
+		for _, o := range owners {
+			o.total.Count, o.callees[last.frame.Function] = o.total.Count+s.Count, o != last || o.callees[last.frame.Function]
+			o.total.Nanos.Add(&s.Nanos)
+		}
+	}
+	return all, w.tree.Of(w.kind)
+}
+
+// standardError returns that of the mean duration.
+func (c *Calls) standardError() float64 {
+	n, mean, squares := float64(c.Latency.Total()), float64(c.Mean()), 0.0
+	for bucket, count := range c.Latency {
+		squares += float64(count) * math.Pow(float64(bucket.Mid())-mean, 2)
+	}
+	return math.Sqrt(squares / max(n-1, 1) / max(n, 1))
+}
+
+// estimate is a function's time in one unit, in nanoseconds.
+type estimate struct {
+	total, kept, margin, cpu float64
+	*spending
+	scale float64 // from sampled time to time in one unit
+}
+
+func (u *Unit) estimates() func(function string) estimate {
+	all, whole := u.Work.spendings()
+	mean := float64(u.Work.Mean)
+	scale := mean / max(float64(whole.Duration()), 1)
+	return func(function string) estimate {
+		s := cmp.Or(all[function], &spending{})
+		pct, margin, _ := s.kept.Share(whole)
+		return estimate{
+			total: scale * float64(s.total.Duration()), kept: mean * pct / 100, cpu: scale * s.cpu, spending: s, scale: scale,
+			margin: math.Hypot(mean*margin/100, 2*u.Calls.standardError()*pct/100),
+		}
+	}
+}
+
+// Diff returns the functions whose time in a unit has changed by more than the
+// noise, in no order. whole is the change of the unit's own time, if that is sure.
+func Diff(old, now Unit) (shifts []Shift, whole time.Duration) {
+	least := leastShift * float64(min(old.Work.Mean, now.Work.Mean))
+	if change := now.Work.Mean - old.Work.Mean; min(old.Calls.Latency.Total(), now.Calls.Latency.Total()) >= minCalls &&
+		math.Abs(float64(change)) > max(least, sure*math.Hypot(old.Calls.standardError(), now.Calls.standardError())) {
+		whole = change
+	}
+	if old.Work.Samples() == 0 || now.Work.Samples() == 0 {
+		return nil, whole
+	}
+	before, after := old.estimates(), now.estimates()
+	names := maps.Clone(old.Work.kept)
+	maps.Copy(names, now.Work.kept)
+	shift := func(a, b estimate, added float64) Shift {
+		return Shift{
+			Frame: cmp.Or(b.frame, a.frame), Old: time.Duration(a.total), New: time.Duration(b.total),
+			Added: time.Duration(added), Margin: time.Duration(math.Hypot(a.margin, b.margin)),
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		a, b := before(name), after(name)
+		added, strictness := b.kept-a.kept, unconfirmed
+		if added*float64(whole) > 0 {
+			strictness = confirmed
+		}
+		if math.Abs(added) > max(least, strictness*math.Hypot(a.margin, b.margin), cpuDrift*min(a.cpu, b.cpu)) {
+			s := shift(a, b, added)
+			s.Call = changedCall(a, b, added)
+			shifts = append(shifts, s)
+		}
+	}
+
+	origins := shifts
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		a, b := before(name), after(name)
+		added := b.total - a.total
+		inherits := func(o Shift) bool {
+			return (a.callees[o.Frame.Function] || b.callees[o.Frame.Function]) && added/float64(o.Added) > 0.5
+		}
+		if slices.ContainsFunc(origins, inherits) && !slices.ContainsFunc(origins, func(o Shift) bool { return o.Frame.Function == name }) {
+			s := shift(a, b, added)
+			s.Inherited, s.Margin = true, 0
+			shifts = append(shifts, s)
+		}
+	}
+	return shifts, whole
+}
+
+// changedCall returns the library function that has most of a change.
+func changedCall(a, b estimate, added float64) string {
+	for _, calls := range []map[string]float64{b.calls, a.calls} {
+		for _, call := range slices.Sorted(maps.Keys(calls)) {
+			if (b.scale*b.calls[call]-a.scale*a.calls[call])/added > 0.5 {
+				return call
+			}
+		}
+	}
+	return ""
+}

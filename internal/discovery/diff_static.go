@@ -1,0 +1,43 @@
+package discovery
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/probe/probe/internal/static"
+)
+
+// OnlyIn returns the functions of one index that another lacks, the service's own
+// first, and the sure calls that its own functions make there and not in the other.
+// It goes by machine code, so that it does not matter which was indexed with source.
+func OnlyIn(x, other *static.Index, own Own) (functions []static.Function, calls [][2]string) {
+	for _, f := range x.Functions {
+		if f.Flags&static.Wrapper == 0 && Find(other.Functions, f.Name) < 0 {
+			functions = append(functions, f)
+		}
+	}
+	foreign := func(f *static.Function) int {
+		if own.Package(f.Home()) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(functions, func(a, b static.Function) int { return cmp.Compare(foreign(&a), foreign(&b)) })
+
+	known := map[[2]string]bool{}
+	for _, e := range other.Edges {
+		if foreign(&other.Functions[e.Caller]) == 0 {
+			known[[2]string{other.Functions[e.Caller].Name, other.Functions[e.Callee].Name}] = true
+		}
+	}
+	for _, e := range x.Edges {
+		caller, callee := &x.Functions[e.Caller], &x.Functions[e.Callee]
+		call := [2]string{caller.Name, callee.Name}
+		// What the compiler calls in the runtime changes with the compiler.
+		generated := callee.Package == "runtime" && callee.Flags&static.Exported == 0
+		if e.Origin&static.FromBinary != 0 && e.Targets <= 1 && foreign(caller) == 0 && !generated && !known[call] {
+			calls, known[call] = append(calls, call), true
+		}
+	}
+	return functions, calls
+}

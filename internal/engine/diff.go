@@ -1,0 +1,294 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/static"
+)
+
+// The most rows of each kind in a diff.
+const maxRegressions, maxImprovements, maxAdded = 12, 8, 7
+
+// DiffRequest asks what changed between two builds or times. A side is @latest,
+// @prev, @N, build:ID or TIME..TIME.
+type DiffRequest struct {
+	Service   string `json:"service"`
+	OrProcess bool   `json:"or_process,omitempty"`
+	Old       string `json:"old"` // defaults to @prev
+	New       string `json:"new"` // defaults to @latest
+	// Format, if set, asks for a differential flame graph in the reply's Content.
+	Format string `json:"format,omitempty"`
+}
+
+// Shift is a change in a function's time in one request or call.
+type Shift struct {
+	Place
+	// Per is what the times are for one of: an endpoint's requests, a function's
+	// calls, or "second" where neither was timed.
+	Per string `json:"per"`
+	// OldMs and NewMs include all callees. AddedMs leaves out the service's own,
+	// unless the change is Inherited from those, and is negative for an improvement.
+	OldMs     float64  `json:"old_ms"`
+	NewMs     float64  `json:"new_ms"`
+	AddedMs   float64  `json:"added_ms"`
+	MarginMs  *float64 `json:"margin_ms"`
+	Inherited bool     `json:"inherited,omitempty"`
+	Call      string   `json:"call,omitempty"` // the library function that changed most below it
+}
+
+// UnitChange is a sure change in the timed mean of a request or call.
+type UnitChange struct {
+	Per       string  `json:"per"`
+	OldMeanMs float64 `json:"old_mean_ms"`
+	NewMeanMs float64 `json:"new_mean_ms"`
+}
+
+// Call is an edge of the static graph.
+type Call struct {
+	Caller string `json:"caller"`
+	Callee string `json:"callee"`
+}
+
+// DiffReply has the largest changes first, and those that are only inherited last.
+type DiffReply struct {
+	ServiceName string `json:"service_name"`
+	Period             // of the new side
+	Old         Period `json:"old"`
+
+	Means               []UnitChange `json:"means"`
+	MeansOmitted        int          `json:"means_omitted,omitempty"`
+	Regressions         []Shift      `json:"regressions"`
+	RegressionsOmitted  int          `json:"regressions_omitted,omitempty"`
+	Improvements        []Shift      `json:"improvements"`
+	ImprovementsOmitted int          `json:"improvements_omitted,omitempty"`
+
+	Added               []Place `json:"added"`
+	AddedOmitted        int     `json:"added_omitted,omitempty"`
+	Removed             []Place `json:"removed"`
+	RemovedOmitted      int     `json:"removed_omitted,omitempty"`
+	AddedEdges          []Call  `json:"added_edges"`
+	AddedEdgesOmitted   int     `json:"added_edges_omitted,omitempty"`
+	RemovedEdges        []Call  `json:"removed_edges"`
+	RemovedEdgesOmitted int     `json:"removed_edges_omitted,omitempty"`
+
+	Output
+	Recommendation string `json:"recommendation"`
+	Notes
+}
+
+// comparison is two sides, and the units that both have.
+type comparison struct {
+	old, now *side
+	own      discovery.Own
+	units    []comparedUnit
+}
+
+type comparedUnit struct {
+	per      string
+	old, now discovery.Unit
+	// The samples of each side that the unit is made of.
+	oldPart, nowPart *callgraph.Profile
+}
+
+// Diff compares two sides.
+func (e *Engine) Diff(ctx context.Context, req DiffRequest) (*DiffReply, error) {
+	reply := &DiffReply{}
+	output := ExportRequest{Format: req.Format}
+	if err := output.check(); err != nil {
+		return nil, err
+	}
+	var c *comparison
+	err := e.readFresh(ctx, Selection{Service: req.Service, OrProcess: req.OrProcess}, &reply.Notes, func(v *view) (err error) {
+		if c, err = v.compare(req.Old, req.New); err != nil {
+			return err
+		}
+		reply.ServiceName = v.service
+		return reply.fillStatic(v, c)
+	})
+	if err != nil {
+		return nil, err
+	}
+	reply.Period, reply.Old = c.now.period(), c.old.period()
+	reply.fillShifts(c)
+	if req.Format != "" {
+		reply.Content, err = c.flameGraph(output, reply.ServiceName)
+	}
+	return reply, err
+}
+
+func (s *side) period() Period { return Period{s.build.ID, s.profile.From, s.profile.To} }
+
+func (v *view) compare(old, now string) (c *comparison, err error) {
+	c = &comparison{own: v.own}
+	if c.old, err = v.side(cmp.Or(old, "@prev")); err != nil {
+		return nil, err
+	}
+	if c.now, err = v.side(cmp.Or(now, "@latest")); err != nil {
+		return nil, err
+	}
+	switch a, b := c.old.profile, c.now.profile; {
+	case a.Measured == 0 || b.Measured == 0:
+		v.notes.warn("one side has no samples, so only the builds' functions are compared")
+		return c, nil
+	case c.old.build.ID == c.now.build.ID && a.From.Before(b.To) && b.From.Before(a.To):
+		v.notes.warn("the two sides overlap in time, which makes them look alike")
+	}
+	c.findUnits(v.notes)
+	return c, nil
+}
+
+// findUnits takes the endpoints that both sides served, then the functions that
+// both timed outside those, and only failing both, the jobs.
+func (c *comparison) findUnits(notes *Notes) {
+	covered := map[string]bool{}
+	add := func(per string, unit func(*side) (discovery.Unit, *callgraph.Profile)) {
+		u := comparedUnit{per: per}
+		u.old, u.oldPart = unit(c.old)
+		u.now, u.nowPart = unit(c.now)
+		if u.old.Work.Mean == 0 || u.now.Work.Mean == 0 {
+			return
+		}
+		for name := range u.now.Work.Functions() {
+			covered[name] = true
+		}
+		c.units = append(c.units, u)
+	}
+	for _, e := range c.now.served.Endpoints {
+		if c.old.served.Endpoint(e.Name) != nil {
+			add(e.Name, func(s *side) (discovery.Unit, *callgraph.Profile) {
+				e := s.served.Endpoint(e.Name)
+				part := discovery.Requests(s.profile, c.own, e.Name, s.served.soleHandler(e))
+				w := discovery.NewWork(part, c.own, nil)
+				w.Mean = e.Total / time.Duration(max(e.Latency.Total(), 1))
+				return discovery.Unit{Work: w, Calls: discovery.Calls{Latency: e.Latency}}, part
+			})
+		}
+	}
+	below := func(s *side, function string) (*discovery.Work, *callgraph.Profile) {
+		is := func(name string) bool { return name == function }
+		part := s.profile.Focus(is)
+		return discovery.NewWork(part, c.own, is), part
+	}
+	// The longest come first, and so callers before their callees.
+	busy := func(name string) time.Duration {
+		calls := discovery.Calls{Latency: c.now.timings[name].Latency}
+		return calls.Mean() * time.Duration(calls.Latency.Total())
+	}
+	for _, name := range slices.SortedFunc(maps.Keys(c.now.timings), func(a, b string) int { return cmp.Or(cmp.Compare(busy(b), busy(a)), cmp.Compare(a, b)) }) {
+		if c.old.timings[name] != nil && !covered[name] {
+			add(name, func(s *side) (discovery.Unit, *callgraph.Profile) {
+				w, part := below(s, name)
+				calls := discovery.Calls{Latency: s.timings[name].Latency}
+				w.Mean = calls.Mean()
+				return discovery.Unit{Work: w, Calls: calls}, part
+			})
+		}
+	}
+	if len(c.units) > 0 {
+		return
+	}
+	notes.warn("no endpoint or function was timed on both sides, so times are for each second, and change with the load; measure with uprobes, for 3 s or more")
+	for _, path := range discovery.Summarise(c.now.profile, c.own).Paths {
+		add("second", func(s *side) (discovery.Unit, *callgraph.Profile) {
+			w, part := below(s, path.Frame.Function)
+			w.Mean = time.Duration(float64(w.Time()) / s.profile.Measured.Seconds())
+			return discovery.Unit{Work: w}, part
+		})
+	}
+}
+
+func (r *DiffReply) fillShifts(c *comparison) {
+	r.Means, r.Regressions, r.Improvements = []UnitChange{}, []Shift{}, []Shift{}
+	for _, u := range c.units {
+		shifts, whole := discovery.Diff(u.old, u.now)
+		if whole != 0 {
+			r.Means = append(r.Means, UnitChange{u.per, *millis(u.old.Work.Mean, true), *millis(u.now.Work.Mean, true)})
+		}
+		for _, s := range shifts {
+			list := &r.Regressions
+			if s.Added < 0 {
+				list = &r.Improvements
+			}
+			*list = append(*list, Shift{
+				Place: Place{s.Frame.Function, s.Frame.File, s.Frame.StartLine}, Per: u.per, Inherited: s.Inherited, Call: s.Call,
+				OldMs: *millis(s.Old, true), NewMs: *millis(s.New, true), AddedMs: *millis(s.Added, true), MarginMs: millis(s.Margin, !s.Inherited),
+			})
+		}
+	}
+	slices.SortStableFunc(r.Means, func(a, b UnitChange) int { return cmp.Compare(b.NewMeanMs-b.OldMeanMs, a.NewMeanMs-a.OldMeanMs) })
+	r.Means, r.MeansOmitted = cut(r.Means, maxImprovements)
+	r.Regressions, r.RegressionsOmitted = cut(rankShifts(r.Regressions), maxRegressions)
+	r.Improvements, r.ImprovementsOmitted = cut(rankShifts(r.Improvements), maxImprovements)
+	r.Recommendation = r.recommend(len(c.units) > 0)
+}
+
+// rankShifts keeps each function's largest. Of those that are inherited, the ones
+// nearest to their origin, which have least time, come first.
+func rankShifts(shifts []Shift) []Shift {
+	key := func(s Shift) []float64 {
+		if s.Inherited {
+			return []float64{1, s.NewMs}
+		}
+		return []float64{0, -max(s.AddedMs, -s.AddedMs)}
+	}
+	slices.SortStableFunc(shifts, func(a, b Shift) int { return slices.Compare(key(a), key(b)) })
+	seen := map[string]bool{}
+	return slices.DeleteFunc(shifts, func(s Shift) bool {
+		repeated := seen[s.FunctionName]
+		seen[s.FunctionName] = true
+		return repeated
+	})
+}
+
+func (r *DiffReply) recommend(compared bool) string {
+	switch {
+	case len(r.Regressions) > 0:
+		s := r.Regressions[0]
+		return fmt.Sprintf("%s adds %v ms to each %s. Go on with `probe context %s`.", ShortName(s.FunctionName), s.AddedMs, ShortName(s.Per), quoted(s.FunctionName))
+	case len(r.Means) > 0 && r.Means[0].NewMeanMs > r.Means[0].OldMeanMs:
+		return fmt.Sprintf("%s is slower, but no function stands out from the noise. The host may have been busier; if not, measure both sides for longer.", ShortName(r.Means[0].Per))
+	case !compared:
+		return "No times could be compared. Measure both sides under load with `sudo probe attach PID`."
+	}
+	return "Nothing is slower by more than the noise."
+}
+
+func (r *DiffReply) fillStatic(v *view, c *comparison) error {
+	r.Added, r.Removed, r.AddedEdges, r.RemovedEdges = []Place{}, []Place{}, []Call{}, []Call{}
+	if c.old.build.ID == c.now.build.ID {
+		return nil
+	}
+	var indexes [2]*static.Index
+	for i, s := range []*side{c.old, c.now} {
+		of := *v
+		of.build = s.build
+		err := of.checkIndexed()
+		if err == nil {
+			indexes[i], err = v.Graph(s.build.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	list := func(x, other *static.Index, places *[]Place, placesOmitted *int, calls *[]Call, callsOmitted *int) {
+		functions, edges := discovery.OnlyIn(x, other, c.own)
+		functions, *placesOmitted = cut(functions, maxAdded)
+		edges, *callsOmitted = cut(edges, maxAdded)
+		for _, f := range functions {
+			*places = append(*places, placeOf(f))
+		}
+		for _, e := range edges {
+			*calls = append(*calls, Call{e[0], e[1]})
+		}
+	}
+	list(indexes[1], indexes[0], &r.Added, &r.AddedOmitted, &r.AddedEdges, &r.AddedEdgesOmitted)
+	list(indexes[0], indexes[1], &r.Removed, &r.RemovedOmitted, &r.RemovedEdges, &r.RemovedEdgesOmitted)
+	return nil
+}

@@ -1,0 +1,51 @@
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/export"
+)
+
+// profiles returns the samples of the units that both sides have. Those of the old
+// side are scaled to the new side's number of requests or calls, so that a path's
+// difference is one of time for each, and not of load.
+func (c *comparison) profiles() (old, now *callgraph.Profile, err error) {
+	if len(c.units) == 0 {
+		return nil, nil, errors.New("no work was sampled on both sides, so there is no graph to draw")
+	}
+	old, now = c.old.profile.Filter(func(*callgraph.Sample) bool { return false }), c.now.profile.Filter(func(*callgraph.Sample) bool { return false })
+	count := func(sampled, mean time.Duration) float64 { return float64(sampled) / float64(mean) }
+	for _, u := range c.units {
+		if u.old.Work.Time() == 0 {
+			continue
+		}
+		scale := count(u.now.Work.Time(), u.now.Work.Mean) / count(u.old.Work.Time(), u.old.Work.Mean)
+		for _, s := range u.oldPart.Samples {
+			for fold := range s.Nanos {
+				s.Nanos[fold] = int64(scale * float64(s.Nanos[fold]))
+			}
+			old.Samples = append(old.Samples, s)
+		}
+		now.Samples = append(now.Samples, u.nowPart.Samples...)
+	}
+	return old, now, nil
+}
+
+func (c *comparison) flameGraph(req ExportRequest, service string) ([]byte, error) {
+	old, now, err := c.profiles()
+	if err != nil {
+		return nil, err
+	}
+	var content bytes.Buffer
+	err = export.Write(&content, now, export.Options{
+		Format: export.Format(req.Format), Kind: sampleKind(now), Baseline: old, Executable: c.now.build.Path, BuildID: c.now.build.ID,
+		Title: service + ": change in time for each request or call",
+		Subtitle: fmt.Sprintf("build %.12s at %s, against %.12s at %s",
+			c.now.build.ID, now.From.Local().Format(time.DateTime), c.old.build.ID, old.From.Local().Format(time.DateTime)),
+	})
+	return content.Bytes(), err
+}
