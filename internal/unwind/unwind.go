@@ -3,13 +3,13 @@
 //
 // Go frames are unwound with pclntab's pc-to-sp table, as the runtime does it.
 // Frame pointers would skip the caller of a frameless leaf, and are wrong for
-// most preempted goroutines.
+// most preempted goroutines. Native frames are unwound with their files'
+// call-frame information, and by frame pointers only where there is none.
 package unwind
 
 import (
-	"encoding/binary"
-
 	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/dwarf/cfi"
 	"github.com/probe/probe/internal/process"
 )
 
@@ -26,9 +26,19 @@ type Stack struct {
 	Bytes []byte
 }
 
-// Start is the innermost frame of a stack.
+func (s Stack) memory() cfi.Memory { return cfi.Memory{Base: uint64(s.Base), Bytes: s.Bytes} }
+
+func (s Stack) word(addr process.Addr) (process.Addr, bool) {
+	v, ok := s.memory().Word(uint64(addr))
+	return process.Addr(v), ok
+}
+
+// Start is the innermost frame of a Go stack.
 type Start struct {
 	PC, SP process.Addr
+	// LR is arm64's link register, which holds the return address of a function
+	// that has no frame, or none yet. For a goroutine at rest it is g.sched.lr.
+	LR process.Addr
 	// Resumed says that PC is where the frame will resume after a call, and
 	// not an instruction that was interrupted.
 	Resumed bool
@@ -39,128 +49,67 @@ type End uint8
 
 // The ends of a walk.
 const (
-	// Complete is the start of a goroutine.
+	// Complete is the start of a goroutine, or of a native thread.
 	Complete End = iota
-	// Switched is the start of a thread, or a function that changed stacks.
+	// Switched is the start of a Go thread, or a Go function that changed stacks.
 	Switched
 	// TooDeep is MaxFrames, or the end of the copy.
 	TooDeep
-	// Foreign is an address outside Go code: C, the vDSO, or garbage.
+	// Foreign is an address that the walk cannot get past. For a walk of Go frames
+	// that includes C and the vDSO.
 	Foreign
 )
 
+// maxRules bounds each cache of rules by address, which torn stacks and a JIT
+// compiler could otherwise grow for ever.
+const maxRules = 1 << 17
+
 // Unwinder walks the stacks of one process. It is not safe for concurrent use.
 type Unwinder struct {
-	image *process.Image
-	rules map[process.Addr]rule
+	arch       *cfi.Arch
+	executable module
+	moduleAt   func(process.Addr) (module, bool)
+
+	rules map[process.Addr]rule // of the executable's Go code
 	// marker is the entry of runtime.systemstack_switch. Older runtimes leave
 	// it on a goroutine's stack as if it were a return address.
 	marker process.Addr
+
+	sites  map[process.Addr]site
+	shared map[cfi.Rule]*cfi.Rule // most addresses have the rule of many others
+	tables map[*dwarf.Binary]*cfi.Table
 }
 
-// rule is what the binary says of one address.
-type rule struct {
-	frameSize int32 // from sp to the return address
-	kind      kind
-	atEntry   bool
+// module is a mapping that holds code.
+type module struct {
+	*dwarf.Binary // nil without a readable file
+	start, end    process.Addr
+	bias          process.Addr // run-time address minus link-time address
 }
 
-type kind uint8
+func (m module) linked(pc process.Addr) dwarf.Addr { return dwarf.Addr(pc - m.bias) }
 
-const (
-	foreign kind = iota
-	ordinary
-	goexit
-	switches // writes sp in ways that the table does not describe, or has no caller
-	injected // called by a signal handler, which made the interrupted pc its return address
-)
-
-// New returns an Unwinder for a loaded executable.
+// New returns an Unwinder for a process.
 func New(image *process.Image) *Unwinder {
-	u := &Unwinder{image: image, rules: map[process.Addr]rule{}}
-	for _, f := range image.Lookup("runtime.systemstack_switch") {
-		u.marker = image.Loaded(f.Entry)
+	return newUnwinder(module{Binary: image.Binary, bias: image.Loaded(0)}, func(pc process.Addr) (module, bool) {
+		m := image.ModuleAt(pc)
+		if m == nil {
+			return module{}, false
+		}
+		return module{m.Binary, m.Start, m.End, m.Loaded(0)}, true
+	})
+}
+
+func newUnwinder(executable module, moduleAt func(process.Addr) (module, bool)) *Unwinder {
+	u := &Unwinder{
+		arch: cfi.ArchOf(executable.Arch), executable: executable, moduleAt: moduleAt,
+		rules: map[process.Addr]rule{}, sites: map[process.Addr]site{},
+		shared: map[cfi.Rule]*cfi.Rule{}, tables: map[*dwarf.Binary]*cfi.Table{},
+	}
+	if executable.Go != nil {
+		for _, f := range executable.Lookup("runtime.systemstack_switch") {
+			u.marker = process.Addr(f.Entry) + executable.bias
+		}
 	}
 	return u
-}
-
-func (u *Unwinder) rule(pc process.Addr) rule {
-	r, ok := u.rules[pc]
-	if !ok {
-		// Torn stacks could otherwise grow the cache for ever.
-		const maxRules = 1 << 17
-		if len(u.rules) >= maxRules {
-			clear(u.rules)
-		}
-		r = u.readRule(u.image.Linked(pc))
-		u.rules[pc] = r
-	}
-	return r
-}
-
-func (u *Unwinder) readRule(pc dwarf.Addr) rule {
-	f := u.image.FuncAt(pc)
-	if f == nil || f.Flags&dwarf.FuncNative != 0 {
-		return rule{}
-	}
-	size, ok := u.image.SPDelta(f, pc)
-	if !ok || size < 0 {
-		return rule{}
-	}
-	r := rule{frameSize: int32(size), kind: ordinary, atEntry: pc == f.Entry}
-	switch {
-	case f.Name == "runtime.goexit":
-		r.kind = goexit
-	case f.Name == "runtime.asyncPreempt", f.Name == "runtime.sigpanic", f.Name == "runtime.sigpanic0":
-		r.kind = injected
-	case f.Flags&(dwarf.FuncSPWrite|dwarf.FuncTopFrame) != 0:
-		r.kind = switches
-	}
-	return r
-}
-
-// Goroutine appends the frames of a goroutine's stack to pcs, innermost first
-// and without runtime.goexit. Each address lies inside the instruction that
-// its frame was executing.
-func (u *Unwinder) Goroutine(pcs []process.Addr, start Start, stack Stack) ([]process.Addr, End) {
-	// A function that switches stacks keeps its frame in order for as long as
-	// sp is on the goroutine's; runtime.cgocallback builds one on purpose.
-	return u.walk(pcs, start, stack, false)
-}
-
-// System is Goroutine for a thread's own stack. It stops at the function that
-// switched to it, and at the first frame that is not Go.
-func (u *Unwinder) System(pcs []process.Addr, start Start, stack Stack) ([]process.Addr, End) {
-	return u.walk(pcs, start, stack, true)
-}
-
-func (u *Unwinder) walk(pcs []process.Addr, start Start, stack Stack, stopAtSwitch bool) ([]process.Addr, End) {
-	pc, sp := start.PC, start.SP
-	// A goroutine that has not run yet resumes at its function's entry.
-	if start.Resumed && !u.rule(pc).atEntry {
-		pc--
-	}
-	for len(pcs) < MaxFrames {
-		r := u.rule(pc)
-		switch r.kind {
-		case foreign:
-			return pcs, Foreign
-		case goexit:
-			return pcs, Complete
-		}
-		pcs = append(pcs, pc)
-		if r.kind == switches && stopAtSwitch {
-			return pcs, Switched
-		}
-		sp += process.Addr(r.frameSize)
-		at := uint64(sp - stack.Base)
-		if at >= uint64(len(stack.Bytes)) || len(stack.Bytes)-int(at) < 8 {
-			break
-		}
-		pc, sp = process.Addr(binary.LittleEndian.Uint64(stack.Bytes[at:])), sp+8
-		if r.kind != injected && pc != u.marker {
-			pc--
-		}
-	}
-	return pcs, TooDeep
 }

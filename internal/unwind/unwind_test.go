@@ -15,7 +15,7 @@ import (
 const base = 0xc000100000
 
 // ownImage returns the test's own executable.
-func ownImage(t *testing.T) *process.Image {
+func ownImage(t testing.TB) *process.Image {
 	p, err := process.Open(os.Getpid())
 	if err != nil {
 		t.Fatal(err)
@@ -29,44 +29,44 @@ func ownImage(t *testing.T) *process.Image {
 	return image
 }
 
-// site is an address in a function, and the size of the frame there.
-type site struct {
+// spot is an address in a function, and the size of the frame there.
+type spot struct {
 	pc   process.Addr
 	size int
 }
 
 // inside returns a place where a function's frame is largest.
-func inside(image *process.Image, name string) site {
+func inside(image *process.Image, name string) spot {
 	f := image.Lookup(name)[0]
-	best := site{pc: image.Loaded(f.Entry + 1)}
+	best := spot{pc: image.Loaded(f.Entry + 1)}
 	for pc := f.Entry + 1; pc < f.End; pc++ {
 		if size, _ := image.SPDelta(f, pc); size > best.size {
-			best = site{image.Loaded(pc + 1), size}
+			best = spot{image.Loaded(pc + 1), size}
 		}
 	}
 	return best
 }
 
 // laidOut returns a stack of frames, innermost first, that ends at goexit.
-func laidOut(image *process.Image, sites []site) (Start, Stack, []process.Addr) {
+func laidOut(image *process.Image, spots []spot) (Start, Stack, []process.Addr) {
 	stack := Stack{Base: base}
 	var pcs []process.Addr
-	for i, s := range sites {
+	for i, s := range spots {
 		caller := image.Loaded(image.Lookup("runtime.goexit")[0].Entry)
-		if i+1 < len(sites) {
-			caller = sites[i+1].pc
+		if i+1 < len(spots) {
+			caller = spots[i+1].pc
 		}
 		stack.Bytes = binary.LittleEndian.AppendUint64(append(stack.Bytes, make([]byte, s.size)...), uint64(caller+1))
 		pcs = append(pcs, s.pc)
 	}
-	return Start{PC: sites[0].pc, SP: base}, stack, pcs
+	return Start{PC: spots[0].pc, SP: base}, stack, pcs
 }
 
 func TestSyntheticStacksUnwind(t *testing.T) {
 	image := ownImage(t)
 	u := New(image)
 	outer, inner := inside(image, "testing.tRunner"), inside(image, "runtime.chanrecv")
-	entry := site{pc: image.Loaded(image.Lookup("runtime.chanrecv")[0].Entry)}
+	entry := spot{pc: image.Loaded(image.Lookup("runtime.chanrecv")[0].Entry)}
 	check := func(name string, start Start, stack Stack, want []process.Addr, wantEnd End) {
 		t.Helper()
 		if got, end := u.Goroutine(nil, start, stack); !slices.Equal(got, want) || end != wantEnd {
@@ -74,29 +74,29 @@ func TestSyntheticStacksUnwind(t *testing.T) {
 		}
 	}
 
-	start, stack, pcs := laidOut(image, []site{inner, inner, outer})
+	start, stack, pcs := laidOut(image, []spot{inner, inner, outer})
 	check("interrupted", start, stack, pcs, Complete)
 	check("resumed", Start{PC: start.PC + 1, SP: base, Resumed: true}, stack, pcs, Complete)
 	check("short copy", start, Stack{base, stack.Bytes[:len(stack.Bytes)-1]}, pcs, TooDeep)
 	check("sp below the copy", Start{PC: start.PC, SP: base - 4096}, stack, pcs[:1], TooDeep)
 
-	start, stack, pcs = laidOut(image, []site{entry, outer})
+	start, stack, pcs = laidOut(image, []spot{entry, outer})
 	check("before the prologue", start, stack, pcs, Complete)
 	start.Resumed = true
 	check("not yet started", start, stack, pcs, Complete)
 
 	// A signal makes the interrupted address itself the return address.
-	start, stack, pcs = laidOut(image, []site{inside(image, "runtime.asyncPreempt"), {pc: entry.pc - 1}, outer})
+	start, stack, pcs = laidOut(image, []spot{inside(image, "runtime.asyncPreempt"), {pc: entry.pc - 1}, outer})
 	pcs[1] = entry.pc
 	check("preempted at an entry", start, stack, pcs, Complete)
 
-	start, stack, pcs = laidOut(image, []site{inner, {pc: 0x1000}, outer})
+	start, stack, pcs = laidOut(image, []spot{inner, {pc: 0x1000}, outer})
 	check("called from C", start, stack, pcs[:1], Foreign)
 
-	start, stack, pcs = laidOut(image, slices.Repeat([]site{inner}, MaxFrames+1))
+	start, stack, pcs = laidOut(image, slices.Repeat([]spot{inner}, MaxFrames+1))
 	check("too many frames", start, stack, pcs[:MaxFrames], TooDeep)
 
-	start, stack, pcs = laidOut(image, []site{inner, inside(image, "runtime.systemstack"), outer})
+	start, stack, pcs = laidOut(image, []spot{inner, inside(image, "runtime.systemstack"), outer})
 	check("on the way to the system stack", start, stack, pcs, Complete)
 	if got, end := u.System(nil, start, stack); !slices.Equal(got, pcs[:2]) || end != Switched {
 		t.Errorf("system stack: %x ending in %d", got, end)
