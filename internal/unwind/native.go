@@ -113,7 +113,7 @@ func (u *Unwinder) leaveNative(c *cursor, r *cfi.Rule) error {
 func (u *Unwinder) recoverSP(c *cursor, r *cfi.Rule) uint64 {
 	fp, known := c.Get(u.arch.FP)
 	size, bySP := r.FrameSize()
-	if saved := r.Registers[u.arch.FP]; known && bySP && saved.Kind == cfi.AtOffset {
+	if saved := r.Registers[u.arch.FP]; known && bySP && saved.Kind == cfi.AtOffset && r.Return.Offset == saved.Offset+8 {
 		c.Set(u.arch.SP, fp-uint64(saved.Offset)-uint64(size))
 		return c.Values[u.arch.SP]
 	}

@@ -14,9 +14,8 @@ import (
 
 const base = 0xc000100000
 
-// ownImage returns the test's own executable.
-func ownImage(t testing.TB) *process.Image {
-	p, err := process.Open(os.Getpid())
+func imageOf(t testing.TB, pid int) *process.Image {
+	p, err := process.Open(pid)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,7 +62,7 @@ func laidOut(image *process.Image, spots []spot) (Start, Stack, []process.Addr) 
 }
 
 func TestSyntheticStacksUnwind(t *testing.T) {
-	image := ownImage(t)
+	image := imageOf(t, os.Getpid())
 	u := New(image)
 	outer, inner := inside(image, "testing.tRunner"), inside(image, "runtime.chanrecv")
 	entry := spot{pc: image.Loaded(image.Lookup("runtime.chanrecv")[0].Entry)}
@@ -104,7 +103,7 @@ func TestSyntheticStacksUnwind(t *testing.T) {
 }
 
 func TestRandomBytesEndTheWalkAndYieldOnlyCode(t *testing.T) {
-	image := ownImage(t)
+	image := imageOf(t, os.Getpid())
 	u, funcs, random := New(image), image.Funcs(), rand.New(rand.NewPCG(1, 2))
 	word := func() uint64 {
 		if random.IntN(50) == 0 {

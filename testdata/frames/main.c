@@ -1,17 +1,15 @@
 // Prints its own registers and stack in awkward places, each time beside what
-// glibc's backtrace() makes of them. internal/unwind's tests read the format.
+// glibc's backtrace() makes of them.
 #define _GNU_SOURCE
 #include <alloca.h>
-#include <execinfo.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 #include <unistd.h>
+
+#include "record.h"
 
 #define KEEP __attribute__((noipa))
 
@@ -19,42 +17,10 @@ static const char *scene;
 static __thread char *stack_top;
 static volatile int sink;
 
-static void print_maps(void) {
-	char line[4096];
-	FILE *maps = fopen("/proc/self/maps", "r");
-	while (fgets(line, sizeof line, maps))
-		printf("map %s", line);
-	fclose(maps);
-}
-
-// on_trap prints the context that the signal interrupted.
 static void on_trap(int number, siginfo_t *info, void *context) {
-	mcontext_t *m = &((ucontext_t *)context)->uc_mcontext;
-	uint64_t values[32] = {0};
-#ifdef __x86_64__
-	const int order[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
-		REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
-	for (int i = 0; i < 16; i++)
-		values[i] = m->gregs[order[i]];
-	uint64_t pc = m->gregs[REG_RIP], sp = values[7];
-#else
-	memcpy(values, m->regs, sizeof m->regs);
-	uint64_t pc = m->pc, sp = values[31] = m->sp;
-#endif
-	printf("sample %s %lx\nregisters", scene, pc);
-	for (int i = 0; i < 32; i++)
-		printf(" %lx", values[i]);
-	printf("\nstack %lx ", sp);
-	for (unsigned char *p = (unsigned char *)sp; p < (unsigned char *)stack_top; p++) {
-		putchar_unlocked("0123456789abcdef"[*p >> 4]);
-		putchar_unlocked("0123456789abcdef"[*p & 15]);
-	}
-	void *pcs[256];
-	printf("\ntruth");
-	for (int i = 0, n = backtrace(pcs, 256), seen = 0; i < n; i++)
-		if ((seen |= (uint64_t)pcs[i] == pc))
-			printf(" %lx", (uint64_t)pcs[i]);
-	printf("\n");
+	struct registers r = registers_of(context);
+	print_sample(scene, &r, (char *)r.values[SP], stack_top - (char *)r.values[SP]);
+	print_backtrace("truth", r.pc);
 }
 
 KEEP static void sample(void) {
@@ -124,11 +90,7 @@ KEEP static void called_from_assembly(void) {
 // through calls code that has no rules, at which backtrace() stops. The rest of
 // the truth is taken beforehand.
 KEEP static void through(const char *name, void (*code)(void (*)(void))) {
-	void *pcs[256];
-	printf("callers");
-	for (int i = 1, n = backtrace(pcs, 256); i < n; i++)
-		printf(" %lx", (uint64_t)pcs[i]);
-	printf("\n");
+	print_backtrace("callers", (uint64_t)__builtin_return_address(0));
 	scene = name;
 	code(called_from_assembly);
 	sink++;
