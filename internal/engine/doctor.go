@@ -1,13 +1,16 @@
 package engine
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 
+	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/probe/probe/bpf"
@@ -46,10 +49,15 @@ func (e *Engine) Doctor(ctx context.Context, _ Empty) (*DoctorReply, error) {
 		{"privileges", func() (string, error) { return "may load BPF programs", bpf.CheckPrivileges() }},
 		{"kernel types", tryBTF},
 		{"lockdown", func() (string, error) { return "does not forbid tracing", bpf.CheckLockdown() }},
+		{"locked memory", func() (string, error) { return "is no limit to BPF", bpf.CheckMemlock() }},
 		{"CPU sampling", trySampling},
 		{"wall sampling", tryReading},
+		{"other users", needing("may read their processes", "only root's processes can be measured", "CAP_DAC_READ_SEARCH", unix.CAP_DAC_READ_SEARCH, unix.CAP_DAC_OVERRIDE)},
+		{"deleted files", needing("may read a library that was deleted or replaced", "a deleted or replaced library has no names", "CAP_CHECKPOINT_RESTORE", unix.CAP_CHECKPOINT_RESTORE, unix.CAP_SYS_ADMIN)},
+		{"kernel symbols", tryKernelSymbols},
 		{"uprobes", tryUprobes},
-		{"uprobe_multi", tryMultiLinks},
+		{"uprobe_multi", optional(bpf.Features().ProcessFilter, "many sites attach and detach at once", "probe falls back to a link for each site, and allows fewer")},
+		{"processes", tryProcesses},
 		{"source analysis", func() (string, error) { return static.GoCommand(e.user.Home) }},
 		{"store", func() (string, error) { return e.tryStore(ctx) }},
 	} {
@@ -62,12 +70,58 @@ func (e *Engine) Doctor(ctx context.Context, _ Empty) (*DoctorReply, error) {
 	return reply, nil
 }
 
-func tryBTF() (string, error) {
-	const path = "/sys/kernel/btf/vmlinux"
-	if _, err := os.Stat(path); err != nil {
-		return "", fmt.Errorf("%s is missing; probe needs a kernel built with CONFIG_DEBUG_INFO_BTF", path)
+// optional is the check of a feature that probe can do without.
+func optional(feature bpf.Feature, gain, fallback string) func() (string, error) {
+	return func() (string, error) {
+		err := feature.Err()
+		if errors.Is(err, ebpf.ErrNotSupported) {
+			err = fmt.Errorf("%w; %s", err, fallback)
+		}
+		return gain, err
 	}
-	return path, nil
+}
+
+// needing is the check of what any one of some capabilities allows.
+func needing(gain, loss, least string, capabilities ...int) func() (string, error) {
+	return func() (string, error) {
+		if !slices.ContainsFunc(capabilities, bpf.HasCapability) {
+			return "", fmt.Errorf("without %s, %s", least, loss)
+		}
+		return gain, nil
+	}
+}
+
+func tryBTF() (string, error) {
+	if _, err := os.Stat(bpf.BTFPath); err != nil {
+		return "", fmt.Errorf("%s is missing; probe needs a kernel built with CONFIG_DEBUG_INFO_BTF", bpf.BTFPath)
+	}
+	return bpf.BTFPath, nil
+}
+
+func tryKernelSymbols() (string, error) {
+	const path = "/proc/kallsyms"
+	f, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("%w; kernel frames have no names", err)
+	}
+	defer f.Close()
+	for lines := bufio.NewScanner(f); lines.Scan(); {
+		if address, _, ok := strings.Cut(lines.Text(), " T "); ok {
+			if strings.Trim(address, "0") != "" {
+				return path, nil
+			}
+			break
+		}
+	}
+	return "", errors.New(path + " hides its addresses, so kernel frames have no names; they need CAP_SYSLOG, and kernel.kptr_restrict below 2")
+}
+
+func tryProcesses() (string, error) {
+	// The first pid namespace has a fixed inode, PROC_PID_INIT_INO.
+	if namespace, _ := os.Readlink("/proc/self/ns/pid"); namespace != "pid:[4026531836]" {
+		return "", errors.New("probe is in a pid namespace, and sees only what runs in it; for other containers, give it the host's pids (--pid=host)")
+	}
+	return "those of the host and of every container are in sight", nil
 }
 
 func trySampling() (string, error) {
@@ -100,18 +154,11 @@ func tryReading() (string, error) {
 }
 
 func tryUprobes() (string, error) {
+	if f := bpf.Features(); f.ProcessFilter.Err() != nil && f.Uprobes.Err() != nil {
+		return "", f.Uprobes.Err()
+	}
 	costs, err := uprobe.HitCosts()
 	return fmt.Sprintf("a hit costs %v where the kernel emulates the instruction, and %v elsewhere", costs.Emulated, costs.Stepped), err
-}
-
-func tryMultiLinks() (string, error) {
-	if err := bpf.CheckPrivileges(); err != nil {
-		return "", err
-	}
-	if err := uprobe.MultiLinks(); err != nil {
-		return "", fmt.Errorf("%w; probe falls back to a link for each site, and allows fewer", err)
-	}
-	return "many sites attach and detach at once", nil
 }
 
 func (e *Engine) tryStore(ctx context.Context) (string, error) {

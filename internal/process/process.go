@@ -212,7 +212,7 @@ func describe(pid int, err error) error {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ESRCH):
 		return fmt.Errorf("pid %d: %w; `ps -e` lists those that run", pid, ErrNotFound)
 	case errors.Is(err, fs.ErrPermission) && os.Geteuid() == 0:
-		return fmt.Errorf("reading pid %d: %w even to root; probe needs CAP_SYS_PTRACE (see `probe doctor`)", pid, fs.ErrPermission)
+		return fmt.Errorf("reading pid %d: %w even to root; probe needs CAP_SYS_PTRACE, and for another user's process CAP_DAC_READ_SEARCH (see `probe doctor`)", pid, fs.ErrPermission)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("reading pid %d: %w; run the command with sudo", pid, fs.ErrPermission)
 	}
