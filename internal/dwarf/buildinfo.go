@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+	"fmt"
 	"runtime/debug"
 	"slices"
+	"strings"
 )
 
 // GoInfo is what a Go program records of its build. Other build systems and
@@ -19,11 +21,27 @@ type GoInfo struct {
 	HasPclntab  bool // the runtime's function table was found and understood
 }
 
+// The minor releases of Go 1 that are wholly supported, and tested.
+const (
+	OldestGo = 18
+	NewestGo = 27
+)
+
+// Minor returns N for a Version such as "go1.N.3" or "devel go1.N-abcdef", or 0.
+func (g *GoInfo) Minor() int {
+	var minor uint16
+	if _, err := fmt.Sscanf(strings.TrimPrefix(g.Version, "devel "), "go1.%d", &minor); err != nil {
+		return 0
+	}
+	return int(minor)
+}
+
 const (
 	buildInfoMagic      = "\xff Go buildinf:"
 	buildInfoHeaderSize = 32
 	buildInfoInline     = 2 // a flag, since Go 1.18: the strings follow the header
 	buildInfoSentinel   = 16
+	maxVersion          = 256
 	maxBuildInfo        = 4 << 20
 )
 
@@ -32,12 +50,22 @@ const (
 func (b *Binary) readBuildInfo() *GoInfo {
 	info := &GoInfo{}
 	record := b.findBuildInfo()
-	if len(record) < buildInfoHeaderSize || record[len(buildInfoMagic)+1]&buildInfoInline == 0 {
+	if len(record) < buildInfoHeaderSize {
 		return info
 	}
-	version, rest := cutCounted(record[buildInfoHeaderSize:], 256)
-	info.Version = string(version)
-	modules, _ := cutCounted(rest, maxBuildInfo)
+	var version, modules []byte
+	if record[len(buildInfoMagic)+1]&buildInfoInline != 0 {
+		var rest []byte
+		version, rest = cutCounted(record[buildInfoHeaderSize:], maxVersion)
+		modules, _ = cutCounted(rest, maxBuildInfo)
+	} else {
+		// From Go 1.13 to 1.17, the header ends with the addresses of two strings.
+		version = b.goString(Addr(le.Uint64(record[buildInfoHeaderSize-16:])), maxVersion)
+		modules = b.goString(Addr(le.Uint64(record[buildInfoHeaderSize-8:])), maxBuildInfo)
+	}
+	if info.Version = string(version); info.Minor() > NewestGo {
+		b.warnf("it was built with Go 1.%d, and this probe knows releases up to 1.%d, so it uses only what the program's own tables confirm", info.Minor(), NewestGo)
+	}
 	if len(modules) <= 2*buildInfoSentinel {
 		return info
 	}
@@ -52,6 +80,15 @@ func (b *Binary) readBuildInfo() *GoInfo {
 		info.Settings[s.Key] = s.Value
 	}
 	return info
+}
+
+// goString returns the text of the string variable at a, or nil.
+func (b *Binary) goString(a Addr, limit Addr) []byte {
+	text, _ := b.Pointer(a)
+	if size, _ := b.Pointer(a + 8); size <= limit {
+		return b.Bytes(text, int(size))
+	}
+	return nil
 }
 
 func (b *Binary) findBuildInfo() []byte {

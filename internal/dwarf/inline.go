@@ -54,7 +54,7 @@ func (t *pclntab) inlineNode(f *Func, i int32) (inlineNode, bool) {
 		n = inlineNode{funcID: data[2], name: le.Uint32(data[12:]), site: Addr(le.Uint32(data[16:]))}
 	}
 	n.site += f.Entry
-	startsName := int(n.name) < len(t.names) && (n.name == 0 || t.names[n.name-1] == 0)
+	startsName := int(n.name) < len(t.names) && (n.name == 0 || t.mixedNames || t.names[n.name-1] == 0)
 	return n, startsName && n.site < f.End
 }
 

@@ -55,11 +55,23 @@ func (b *Binary) readGo() ([]Func, error) {
 	for i := range words {
 		words[i], _ = b.Pointer(module + Addr(8*i))
 	}
+	header, magic := words[0], le.Uint32(b.Bytes(words[0], 4))
+	size := words[1] // if it is a slice
+	if magic == magicGo12 {
+		copy(words[oldModShift:], words[:])
+	}
 	span := func(i int) Range { return Range{words[i], words[i+1]} }
 
 	// The table's header had the start of text too, until Go 1.26. The start of
 	// the .text section is no substitute: an external linker puts C code first.
-	table, err := newPclntab(b.bytesFrom(words[0]), words[modText])
+	var table *pclntab
+	var funcs []Func
+	var err error
+	if magic == magicGo12 || magic == magicGo116 {
+		table, funcs, err = b.readOldPclntab(header, size, words[modText])
+	} else if table, err = newPclntab(b.bytesFrom(header), words[modText]); err == nil {
+		funcs, err = table.funcs()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -67,13 +79,11 @@ func (b *Binary) readGo() ([]Func, error) {
 	if code.Start != words[modMinPC] || code.End > words[modText+1] || !b.isCode(code) {
 		return nil, errors.New("it disagrees with the runtime's module data on where the code is")
 	}
-	funcs, err := table.funcs()
-	if err != nil {
-		return nil, err
-	}
 	b.pclntab, b.Go.HasPclntab = table, true
 	b.layout = Layout{Text: span(modText), NoPtrData: span(modNoPtrData), Data: span(modData), BSS: span(modBSS), NoPtrBSS: span(modNoPtrBSS)}
-
+	if table.old {
+		return funcs, nil // its type descriptors have other forms too
+	}
 	for _, tail := range moduleTails {
 		types := Range{words[tail.types], words[tail.etypes]}
 		// Unoptimised code has few inline trees by which to tell the layouts apart.
@@ -101,15 +111,30 @@ func (b *Binary) isCode(r Range) bool {
 // pointers lead elsewhere.
 func (b *Binary) findModule() (Addr, bool) {
 	const maxHeaderSize = 256
+	headerAt := func(a Addr) []byte {
+		if h := b.Bytes(a, pclntabHeaderSize); h != nil && h[4] == 0 && h[5] == 0 && h[7] == 8 {
+			return h
+		}
+		return nil
+	}
 	matches := func(header, names Addr) bool {
-		if names-header-pclntabHeaderSize > maxHeaderSize {
+		if names-header-(pclntabHeaderSize-8) > maxHeaderSize {
 			return false
 		}
-		h := b.Bytes(header, pclntabHeaderSize)
-		return h != nil && h[4] == 0 && h[5] == 0 && h[7] == 8 && Addr(le.Uint64(h[headerFuncNames:])) == names-header
+		h, position := headerAt(header), headerFuncNames
+		if h != nil && le.Uint32(h) == magicGo116 {
+			position = oldHeaderFuncNames
+		}
+		return h != nil && Addr(le.Uint64(h[position:])) == names-header
+	}
+	// Before Go 1.16 it starts with slices, of the table and of the index in it.
+	matchesOld := func(header, index Addr) bool {
+		return index-header == oldHeaderSize && headerAt(header) != nil && le.Uint32(headerAt(header)) == magicGo12
 	}
 	for i := len(b.relocations) - 1; i > 0; i-- {
-		if first, second := b.relocations[i-1], b.relocations[i]; second.at == first.at+8*modFuncNames && matches(first.value, second.value) {
+		first, second := b.relocations[i-1], b.relocations[i]
+		if second.at == first.at+8*modFuncNames && matches(first.value, second.value) ||
+			second.at == first.at+8*oldModIndex && matchesOld(first.value, second.value) {
 			return first.at, true
 		}
 	}
@@ -117,8 +142,9 @@ func (b *Binary) findModule() (Addr, bool) {
 		if s.flags&elf.PF_W == 0 {
 			continue
 		}
-		for i := int(-s.addr % 8); i+16 <= len(s.data); i += 8 {
-			if matches(Addr(le.Uint64(s.data[i:])), Addr(le.Uint64(s.data[i+8*modFuncNames:]))) {
+		for i := int(-s.addr % 8); i+32 <= len(s.data); i += 8 {
+			word := func(n int) Addr { return Addr(le.Uint64(s.data[i+8*n:])) }
+			if matches(word(0), word(modFuncNames)) || matchesOld(word(0), word(oldModIndex)) {
 				return s.addr + Addr(i), true
 			}
 		}

@@ -51,6 +51,8 @@ type pclntab struct {
 	quantum       Addr // the unit of instruction lengths
 	count         int
 	hasStartLines bool
+	old           bool // it was rewritten from the form of a release before Go 1.18
+	mixedNames    bool // names lie among other data, as before Go 1.16
 	recordSize    int
 	wrapperID     byte
 
@@ -78,26 +80,41 @@ func newPclntab(data []byte, text Addr) (*pclntab, error) {
 	case magicGo120:
 		t.recordSize, t.hasStartLines = 44, true
 	default:
-		return nil, fmt.Errorf("its format, %#x, is none of those of Go 1.18 to 1.27", magic)
+		return nil, fmt.Errorf("its format, %#x, is none of those of Go 1.2 to 1.%d", magic, NewestGo)
 	}
-	var parts [5][]byte
-	for i := len(parts) - 1; i >= 0; i-- {
-		start := le.Uint64(data[headerFuncNames+8*i:])
-		if start < pclntabHeaderSize || start > uint64(len(data)) {
-			return nil, errDamagedPclntab
-		}
-		data, parts[i] = data[:start], data[start:]
+	parts, err := splitPclntab(data, headerFuncNames)
+	if err != nil {
+		return nil, err
 	}
 	t.unitFiles, t.values, t.records = parts[1], parts[3], parts[4]
 	count := le.Uint64(data[headerFuncCount:])
 	if count == 0 || count >= uint64(len(t.records)/8) || t.quantum == 0 {
 		return nil, errDamagedPclntab
 	}
-	if size := len(parts[0]) + len(parts[2]); count > maxFuncs || size > maxNameTable {
-		return nil, fmt.Errorf("it is %w: %d functions and %d bytes of names, and the limits are %d and %d", ErrTooLarge, count, size, maxFuncs, maxNameTable)
+	if err := checkTableSize(count, len(parts[0])+len(parts[2])); err != nil {
+		return nil, err
 	}
 	t.count, t.names, t.files = int(count), string(parts[0]), string(parts[2])
 	return t, nil
+}
+
+// splitPclntab cuts data at the five offsets that start at a position in its header.
+func splitPclntab(data []byte, position int) (parts [5][]byte, err error) {
+	for i := len(parts) - 1; i >= 0; i-- {
+		start := le.Uint64(data[position+8*i:])
+		if start < uint64(position+8*len(parts)) || start > uint64(len(data)) {
+			return parts, errDamagedPclntab
+		}
+		data, parts[i] = data[:start], data[start:]
+	}
+	return parts, nil
+}
+
+func checkTableSize(count uint64, nameBytes int) error {
+	if count > maxFuncs || nameBytes > maxNameTable {
+		return fmt.Errorf("it is %w: %d functions and %d bytes of names, and the limits are %d and %d", ErrTooLarge, count, nameBytes, maxFuncs, maxNameTable)
+	}
+	return nil
 }
 
 // entry returns the address of function i, or for t.count the end of the last.

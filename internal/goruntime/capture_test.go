@@ -10,7 +10,8 @@ import (
 
 // The signatures of net/http and all below it are the sample of types.
 func TestPlansStayInBoundsAndDecodeAnyBytes(t *testing.T) {
-	bin := openValues(t, fixture.Default)
+	t.Parallel()
+	bin := openLarge(t, fixture.Default)
 	signatures := NewSignatures(bin)
 	random := rand.New(rand.NewPCG(1, 2))
 	planned := 0
@@ -53,7 +54,7 @@ func TestPlansStayInBoundsAndDecodeAnyBytes(t *testing.T) {
 }
 
 func TestValuesThatFailedToReadAreUnavailable(t *testing.T) {
-	bin := openValues(t, fixture.Default)
+	bin := open(t, built(t, "values", fixture.Default))
 	args, _, err := NewSignatures(bin).Captures(bin.Lookup("main.(*order).structs")[0])
 	if err != nil {
 		t.Fatal(err)

@@ -52,20 +52,14 @@ func (l *Layout) DecodeG(b []byte) G {
 		g.ParentID = uint64(word(l.G.ParentID))
 	}
 
-	// These numbers are in runtime/runtime2.go, and never change their meaning.
-	const (
-		runnable, running, syscall, waiting = 1, 2, 3, 4
-		copyStack, preempted, leaked        = 8, 9, 10
-		scanBit                             = 0x1000
-	)
-	switch binary.LittleEndian.Uint32(b[l.G.Status:]) &^ scanBit {
-	case running, copyStack:
+	switch binary.LittleEndian.Uint32(b[l.G.Status:]) &^ gScanBit {
+	case gRunning, gCopyStack:
 		g.Status = Running
-	case runnable, preempted:
+	case gRunnable, gPreempted:
 		g.Status = Runnable
-	case syscall:
+	case gSyscall:
 		g.Status = InSyscall
-	case waiting, leaked:
+	case gWaiting, gLeaked:
 		g.Status, g.WaitReason = Waiting, b[l.G.WaitReason]
 		// A goroutine that works for the collector calls itself waiting, so that
 		// its stack can be scanned, but keeps its thread.

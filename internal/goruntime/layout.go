@@ -17,8 +17,8 @@ import (
 )
 
 // ErrUnknownLayout means that the runtime is not built in a way that probe can
-// confirm, so its goroutines cannot be read.
-var ErrUnknownLayout = errors.New("the Go runtime's layout cannot be confirmed")
+// confirm. Users see the errors that wrap it.
+var ErrUnknownLayout = errors.New("goroutines cannot be read")
 
 // Layout says where a build's runtime keeps what probe reads.
 type Layout struct {
@@ -40,21 +40,60 @@ type Layout struct {
 	waitReasons []string
 }
 
-// maxStruct bounds the size of runtime.g and runtime.m, which are under 4 KB.
-const maxStruct = 64 << 10
+// These bound runtime.g and runtime.m, and the functions that are read, all of which
+// are under 4 KB.
+const (
+	maxStruct      = 64 << 10
+	maxRuntimeFunc = 64 << 10
+)
 
-// ReadLayout works out the layout of a Go binary's runtime.
+// ReadLayout works out the layout of a Go binary's runtime. Having one also means
+// that the program's functions take their arguments in registers.
 func ReadLayout(bin *dwarf.Binary) (*Layout, error) {
-	if bin.Go == nil || !bin.Go.HasPclntab {
-		return nil, fmt.Errorf("%w: there is no Go function table", ErrUnknownLayout)
+	if bin.Go == nil {
+		return nil, fmt.Errorf("%w: this is not a Go program", ErrUnknownLayout)
+	}
+	if bin.HasOldPclntab() {
+		release := "a release before Go 1.18"
+		if minor := bin.Go.Minor(); minor > 0 && minor < dwarf.OldestGo {
+			release = fmt.Sprintf("Go 1.%d", minor)
+		}
+		return nil, fmt.Errorf("%w: the program was built with %s (rebuild it with Go 1.%d or later for waiting time, timed calls and requests)", ErrUnknownLayout, release, dwarf.OldestGo)
 	}
 	l := &Layout{}
-	for _, find := range []func(*dwarf.Binary) error{l.findFields, l.findAllGs, l.findTLS, l.findWaitReasons} {
-		if err := find(bin); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrUnknownLayout, err)
+	for _, find := range []func(*dwarf.Binary) error{checkTables, checkRegisterABI, l.findFields, l.findAllGs, l.findTLS, checkStatuses, l.findWaitReasons} {
+		err := find(bin)
+		switch minor := bin.Go.Minor(); {
+		case err == nil:
+		case minor > dwarf.NewestGo:
+			return nil, fmt.Errorf("%w: the runtime of Go 1.%d differs from those that this probe knows (%w; use a newer probe, or build with Go 1.%d)", ErrUnknownLayout, minor, err, dwarf.NewestGo)
+		default:
+			return nil, fmt.Errorf("%w: the program's runtime is not as Go 1.%d to 1.%d build it (%w; use a build by one of those, without obfuscation)", ErrUnknownLayout, dwarf.OldestGo, dwarf.NewestGo, err)
 		}
 	}
 	return l, nil
+}
+
+func checkTables(bin *dwarf.Binary) error {
+	switch {
+	case !bin.Go.HasPclntab:
+		return errors.New("its function table cannot be read")
+	case bin.Layout().Types == dwarf.Range{}:
+		return errors.New("its type descriptors cannot be found")
+	}
+	return nil
+}
+
+// checkRegisterABI relies on runtime.malg having one parameter and one result. A
+// caller reserves a word for the parameter in any case, and another only if
+// results go on the stack, as GOEXPERIMENT=noregabi has them do on arm64.
+func checkRegisterABI(bin *dwarf.Binary) error {
+	for _, malg := range bin.Lookup("runtime.malg") {
+		if frame, ok := bin.ArgFrame(malg); !ok || frame.Size != 8 {
+			return errors.New("it does not pass arguments in registers")
+		}
+	}
+	return nil
 }
 
 // body is the decoded code of one runtime function.
@@ -68,6 +107,9 @@ func decode(bin *dwarf.Binary, name string) (body, error) {
 	funcs := bin.Lookup(name)
 	if len(funcs) == 0 {
 		return body{}, fmt.Errorf("no function %s", name)
+	}
+	if funcs[0].End-funcs[0].Entry > maxRuntimeFunc {
+		return body{}, fmt.Errorf("%s has more than %d bytes of code", name, maxRuntimeFunc)
 	}
 	return decodeFunc(bin, funcs[0])
 }
@@ -128,6 +170,10 @@ func (l *Layout) readFields(bin *dwarf.Binary, g *dwarf.Type) error {
 			l.gBytes = max(l.gBytes, int(offset+size))
 		}
 	}
+	// The BPF programs rely on this to recognise a g on arm64.
+	if offset, _, err := field(bin, g, "m.g0"); err != nil || offset != 0 {
+		return errors.New("runtime.m does not start with g0")
+	}
 	return nil
 }
 
@@ -147,7 +193,7 @@ func field(bin *dwarf.Binary, t *dwarf.Type, path string) (offset, size uint64, 
 		}
 		i := slices.IndexFunc(fields, func(f dwarf.Field) bool { return f.Name == name })
 		if i < 0 {
-			return 0, 0, fmt.Errorf("%s has no field %s", t.Name, name)
+			return 0, 0, fmt.Errorf("%.80q has no field %s", t.Name, name)
 		}
 		offset += fields[i].Offset
 		if t, err = bin.Type(fields[i].Type); err != nil {
@@ -184,45 +230,4 @@ func (l *Layout) findAllGs(bin *dwarf.Binary) error {
 func (l *Layout) findTLS(bin *dwarf.Binary) (err error) {
 	l.TLS, err = abis[bin.Arch].tlsSlot(bin)
 	return err
-}
-
-// findWaitReasons looks among the tables that runtime.goroutineheader uses for
-// the one that starts with the empty reason and has "IO wait".
-func (l *Layout) findWaitReasons(bin *dwarf.Binary) error {
-	// Without optimisation, waitReason.String is not inlined into its caller.
-	for _, name := range []string{"runtime.goroutineheader", "runtime.waitReason.String"} {
-		code, err := decode(bin, name)
-		if err != nil {
-			continue
-		}
-		for _, in := range code.insts {
-			if in.Op != disasm.Lea || in.Ref == 0 {
-				continue
-			}
-			if table := shortStrings(bin, in.Ref); slices.Contains(table, "IO wait") && table[0] == "" {
-				l.waitReasons = table
-				return nil
-			}
-		}
-	}
-	return errors.New("runtime.goroutineheader uses no table of wait reasons")
-}
-
-// shortStrings reads an array of Go strings, up to the first that is not one.
-func shortStrings(bin *dwarf.Binary, at dwarf.Addr) []string {
-	const maxCount, maxLength = 256, 64
-	var table []string
-	for ; len(table) < maxCount; at += 16 {
-		data, hasData := bin.Pointer(at)
-		length, hasLength := bin.Pointer(at + 8)
-		if !hasData || !hasLength || length > maxLength {
-			break
-		}
-		text := bin.Bytes(data, int(length))
-		if len(text) != int(length) {
-			break
-		}
-		table = append(table, string(text))
-	}
-	return table
 }

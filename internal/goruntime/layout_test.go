@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -30,10 +31,14 @@ func twins(mode fixture.Mode) (full, stripped fixture.Mode) {
 	link := "-ldflags="
 	for _, flag := range mode.Flags {
 		if strings.HasPrefix(flag, link) {
-			link = strings.TrimSuffix(flag, "-s -w")
+			link = strings.TrimSuffix(strings.TrimSuffix(flag, "-s -w"), " ")
 		} else {
 			full.Flags = append(full.Flags, flag)
 		}
+	}
+	if link == "-ldflags=" {
+		stripped.Flags = slices.Concat(full.Flags, fixture.Stripped.Flags)
+		return full, stripped
 	}
 	stripped.Flags = append(slices.Clone(full.Flags), link+" -s -w")
 	full.Flags = append(full.Flags, link)
@@ -63,6 +68,22 @@ func debugOffsets(f *elf.File) map[string]uint32 {
 	return offsets
 }
 
+// declaredTLS follows the ELF TLS ABI. On amd64 the storage ends at the thread
+// pointer, and without C, g is all of it. On arm64 it starts after two words.
+func declaredTLS(f *elf.File, symbols map[string]elf.Symbol) int32 {
+	i := slices.IndexFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_TLS })
+	if f.Machine == elf.EM_AARCH64 {
+		if _, cgo := symbols["x_cgo_init"]; !cgo {
+			return 0
+		}
+		return int32(roundUp(16, f.Progs[i].Align) + symbols["runtime.tls_g"].Value)
+	}
+	if i < 0 {
+		return -8
+	}
+	return int32(symbols["runtime.tlsg"].Value) - int32(roundUp(f.Progs[i].Memsz, f.Progs[i].Align))
+}
+
 func checkLayout(t *testing.T, fullPath, strippedPath string) {
 	f := must(elf.Open(fullPath))
 	defer f.Close()
@@ -88,20 +109,18 @@ func checkLayout(t *testing.T, fullPath, strippedPath string) {
 	}
 	// Linking without symbols can move variables, so the stripped program is asked:
 	// its first goroutine is the main one.
-	p := must(process.Open(fixture.Start(t, strippedPath).PID))
-	defer p.Close()
-	image := must(p.Image())
-	defer image.Close()
-	if gs := must(stripped.NewGs(image, 0)); len(gs) < 2 || must(p.ReadWord(gs[0]+process.Addr(want["g.id"]))) != 1 {
-		t.Errorf("the stripped program's allgs at %#x holds %x", stripped.AllGs, gs)
+	if open(t, strippedPath).Arch == runtime.GOARCH {
+		p := must(process.Open(fixture.Start(t, strippedPath).PID))
+		defer p.Close()
+		image := must(p.Image())
+		defer image.Close()
+		if gs := must(stripped.NewGs(image, 0)); len(gs) < 2 || must(p.ReadWord(gs[0]+process.Addr(want["g.id"]))) != 1 {
+			t.Errorf("the stripped program's allgs at %#x holds %x", stripped.AllGs, gs)
+		}
+	} else if a, b := open(t, fullPath).Layout().BSS, open(t, strippedPath).Layout().BSS; stripped.AllGs-b.Start != full.AllGs-a.Start {
+		t.Errorf("allgs is at %#x in %x, and at %#x in %x when stripped", full.AllGs, a, stripped.AllGs, b)
 	}
-	// Thread-local storage ends at the thread pointer. Without C, g is all of it.
-	tls := int32(-8)
-	if i := slices.IndexFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_TLS }); i >= 0 {
-		p := f.Progs[i]
-		tls = int32(symbols["runtime.tlsg"].Value) - int32((p.Memsz+p.Align-1)/p.Align*p.Align)
-	}
-	if stripped.TLS != tls {
+	if tls := declaredTLS(f, symbols); stripped.TLS != tls {
 		t.Errorf("g is at %d from the thread pointer, want %d", stripped.TLS, tls)
 	}
 	reasons := int(symbols["runtime.waitReasonStrings"].Size / 16)
@@ -111,14 +130,25 @@ func checkLayout(t *testing.T, fullPath, strippedPath string) {
 }
 
 func TestStrippedLayoutEqualsWhatItsTwinDeclares(t *testing.T) {
-	for _, mode := range append([]fixture.Mode{{Name: "unoptimised", Flags: []string{"-gcflags=runtime=-N -l"}}}, fixture.Modes...) {
+	t.Parallel()
+	unoptimised := fixture.Mode{Name: "unoptimised", Flags: []string{"-gcflags=runtime=-N -l"}}
+	withC := fixture.External
+	withC.Flags = slices.Concat(fixture.PIE.Flags, withC.Flags)
+	modes := append(slices.Clone(fixture.Modes), forArm64(fixture.PIE), forArm64(withC))
+	if fixture.Release == "" {
+		modes = append(modes, unoptimised)
+	}
+	for _, mode := range modes {
 		if mode.Name == fixture.Stripped.Name {
 			continue // the default mode's twin
 		}
 		t.Run(mode.Name, func(t *testing.T) {
 			t.Parallel()
+			if mode.Name == forArm64(withC).Name {
+				fixture.Tool(t, arm64Compiler)
+			}
 			full, stripped := twins(mode)
-			checkLayout(t, fixture.Build(t, "reexec", full), fixture.Build(t, "reexec", stripped))
+			checkLayout(t, built(t, "reexec", full), built(t, "reexec", stripped))
 		})
 	}
 }
@@ -127,7 +157,7 @@ func TestForeignOrDamagedRuntimeHasNoLayout(t *testing.T) {
 	if _, err := layoutOf(fixture.Tool(t, "sh")); !errors.Is(err, ErrUnknownLayout) {
 		t.Errorf("a shell: %v", err)
 	}
-	path := fixture.Build(t, "reexec", fixture.Stripped)
+	path := built(t, "reexec", fixture.Stripped)
 	bin, original := must(dwarf.Open(path)), must(os.ReadFile(path))
 	defer bin.Close()
 	check := func(what string, damaged []byte) {

@@ -11,23 +11,23 @@ import (
 
 var everyNth = flag.Int("nth", 5, "compare the proofs for every nth function with DWARF")
 
-func openValues(t testing.TB, mode fixture.Mode) *dwarf.Binary {
-	t.Helper()
-	bin, err := dwarf.Open(fixture.Build(t, "values", mode))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = bin.Close() })
-	return bin
-}
-
 func TestErrorResultsProvedWhenStrippedAgreeWithDWARF(t *testing.T) {
-	for _, release := range []string{"", "1.19"} {
-		t.Run("go"+release, func(t *testing.T) {
-			full, stripped := openValues(t, fixture.Default.On(release)), openValues(t, fixture.Stripped.On(release))
+	t.Parallel()
+	for _, mode := range []fixture.Mode{fixture.Default, fixture.Default.On("1.19"), forArm64(fixture.PIE)} {
+		t.Run(mode.Name, func(t *testing.T) {
+			t.Parallel()
+			openValues, step, sample, tenths := openLarge, *everyNth, 100, 6
+			if strings.HasSuffix(mode.Name, "arm64") && step > 1 {
+				// Compiling net/http once more would take longer than all the rest. Without
+				// it, most errors come from interfaces and system calls, and have no proof.
+				openValues = func(t testing.TB, mode fixture.Mode) *dwarf.Binary { return open(t, built(t, "values", mode)) }
+				step, sample, tenths = 1, 50, 3
+			}
+			fullMode, strippedMode := twins(mode)
+			full, stripped := openValues(t, fullMode), openValues(t, strippedMode)
 			declared, proved := NewSignatures(full), NewSignatures(stripped)
 			withError, found := 0, 0
-			for i := 0; i < len(stripped.Funcs()); i += *everyNth {
+			for i := 0; i < len(stripped.Funcs()); i += step {
 				f := &stripped.Funcs()[i]
 				twins := full.Lookup(f.Name)
 				if len(twins) != 1 || f.Flags&dwarf.FuncABIWrapper != 0 {
@@ -50,7 +50,7 @@ func TestErrorResultsProvedWhenStrippedAgreeWithDWARF(t *testing.T) {
 				}
 			}
 			t.Logf("proved %d of %d", found, withError)
-			if withError < 100 || found < withError*6/10 {
+			if withError < sample || found < withError*tenths/10 {
 				t.Errorf("proved only %d of %d", found, withError)
 			}
 		})
@@ -58,7 +58,7 @@ func TestErrorResultsProvedWhenStrippedAgreeWithDWARF(t *testing.T) {
 }
 
 func TestCapturesOfAStrippedProgramSayHowToRebuild(t *testing.T) {
-	bin := openValues(t, fixture.Stripped)
+	bin := open(t, built(t, "values", fixture.Stripped))
 	_, _, err := NewSignatures(bin).Captures(bin.Lookup("main.numbers")[0])
 	if err == nil || !strings.Contains(err.Error(), "rebuild it without -w") {
 		t.Errorf("the error is %v", err)
@@ -66,7 +66,7 @@ func TestCapturesOfAStrippedProgramSayHowToRebuild(t *testing.T) {
 }
 
 func BenchmarkErrorResultWithoutDWARF(b *testing.B) {
-	bin := openValues(b, fixture.Stripped)
+	bin := openLarge(b, fixture.Stripped)
 	f := bin.Lookup("net/http.readRequest")[0]
 	for b.Loop() {
 		NewSignatures(bin).ErrorResultWithoutDWARF(f)

@@ -25,7 +25,10 @@ func registerOf(operand x86asm.Arg) registerSet {
 func x86Stepper(w *flow) func(int, *facts) {
 	details := make([]x86asm.Inst, len(w.insts))
 	for i, in := range w.insts {
-		details[i] = w.x86Detail(in)
+		// x86asm is slow, and the flow needs no operands of the other classes.
+		if in.Op == disasm.Other || in.Op == disasm.Lea || in.Op == disasm.Push {
+			details[i] = w.x86Detail(in)
+		}
 	}
 	return func(i int, now *facts) { w.x86Step(w.insts[i], &details[i], now) }
 }

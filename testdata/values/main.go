@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"os"
 	"runtime"
 	"strings"
@@ -35,10 +34,6 @@ func failed(name string, err error, text, sentinel string) {
 }
 
 func main() {
-	if len(os.Args) > 1 {
-		// This links a large body of code of which nothing is known beforehand.
-		panic(http.ListenAndServe(os.Args[1], http.FileServer(http.Dir("."))))
-	}
 	pid := os.Getpid() // so that no value is a constant
 	callWithValues(pid)
 	callForErrors(pid)

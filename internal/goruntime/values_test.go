@@ -16,6 +16,7 @@ func TestCapturesAreWhatTheProgramPassedAndReturned(t *testing.T) {
 	unoptimised := fixture.Mode{Name: "unoptimised", Flags: []string{"-gcflags=-N -l"}}
 	for _, mode := range []fixture.Mode{fixture.Default, fixture.PIE, unoptimised, fixture.Default.On("1.19")} {
 		t.Run(mode.Name, func(t *testing.T) {
+			t.Parallel()
 			var signatures *Signatures
 			var errs *Errors
 			args, results := map[string][]string{}, map[string][]string{}
@@ -44,7 +45,7 @@ func TestCapturesAreWhatTheProgramPassedAndReturned(t *testing.T) {
 					seen[s.name] = append(seen[s.name], v.Name+"="+v.Value)
 				}
 			})
-			if mode.Go == "1.19" {
+			if mode.Before("1.20") {
 				// Its DWARF has no blank parameters, so the others cannot be placed.
 				truth["blanks"] = reportedCall{Args: []string{"n=<unavailable>"}, Results: truth["blanks"].Results}
 			}
@@ -63,6 +64,7 @@ func TestCapturesAreWhatTheProgramPassedAndReturned(t *testing.T) {
 func TestErrorsAreDescribedAsTheProgramDoes(t *testing.T) {
 	for _, mode := range []fixture.Mode{fixture.Default, fixture.PIE, fixture.Stripped, fixture.Default.On("1.19"), fixture.Distro.On("1.19")} {
 		t.Run(mode.Name, func(t *testing.T) {
+			t.Parallel()
 			var image *process.Image
 			var signatures *Signatures
 			var errs *Errors
