@@ -6,7 +6,7 @@ PACKAGES ?= ./...
 # Test programs run as root, with the environment that finds their tools.
 AS_ROOT := $(if $(SUDO),-exec "$(CURDIR)/scripts/as-root")
 
-.PHONY: build demo test test-qemu test-arm64 lint generate bench soak clean
+.PHONY: build demo test test-matrix test-qemu test-arm64 lint generate bench soak clean
 
 build:
 	$(GO) build -o bin/probe ./cmd/probe
@@ -17,6 +17,11 @@ demo: build
 
 test:
 	$(GO) test $(AS_ROOT) $(TESTFLAGS) -timeout 20m $(PACKAGES)
+
+# The accuracy tests on programs of each Go release; see docs/go-releases.md.
+RELEASES ?= 1.13 1.15 1.16 1.17 1.18 1.19 1.20 1.21 1.22 1.23 1.24 1.25 1.26 1.27
+test-matrix:
+	RELEASES='$(RELEASES)' scripts/test-matrix $(GO) test $(AS_ROOT) $(TESTFLAGS) -timeout 20m
 
 # The kernel tests on a Debian kernel under emulation; see docs/platforms.md.
 KERNEL ?= 6.1

@@ -10,8 +10,12 @@ import (
 func TestGRPCAndExternalHTTP2(t *testing.T) {
 	fixture.NeedKernel(t)
 	t.Parallel()
-	old := fixture.Mode{Name: "old", Flags: []string{"-modfile=old.mod", "-ldflags=-s -w"}}.On("1.19")
-	for _, mode := range withNewest(fixture.Stripped, old) {
+	old := fixture.Mode{Name: "old", Flags: []string{"-modfile=old.mod", "-ldflags=-s -w"}}
+	modes := []fixture.Mode{fixture.Stripped, old.On("1.19")}
+	if fixture.Stripped.Before("1.26") {
+		modes = []fixture.Mode{old} // the newer gRPC does not build
+	}
+	for _, mode := range modes {
 		t.Run(mode.Name, func(t *testing.T) {
 			s := launch(t, fixture.Build(t, "servedrpc", mode))
 			w, want := s.watch(t, Options{}), statuses{}

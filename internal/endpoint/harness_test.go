@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"io"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -25,14 +24,6 @@ func must[T any](v T, err error) T {
 		panic(err)
 	}
 	return v
-}
-
-// withNewest adds a build with Go 1.27, which moved HTTP/2, if one is at hand.
-func withNewest(modes ...fixture.Mode) []fixture.Mode {
-	if os.Getenv("PROBE_TEST_GO_1_27") != "" {
-		return append(modes, fixture.Stripped.On("1.27"))
-	}
-	return modes
 }
 
 // service is a process whose requests tests measure.

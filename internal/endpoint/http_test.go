@@ -17,7 +17,7 @@ import (
 func TestHTTP(t *testing.T) {
 	fixture.NeedKernel(t)
 	t.Parallel()
-	for _, mode := range withNewest(fixture.Stripped, fixture.Distro.On("1.19")) {
+	for _, mode := range []fixture.Mode{fixture.Stripped, fixture.Distro.On("1.19")} {
 		t.Run(mode.Name, func(t *testing.T) {
 			exe := fixture.Build(t, "served", mode)
 			for name, test := range map[string]func(*testing.T, *service, *watched, *client){
