@@ -98,7 +98,8 @@ type Access struct {
 	Vector  bool // First and Second are not general registers
 }
 
-// Access reads a load or store that has a base register and is not atomic.
+// Access reads a load or store that has a base register, and is neither exclusive
+// nor an atomic update.
 func (w Word) Access() (Access, bool) {
 	a := Access{Base: w.Rn(), Index: NoReg, First: w.Rd(), Second: NoReg, Load: w.Bits(22, 1) == 1, Vector: w.Bits(26, 1) == 1}
 	var indexing uint32 // 1 moves the base after the access, and 3 before
@@ -129,8 +130,9 @@ func (w Word) Access() (Access, bool) {
 		default:
 			return a, false
 		}
-	default:
-		return a, false
+	default: // only ldar and stlr
+		a.Size = 1 << (w >> 30)
+		return a, w&0x3fbffc00 == 0x089ffc00
 	}
 	switch indexing {
 	case 1:

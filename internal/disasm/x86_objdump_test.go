@@ -138,6 +138,54 @@ func TestEveryInstructionOfAProgramMatchesObjdump(t *testing.T) {
 	}
 }
 
+func TestEveryInstructionOfNativeCodeMatchesObjdump(t *testing.T) {
+	t.Parallel()
+	library := func(name string) func(*testing.T) string {
+		return func(t *testing.T) string {
+			out, err := exec.Command(fixture.Tool(t, "g++"), "-print-file-name="+name).Output()
+			if err != nil {
+				t.Fatal(err)
+			}
+			return strings.TrimSpace(string(out))
+		}
+	}
+	for name, find := range map[string]func(*testing.T) string{
+		"libc": library("libc.so.6"), "libstdc++": library("libstdc++.so.6"),
+		"rust": func(t *testing.T) string { return fixture.BuildNative(t, "callsrust", "-Cstrip=debuginfo") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			path := find(t)
+			bin, err := dwarf.Open(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer bin.Close()
+			listing, count := objdump(t, "-d", path), 0
+			for _, f := range bin.Funcs() {
+				// glibc starts the frame table of its signal return a byte early.
+				if _, ok := listing[f.Entry]; !ok && listing[f.Entry+1].text == "mov    $0xf,%rax" {
+					continue
+				}
+				insts, err := Decode(nil, bin.Code(&f), f.Entry)
+				if err != nil {
+					t.Errorf("%s: %v", f.Name, err)
+				}
+				for _, in := range insts {
+					if err := agree(in, listing[in.Addr]); err != nil {
+						t.Errorf("%s: %v", f.Name, err)
+						break
+					}
+					count++
+				}
+			}
+			if t.Logf("compared %d instructions", count); count < 30_000 {
+				t.Error("too few")
+			}
+		})
+	}
+}
+
 // Programs use a fraction of the opcodes, so this tries all of them in each map.
 func TestEveryOpcodeMatchesObjdump(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))

@@ -115,6 +115,12 @@ func analyze(t testing.TB, path string, opts Options) *Index {
 	if err != nil {
 		t.Fatal(err)
 	}
+	wantWellFormed(t, x)
+	return x
+}
+
+func wantWellFormed(t testing.TB, x *Index) {
+	t.Helper()
 	for i := 1; i < len(x.Functions); i++ {
 		if x.Functions[i-1].Name >= x.Functions[i].Name {
 			t.Fatalf("%s is repeated or out of order", x.Functions[i].Name)
@@ -128,7 +134,6 @@ func analyze(t testing.TB, path string, opts Options) *Index {
 			t.Fatalf("%s has a wrapper at one end", x.label(e))
 		}
 	}
-	return x
 }
 
 // label writes an edge as the comments in testdata/calls do.

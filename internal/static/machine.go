@@ -27,6 +27,7 @@ type scanner struct {
 	copies    []int32 // for each of functions, how often it was inlined
 
 	trampolines map[dwarf.Addr]dwarf.Addr // where each goes
+	native      *nativeTables             // nil if all the code is Go
 
 	flow     *dataflow.Program
 	sites    []Edge // the indirect calls, without their callees
@@ -66,6 +67,9 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 			s.ids[i], largest = s.addBody(&funcs[i]), max(largest, funcs[i].End-funcs[i].Entry)
 		}
 		s.insts = make([]disasm.Inst, 0, largest/typicalLength)
+		if slices.ContainsFunc(funcs, func(f dwarf.Func) bool { return f.Flags&dwarf.FuncNative != 0 }) {
+			s.prepareNative()
+		}
 		read := dwarf.Addr(0)
 		for i := range funcs {
 			s.scan(i)
@@ -125,13 +129,13 @@ func (s *scanner) place(f *Function, file string, line int, wrapper bool) {
 }
 
 // addBody adds a function that has code. Of several with one name, the first
-// that is not a wrapper stands for all.
+// that is not a wrapper or a fragment stands for all.
 func (s *scanner) addBody(body *dwarf.Func) int32 {
 	id, _ := s.intern(body.Name, body.Flags&dwarf.FuncNative != 0)
 	file, line := s.bin.Position(body)
 	f, wrapper := &s.functions[id], body.Flags&dwarf.FuncWrapper != 0 || isUnmarkedWrapper(body.Name, file)
 	wrapper = wrapper || s.trampolines[body.Entry] != 0
-	if body.Flags&dwarf.FuncABIWrapper != 0 || f.Offset != 0 && (wrapper || f.Flags&Wrapper == 0) {
+	if body.Flags&(dwarf.FuncABIWrapper|dwarf.FuncFragment) != 0 || f.Offset != 0 && (wrapper || f.Flags&Wrapper == 0) {
 		return id
 	}
 	s.place(f, file, line, wrapper)
@@ -164,7 +168,8 @@ func (s *scanner) addInlined(body *dwarf.Func, outer int32) {
 		}
 		if call.Wrapper {
 			id = caller
-		} else if id != caller || call.Parent >= 0 || body.Flags&dwarf.FuncWrapper == 0 {
+		} else if id != caller || f.Flags&Native == 0 && (call.Parent >= 0 || body.Flags&dwarf.FuncWrapper == 0) {
+			// DWARF shows a part that was split from a C function as inlined into it.
 			s.addEdge(caller, id, Inline, call.CallLine)
 		}
 		if !call.Wrapper {

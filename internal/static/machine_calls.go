@@ -16,10 +16,14 @@ func (s *scanner) scan(index int) {
 	body, id, first := &s.bin.Funcs()[index], s.ids[index], len(s.edges)
 	s.addInlined(body, id)
 	s.decode(body)
-	s.addCalls(body, id)
-	found := s.flow.Scan(index, s.insts)
-	s.addSites(id, found.Calls)
-	s.addLiterals(id, found)
+	if body.Flags&dwarf.FuncNative != 0 {
+		s.scanNative(body, id)
+	} else {
+		s.addCalls(body, id)
+		found := s.flow.Scan(index, s.insts)
+		s.addSites(id, found.Calls)
+		s.addLiterals(id, found)
+	}
 	// Most repeats are within one body; dropping them now keeps the list short.
 	s.edges = s.edges[:first+len(mergeEdges(s.edges[first:]))]
 }

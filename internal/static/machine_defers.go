@@ -33,13 +33,15 @@ func (s *scanner) appendOpenCodedDefers(statements []statement) []statement {
 
 // runsOpenCodedDefer reports whether the indirect call at pc runs a deferred
 // function, which it does just after the store that clears its bit.
-func (s *scanner) runsOpenCodedDefer(pc dwarf.Addr) bool {
+func (s *scanner) runsOpenCodedDefer(pc dwarf.Addr, line int) bool {
 	const maxBetween = 4
 	call, _ := slices.BinarySearchFunc(s.insts, pc, func(in disasm.Inst, a dwarf.Addr) int { return cmp.Compare(in.Addr, a) })
 	for i := call - 1; i >= max(0, call-1-maxBetween); i-- {
 		in := s.insts[i]
 		if slot, _, ok := s.byteStoreToStack(i); ok && slot == s.deferBits {
-			return true
+			// The store that sets the bit is on the line of the statement.
+			_, storeLine := s.locator.At(in.Addr)
+			return storeLine == line
 		} else if in.Op != disasm.Other && in.Op != disasm.Lea && in.Op != disasm.Nop {
 			break
 		}

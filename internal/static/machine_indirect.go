@@ -24,7 +24,7 @@ func (s *scanner) addSites(outer int32, calls []dataflow.Call) {
 	for _, call := range calls {
 		inlined, line := s.locator.At(call.PC)
 		site := Edge{Caller: s.owner(inlined, outer), Kind: kinds[call.Kind], Origin: FromBinary, Line: int32(line)}
-		if site.Kind == FuncValue && s.deferBits >= 0 && s.runsOpenCodedDefer(call.PC) {
+		if site.Kind == FuncValue && s.deferBits >= 0 && s.runsOpenCodedDefer(call.PC, line) {
 			site.Kind = Defer
 		}
 		s.sites[call.Site] = site

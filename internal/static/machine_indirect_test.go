@@ -16,11 +16,17 @@ import (
 )
 
 func TestStrippedBuildsShowIndirectCallsAndLiterals(t *testing.T) {
-	for _, mode := range []fixture.Mode{fixture.Stripped, fixture.Distro, fixture.Distro.On("1.19")} {
+	t.Parallel()
+	old := fixture.Stripped.On("1.19")
+	// A program for another architecture makes the same calls as its twin that can run.
+	for _, modes := range [][2]fixture.Mode{
+		{fixture.Stripped, fixture.Stripped}, {fixture.Distro, fixture.Distro}, {fixture.Distro.On("1.19"), fixture.Distro.On("1.19")},
+		{forArch("arm64", fixture.Stripped), fixture.Stripped}, {forArch("arm64", old), fixture.Distro.On("1.19")},
+	} {
+		mode := modes[0]
 		t.Run(mode.Name, func(t *testing.T) {
 			t.Parallel()
-			built := fixture.Build(t, "indirect", mode)
-			x := analyze(t, built, Options{NoSource: true})
+			x, built := indexOf(t, "indirect", mode), buildOf(t, "indirect", modes[1])
 			t.Run("calls that ran", func(t *testing.T) { wantCallsThatRan(t, x, built) })
 			t.Run("no others", func(t *testing.T) { wantExactTargets(t, x) })
 			t.Run("literals", func(t *testing.T) { wantLiteralsOfSource(t, x) })
@@ -116,13 +122,7 @@ func wantLiteralsOfSource(t *testing.T, x *Index) {
 		}
 		checked++
 		id, _ := x.find("main." + decl.Name.Name)
-		var got []string
-		if i := slices.IndexFunc(x.Texts, func(t Text) bool { return t.Function == id }); i >= 0 {
-			got = slices.Sorted(slices.Values(x.Texts[i].Literals))
-		}
-		if want := stringsIn(decl); !slices.Equal(got, want) {
-			t.Errorf("%s has literals %q, want %q", decl.Name, got, want)
-		}
+		wantLiterals(t, x, "main."+decl.Name.Name, stringsIn(decl)...)
 		// No code need belong to the closing brace.
 		if got, brace := x.Functions[id].EndLine, positions.Position(decl.End()).Line; got != brace && got != brace-1 {
 			t.Errorf("%s ends at line %d, and its brace is at %d", decl.Name, got, brace)

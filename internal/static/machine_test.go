@@ -25,10 +25,11 @@ func function(t *testing.T, x *Index, name string) Function {
 }
 
 func TestMachineCodeShowsCallsInEveryBuildMode(t *testing.T) {
-	for _, mode := range fixture.Modes {
+	t.Parallel()
+	for _, mode := range append(slices.Clip(fixture.Modes), forArch("arm64", withTrampolines), forArch("arm64", fixture.PIE), forArch("arm64", fixture.Default.On("1.19"))) {
 		t.Run(mode.Name, func(t *testing.T) {
 			t.Parallel()
-			x := analyze(t, fixture.Build(t, "calls", mode), Options{NoSource: true})
+			x := indexOf(t, "calls", mode)
 			wantAnnotatedEdges(t, x, false)
 			// An inlined function's calls are its own, a func value is followed to its
 			// statement, and the stack check is no call.
@@ -42,7 +43,7 @@ func TestMachineCodeShowsCallsInEveryBuildMode(t *testing.T) {
 			wantLabels(t, x, "runtime.asmcgocall direct runtime.asmcgocall\n")
 			wantEdge(t, x, "runtime.cgocall direct runtime.asmcgocall", FromBinary)
 			// This one is a tail jump.
-			wantEdge(t, x, "runtime.memequal direct memeqbody", FromBinary)
+			wantEdge(t, x, map[string]string{"amd64": "runtime.memequal direct memeqbody", "arm64": "runtime.memhash direct runtime.memhashFallback"}[x.Build.Arch], FromBinary)
 			for _, e := range x.Edges {
 				for _, noise := range []string{"runtime.morestack", "gcWriteBarrier", "runtime.duff", "panicIndex", "panicBounds", "deferreturn"} {
 					if strings.Contains(x.Functions[e.Callee].Name, noise) {
@@ -58,8 +59,8 @@ func TestMachineCodeShowsCallsInEveryBuildMode(t *testing.T) {
 }
 
 func TestFunctionsAgreeWithTheSymbolTable(t *testing.T) {
-	built := fixture.Build(t, "calls", fixture.External)
-	x := analyze(t, built, Options{NoSource: true})
+	t.Parallel()
+	built, x := buildOf(t, "calls", fixture.External), indexOf(t, "calls", fixture.External)
 	file, err := elf.Open(built)
 	if err != nil {
 		t.Fatal(err)
@@ -100,7 +101,7 @@ func TestWrapperChainsAreFollowedAndCyclesEnd(t *testing.T) {
 }
 
 func TestBinaryThatShrinksGivesAnError(t *testing.T) {
-	built := fixture.Build(t, "calls", fixture.Default)
+	built := writeTemp(t, read(t, buildOf(t, "calls", fixture.Default)))
 	bin := open(t, built)
 	if err := os.Truncate(built, 4096); err != nil {
 		t.Fatal(err)
@@ -111,6 +112,7 @@ func TestBinaryThatShrinksGivesAnError(t *testing.T) {
 }
 
 func TestDistributionBuildWithoutModuleDataIsIndexed(t *testing.T) {
+	t.Parallel()
 	x := analyze(t, fixture.Packaged(t, "prometheus"), Options{})
 	const own = "github.com/prometheus/prometheus"
 	if x.Build.OwnPrefix != own || len(x.Warnings) > 0 {
@@ -147,15 +149,17 @@ func TestOwnPrefixIsTheRepository(t *testing.T) {
 }
 
 func TestDamagedCodeAndDataAreIndexedWithoutHarm(t *testing.T) {
-	built := fixture.Build(t, "indirect", fixture.Stripped)
-	data, err := os.ReadFile(built)
-	if err != nil {
-		t.Fatal(err)
+	t.Parallel()
+	for _, mode := range []fixture.Mode{fixture.Stripped, forArch("arm64", fixture.Stripped)} {
+		indexDamaged(t, buildOf(t, "indirect", mode))
 	}
-	bin := open(t, built)
+}
+
+func indexDamaged(t *testing.T, built string) {
+	data, bin := read(t, built), open(t, built)
 	layout, random, indexed := bin.Layout(), rand.New(rand.NewPCG(5, 6)), 0
 	const rounds = 4
-	for round := range rounds {
+	for range rounds {
 		damaged := slices.Clone(data)
 		for _, r := range []dwarf.Range{layout.Text, layout.Types, layout.Data} {
 			start, _ := bin.Offset(r.Start)
@@ -163,10 +167,7 @@ func TestDamagedCodeAndDataAreIndexedWithoutHarm(t *testing.T) {
 				damaged[int(start)+random.IntN(int(r.End-r.Start))] = byte(random.Uint32())
 			}
 		}
-		file := path.Join(t.TempDir(), fmt.Sprint(round))
-		if err := os.WriteFile(file, damaged, 0o600); err != nil {
-			t.Fatal(err)
-		}
+		file := writeTemp(t, damaged)
 		if bin, err := dwarf.Open(file); err == nil {
 			bin.Close()
 			analyze(t, file, Options{NoSource: true})

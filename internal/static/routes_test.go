@@ -46,6 +46,7 @@ func wantRoutes(t *testing.T, x *Index, want []string) {
 }
 
 func TestRoutesAreThoseThatTheFrameworksServe(t *testing.T) {
+	t.Parallel()
 	download := exec.CommandContext(t.Context(), fixture.GoCommand(t, ""), "list", "-deps", ".")
 	download.Dir = fixture.Dir("routes")
 	if out, err := download.CombinedOutput(); err != nil {
@@ -86,6 +87,7 @@ func wantOnlyTarget(t *testing.T, x *Index, stub, method string) {
 }
 
 func TestStandardRoutesAreFoundOnAnOldGoAndWithoutOptimisation(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	files := map[string][]byte{"go.mod": []byte("module example.com/routes\ngo 1.19\n")}
 	for _, name := range []string{"main.go", "standard.go"} {
@@ -104,13 +106,18 @@ func TestStandardRoutesAreFoundOnAnOldGoAndWithoutOptimisation(t *testing.T) {
 		t.Run(mode.Name, func(t *testing.T) {
 			t.Parallel()
 			built := fixture.BuildDir(t, dir, mode)
-			wantRoutes(t, analyze(t, built, Options{NoSource: true}), servedRoutes(t, built))
+			served := servedRoutes(t, built)
+			wantRoutes(t, analyze(t, built, Options{NoSource: true}), served)
+			if mode.Env == nil { // without cgo, it can be cross-compiled
+				wantRoutes(t, analyze(t, fixture.BuildDir(t, dir, forArch("arm64", mode)), Options{NoSource: true}), served)
+			}
 		})
 	}
 }
 
 func TestShopHasItsRoutes(t *testing.T) {
-	wantRoutes(t, analyze(t, fixture.Build(t, "shop", fixture.Stripped), Options{NoSource: true}), []string{
+	t.Parallel()
+	wantRoutes(t, indexOf(t, "shop", fixture.Stripped), []string{
 		"net/http|GET|/api/cart|main.handleCart",
 		"net/http|GET|/api/products|main.handleProducts",
 		"net/http|GET|/healthz|main.handleHealth",
@@ -120,18 +127,21 @@ func TestShopHasItsRoutes(t *testing.T) {
 }
 
 func TestDamagedRoutingCodeIsSurvived(t *testing.T) {
-	built := fixture.Build(t, "shop", fixture.Stripped)
-	x := analyze(t, built, Options{NoSource: true})
+	t.Parallel()
+	for _, mode := range []fixture.Mode{fixture.Stripped, forArch("arm64", withTrampolines)} {
+		damageRoutingCode(t, *indexOf(t, "shop", mode))
+	}
+}
+
+func damageRoutingCode(t *testing.T, x Index) {
+	intact := read(t, x.Build.Path)
+	built := writeTemp(t, intact)
 	bin := open(t, built)
 	var bodies []*dwarf.Func
 	for _, f := range x.routeLeads(bin) {
 		if strings.HasPrefix(f.Name, "main.") {
 			bodies = append(bodies, f)
 		}
-	}
-	intact, err := os.ReadFile(built)
-	if err != nil {
-		t.Fatal(err)
 	}
 	file, err := os.OpenFile(built, os.O_WRONLY, 0)
 	if err != nil {

@@ -9,9 +9,9 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// AddSource adds the edges, texts and tests that the source of bin shows, if it is
-// given or can be found. It fails only if ctx ends or opts.SourceDir cannot be used; any other
-// trouble leaves a warning.
+// AddSource adds the edges, texts and tests that the source of bin shows, if it is a
+// Go program and that is given or can be found. It fails only if ctx ends or
+// opts.SourceDir cannot be used; any other trouble leaves a warning.
 func (x *Index) AddSource(ctx context.Context, bin *dwarf.Binary, opts Options) error {
 	return x.addSource(ctx, bin, opts, maxFlowSource)
 }
@@ -29,9 +29,6 @@ func (x *Index) addSource(ctx context.Context, bin *dwarf.Binary, opts Options, 
 		return nil
 	case err != nil:
 		return unusable(opts.SourceDir, err)
-	case bin.Go == nil:
-		x.warn("the source in %s was not read: only Go source can be, and this is not a Go program", printable(at.root))
-		return nil
 	}
 
 	settings := bin.Go.Settings

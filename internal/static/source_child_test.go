@@ -43,7 +43,7 @@ func stallGo(t *testing.T) func() (niceness int, dataKiB uint64, alive io.Reader
 }
 
 func TestGoCommandIsConfinedAndEndsWithTheContext(t *testing.T) {
-	bin := open(t, fixture.Build(t, "calls", fixture.Default))
+	bin := open(t, buildOf(t, "calls", fixture.Default))
 	started := stallGo(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	result := make(chan error, 1)
@@ -70,7 +70,7 @@ func TestGoCommandEndsWithTheParent(t *testing.T) {
 		analyze(t, built, Options{})
 		return
 	}
-	t.Setenv(variable, fixture.Build(t, "calls", fixture.Default))
+	t.Setenv(variable, buildOf(t, "calls", fixture.Default))
 	started := stallGo(t)
 	parent := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.run=^"+t.Name()+"$")
 	if err := parent.Start(); err != nil {

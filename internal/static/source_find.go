@@ -36,7 +36,7 @@ func FindSource(bin *dwarf.Binary, opts Options) (dir string, ok bool) {
 
 func locate(bin *dwarf.Binary, opts Options) (location, error) {
 	switch {
-	case opts.NoSource:
+	case opts.NoSource, bin.Go == nil:
 		return location{}, errNoSource
 	case opts.SourceDir != "":
 		return locateGiven(opts.SourceDir, mainFile(bin))

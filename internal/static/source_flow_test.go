@@ -53,7 +53,7 @@ func calleesOf(x *Index, callers map[string][]string) map[string][]string {
 
 func TestIndirectCallsHaveExactlyTheTargetsSeenAtRunTime(t *testing.T) {
 	t.Parallel()
-	built := fixture.Build(t, "decoys", fixture.Stripped)
+	built := buildOf(t, "decoys", fixture.Stripped)
 	x := analyze(t, built, Options{})
 	wantWarning(t, x, "")
 	seen := callsSeen(t, built)
@@ -87,7 +87,7 @@ func wantSuperset(t *testing.T, x *Index, seen map[string][]string) {
 }
 
 func TestLargeProgramsAreFollowedInPartOrNotAtAll(t *testing.T) {
-	built := fixture.Build(t, "decoys", fixture.Default)
+	built := buildOf(t, "decoys", fixture.Default)
 	seen := callsSeen(t, built)
 	for limit, warning := range map[int]string{4000: "only in its own packages", 100: "were not followed"} {
 		t.Run(warning, func(t *testing.T) {
@@ -110,7 +110,7 @@ func TestLargeProgramsAreFollowedInPartOrNotAtAll(t *testing.T) {
 
 func TestIllTypedFunctionRulesOutNothingAndLosesOnlyItself(t *testing.T) {
 	t.Parallel()
-	built, root := fixture.Build(t, "decoys", fixture.Default), t.TempDir()
+	built, root := buildOf(t, "decoys", fixture.Default), t.TempDir()
 	if err := os.CopyFS(filepath.Join(root, "decoys"), os.DirFS(fixture.Dir("decoys"))); err != nil {
 		t.Fatal(err)
 	}

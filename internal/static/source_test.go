@@ -57,7 +57,7 @@ func TestSourceAddsToTheBinarysEdges(t *testing.T) {
 	for _, mode := range []fixture.Mode{fixture.Default, fixture.Default.On("1.19"), tagged} {
 		t.Run(mode.Name, func(t *testing.T) {
 			t.Parallel()
-			built := fixture.Build(t, "calls", mode)
+			built := buildOf(t, "calls", mode)
 			x := analyze(t, built, Options{})
 			if dir, ok := FindSource(open(t, built), Options{}); !ok || dir != x.Build.SourceDir || filepath.Base(dir) != "testdata" {
 				t.Errorf("found %q and analysed %q, want testdata", dir, x.Build.SourceDir)
@@ -89,7 +89,7 @@ func TestSourceAddsToTheBinarysEdges(t *testing.T) {
 }
 
 func TestTrimmedPathsNeedTheSourceToBeGiven(t *testing.T) {
-	built := fixture.Build(t, "calls", fixture.Trimpath)
+	built := buildOf(t, "calls", fixture.Trimpath)
 	x := analyze(t, built, Options{})
 	wantWarning(t, x, "")
 	wantAnnotatedEdges(t, x, false)
@@ -132,7 +132,7 @@ func main() {
 }
 
 func TestChangedSourceGetsOneWarningAndTheBinaryWins(t *testing.T) {
-	built := fixture.Build(t, "calls", fixture.Default)
+	built := buildOf(t, "calls", fixture.Default)
 	for name, c := range map[string]struct {
 		from, to, caller string
 		want             []string
@@ -163,7 +163,7 @@ func TestBrokenSourceGivesWhatItCanWithoutFetchingOrWriting(t *testing.T) {
 	const module = "module example.com/fixtures\n"
 	write(t, filepath.Join(root, "go.mod"), module)
 	write(t, filepath.Join(home, "env"), "GOFLAGS=-mod=mod\n")
-	built := fixture.Build(t, "calls", fixture.Default)
+	built := buildOf(t, "calls", fixture.Default)
 	t.Setenv("GOENV", filepath.Join(home, "env"))
 	x := analyze(t, built, Options{SourceDir: root, Home: home})
 	wantWarning(t, x, "does not compile")
@@ -174,7 +174,7 @@ func TestBrokenSourceGivesWhatItCanWithoutFetchingOrWriting(t *testing.T) {
 }
 
 func TestOnlyUnusableGivenSourceIsAnError(t *testing.T) {
-	built := fixture.Build(t, "calls", fixture.Default)
+	built := buildOf(t, "calls", fixture.Default)
 	empty := t.TempDir()
 	for dir, cause := range map[string]string{filepath.Join(empty, "absent"): "no such file", empty: "no go.mod", built: "not a directory"} {
 		_, err := Analyze(t.Context(), open(t, built), Options{SourceDir: dir})

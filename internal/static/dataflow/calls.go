@@ -150,7 +150,13 @@ func (r *run) callRuntime(e effect) {
 		maxCases                                  = 32
 		deferFunc                                 = 24 // in runtime._defer
 	)
-	first := r.address(r.registers[rax])
+	// On arm64 the descriptor stays in a register through the loop over the cache
+	// of an assertion.
+	descriptor := r.registers[rax]
+	for r.terms[descriptor].loops {
+		descriptor = r.terms[descriptor].a
+	}
+	first := r.address(descriptor)
 	object := func(typ typeID) term { return r.known(r.add(vertex{kind: objectNode, typ: typ})) }
 	var result, second term
 	switch e {

@@ -22,7 +22,14 @@ func (p *Program) text(a dwarf.Addr, length int64) string {
 	if length < minLiteral || length > maxLength || p.layout.Text.Contains(a) || p.isVariable(a) {
 		return ""
 	}
-	data := p.bin.Bytes(a, int(length))
+	return Text(p.bin.Bytes(a, int(length)))
+}
+
+// Text returns data as a literal, or "" if it is too short or does not read as text.
+func Text(data []byte) string {
+	if len(data) < minLiteral {
+		return ""
+	}
 	end := 0
 	for end < len(data) {
 		c, size := rune(data[end]), 1
