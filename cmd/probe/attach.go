@@ -76,7 +76,7 @@ func (a *app) attach(req *engine.AttachRequest, measure func() (*engine.AttachRe
 	if req.Format, err = formatFor(a.output); err != nil {
 		return nil, err
 	}
-	if err := a.user.Do(a.checkOutput); err != nil {
+	if err := a.user.Do(func() error { return a.checkOutput(a.output) }); err != nil {
 		return nil, err
 	}
 	if reply, err = measure(); err != nil {
@@ -95,7 +95,7 @@ func (a *app) attachFlags(cmd *cobra.Command, req *engine.AttachRequest, duratio
 	flags.BoolVar(&req.NoUprobes, "no-uprobes", false, "only sample; time no function")
 	flags.IntVar(&req.Hz, "hz", 99, "CPU samples a second; goroutines are sampled at half that `rate`")
 	cmd.PreRunE = notZero("hz", "give a rate of 1 Hz or more")
-	flags.StringVarP(&a.output, "output", "o", "", "also write the profile to this `file` (.svg, .pprof or .folded)")
+	flags.StringVarP(&a.output, "output", "o", "", "also write the profile to this `file` (.svg, .html, .pprof, .folded or .speedscope.json)")
 	serviceFlag(cmd, &req.Service)
 	sourceFlags(cmd, &req.Source)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,50 +21,75 @@ func formatFor(file string) (string, error) {
 	case known:
 		return string(format), nil
 	case filepath.Ext(file) != "":
-		return "", engine.BadRequest("the name %q does not say which format to write; end it in .svg, .pprof or .folded", file)
+		return "", engine.BadRequest("the name %q does not say which format to write; end it in .svg, .html, .pprof, .folded, .speedscope.json, .dot, .json or .parquet", file)
 	}
 	return string(export.SVG), nil
 }
 
 // save writes a profile, with the user's rights, to the file of -o or to stdout.
 func (a *app) save(profile *engine.Output) error {
-	content := profile.Content
+	content, files := profile.Content, profile.Files
 	*profile = engine.Output{File: a.output}
 	if a.output == "" {
 		_, err := os.Stdout.Write(content)
 		return err
 	}
 	return a.user.Do(func() error {
-		if err := a.checkOutput(); err != nil {
-			return err
+		if files == nil {
+			return a.writeFile(a.output, content)
 		}
-		_, statErr := os.Lstat(a.output)
-		if err := os.WriteFile(a.output, content, 0o666); err != nil {
-			if errors.Is(statErr, fs.ErrNotExist) {
-				_ = os.Remove(a.output)
-			}
+		if err := os.MkdirAll(a.output, 0o777); err != nil {
 			return cannotWrite(a.output, err)
+		}
+		for name, content := range files {
+			if err := a.writeFile(filepath.Join(a.output, filepath.Base(name)), content); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
 }
 
-// checkOutput reports why the file of -o should not be written.
-func (a *app) checkOutput() error {
-	file, err := os.Stat(a.output)
+func (a *app) writeFile(path string, content []byte) error {
+	if err := a.checkOutput(path); err != nil {
+		return err
+	}
+	_, statErr := os.Lstat(path)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return cannotWrite(path, err)
+	}
+	// Room is taken first, so that a full disk leaves an existing file as it is.
+	err = unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, int64(len(content)))
+	if !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {
+		_ = file.Truncate(int64(len(content))) // which a pipe or a device refuses
+		_, err = file.Write(content)
+	}
+	if err = cmp.Or(err, file.Close()); err != nil {
+		if errors.Is(statErr, fs.ErrNotExist) {
+			_ = os.Remove(path)
+		}
+		return cannotWrite(path, err)
+	}
+	return nil
+}
+
+// checkOutput reports why a file should not be written.
+func (a *app) checkOutput(path string) error {
+	file, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		err = unix.Access(filepath.Dir(a.output), unix.W_OK)
+		err = unix.Access(filepath.Dir(path), unix.W_OK)
 	case err == nil && file.IsDir():
 		err = unix.EISDIR
 	case err == nil:
 		if stored, err := os.Stat(a.storePath); err == nil && os.SameFile(file, stored) {
-			return engine.BadRequest("%s is the store itself; write to another file", a.output)
+			return engine.BadRequest("%s is the store itself; write to another file", path)
 		}
-		err = unix.Access(a.output, unix.W_OK)
+		err = unix.Access(path, unix.W_OK)
 	}
 	if err != nil {
-		return cannotWrite(a.output, err)
+		return cannotWrite(path, err)
 	}
 	return nil
 }

@@ -19,6 +19,8 @@ type Frame struct {
 	// Module is empty for the executable. Otherwise it is a library's path as the
 	// target sees it, or one of the names below.
 	Module string
+	// ModuleID is the GNU build ID of the executable or library in hex, if it has one.
+	ModuleID string
 }
 
 // The modules that are not files.

@@ -14,6 +14,12 @@ type Amount struct {
 	Nanos Folds
 }
 
+// Add counts a sample.
+func (a *Amount) Add(s *Sample) {
+	a.Count += s.Count
+	a.Nanos.Add(&s.Nanos)
+}
+
 // Duration returns the time.
 func (a *Amount) Duration() time.Duration { return time.Duration(a.Nanos.Total()) }
 
@@ -76,9 +82,7 @@ type stateTime struct {
 
 // Add counts a sample.
 func (u *Usage) Add(s *Sample) {
-	amount := u.Of(s.Kind)
-	amount.Count += s.Count
-	amount.Nanos.Add(&s.Nanos)
+	u.Of(s.Kind).Add(s)
 	if s.Kind == Wall {
 		i := slices.IndexFunc(u.states, func(t stateTime) bool { return t.state == s.State })
 		if i < 0 {

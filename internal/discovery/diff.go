@@ -79,11 +79,12 @@ func (w *Work) spendings() (all map[string]*spending, whole *callgraph.Amount) {
 		if s.Kind != w.kind || s.State == callgraph.Runnable {
 			continue
 		}
-		last.kept.Count, last.calls[call] = last.kept.Count+s.Count, last.calls[call]+nanos
-		last.kept.Nanos.Add(&s.Nanos)
+		last.kept.Add(&s)
+		last.calls[call] += nanos
 		for _, o := range owners {
-			o.total.Count, o.callees[last.frame.Function] = o.total.Count+s.Count, o != last || o.callees[last.frame.Function]
-			o.total.Nanos.Add(&s.Nanos)
+			if o.total.Add(&s); o != last {
+				o.callees[last.frame.Function] = true
+			}
 		}
 	}
 	return all, w.tree.Of(w.kind)

@@ -98,3 +98,9 @@ func (e *elfFile) note(owner string, kind uint32) []byte {
 	}
 	return nil
 }
+
+// GNUBuildID returns the ID by which other tools know the file, in hex, or "".
+func (b *Binary) GNUBuildID() string {
+	id := b.elf.note("GNU", gnuBuildIDNote)
+	return hex.EncodeToString(id[:min(len(id), 64)])
+}

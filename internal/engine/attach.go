@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/probe/probe/internal/export"
 	"github.com/probe/probe/internal/sampler"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/uprobe"
@@ -42,6 +43,9 @@ func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, e
 	output := ExportRequest{Format: req.Format, Type: req.Type}
 	if err := errors.Join(req.check(), output.check()); err != nil {
 		return nil, err
+	}
+	if !export.Format(output.Format).OfProfile() {
+		return nil, BadRequest("%s is made from the store; measure first, and then run `probe export`", output.Format)
 	}
 	find := e.namedProcess
 	if req.ServiceFirst {

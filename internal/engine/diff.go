@@ -10,6 +10,7 @@ import (
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/export"
 	"github.com/probe/probe/internal/static"
 )
 
@@ -103,6 +104,9 @@ func (e *Engine) Diff(ctx context.Context, req DiffRequest) (*DiffReply, error) 
 	output := ExportRequest{Format: req.Format}
 	if err := output.check(); err != nil {
 		return nil, err
+	}
+	if !export.Format(output.Format).IsFlameGraph() {
+		return nil, BadRequest("a comparison is drawn as svg or html, not %s", output.Format)
 	}
 	var c *comparison
 	err := e.readFresh(ctx, Selection{Service: req.Service, OrProcess: req.OrProcess}, &reply.Notes, func(v *view) (err error) {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/probe/probe/internal/callgraph"
@@ -21,13 +22,16 @@ type ExportRequest struct {
 	Focus  string `json:"focus,omitempty"` // keeps only the stacks that hold this function
 	// Idle keeps idle goroutines in a wall flame graph. Other formats always do.
 	Idle bool `json:"idle,omitempty"`
+	// AllTables asks for Parquet of every table, in Files, and not of the samples alone.
+	AllTables bool `json:"all_tables,omitempty"`
 }
 
 // Output is an exported profile. The engine writes no file: a client that has
 // saved Content replaces it with the name of its File.
 type Output struct {
-	Content []byte `json:"content,omitempty"`
-	File    string `json:"file,omitempty"`
+	Content []byte            `json:"content,omitempty"`
+	Files   map[string][]byte `json:"files,omitempty"` // by name, for a directory
+	File    string            `json:"file,omitempty"`
 }
 
 // ExportReply is a profile in some format.
@@ -45,33 +49,102 @@ func (e *Engine) Export(ctx context.Context, req ExportRequest) (*ExportReply, e
 	if err := req.check(); err != nil {
 		return nil, err
 	}
-	reply := &ExportReply{}
-	var profile *callgraph.Profile
-	var build static.Build
+	reply, format := &ExportReply{Format: req.Format}, export.Format(req.Format)
+	var write func() error // once the store is free again
 	err := e.readFresh(ctx, req.Selection, &reply.Notes, func(v *view) error {
 		scope, err := v.scope()
 		if err != nil {
 			return err
 		}
-		if profile, err = v.Profile(scope); err != nil {
+		whole, err := v.Profile(scope)
+		if err != nil {
 			return err
 		}
 		switch {
-		case len(profile.Samples) == 0 && !v.since.IsZero():
+		case len(whole.Samples) > 0 || !format.OfProfile():
+		case !v.since.IsZero():
 			return fmt.Errorf("no samples of %s are stored for that time; give an earlier --since, or run `sudo probe attach PID`", v.service)
-		case len(profile.Samples) == 0:
+		default:
 			return fmt.Errorf("no samples of %s are stored for build %.12s; run `sudo probe attach PID` first", v.service, v.build.ID)
 		}
-		reply.ServiceName, build = v.service, v.build.Build
+		x := exported{ExportRequest: req, reply: reply, kind: req.kind(whole), profile: whole}
 		if req.Focus != "" {
-			profile, err = v.focus(profile, req.Focus)
+			if x.focus, err = v.focus(whole, req.Focus); err != nil {
+				return err
+			}
+			if x.profile = whole.Focus(x.focus); len(x.profile.Samples) == 0 && format.OfProfile() {
+				return fmt.Errorf("no stored sample holds %s; measure while it runs, or leave out --focus", req.Focus)
+			}
 		}
-		return err
+		reply.ServiceName, reply.Period, reply.Type = v.service, Period{v.build.ID, whole.From, whole.To}, x.kind.String()
+		switch build := v.build.Build; format {
+		case export.Parquet:
+			extract, err := x.extract(v, scope)
+			write = func() error { return x.writeTables(ctx, e.store, extract) }
+			return err
+		case export.Dot, export.JSON:
+			g, err := v.graph()
+			write = func() error { return x.writeGraph(newCallGraph(g, e.own(build), x.kind)) }
+			return err
+		default:
+			write = func() error { return e.writeProfile(req, reply, build, x.profile) }
+			return nil
+		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	return reply, e.writeProfile(req, reply, build, profile)
+	return reply, write()
+}
+
+// exported is what an export has chosen.
+type exported struct {
+	ExportRequest
+	reply   *ExportReply
+	kind    callgraph.Kind
+	focus   func(string) bool // nil without one
+	profile *callgraph.Profile
+}
+
+func (req *ExportRequest) kind(p *callgraph.Profile) callgraph.Kind {
+	switch req.Type {
+	case callgraph.CPU.String():
+		return callgraph.CPU
+	case callgraph.Wall.String():
+		return callgraph.Wall
+	}
+	return sampleKind(p)
+}
+
+func (x *exported) writeGraph(g *callGraph) error {
+	var functions map[string]bool
+	focus, drawn := x.focus, x.Format == string(export.Dot)
+	switch {
+	case focus == nil:
+		if focus = func(string) bool { return false }; drawn {
+			functions = g.busiest()
+		}
+	case drawn:
+		functions = g.neighbourhood(focus, maxDrawn)
+	default:
+		functions = g.neighbourhood(focus, math.MaxInt)
+		for name := range x.profile.Sums(x.kind) {
+			functions[name] = true
+		}
+	}
+	out := g.describe(functions, focus)
+	out.ServiceName, out.BuildID, out.From, out.To = x.reply.ServiceName, x.reply.BuildID, x.reply.From, x.reply.To
+	var total callgraph.Usage
+	for i := range x.profile.Samples {
+		total.Add(&x.profile.Samples[i])
+	}
+	if sampled := total.Of(x.kind); sampled.Count > 0 {
+		out.TotalMs = exactMillis(sampled)
+	}
+	var content bytes.Buffer
+	err := export.WriteGraph(&content, out, export.Format(x.Format))
+	x.reply.Content = content.Bytes()
+	return err
 }
 
 // check also settles the format.
@@ -87,32 +160,21 @@ func (req *ExportRequest) check() error {
 	return nil
 }
 
-func (v *view) focus(p *callgraph.Profile, function string) (*callgraph.Profile, error) {
+// focus returns what accepts the names of a function that a user typed.
+func (v *view) focus(p *callgraph.Profile, function string) (func(string) bool, error) {
 	functions, err := v.functions()
 	if err != nil {
 		return nil, err
 	}
 	functions, match, _, err := resolve(functions, p, v.own, function)
-	if err != nil {
-		return nil, err
-	}
-	if p = p.Focus(matcher(functions, match)); len(p.Samples) == 0 {
-		return nil, fmt.Errorf("no stored sample holds %s; measure while it runs, or leave out --focus", match.Name)
-	}
-	return p, nil
+	return matcher(functions, match), err
 }
 
 func (e *Engine) writeProfile(req ExportRequest, reply *ExportReply, build static.Build, p *callgraph.Profile) error {
-	opts := export.Options{Format: export.Format(req.Format), Kind: sampleKind(p), Executable: build.Path, BuildID: build.ID}
-	switch req.Type {
-	case callgraph.CPU.String():
-		opts.Kind = callgraph.CPU
-	case callgraph.Wall.String():
-		opts.Kind = callgraph.Wall
-	}
+	opts := export.Options{Format: export.Format(req.Format), Kind: req.kind(p), Executable: build.Path}
 	opts.Title = fmt.Sprintf("%s: %s time", reply.ServiceName, opts.Kind)
 	opts.Subtitle = fmt.Sprintf("%v from %s", p.Measured.Round(100*time.Millisecond), p.From.Local().Format(time.DateTime))
-	if opts.Format == export.SVG && opts.Kind == callgraph.Wall && !req.Idle && req.Focus == "" {
+	if opts.Format.IsFlameGraph() && opts.Kind == callgraph.Wall && !req.Idle && req.Focus == "" {
 		if busy := discovery.WithoutIdle(p, e.own(build)); busy.Has(callgraph.Wall) {
 			p, opts.Subtitle = busy, opts.Subtitle+", without idle goroutines"
 		}

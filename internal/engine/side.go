@@ -45,7 +45,7 @@ func (v *view) side(text string) (*side, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &side{timings: map[string]*callgraph.Timing{}}
+	s := &side{}
 	if s.build, err = chooseBuild(v.Tx, v.service, scope.BuildID); err != nil {
 		return nil, err
 	}
@@ -58,12 +58,7 @@ func (v *view) side(text string) (*side, error) {
 	}
 	s.served = merge(periods)
 	timings, err := v.Timings(scope)
-	for i, t := range timings {
-		if s.timings[t.Function] == nil {
-			s.timings[t.Function] = &callgraph.Timing{Function: t.Function}
-		}
-		s.timings[t.Function].Merge(&timings[i])
-	}
+	s.timings = mergeTimings(timings)
 	return s, err
 }
 

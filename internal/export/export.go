@@ -14,42 +14,63 @@ import (
 // Format names a file format.
 type Format string
 
-// The formats that Write knows.
+// The formats. Write makes those of a profile, WriteGraph those of a call graph,
+// and the store Parquet.
 const (
-	SVG    Format = "svg"    // an interactive flame graph in one file
-	Pprof  Format = "pprof"  // for go tool pprof
-	Folded Format = "folded" // one stack a line, with its time in microseconds
+	SVG        Format = "svg"  // an interactive flame graph in one file
+	HTML       Format = "html" // the web page's flame graph in one file
+	Pprof      Format = "pprof"
+	Folded     Format = "folded" // one stack a line, with its time in microseconds
+	Speedscope Format = "speedscope"
+	Dot        Format = "dot"
+	JSON       Format = "json"
+	Parquet    Format = "parquet"
 )
+
+// FormatNames lists the formats, for a message.
+const FormatNames = "svg, html, pprof, folded, speedscope, dot, json or parquet"
 
 // ParseFormat returns the format of the given name.
 func ParseFormat(name string) (Format, error) {
 	switch format := Format(strings.ToLower(name)); format {
-	case SVG, Pprof, Folded:
+	case SVG, HTML, Pprof, Folded, Speedscope, Dot, JSON, Parquet:
 		return format, nil
 	}
 	return "", unknownFormat(name)
 }
 
 func unknownFormat(name string) error {
-	return fmt.Errorf("unknown format %q: use svg, pprof or folded", name)
+	return fmt.Errorf("unknown format %q: use %s", name, FormatNames)
 }
+
+// IsFlameGraph reports whether a format is a picture of stacks.
+func (f Format) IsFlameGraph() bool { return f == SVG || f == HTML }
+
+// OfProfile reports whether Write makes a format.
+func (f Format) OfProfile() bool { return f != Dot && f != JSON && f != Parquet }
 
 // FormatFor returns the format that a file's extension stands for.
 func FormatFor(path string) (Format, bool) {
 	path = strings.ToLower(path)
-	switch filepath.Ext(path) {
-	case ".svg":
-		return SVG, true
-	case ".pprof", ".prof", ".pb":
+	switch extension := filepath.Ext(path); extension {
+	case ".prof", ".pb", ".pgo":
 		return Pprof, true
 	case ".gz":
 		if format, _ := FormatFor(strings.TrimSuffix(path, ".gz")); format == Pprof {
 			return Pprof, true
 		}
-	case ".folded", ".collapsed":
+		return "", false
+	case ".collapsed":
 		return Folded, true
+	case ".gv":
+		return Dot, true
+	default:
+		if strings.HasSuffix(path, ".speedscope.json") {
+			return Speedscope, true
+		}
+		format, err := ParseFormat(strings.TrimPrefix(extension, "."))
+		return format, err == nil
 	}
-	return "", false
 }
 
 // Options say what to write.
@@ -59,8 +80,8 @@ type Options struct {
 
 	// Title and Subtitle head a flame graph, and are comments in a pprof file.
 	Title, Subtitle string
-	// Executable and BuildID let pprof find the binary, to disassemble it.
-	Executable, BuildID string
+	// Executable lets pprof find the binary, to disassemble it.
+	Executable string
 	// Baseline, if not nil, makes a flame graph differential. It is on the same scale
 	// as the profile.
 	Baseline *callgraph.Profile
@@ -73,10 +94,14 @@ func Write(w io.Writer, p *callgraph.Profile, opts Options) error {
 	switch opts.Format {
 	case SVG:
 		write = writeSVG
+	case HTML:
+		write = writeHTML
 	case Pprof:
 		write = writePprof
 	case Folded:
 		write = writeFolded
+	case Speedscope:
+		write = writeSpeedscope
 	default:
 		return unknownFormat(string(opts.Format))
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 )
 
-var allFormats = []Format{SVG, Pprof, Folded}
+var allFormats = []Format{SVG, Pprof, Folded, Speedscope}
 
 // addSample adds a sample with frames of its own, so that exports must merge.
 func addSample(p *callgraph.Profile, kind callgraph.Kind, state callgraph.State, d time.Duration, names ...string) {
@@ -124,6 +124,7 @@ func readFolded(t *testing.T, data []byte) map[string]int64 {
 func TestFormatsAreKnownByNameAndExtension(t *testing.T) {
 	for path, want := range map[string]Format{
 		"a.svg": SVG, "dir.pb/A.SVG": SVG, "cpu.pprof": Pprof, "cpu.pb.gz": Pprof, "a.folded": Folded,
+		"default.pgo": Pprof, "a.speedscope.json": Speedscope, "a.json": JSON, "a.gv": Dot, "a.html": HTML,
 		"a.svg.gz": "", "a.gz": "", "svg": "", "a.svg/b": "", "": "",
 	} {
 		if got, ok := FormatFor(path); got != want || ok != (want != "") {
@@ -135,7 +136,7 @@ func TestFormatsAreKnownByNameAndExtension(t *testing.T) {
 			t.Errorf("ParseFormat(%q) = %q, %v", want, got, err)
 		}
 	}
-	if _, err := ParseFormat("png"); err == nil || !strings.Contains(err.Error(), "svg, pprof or folded") {
+	if _, err := ParseFormat("png"); err == nil || !strings.Contains(err.Error(), "svg, html, pprof, folded, speedscope, dot, json or parquet") {
 		t.Errorf("ParseFormat(png) = %v, want an error that lists the formats", err)
 	}
 }

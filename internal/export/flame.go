@@ -51,6 +51,7 @@ type flamePage struct {
 	Title, Subtitle string
 	Summary         string
 	Wall            bool // there can be waiting, which needs a legend
+	Compared        bool // colours show the change from a baseline
 	Omitted         bool // some frames are not drawn
 	Top, Height     int
 	Boxes           []flameBox // each parent before its children
@@ -85,6 +86,11 @@ func writeSVG(w io.Writer, p *callgraph.Profile, opts Options) error {
 	}
 	if page.Wall {
 		page.Summary = formatNanos(root.nanos) + " of wall time, summed over goroutines"
+	}
+	if page.Compared = opts.Baseline != nil; page.Compared {
+		root.compare(opts.Baseline, opts.Kind)
+	}
+	if page.Wall || page.Compared {
 		page.Top += legendHeight
 	}
 	page.place(root, nil, 0)
@@ -110,6 +116,9 @@ func (page *flamePage) place(b, parent *box, start int64) {
 		Depth:   b.depth,
 		Start:   start,
 		Nanos:   b.nanos,
+	}
+	if page.Compared && b.kind != omittedBox {
+		drawn.Class = changeClass(b)
 	}
 	drawn.Text = fitLabel(drawn.Label, share*assumedWidth)
 	page.Boxes = append(page.Boxes, drawn)
@@ -171,6 +180,9 @@ func (page *flamePage) tooltip(b, parent *box) string {
 	}
 	if page.Wall && b.kind != reasonBox {
 		figures = append(figures, formatShare(b.waiting, b.nanos)+" waiting")
+	}
+	if page.Compared && b.kind != omittedBox {
+		figures = append(figures, formatChange(b))
 	}
 	if b.count == 1 {
 		figures = append(figures, "1 sample")

@@ -36,6 +36,7 @@ type box struct {
 	depth          int
 	nanos, waiting int64
 	count          int64 // observations behind nanos
+	before         int64 // nanoseconds in a baseline
 	children       []*box
 
 	paths  []*stackPath // those that pass through the box, until it is expanded

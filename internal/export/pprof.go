@@ -11,22 +11,32 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 )
 
-// waitLabel is the key of the label that holds a sample's wait reason, for
-// pprof's -tagfocus and -tagleaf.
-const waitLabel = "wait_reason"
+// The keys of a sample's labels, for pprof's -tagfocus and -tagleaf.
+const waitLabel, endpointLabel = "wait_reason", "endpoint"
 
 func writePprof(w io.Writer, p *callgraph.Profile, opts Options) error {
 	b := pprofBuilder{
 		out:       pprofHeader(p, opts),
 		frames:    p.Frames,
 		locations: map[string]*profile.Location{},
+		mappings:  map[string]*profile.Mapping{},
 		functions: map[profile.Function]*profile.Function{},
 	}
+	// pprof takes the first mapping for the executable.
+	b.mapping(&callgraph.Frame{}).File = printable(opts.Executable)
+	labels := map[[2]string]map[string][]string{}
 	for i := range p.Samples {
 		s := &p.Samples[i]
 		sample := &profile.Sample{Location: b.stack(p.Stacks[s.Stack]), Value: []int64{s.Count, s.Nanos.Total()}}
-		if reason := waitReason(s); reason != "" {
-			sample.Label = map[string][]string{waitLabel: {reason}}
+		sample.Label = labels[[2]string{string(s.State), s.Endpoint}]
+		if sample.Label == nil {
+			sample.Label = map[string][]string{}
+			for key, value := range map[string]string{waitLabel: waitReason(s), endpointLabel: printable(s.Endpoint)} {
+				if value != "" {
+					sample.Label[key] = []string{value}
+				}
+			}
+			labels[[2]string{string(s.State), s.Endpoint}] = sample.Label
 		}
 		b.out.Sample = append(b.out.Sample, sample)
 	}
@@ -41,12 +51,6 @@ func pprofHeader(p *callgraph.Profile, opts Options) *profile.Profile {
 		DefaultSampleType: kind,
 		PeriodType:        &profile.ValueType{Type: kind, Unit: "nanoseconds"},
 		DurationNanos:     p.Measured.Nanoseconds(),
-		// Given a mapping of the whole address space, pprof takes addresses to
-		// be link-time ones. The flags keep it from symbolizing them again.
-		Mapping: []*profile.Mapping{{
-			ID: 1, Limit: math.MaxUint64, File: printable(opts.Executable), BuildID: printable(opts.BuildID),
-			HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true,
-		}},
 	}
 	if !p.From.IsZero() {
 		out.TimeNanos = p.From.UnixNano()
@@ -65,6 +69,7 @@ type pprofBuilder struct {
 	frames    []callgraph.Frame
 	locations map[string]*profile.Location // by the indexes of their frames
 	functions map[profile.Function]*profile.Function
+	mappings  map[string]*profile.Mapping // by module
 	key       []byte
 }
 
@@ -95,12 +100,30 @@ func (b *pprofBuilder) location(group []int32) *profile.Location {
 		f := &b.frames[frame]
 		location.Line = append(location.Line, profile.Line{Function: b.function(f), Line: int64(f.Line)})
 		if location.Address == 0 && f.Address != 0 {
-			location.Address, location.Mapping = f.Address, b.out.Mapping[0]
+			location.Address, location.Mapping = f.Address, b.mapping(f)
 		}
 	}
 	b.locations[string(b.key)] = location
 	b.out.Location = append(b.out.Location, location)
 	return location
+}
+
+// mapping returns that of a frame's executable or library. Given one of the whole
+// address space, pprof takes addresses to be link-time ones. The flags keep it from
+// symbolizing them again.
+func (b *pprofBuilder) mapping(f *callgraph.Frame) *profile.Mapping {
+	m := b.mappings[f.Module]
+	if m == nil {
+		m = &profile.Mapping{
+			ID: uint64(len(b.out.Mapping) + 1), Limit: math.MaxUint64, File: printable(f.Module),
+			HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true,
+		}
+		b.mappings[f.Module], b.out.Mapping = m, append(b.out.Mapping, m)
+	}
+	if m.BuildID == "" {
+		m.BuildID = printable(f.ModuleID)
+	}
+	return m
 }
 
 func (b *pprofBuilder) function(f *callgraph.Frame) *profile.Function {

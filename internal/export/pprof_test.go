@@ -87,18 +87,24 @@ func TestPprofKeepsInliningAndTheBuild(t *testing.T) {
 			{Function: callgraph.CutFrame},
 			{Function: "main.outer", File: "a.go", Line: 12, StartLine: 10, Address: 0x401020},
 			{Function: "main.inner", File: "b.go", Line: 7, StartLine: 5, Address: 0x401020, Inlined: true},
-			{Function: "main.leaf", File: "b.go", Line: 31, StartLine: 30, Address: 0x402000},
+			{Function: "main.leaf", File: "b.go", Line: 31, StartLine: 30, Address: 0x402000, ModuleID: "abc123"},
+			{Function: "read", Address: 0x1100, Module: "/lib/libc.so.6", ModuleID: "def456"},
 		},
-		Stacks:  [][]int32{{0, 1, 2, 3}},
-		Samples: []callgraph.Sample{{Kind: callgraph.CPU, State: callgraph.Running, Count: 3, Nanos: callgraph.Folds{10, 20}}},
+		Stacks: [][]int32{{0, 1, 2, 3}, {4}},
+		Samples: []callgraph.Sample{
+			{Kind: callgraph.CPU, State: callgraph.Running, Count: 3, Nanos: callgraph.Folds{10, 20}},
+			{Kind: callgraph.CPU, Stack: 1, State: callgraph.Running, Count: 1, Nanos: callgraph.Folds{5}, Label: callgraph.Label{Endpoint: "GET /a"}},
+		},
 	}
-	got, err := profile.ParseData(export(t, p, Options{Format: Pprof, Kind: callgraph.CPU, Executable: "/bin/shop", BuildID: "abc123"}))
+	got, err := profile.ParseData(export(t, p, Options{Format: Pprof, Kind: callgraph.CPU, Executable: "/bin/shop"}))
 	if err != nil {
 		t.Fatal(err)
 	}
 	text := strings.Join(strings.Fields(got.String()), " ")
 	for _, want := range []string{
-		"samples/count cpu/nanoseconds[dflt] 3 30: 1 2 3 Locations",
+		"samples/count cpu/nanoseconds[dflt] 3 30: 1 2 3 1 5: 4 endpoint:[GET /a] Locations",
+		"4: 0x1100 M=2 read",
+		"/lib/libc.so.6 def456",
 		"1: 0x402000 M=1 main.leaf b.go:31:0 s=30",
 		"2: 0x401020 M=1 main.inner b.go:7:0 s=5() main.outer a.go:12:0 s=10",
 		"3: 0x0 [cut]",

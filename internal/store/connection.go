@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"os"
 	"strings"
 
 	"github.com/duckdb/duckdb-go/v2"
@@ -13,12 +14,13 @@ type mode int
 const (
 	reading mode = iota
 	writing
-	querying // a user's SQL
+	querying  // a user's SQL
+	exporting // to a scratch file
 )
 
 // memoryLimits also bound DuckDB's cache of the file. Writes run beside the
 // target all the time, so theirs is the tightest.
-var memoryLimits = [...]string{reading: "256MB", writing: "48MB", querying: "1GB"}
+var memoryLimits = [...]string{reading: "256MB", writing: "48MB", querying: "1GB", exporting: "1GB"}
 
 // releaseMemory makes DuckDB's allocator give back to the kernel what is free,
 // as it does whenever the limit is set. Nothing else would while it is idle.
@@ -33,8 +35,9 @@ type Tx struct {
 	pool *pool
 	*instance
 	conn       *duckdb.Conn
-	failed     error // the first error, after which nothing may be committed
-	unfinished bool  // a write has begun and has not reached its checkpoint
+	scratch    *os.File // nil unless it is exporting
+	failed     error    // the first error, after which nothing may be committed
+	unfinished bool     // a write has begun and has not reached its checkpoint
 }
 
 // open opens an existing store.
@@ -78,16 +81,24 @@ func (p *pool) connect(ctx context.Context, path string, mode mode) (*Tx, error)
 		// merges small row groups in memory, so their size bounds its cost.
 		options = "READ_WRITE, BLOCK_SIZE 65536, ROW_GROUP_SIZE 16384"
 	}
+	allowed := ""
+	if mode == exporting {
+		if tx.scratch, err = newScratch(); err != nil {
+			tx.close()
+			return nil, err
+		}
+		allowed = "SET allowed_paths = ['" + tx.scratch.Name() + "'];"
+	}
 	// ATTACH takes no parameters. The files of a database that is attached when
 	// external access is turned off stay accessible, also after DETACH.
 	err = tx.run(`PRAGMA disable_checkpoint_on_shutdown;
 		SET memory_limit = '` + memoryLimits[mode] + `';
 		ATTACH '` + strings.ReplaceAll(path, "'", "''") + `' AS probe (TYPE duckdb, ` + options + `);
-		USE probe;
+		USE probe;` + allowed + `
 		SET enable_external_access = false`)
 	if err != nil {
-		conn.Close()
-		in.close()
+		tx.unfinished = true // so that the instance is not used again
+		tx.close()
 		return nil, err
 	}
 	return tx, nil
@@ -103,6 +114,7 @@ func (tx *Tx) close() {
 	tx.ctx = context.WithoutCancel(tx.ctx)
 	reuse := tx.reusable && !tx.unfinished && tx.run("USE memory; DETACH probe; "+releaseMemory) == nil
 	tx.conn.Close()
+	_ = tx.scratch.Close()
 	if reuse {
 		tx.pool.put(tx.instance)
 	} else {

@@ -115,7 +115,7 @@ func (tx *Tx) putStacks(build int32, p *callgraph.Profile) (map[int32]int64, err
 	}
 	return stackIDs, tx.appendRows("frames", len(newFrames), func(i int, buf []driver.Value) []driver.Value {
 		f := &p.Frames[frames[newFrames[i]]]
-		return append(buf, build, newFrames[i], f.Function, f.File, int64(f.Line), int64(f.StartLine), f.Inlined, f.Address, f.Module)
+		return append(buf, build, newFrames[i], f.Function, f.File, int64(f.Line), int64(f.StartLine), f.Inlined, f.Address, f.Module, f.ModuleID)
 	})
 }
 
@@ -133,14 +133,14 @@ func (tx *Tx) missing(table, column string, build int32, wanted map[int64]int32)
 // encodeFrame appends the bytes that a frame's ID is the hash of. They are part
 // of the store's format.
 func encodeFrame(buf []byte, build int32, f *callgraph.Frame) []byte {
-	for _, n := range []int64{int64(build), int64(f.Line), int64(f.StartLine), int64(f.Address), int64(len(f.Function)), int64(len(f.Module))} {
+	for _, n := range []int64{int64(build), int64(f.Line), int64(f.StartLine), int64(f.Address), int64(len(f.Function)), int64(len(f.Module)), int64(len(f.ModuleID))} {
 		buf = binary.AppendVarint(buf, n)
 	}
 	inlined := byte(0)
 	if f.Inlined {
 		inlined = 1
 	}
-	return append(append(append(append(buf, inlined), f.Function...), f.Module...), f.File...)
+	return append(append(buf, inlined), f.Function+f.Module+f.ModuleID+f.File...)
 }
 
 func contentID(content []byte) int64 { return int64(xxh3.Hash(content)) }

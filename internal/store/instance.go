@@ -34,7 +34,7 @@ func (p *pool) drain() { p.put(nil) }
 
 func (p *pool) get(path string, mode mode) (*instance, error) {
 	in := p.idle.Swap(nil)
-	if in != nil && in.path == path && mode != querying {
+	if in != nil && in.path == path && mode < querying {
 		return in, nil
 	}
 	in.close()
@@ -51,5 +51,5 @@ func (p *pool) get(path string, mode mode) (*instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &instance{connector: connector, path: path, reusable: mode != querying}, nil
+	return &instance{connector: connector, path: path, reusable: mode < querying}, nil
 }

@@ -106,11 +106,11 @@ func (tx *Tx) readStacks(p *callgraph.Profile, build int32, stacks numbering) er
 		return err
 	}
 	p.Frames = make([]callgraph.Frame, len(frames))
-	err = tx.lookUp("frames", "frame_id", "function_name, file_path, line_number, start_line, is_inlined, address, module",
+	err = tx.lookUp("frames", "frame_id", "function_name, file_path, line_number, start_line, is_inlined, address, module, module_id",
 		build, frames, func(index int32, r *row) {
 			p.Frames[index] = callgraph.Frame{
 				Function: r.text(), File: r.text(), Line: int(r.int()), StartLine: int(r.int()),
-				Inlined: next[bool](r), Address: next[uint64](r), Module: r.text(),
+				Inlined: next[bool](r), Address: next[uint64](r), Module: r.text(), ModuleID: r.text(),
 			}
 		})
 	if err != nil {

@@ -64,7 +64,7 @@ const unknown = "[unknown]"
 
 // framesIn falls back on place, which names the file.
 func framesIn(bin *dwarf.Binary, pc dwarf.Addr, place callgraph.Frame) []callgraph.Frame {
-	place.Address = uint64(pc)
+	place.Address, place.ModuleID = uint64(pc), bin.GNUBuildID()
 	found := bin.Frames(pc)
 	if found == nil {
 		imports := bin.Imports()
@@ -79,7 +79,7 @@ func framesIn(bin *dwarf.Binary, pc dwarf.Addr, place callgraph.Frame) []callgra
 		if !f.Wrapper && f.Function != "runtime.systemstack_switch" {
 			frames = append(frames, callgraph.Frame{
 				Function: f.Function, File: f.File, Line: f.Line, StartLine: f.StartLine,
-				Inlined: len(frames) > 0, Address: place.Address, Module: place.Module,
+				Inlined: len(frames) > 0, Address: place.Address, Module: place.Module, ModuleID: place.ModuleID,
 			})
 		}
 	}

@@ -141,7 +141,8 @@ CREATE TABLE frames (
     start_line    BIGINT  NOT NULL,
     is_inlined    BOOLEAN NOT NULL,
     address       UBIGINT NOT NULL,
-    module        VARCHAR NOT NULL USING COMPRESSION dictionary -- empty for the executable
+    module        VARCHAR NOT NULL USING COMPRESSION dictionary, -- empty for the executable
+    module_id     VARCHAR NOT NULL USING COMPRESSION dictionary
 );
 
 CREATE TABLE stacks (
@@ -211,6 +212,19 @@ CREATE TABLE timed_callees (
     margin_ns      BIGINT   NOT NULL,
     time_buckets   BIGINT[] NOT NULL,
     time_ns        BIGINT[] NOT NULL
+);
+
+-- A function's slowest calls in a measurement. Whoever may read a service sees
+-- these, so they hold no argument, result or error text.
+CREATE TABLE slow_calls (
+    measurement_id BIGINT    NOT NULL,
+    function_name  VARCHAR   NOT NULL USING COMPRESSION dictionary,
+    start_time     TIMESTAMP NOT NULL,
+    duration_ns    BIGINT    NOT NULL,
+    goroutine      UBIGINT   NOT NULL,
+    error_type     VARCHAR   NOT NULL USING COMPRESSION dictionary,   -- empty if it returned none
+    callers        VARCHAR   NOT NULL USING COMPRESSION uncompressed, -- a JSON list, innermost first
+    callees        VARCHAR   NOT NULL USING COMPRESSION uncompressed  -- a JSON list, longest first
 );
 
 CREATE TABLE traffic (
