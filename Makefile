@@ -47,3 +47,7 @@ soak:
 
 clean:
 	rm -rf bin dist
+
+.PHONY: fuzz
+fuzz:
+	GO=$(GO) scripts/fuzz $(PACKAGES)

@@ -129,7 +129,7 @@ func (t *btfTypes) offset(path string) (uint32, bool) {
 	names := strings.Split(path, ".")
 	for _, id := range t.structures {
 		if t.named(t.records[id], names[0]) {
-			bits, ok := t.bitOffset(id, names[1:])
+			bits, ok := t.bitOffset(id, names[1:], map[[2]int]bool{})
 			return uint32(bits / 8), ok
 		}
 	}
@@ -146,21 +146,25 @@ func (t *btfTypes) size(name string) uint32 {
 	return 0
 }
 
-func (t *btfTypes) bitOffset(id int, path []string) (int, bool) {
+// bitOffset tries a type once for each part of the path, so that damaged types
+// which contain each other end the search.
+func (t *btfTypes) bitOffset(id int, path []string, tried map[[2]int]bool) (int, bool) {
 	if len(path) == 0 {
 		return 0, true
 	}
-	if id < 1 || id >= len(t.records) || kindOf(t.records[id]) != btfStruct && kindOf(t.records[id]) != btfUnion {
+	attempt := [2]int{id, len(path)}
+	if id < 1 || id >= len(t.records) || tried[attempt] || kindOf(t.records[id]) != btfStruct && kindOf(t.records[id]) != btfUnion {
 		return 0, false
 	}
+	tried[attempt] = true
 	for member := t.records[id][btfHead:]; len(member) > 0; member = member[btfMember:] {
 		rest := path // an unnamed member's fields count as its parent's
 		if t.named(member, path[0]) {
 			rest = path[1:]
-		} else if word(member, 0) != 0 || word(member, 4) == id {
+		} else if word(member, 0) != 0 {
 			continue
 		}
-		if bits, ok := t.bitOffset(word(member, 4), rest); ok {
+		if bits, ok := t.bitOffset(word(member, 4), rest, tried); ok {
 			return word(member, 8)&0xffffff + bits, true
 		}
 	}

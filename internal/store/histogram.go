@@ -67,7 +67,7 @@ func (r *row) unpack(fn func(callgraph.Bucket, int64)) {
 	for packed := next[[]byte](r); len(packed) > 0; {
 		gap, i := binary.Uvarint(packed)
 		n, j := binary.Uvarint(packed[max(i, 0):])
-		if i <= 0 || j <= 0 || gap >= callgraph.NumBuckets-bucket {
+		if i <= 0 || j <= 0 || int64(n) < 0 || gap >= callgraph.NumBuckets-bucket {
 			r.err = fmt.Errorf("%w: a histogram cannot be read", ErrDamaged)
 			return
 		}
