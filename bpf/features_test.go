@@ -22,15 +22,15 @@ func TestFeaturesMatchTheKernelsTypes(t *testing.T) {
 		t.Fatal(err)
 	}
 	f := Features()
-	for function, feature := range map[string]*Feature{
-		"bpf_ringbuf_reserve": &f.RingBuffer, "bpf_prog_test_run_raw_tp": &f.TestRuns, "perf_uprobe_init": &f.Uprobes,
-		"bpf_get_attach_cookie_trace": &f.Cookies, "bpf_uprobe_multi_link_attach": &f.UprobeMulti,
+	for structure, feature := range map[string]*Feature{
+		"bpf_ringbuf": &f.RingBuffer, "bpf_raw_tp_test_run_info": &f.TestRuns, "trace_uprobe": &f.Uprobes,
+		"bpf_trace_run_ctx": &f.Cookies, "bpf_uprobe_multi_link": &f.UprobeMulti,
 	} {
-		_, missing := spec.AnyTypesByName(function)
+		_, missing := spec.AnyTypesByName(structure)
 		err := feature.Err()
 		t.Logf("%s: %v", feature.Name, err)
 		if (err == nil) != (missing == nil) {
-			t.Errorf("%s: %v, but looking for %s gives %v", feature.Name, err, function, missing)
+			t.Errorf("%s: %v, but looking for %s gives %v", feature.Name, err, structure, missing)
 		}
 		if err != nil && (!errors.Is(err, ebpf.ErrNotSupported) || !strings.Contains(err.Error(), feature.Name+", which came with Linux "+feature.Since)) {
 			t.Errorf("%s: %v", feature.Name, err)

@@ -13,6 +13,7 @@ import (
 // A lockdown lasts until the next boot, so only an emulated machine runs this,
 // and as its last test.
 func TestLockdownIsNamed(t *testing.T) {
+	t.Parallel() // which waits for the others
 	if os.Getenv("PROBE_TEST_GUEST") == "" {
 		t.Fatal("this is not a guest")
 	}
