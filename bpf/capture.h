@@ -4,7 +4,7 @@
 // plan of reads, and later decodes the bytes; nothing here knows a type.
 #pragma once
 
-#include "kernel.h"
+#include "arch.h"
 
 #define CAPTURE_BYTES 2048
 #define MAX_FETCH_BYTES 256
@@ -30,7 +30,7 @@ struct plan {
 
 struct capture {
 	__u64 failed; // a bit for each fetch
-	// The nine integer registers of Go's ABI, the address of the arguments on
+	// The integer registers of Go's ABI, the address of the arguments on
 	// the stack, and then what the plan fetched. The slack is for the verifier.
 	__u8 bytes[CAPTURE_BYTES + MAX_FETCH_BYTES];
 };
@@ -40,12 +40,9 @@ static __always_inline __u64 word_at(struct capture *c, __u16 offset)
 	return *(__u64 *)&c->bytes[offset & (CAPTURE_BYTES - 8)];
 }
 
-// run_fetch is a global function, so the verifier checks it once and not for
-// each round of the loop.
-__noinline int run_fetch(struct capture *c, const struct fetch *f)
+// run_fetch returns 1 if it fails.
+static __always_inline int run_fetch(struct capture *c, const struct fetch *f)
 {
-	if (!c || !f)
-		return 1;
 	__u64 size = f->size;
 	if (f->length_at != NO_LENGTH) {
 		__u64 length = word_at(c, f->length_at);
@@ -58,18 +55,10 @@ __noinline int run_fetch(struct capture *c, const struct fetch *f)
 	return size && bpf_probe_read_user(&c->bytes[f->to & (CAPTURE_BYTES - 1)], size, (void *)(word_at(c, f->from) + f->offset));
 }
 
-// run_plan fills a capture that has been zeroed.
-static __always_inline void run_plan(struct capture *c, const struct plan *plan, struct pt_regs *regs, __u64 stack_args)
+// begin_capture gives a capture that has been zeroed what its fetches start from.
+static __always_inline void begin_capture(struct capture *c, struct pt_regs *regs, __u64 stack_args)
 {
 	__u64 *words = (__u64 *)c->bytes;
-	words[0] = regs->ax, words[1] = regs->bx, words[2] = regs->cx;
-	words[3] = regs->di, words[4] = regs->si, words[5] = regs->r8;
-	words[6] = regs->r9, words[7] = regs->r10, words[8] = regs->r11;
-	words[9] = stack_args;
-#pragma nounroll
-	for (__u64 i = 0; i < MAX_FETCHES; i++) {
-		if (i >= plan->count)
-			break;
-		c->failed |= (__u64)(run_fetch(c, &plan->fetches[i]) & 1) << i;
-	}
+	copy_go_registers(words, regs);
+	words[GO_REGISTERS] = stack_args;
 }

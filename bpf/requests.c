@@ -6,7 +6,6 @@
 // only reads the target.
 
 #include "arch.h"
-#include "target.h"
 
 #define MAX_STEPS 3
 #define MAX_METHOD 16
@@ -43,8 +42,10 @@ struct site {
 	__u64 writer_itab; // if the writer is not passed as an interface
 	__u32 cost;
 	__u8 role;
-	__u8 condition, outcomes; // the site counts for the outcomes whose bits are set
+	struct condition condition;
+	__u8 outcomes; // the site counts for the outcomes whose bits are set
 	__u8 subject, writer; // numbers of arguments; an itab precedes its writer
+	__u8 g_in_register;
 	struct trail method, path, pattern, status; // from the subject
 };
 
@@ -64,7 +65,7 @@ struct panic {
 	__u32 flags, stack_len;
 	__u64 goid, start; // of the request
 	__u64 type, data; // the panic's value
-	__u64 pc, sp;
+	__u64 pc, sp, lr;
 	__u8 stack[PANIC_STACK];
 };
 
@@ -247,8 +248,9 @@ static __always_inline void panicked(struct pt_regs *regs, struct request *r)
 	p->start = r->start;
 	p->type = go_argument(regs, 0);
 	p->data = go_argument(regs, 1);
-	p->pc = probed_pc(regs);
-	p->sp = probed_sp(regs);
+	p->pc = regs->ip;
+	p->sp = regs->sp;
+	p->lr = link_register(regs);
 	__u64 length = at_most(user_word(r->g + target.g_stack_hi) - p->sp, PANIC_STACK);
 	p->stack_len = bpf_probe_read_user(p->stack, length, (void *)p->sp) ? 0 : length;
 	bpf_ringbuf_submit(p, BPF_RB_NO_WAKEUP);
@@ -269,16 +271,16 @@ static __always_inline void charge(__u64 cost)
 SEC("uprobe")
 int on_hit(struct pt_regs *regs)
 {
-	__u64 pc = probed_pc(regs);
+	__u64 pc = regs->ip;
 	const struct site *site = bpf_map_lookup_elem(&sites, &pc);
 	if (!site || (!link_filters && !in_target()))
 		return 0;
 	charge(site->cost);
 	int begins = site->role == ROLE_BEGIN_HTTP || site->role == ROLE_BEGIN_GRPC;
-	if (!(site->outcomes >> outcome(regs, site->condition) & 1) || (begins && closed_at))
+	if (!(site->outcomes >> outcome(regs, &site->condition) & 1) || (begins && closed_at))
 		return 0;
 
-	__u64 g = current_g(), goid = user_word(g + target.g_goid);
+	__u64 g = site->g_in_register ? g_register(regs) : current_g(), goid = user_word(g + target.g_goid);
 	if (!goid) {
 		add(lost, begins);
 		return 0;

@@ -13,6 +13,13 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type RequestsCondition struct {
+	_    structs.HostLayout
+	Code uint8
+	Reg  uint8
+	Bit  uint8
+}
+
 type RequestsFlag uint32
 
 const (
@@ -50,6 +57,7 @@ type RequestsPanic struct {
 	Data     uint64
 	Pc       uint64
 	Sp       uint64
+	Lr       uint64
 	Stack    [2048]uint8
 }
 
@@ -85,20 +93,20 @@ const (
 )
 
 type RequestsSite struct {
-	_          structs.HostLayout
-	WriterItab uint64
-	Cost       uint32
-	Role       uint8
-	Condition  uint8
-	Outcomes   uint8
-	Subject    uint8
-	Writer     uint8
-	_          [1]byte
-	Method     RequestsTrail
-	Path       RequestsTrail
-	Pattern    RequestsTrail
-	Status     RequestsTrail
-	_          [6]byte
+	_            structs.HostLayout
+	WriterItab   uint64
+	Cost         uint32
+	Role         uint8
+	Condition    RequestsCondition
+	Outcomes     uint8
+	Subject      uint8
+	Writer       uint8
+	G_inRegister uint8
+	Method       RequestsTrail
+	Path         RequestsTrail
+	Pattern      RequestsTrail
+	Status       RequestsTrail
+	_            [4]byte
 }
 
 type RequestsTarget struct {

@@ -10,6 +10,7 @@
 #define MAX_SLOWEST 10
 #define MAX_CALLERS 32
 #define MAX_ERROR_TEXT 128
+#define SNAPSHOT_BYTES (16 << 10)
 
 // The buckets of callgraph.BucketOf.
 #define SUB_BITS 5
@@ -23,6 +24,10 @@ enum action {
 	// With ACTION_EXIT, one of these if the function returns an error.
 	ACTION_ERROR_IS_NIL = 8,
 	ACTION_READ_ERROR = 16,
+	// A jump out of native code. The call lasts until its caller is resumed.
+	ACTION_TAIL = 32,
+	// A jump to the entry, whose next hit is therefore not a call.
+	ACTION_AGAIN = 64,
 };
 
 // Stand-ins for a callee's address.
@@ -40,22 +45,67 @@ enum phase {
 
 #define IN_MEMORY 0xff
 
+#define NO_REGISTER 0xff
+
+// operand is where a call or a jump goes: to offset + base + index * scale, or
+// to the address that is stored there.
+struct operand {
+	__u64 offset;
+	__u8 base, index, scale, stored;
+	__u32 pad;
+};
+
+struct range {
+	__u64 start, size;
+};
+
+enum site_flag {
+	SITE_G_IN_REGISTER = 1,
+	SITE_NATIVE = 2,
+	SITE_LOOPS = 4,       // some ACTION_AGAIN leads to this entry
+	SITE_MAY_TAIL = 8,    // some ACTION_TAIL follows this entry
+	SITE_MAY_STAY = 16,   // this ACTION_TAIL is only a switch if its target is within own
+	SITE_SECOND_PART = 32, // this entry only continues a call if its caller is within own
+};
+
 // site is a probed instruction.
 struct site {
-	__u64 callee;     // of ACTION_CALL, or 0 to take it from callee_register
-	__u32 frame_size; // from sp to the return address
-	__u32 cost;       // of one hit to the target, in nanoseconds
-	__u32 body;       // tells apart the instantiations of a generic function
+	__u64 callee; // of ACTION_CALL, or 0 to take it from target
+	struct operand target;
+	struct range own[2];
+	// This far from frame_register is the frame's address: in Go that of the
+	// stack arguments, and in native code the stack pointer before the call.
+	__s32 frame_offset;
+	__u32 cost; // of one hit to the target, in nanoseconds
+	__u32 body; // tells apart the instantiations of a generic function
 	__u32 error_offset; // in the stack arguments, if error_register is IN_MEMORY
 	__u8 function;
 	// The actions if the instruction falls through, and if it is a branch on
 	// condition that is taken. Those of any other instruction are equal.
 	__u8 actions[2];
-	__u8 condition;
-	// Registers are indexes of words in struct pt_regs.
-	__u8 callee_register;
+	struct condition condition;
+	__u8 frame_register;
 	__u8 error_register[2]; // type and data
-	__u8 g_in_r14;
+	__u8 flags;
+};
+
+// caller_site is a probed instruction in the caller of a function that makes tail
+// calls. A hit shows that no call is in progress at that stack pointer any more.
+struct caller_site {
+	__u64 return_address; // calls from here have returned; all others were unwound
+	__u32 cost;
+	__u32 function; // that pays
+};
+
+// caller_key names a place from which a function is called.
+struct caller_key {
+	__u64 return_address, function;
+};
+
+enum caller_state {
+	CALLER_SEEN,
+	CALLER_PROBED,
+	CALLER_REFUSED,
 };
 
 struct settings {
@@ -65,11 +115,13 @@ struct settings {
 	__u32 g_parent;                   // the offset of parentGoid in a g, or 0
 	__u8 callees, args, failures;
 	__u8 link_filters; // the link lets through only the target's threads
-	__u32 pad;
+	__u8 native;       // some site is in native code
+	__u8 pad[3];
 };
 
 struct counters {
 	__u64 calls, unfinished, lost;
+	__u64 untimed;  // made a tail call whose return could not be seen
 	__u64 matching; // timed calls between min_duration and max_duration
 	__u64 checked, errors;
 	__u64 max;
@@ -84,6 +136,9 @@ struct histogram {
 
 // call_key names a call in progress. A goroutine's stack can move, but a
 // frame's depth below the stack's end cannot, and it tells recursive calls apart.
+// A thread's stack stays put, so a native call has its frame's address as g, and
+// no depth, which also serves a coroutine that changes threads. Its body is its
+// function, since one body may jump to another.
 struct call_key {
 	__u64 g;
 	__u32 depth;
@@ -91,9 +146,11 @@ struct call_key {
 };
 
 struct call {
-	__u64 goid; // tells user space whether the g has been reused
+	__u64 goid; // tells user space whether the g has been reused; or the thread's id
 	__u64 start;
-	__u64 function;
+	__u64 return_address; // of a native call
+	__u32 function;
+	__u32 in_tail; // it has passed an ACTION_TAIL, and not been seen since
 };
 
 // callee_time is the time in one callee.
@@ -155,4 +212,12 @@ struct outlier {
 	struct callee_time callees[MAX_CALLEES];
 	struct capture args, results;
 	__u64 has_args;
+};
+
+// snapshot is what user space unwinds to find a native outlier's callers.
+struct snapshot {
+	__u64 regs[34]; // a struct pt_regs of either architecture
+	__u64 return_address, length;
+	__u64 in_caller; // the registers are those after a tail call has returned
+	__u8 stack[SNAPSHOT_BYTES];
 };

@@ -21,13 +21,17 @@ const (
 	TimerActionACTION_EXIT         TimerAction = 4
 	TimerActionACTION_ERROR_IS_NIL TimerAction = 8
 	TimerActionACTION_READ_ERROR   TimerAction = 16
+	TimerActionACTION_TAIL         TimerAction = 32
+	TimerActionACTION_AGAIN        TimerAction = 64
 )
 
 type TimerCall struct {
-	_        structs.HostLayout
-	Goid     uint64
-	Start    uint64
-	Function uint64
+	_             structs.HostLayout
+	Goid          uint64
+	Start         uint64
+	ReturnAddress uint64
+	Function      uint32
+	InTail        uint32
 }
 
 type TimerCallKey struct {
@@ -45,10 +49,38 @@ type TimerCalleeTime struct {
 	OwnNanos uint64
 }
 
+type TimerCallerKey struct {
+	_             structs.HostLayout
+	ReturnAddress uint64
+	Function      uint64
+}
+
+type TimerCallerSite struct {
+	_             structs.HostLayout
+	ReturnAddress uint64
+	Cost          uint32
+	Function      uint32
+}
+
+type TimerCallerState uint32
+
+const (
+	TimerCallerStateCALLER_SEEN    TimerCallerState = 0
+	TimerCallerStateCALLER_PROBED  TimerCallerState = 1
+	TimerCallerStateCALLER_REFUSED TimerCallerState = 2
+)
+
 type TimerCapture struct {
 	_      structs.HostLayout
 	Failed uint64
 	Bytes  [2304]uint8
+}
+
+type TimerCondition struct {
+	_    structs.HostLayout
+	Code uint8
+	Reg  uint8
+	Bit  uint8
 }
 
 type TimerCounters struct {
@@ -56,6 +88,7 @@ type TimerCounters struct {
 	Calls      uint64
 	Unfinished uint64
 	Lost       uint64
+	Untimed    uint64
 	Matching   uint64
 	Checked    uint64
 	Errors     uint64
@@ -71,7 +104,8 @@ type TimerDetail struct {
 	CalleeStart   uint64
 	Nested        uint64
 	NestedAtStart uint64
-	OuterDepth    uint64
+	Outer         TimerCallKey
+	Whole         TimerCallKey
 	Callees       [32]TimerCalleeTime
 }
 
@@ -154,6 +188,16 @@ type TimerKernel struct {
 	UtaskXolVaddr uint32
 }
 
+type TimerOperand struct {
+	_      structs.HostLayout
+	Offset uint64
+	Base   uint8
+	Index  uint8
+	Scale  uint8
+	Stored uint8
+	Pad    uint32
+}
+
 type TimerOutlier struct {
 	_       structs.HostLayout
 	Body    uint64
@@ -194,6 +238,12 @@ const (
 	TimerPseudoCalleeCALLEE_OTHER TimerPseudoCallee = 2
 )
 
+type TimerRange struct {
+	_     structs.HostLayout
+	Start uint64
+	Size  uint64
+}
+
 type TimerSettings struct {
 	_           structs.HostLayout
 	MinDuration uint64
@@ -206,22 +256,46 @@ type TimerSettings struct {
 	Args        uint8
 	Failures    uint8
 	LinkFilters uint8
-	Pad         uint32
+	Native      uint8
+	Pad         [3]uint8
 }
 
 type TimerSite struct {
-	_              structs.HostLayout
-	Callee         uint64
-	FrameSize      uint32
-	Cost           uint32
-	Body           uint32
-	ErrorOffset    uint32
-	Function       uint8
-	Actions        [2]uint8
-	Condition      uint8
-	CalleeRegister uint8
-	ErrorRegister  [2]uint8
-	G_inR14        uint8
+	_             structs.HostLayout
+	Callee        uint64
+	Target        TimerOperand
+	Own           [2]TimerRange
+	FrameOffset   int32
+	Cost          uint32
+	Body          uint32
+	ErrorOffset   uint32
+	Function      uint8
+	Actions       [2]uint8
+	Condition     TimerCondition
+	FrameRegister uint8
+	ErrorRegister [2]uint8
+	Flags         uint8
+	_             [6]byte
+}
+
+type TimerSiteFlag uint32
+
+const (
+	TimerSiteFlagSITE_G_IN_REGISTER TimerSiteFlag = 1
+	TimerSiteFlagSITE_NATIVE        TimerSiteFlag = 2
+	TimerSiteFlagSITE_LOOPS         TimerSiteFlag = 4
+	TimerSiteFlagSITE_MAY_TAIL      TimerSiteFlag = 8
+	TimerSiteFlagSITE_MAY_STAY      TimerSiteFlag = 16
+	TimerSiteFlagSITE_SECOND_PART   TimerSiteFlag = 32
+)
+
+type TimerSnapshot struct {
+	_             structs.HostLayout
+	Regs          [34]uint64
+	ReturnAddress uint64
+	Length        uint64
+	InCaller      uint64
+	Stack         [16384]uint8
 }
 
 type TimerTarget struct {
@@ -251,6 +325,8 @@ type TimerTarget struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	TimerMapArguments          = "arguments"
+	TimerMapCallerSites        = "caller_sites"
+	TimerMapCallers            = "callers"
 	TimerMapCalls              = "calls"
 	TimerMapDetails            = "details"
 	TimerMapEdges              = "edges"
@@ -258,20 +334,28 @@ const (
 	TimerMapFailures           = "failures"
 	TimerMapHistograms         = "histograms"
 	TimerMapInnermost          = "innermost"
+	TimerMapLooping            = "looping"
 	TimerMapOutliers           = "outliers"
 	TimerMapPlans              = "plans"
 	TimerMapSentinels          = "sentinels"
 	TimerMapSites              = "sites"
+	TimerMapSnapshots          = "snapshots"
+	TimerMapTails              = "tails"
 	TimerMapWakeups            = "wakeups"
+	TimerProgOnCaller          = "on_caller"
 	TimerProgOnHit             = "on_hit"
+	TimerVarBlankSnapshot      = "blank_snapshot"
+	TimerVarCallersSeen        = "callers_seen"
 	TimerVarCounters           = "counters"
 	TimerVarKernel             = "kernel"
 	TimerVarLostFailures       = "lost_failures"
 	TimerVarPhases             = "phases"
 	TimerVarSettings           = "settings"
+	TimerVarStrays             = "strays"
 	TimerVarTarget             = "target"
 	TimerVarUnusedAction       = "unused_action"
 	TimerVarUnusedPseudoCallee = "unused_pseudo_callee"
+	TimerVarUnusedSiteFlag     = "unused_site_flag"
 )
 
 // LoadTimer returns the embedded CollectionSpec for Timer.
@@ -316,40 +400,50 @@ type TimerSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type TimerProgramSpecs struct {
-	OnHit *ebpf.ProgramSpec `ebpf:"on_hit"`
+	OnCaller *ebpf.ProgramSpec `ebpf:"on_caller"`
+	OnHit    *ebpf.ProgramSpec `ebpf:"on_hit"`
 }
 
 // TimerMapSpecs contains maps before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type TimerMapSpecs struct {
-	Arguments  *ebpf.MapSpec `ebpf:"arguments"`
-	Calls      *ebpf.MapSpec `ebpf:"calls"`
-	Details    *ebpf.MapSpec `ebpf:"details"`
-	Edges      *ebpf.MapSpec `ebpf:"edges"`
-	Errors     *ebpf.MapSpec `ebpf:"errors"`
-	Failures   *ebpf.MapSpec `ebpf:"failures"`
-	Histograms *ebpf.MapSpec `ebpf:"histograms"`
-	Innermost  *ebpf.MapSpec `ebpf:"innermost"`
-	Outliers   *ebpf.MapSpec `ebpf:"outliers"`
-	Plans      *ebpf.MapSpec `ebpf:"plans"`
-	Sentinels  *ebpf.MapSpec `ebpf:"sentinels"`
-	Sites      *ebpf.MapSpec `ebpf:"sites"`
-	Wakeups    *ebpf.MapSpec `ebpf:"wakeups"`
+	Arguments   *ebpf.MapSpec `ebpf:"arguments"`
+	CallerSites *ebpf.MapSpec `ebpf:"caller_sites"`
+	Callers     *ebpf.MapSpec `ebpf:"callers"`
+	Calls       *ebpf.MapSpec `ebpf:"calls"`
+	Details     *ebpf.MapSpec `ebpf:"details"`
+	Edges       *ebpf.MapSpec `ebpf:"edges"`
+	Errors      *ebpf.MapSpec `ebpf:"errors"`
+	Failures    *ebpf.MapSpec `ebpf:"failures"`
+	Histograms  *ebpf.MapSpec `ebpf:"histograms"`
+	Innermost   *ebpf.MapSpec `ebpf:"innermost"`
+	Looping     *ebpf.MapSpec `ebpf:"looping"`
+	Outliers    *ebpf.MapSpec `ebpf:"outliers"`
+	Plans       *ebpf.MapSpec `ebpf:"plans"`
+	Sentinels   *ebpf.MapSpec `ebpf:"sentinels"`
+	Sites       *ebpf.MapSpec `ebpf:"sites"`
+	Snapshots   *ebpf.MapSpec `ebpf:"snapshots"`
+	Tails       *ebpf.MapSpec `ebpf:"tails"`
+	Wakeups     *ebpf.MapSpec `ebpf:"wakeups"`
 }
 
 // TimerVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type TimerVariableSpecs struct {
+	BlankSnapshot      *ebpf.VariableSpec `ebpf:"blank_snapshot"`
+	CallersSeen        *ebpf.VariableSpec `ebpf:"callers_seen"`
 	Counters           *ebpf.VariableSpec `ebpf:"counters"`
 	Kernel             *ebpf.VariableSpec `ebpf:"kernel"`
 	LostFailures       *ebpf.VariableSpec `ebpf:"lost_failures"`
 	Phases             *ebpf.VariableSpec `ebpf:"phases"`
 	Settings           *ebpf.VariableSpec `ebpf:"settings"`
+	Strays             *ebpf.VariableSpec `ebpf:"strays"`
 	Target             *ebpf.VariableSpec `ebpf:"target"`
 	UnusedAction       *ebpf.VariableSpec `ebpf:"unused_action"`
 	UnusedPseudoCallee *ebpf.VariableSpec `ebpf:"unused_pseudo_callee"`
+	UnusedSiteFlag     *ebpf.VariableSpec `ebpf:"unused_site_flag"`
 }
 
 // TimerObjects contains all objects after they have been loaded into the kernel.
@@ -372,24 +466,31 @@ func (o *TimerObjects) Close() error {
 //
 // It can be passed to LoadTimerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type TimerMaps struct {
-	Arguments  *ebpf.Map `ebpf:"arguments"`
-	Calls      *ebpf.Map `ebpf:"calls"`
-	Details    *ebpf.Map `ebpf:"details"`
-	Edges      *ebpf.Map `ebpf:"edges"`
-	Errors     *ebpf.Map `ebpf:"errors"`
-	Failures   *ebpf.Map `ebpf:"failures"`
-	Histograms *ebpf.Map `ebpf:"histograms"`
-	Innermost  *ebpf.Map `ebpf:"innermost"`
-	Outliers   *ebpf.Map `ebpf:"outliers"`
-	Plans      *ebpf.Map `ebpf:"plans"`
-	Sentinels  *ebpf.Map `ebpf:"sentinels"`
-	Sites      *ebpf.Map `ebpf:"sites"`
-	Wakeups    *ebpf.Map `ebpf:"wakeups"`
+	Arguments   *ebpf.Map `ebpf:"arguments"`
+	CallerSites *ebpf.Map `ebpf:"caller_sites"`
+	Callers     *ebpf.Map `ebpf:"callers"`
+	Calls       *ebpf.Map `ebpf:"calls"`
+	Details     *ebpf.Map `ebpf:"details"`
+	Edges       *ebpf.Map `ebpf:"edges"`
+	Errors      *ebpf.Map `ebpf:"errors"`
+	Failures    *ebpf.Map `ebpf:"failures"`
+	Histograms  *ebpf.Map `ebpf:"histograms"`
+	Innermost   *ebpf.Map `ebpf:"innermost"`
+	Looping     *ebpf.Map `ebpf:"looping"`
+	Outliers    *ebpf.Map `ebpf:"outliers"`
+	Plans       *ebpf.Map `ebpf:"plans"`
+	Sentinels   *ebpf.Map `ebpf:"sentinels"`
+	Sites       *ebpf.Map `ebpf:"sites"`
+	Snapshots   *ebpf.Map `ebpf:"snapshots"`
+	Tails       *ebpf.Map `ebpf:"tails"`
+	Wakeups     *ebpf.Map `ebpf:"wakeups"`
 }
 
 func (m *TimerMaps) Close() error {
 	return _TimerClose(
 		m.Arguments,
+		m.CallerSites,
+		m.Callers,
 		m.Calls,
 		m.Details,
 		m.Edges,
@@ -397,10 +498,13 @@ func (m *TimerMaps) Close() error {
 		m.Failures,
 		m.Histograms,
 		m.Innermost,
+		m.Looping,
 		m.Outliers,
 		m.Plans,
 		m.Sentinels,
 		m.Sites,
+		m.Snapshots,
+		m.Tails,
 		m.Wakeups,
 	)
 }
@@ -409,25 +513,31 @@ func (m *TimerMaps) Close() error {
 //
 // It can be passed to LoadTimerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type TimerVariables struct {
+	BlankSnapshot      *ebpf.Variable `ebpf:"blank_snapshot"`
+	CallersSeen        *ebpf.Variable `ebpf:"callers_seen"`
 	Counters           *ebpf.Variable `ebpf:"counters"`
 	Kernel             *ebpf.Variable `ebpf:"kernel"`
 	LostFailures       *ebpf.Variable `ebpf:"lost_failures"`
 	Phases             *ebpf.Variable `ebpf:"phases"`
 	Settings           *ebpf.Variable `ebpf:"settings"`
+	Strays             *ebpf.Variable `ebpf:"strays"`
 	Target             *ebpf.Variable `ebpf:"target"`
 	UnusedAction       *ebpf.Variable `ebpf:"unused_action"`
 	UnusedPseudoCallee *ebpf.Variable `ebpf:"unused_pseudo_callee"`
+	UnusedSiteFlag     *ebpf.Variable `ebpf:"unused_site_flag"`
 }
 
 // TimerPrograms contains all programs after they have been loaded into the kernel.
 //
 // It can be passed to LoadTimerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type TimerPrograms struct {
-	OnHit *ebpf.Program `ebpf:"on_hit"`
+	OnCaller *ebpf.Program `ebpf:"on_caller"`
+	OnHit    *ebpf.Program `ebpf:"on_hit"`
 }
 
 func (p *TimerPrograms) Close() error {
 	return _TimerClose(
+		p.OnCaller,
 		p.OnHit,
 	)
 }

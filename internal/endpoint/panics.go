@@ -79,7 +79,7 @@ func (p *panics) describe(e *bpf.RequestsPanic) panicked {
 		return panicked{kind: aborting}
 	}
 	sp := process.Addr(e.Sp)
-	pcs, _ := p.unwinder.Goroutine(nil, unwind.Start{PC: process.Addr(e.Pc), SP: sp}, unwind.Stack{Base: sp, Bytes: e.Stack[:e.StackLen]})
+	pcs, _ := p.unwinder.Goroutine(nil, unwind.Start{PC: process.Addr(e.Pc), SP: sp, LR: process.Addr(e.Lr)}, unwind.Stack{Base: sp, Bytes: e.Stack[:e.StackLen]})
 	for _, pc := range pcs {
 		for _, frame := range p.image.Frames(p.image.Linked(pc)) {
 			if !frame.Wrapper && !inRuntime(frame.Function) {

@@ -76,7 +76,10 @@ func (p *program) describeSites(s *servers, costs uprobe.Costs, sites *ebpf.MapS
 			work = panicWork
 		}
 		for _, at := range h.Sites(costs) {
-			h.site.Condition, h.site.Outcomes, h.site.Cost = at.Condition, at.Outcomes, uint32(at.Cost+work)
+			h.site.Condition, h.site.Outcomes, h.site.Cost = bpf.RequestsCondition(at.Condition), at.Outcomes, uint32(at.Cost+work)
+			if at.GInRegister {
+				h.site.G_inRegister = 1
+			}
 			sites.Contents = append(sites.Contents, ebpf.MapKV{Key: uint64(s.image.Loaded(at.Addr)), Value: h.site})
 		}
 	}

@@ -21,6 +21,8 @@ const (
 	// After a window, its requests' ends are awaited up to this cost and time.
 	maxDrainCost = 100 * time.Millisecond
 	maxDrainTime = 30 * time.Second
+
+	maxOverdraft = 100 * time.Millisecond
 )
 
 // window decides when requests are recorded. It is open for as long as the
@@ -38,6 +40,9 @@ type window struct {
 	wanted      time.Duration // the room that the next window waits for
 	drainFrom   time.Time
 	drainLimit  time.Duration // of spent
+	// Probes that linger cost much after each window. The next then runs into debt
+	// by as much, so that about half of the budget still buys measurements.
+	shutAt, overdraft time.Duration
 
 	mu       sync.Mutex // for what Flush uses
 	since    int64      // from when open time is not yet in measured; 0 if shut
@@ -63,13 +68,13 @@ func (w *window) enforce() bool {
 	if !w.isOpen() {
 		return false
 	}
-	if w.room > 0 && get(w.program.ClosedAt) == 0 {
+	if w.room+w.overdraft > 0 && get(w.program.ClosedAt) == 0 {
 		w.extend()
 		return false
 	}
 	w.shut()
 	w.wanted = minWindowCost + rand.N(maxWindowCost-minWindowCost)
-	w.drainFrom, w.drainLimit = time.Now(), w.spent+w.drainCost
+	w.drainFrom, w.shutAt, w.drainLimit = time.Now(), w.spent, w.spent+w.drainCost
 	set(w.program.Limit, int64(w.drainLimit))
 	return true
 }
@@ -77,7 +82,7 @@ func (w *window) enforce() bool {
 // extend lets the probes spend the room, and what is added to it by the next tick.
 func (w *window) extend() {
 	earned := min(w.allowance.Limit()*float64(tick), float64(time.Hour))
-	set(w.program.Limit, int64(w.spent+w.room)+int64(earned))
+	set(w.program.Limit, int64(w.spent+w.room+w.overdraft)+int64(earned))
 }
 
 // attach places the ends first, so that none is missed.
@@ -95,6 +100,9 @@ func (w *window) attach() (err error) {
 
 func (w *window) open() {
 	w.settle()
+	if w.program.attacher.Lingers() && w.shutAt > 0 {
+		w.overdraft = min(w.spent-w.shutAt, maxOverdraft)
+	}
 	w.extend()
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/dwarf/cfi"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
 	"github.com/probe/probe/internal/unwind"
@@ -15,15 +16,30 @@ import (
 // The kernel counts it as unfinished when another call takes its place. This
 // file finds the rest, by looking for their frames in the target.
 
+// openCall is a call that the kernel has on record.
+type openCall struct {
+	key  bpf.TimerCallKey
+	call bpf.TimerCall
+}
+
+// abandon notes a call whose frame is gone. If that is because the call has just
+// returned, so is its record.
+func (s *Session) abandon(c openCall) {
+	var still bpf.TimerCall
+	if s.objects.Calls.Lookup(c.key, &still) == nil && still.Start == c.call.Start {
+		s.functions[c.call.Function].abandoned[c.key] = c.call.Start
+	}
+}
+
 // findAbandoned updates the abandoned calls of functions.
 func (s *Session) findAbandoned(ids []int) error {
-	type openCall struct {
-		key  bpf.TimerCallKey
-		call bpf.TimerCall
-	}
-	byG := map[process.Addr][]openCall{}
+	byG, byThread := map[process.Addr][]openCall{}, map[uint64][]openCall{}
 	err := entries(s.objects.Calls, func(key *bpf.TimerCallKey, call *bpf.TimerCall) {
-		if slices.Contains(ids, int(call.Function)) && s.functions[call.Function].abandoned[*key] != call.Start {
+		switch f := s.functions[call.Function]; {
+		case !slices.Contains(ids, int(call.Function)) || f.abandoned[*key] == call.Start:
+		case f.native():
+			byThread[call.Goid] = append(byThread[call.Goid], openCall{*key, *call})
+		default:
 			byG[process.Addr(key.G)] = append(byG[process.Addr(key.G)], openCall{*key, *call})
 		}
 	})
@@ -38,14 +54,12 @@ func (s *Session) findAbandoned(ids []int) error {
 				return err
 			}
 			for _, c := range calls {
-				// If the frame is gone because the call has just returned, so is its record.
-				var still bpf.TimerCall
-				if stack.lacks(c.call.Goid, c.key.Depth, s.bodies[c.key.Body].fn) && s.objects.Calls.Lookup(c.key, &still) == nil && still == c.call {
-					s.functions[c.call.Function].abandoned[c.key] = c.call.Start
+				if stack.lacks(c.call.Goid, c.key.Depth, s.bodies[c.key.Body].fn) {
+					s.abandon(c)
 				}
 			}
 		}
-		return nil
+		return s.findAbandonedNative(byThread, unwinder)
 	})
 	if errors.Is(err, process.ErrGone) {
 		return nil
@@ -80,17 +94,17 @@ func (s *Session) readFrames(addr process.Addr, unwinder *unwind.Unwinder) (fram
 	}
 	stack := unwind.Stack{Base: g.SP, Bytes: make([]byte, min(g.StackHi-g.SP, unwind.MaxStackBytes))}
 	stackErr := s.image.Process.Read(g.SP, stack.Bytes)
-	pcs, end := unwinder.Goroutine(nil, unwind.Start{PC: g.PC, SP: g.SP, Resumed: true}, stack)
+	pcs, end := unwinder.Goroutine(nil, unwind.Start{PC: g.PC, SP: g.SP, LR: g.LR, Resumed: true}, stack)
 	if again, err := readG(); err != nil || stackErr != nil || again != g || end == unwind.Foreign {
 		return frames{g: g}, err
 	}
 	found := frames{g: g, entries: map[uint32]dwarf.Addr{}}
-	sp := g.SP
+	sp, pushed := g.SP, process.Addr(cfi.ArchOf(s.image.Arch).Pushed)
 	for _, pc := range pcs {
 		fn := s.image.FuncAt(s.image.Linked(pc))
 		size, _ := s.image.SPDelta(fn, s.image.Linked(pc))
-		sp += process.Addr(size) + 8
-		found.reached = uint32(g.StackHi - sp)
+		found.reached = uint32(g.StackHi - (sp + process.Addr(size) + 8))
+		sp += process.Addr(size) + pushed
 		found.entries[found.reached] = fn.Entry
 	}
 	if end == unwind.Complete {

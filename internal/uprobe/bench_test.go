@@ -148,7 +148,7 @@ func BenchmarkDetach(b *testing.B) {
 	sites := 0
 	for i := range funcs {
 		if p, err := planSites(x.image.Binary, &funcs[i], needs{callees: true}); err == nil && len(p.sites) > 40 && len(p.sites) < 100 && len(functions) < MaxFunctions {
-			functions, sites = append(functions, Function{funcs[i].Name, []*dwarf.Func{&funcs[i]}}), sites+len(p.sites)
+			functions, sites = append(functions, Function{Name: funcs[i].Name, Bodies: []*dwarf.Func{&funcs[i]}}), sites+len(p.sites)
 		}
 	}
 	for b.Loop() {

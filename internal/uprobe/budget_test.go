@@ -10,7 +10,7 @@ import (
 )
 
 func TestHotFunctionTripsTheBudgetAndOthersGoOn(t *testing.T) {
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	s := x.probe(t, Options{Budget: DefaultBudget}, "main.sleeper", "main.endsInCall")
 	x.do(t, "hot", 0)
 	fixture.Eventually(t, "the hot function's probes are gone", func() bool { return x.breakpoints(x.functions("main.endsInCall")...) == 0 })
@@ -23,7 +23,7 @@ func TestHotFunctionTripsTheBudgetAndOthersGoOn(t *testing.T) {
 }
 
 func TestSessionsShareOneBudget(t *testing.T) {
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	// The first has no limit of its own, and spends what the second may.
 	x.probe(t, Options{}, "main.frameless")
 	second := x.probe(t, Options{Budget: DefaultBudget}, "main.sleeper")

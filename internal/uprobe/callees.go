@@ -8,68 +8,109 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/process"
 	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/symbols"
 )
 
 // OtherCallees names the callees of one call past the first 31 distinct ones.
 const OtherCallees = "[other callees]"
 
 const (
-	calleeAll    = uint64(bpf.TimerPseudoCalleeCALLEE_ALL)
-	calleeOther  = uint64(bpf.TimerPseudoCalleeCALLEE_OTHER)
-	firstInlined = calleeOther + 1
+	calleeAll   = uint64(bpf.TimerPseudoCalleeCALLEE_ALL)
+	calleeOther = uint64(bpf.TimerPseudoCalleeCALLEE_OTHER)
+	firstNamed  = calleeOther + 1
 )
 
 // calleeNames translates between callees and the numbers by which the kernel
-// knows them: a function's address, or a small number for an inlined one.
+// knows them: a function's address, or a small number for one that is known only
+// by name.
 type calleeNames struct {
 	image   *process.Image
-	inlined []string
+	symbols *symbols.Table
+	named   []namedCallee
 	behind  map[uint64]string
+	imports map[*dwarf.Binary][]dwarf.Import
+}
+
+type namedCallee struct {
+	name    string
+	inlined bool
+}
+
+func newCalleeNames(image *process.Image) calleeNames {
+	return calleeNames{image: image, symbols: symbols.New(image), behind: map[uint64]string{}, imports: map[*dwarf.Binary][]dwarf.Import{}}
 }
 
 // identify returns the number of the callee at a call site in fn, or 0 if only
-// the call's register can tell. A call that is made by inlined code counts as
+// the call's operand can tell. A call that is made by inlined code counts as
 // time in the function that was inlined, as it does in sampled stacks.
-func (n *calleeNames) identify(fn *dwarf.Func, in disasm.Inst) uint64 {
+func (n *calleeNames) identify(in file, fn *dwarf.Func, inst disasm.Inst) uint64 {
 	inlined := ""
-	for _, frame := range n.image.Frames(in.Addr) {
-		if frame.Function == fn.Name {
+	for _, frame := range in.Frames(inst.Addr) {
+		if frame.Function == fn.Name || !frame.Inlined {
 			break
 		}
 		if !frame.Wrapper {
 			inlined = frame.Function
 		}
 	}
-	switch {
-	case inlined != "":
-		if !slices.Contains(n.inlined, inlined) {
-			n.inlined = append(n.inlined, inlined)
-		}
-		return firstInlined + uint64(slices.Index(n.inlined, inlined))
-	case in.Op == disasm.Call:
-		return uint64(n.image.Loaded(in.Target))
-	case in.Reg == disasm.NoReg:
-		return calleeOther
+	if inlined != "" {
+		return n.number(namedCallee{inlined, true})
+	}
+	if inst.Target != 0 {
+		return uint64(in.loaded(inst.Target))
+	}
+	if name := n.imported(in.Binary, inst.Ref); name != "" {
+		return n.number(namedCallee{name: name})
 	}
 	return 0
+}
+
+func (n *calleeNames) number(callee namedCallee) uint64 {
+	if !slices.Contains(n.named, callee) {
+		n.named = append(n.named, callee)
+	}
+	return firstNamed + uint64(slices.Index(n.named, callee))
+}
+
+// imported returns the function that a PLT stub or a slot of the GOT stands for.
+func (n *calleeNames) imported(bin *dwarf.Binary, addr dwarf.Addr) string {
+	if _, read := n.imports[bin]; !read {
+		n.imports[bin] = bin.Imports()
+	}
+	for _, imported := range n.imports[bin] {
+		if addr != 0 && (imported.Slot == addr || imported.Stub.Contains(addr)) {
+			return imported.Name
+		}
+	}
+	return ""
 }
 
 func (n *calleeNames) name(callee uint64) (name string, inlined bool) {
 	if callee == calleeOther {
 		return OtherCallees, false
 	}
-	if callee-firstInlined < uint64(len(n.inlined)) {
-		return n.inlined[callee-firstInlined], true
+	if i := callee - firstNamed; i < uint64(len(n.named)) {
+		return n.named[i].name, n.named[i].inlined
 	}
-	name, known := n.behind[callee]
-	if !known {
-		name = "[unknown]"
-		if f := n.image.FuncAt(n.image.Linked(process.Addr(callee))); f != nil {
-			name = behindWrapper(n.image.Binary, f)
+	if _, known := n.behind[callee]; !known {
+		n.behind[callee] = n.nameAt(process.Addr(callee))
+	}
+	return n.behind[callee], false
+}
+
+func (n *calleeNames) nameAt(pc process.Addr) string {
+	if f := n.image.FuncAt(n.image.Linked(pc)); f != nil && f.Flags&dwarf.FuncNative == 0 {
+		return behindWrapper(n.image.Binary, f)
+	}
+	if module := n.image.ModuleAt(pc); module != nil && module.Binary != nil {
+		if name := n.imported(module.Binary, module.Linked(pc)); name != "" {
+			return name
 		}
-		n.behind[callee] = name
 	}
-	return name, false
+	if frames := n.symbols.Frames(pc); len(frames) > 0 {
+		return frames[0].Function
+	}
+	return "[unknown]"
 }
 
 // behindWrapper returns the function that does the work when f is called. It is
@@ -87,7 +128,7 @@ func behindWrapper(bin *dwarf.Binary, f *dwarf.Func) string {
 			}
 		}
 		var next *dwarf.Func
-		insts, _ := disasm.Decode(nil, bin.Code(f), f.Entry)
+		insts, _ := disasm.DecodeFor(bin.Arch, nil, bin.Code(f), f.Entry)
 		for _, in := range insts {
 			if to := bin.FuncAt(in.Target); to != nil && to.Entry != f.Entry && !static.Bookkeeping(to.Name) {
 				next = to

@@ -68,7 +68,7 @@ func TestTimedSharesMatchTheClockAndP95NamesTheRareCallee(t *testing.T) {
 }
 
 func TestRecursionCountsOnce(t *testing.T) {
-	results, own := launch(t, fixture.Build(t, "timed", fixture.Default)).measure(t, Options{Callees: true}, "recurse", 60, "main.walk")
+	results, own := launch(t, buildTimed(t, fixture.Default)).measure(t, Options{Callees: true}, "recurse", 60, "main.walk")
 	checkCounts(t, results[0], allTimed(300))
 	checkShares(t, results[0], own)
 	if got, want := results[0].Time.Total(), own.Clocks["main.walk"][""]; math.Abs(float64(got)/float64(want)-1) > 0.02 {
@@ -77,7 +77,7 @@ func TestRecursionCountsOnce(t *testing.T) {
 }
 
 func TestSharedCalleeCostsNothingUnderOtherCallers(t *testing.T) {
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	s := x.probe(t, Options{Callees: true}, "main.request")
 	if n := x.breakpoints(x.functions("main.common")...); n > 0 {
 		t.Errorf("the callee has %d breakpoints", n)
@@ -90,7 +90,7 @@ func TestSharedCalleeCostsNothingUnderOtherCallers(t *testing.T) {
 
 func TestBoundsOnDurationChooseTheOutliers(t *testing.T) {
 	const low, high = 10 * time.Millisecond, 15 * time.Millisecond
-	results, _ := launch(t, fixture.Build(t, "timed", fixture.Default)).measure(t, Options{MinDuration: low, MaxDuration: high}, "spread", 40, "main.pause")
+	results, _ := launch(t, buildTimed(t, fixture.Default)).measure(t, Options{MinDuration: low, MaxDuration: high}, "spread", 40, "main.pause")
 	r := results[0]
 	checkCounts(t, r, allTimed(40))
 	if r.Matching == 0 || int64(len(r.Outliers)) != min(r.Matching, int64(MaxOutliers)) {

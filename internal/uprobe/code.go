@@ -6,62 +6,137 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/arch/x86/x86asm"
-
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/dwarf/cfi"
 )
 
 // code is one function's instructions and the jumps between them. Instructions
-// are named by their index.
+// are named by their index, and the entry is 0.
 type code struct {
-	bin   *dwarf.Binary
-	fn    *dwarf.Func
-	bytes []byte
-	insts []disasm.Inst
+	machine
+	bin *dwarf.Binary
+	fn  *dwarf.Func
+	// pieces has fn, and then the fragments that the compiler moved out of it.
+	pieces []*dwarf.Func
+	insts  []disasm.Inst
+	frames *cfi.Table // nil for Go
 
-	target   []int  // of each jump and branch
+	target   []int  // of each jump and branch, or outside
 	jumpedTo []bool // by anything but the retry after stack growth
 	// hasTable means that a jump goes through a table, so that any instruction
 	// may be a target.
 	hasTable bool
-	// keepsG means that R14 holds the g throughout. Where it may not, as after a
-	// call of assembly, the compiler loads it again from TLS.
-	keepsG bool
+}
+
+// outside is the target of a tail call.
+const outside = -1
+
+// machine is what depends on the architecture.
+type machine interface {
+	// steppable reports whether every kernel can safely probe an instruction.
+	steppable(i int) bool
+	// simulated reports whether the kernel would carry out a probed instruction
+	// itself. Any other takes a second trap to single-step, and costs about four
+	// times as much.
+	simulated(i int) bool
+	// plain reports whether an instruction takes no time to speak of, goes on to
+	// the next, and cannot panic. A probe may be moved across such instructions.
+	// Memory other than the frame and globals may be behind a nil pointer.
+	plain(i int) bool
+	// movesSP reports whether a plain instruction changes the stack pointer.
+	movesSP(i int) bool
+	// blocks reports whether an instruction that does not jump can take long.
+	blocks(i int) bool
+	// effectOnError says what a plain instruction does to an error that starts in
+	// one of the registers of Go's ABI.
+	effectOnError(i, register int) fate
+	// operand says where an indirect call or jump goes.
+	operand(i int) (bpf.TimerOperand, bool)
+	// isSwitch reports whether an indirect jump is marked as no tail call.
+	isSwitch(i int) bool
+	// keepsG reports whether Go's register for the g holds it throughout.
+	keepsG() bool
+	// breakpoint is what a probe puts at the start of an instruction.
+	breakpoint() []byte
+	// goWord and dwarfWord give the place in struct pt_regs of an integer register
+	// of Go's ABI, and of one that DWARF numbers.
+	goWord(register int) uint8
+	dwarfWord(register uint8) uint8
 }
 
 // readCode decodes a function, and refuses one that it cannot account for in full.
 func readCode(bin *dwarf.Binary, fn *dwarf.Func) (*code, error) {
-	c := &code{bin: bin, fn: fn, bytes: bin.Code(fn), keepsG: true}
-	var err error
-	if c.insts, err = disasm.Decode(nil, c.bytes, fn.Entry); err != nil {
-		return nil, fmt.Errorf("its code does not decode cleanly, and a misplaced probe would corrupt it: %w", err)
+	c := &code{bin: bin, fn: fn}
+	if c.machine = (x86{c}); bin.Arch == "arm64" {
+		c.machine = arm64{c}
 	}
-	if len(c.insts) == 0 {
-		return nil, fmt.Errorf("the binary holds no code for it at %#x", fn.Entry)
+	err := c.addPiece(fn)
+	if err == nil && c.native() {
+		err = c.addFragments()
 	}
+	if err == nil {
+		err = c.followJumps()
+	}
+	if err == nil && c.native() {
+		err = c.checkNative()
+	}
+	return c, err
+}
+
+func (c *code) native() bool { return c.fn.Flags&dwarf.FuncNative != 0 }
+
+func (c *code) addPiece(f *dwarf.Func) (err error) {
+	before := len(c.insts)
+	if c.insts, err = disasm.DecodeFor(c.bin.Arch, c.insts, c.bin.Code(f), f.Entry); err != nil {
+		return fmt.Errorf("its code does not decode cleanly, and a misplaced probe would corrupt it: %w", err)
+	}
+	if len(c.insts) == before {
+		return fmt.Errorf("the binary holds no code for it at %#x", f.Entry)
+	}
+	c.pieces = append(c.pieces, f)
+	return nil
+}
+
+func holds(f *dwarf.Func, addr dwarf.Addr) bool { return f.Entry <= addr && addr < f.End }
+
+// pieceAt returns the index of the piece that holds an address, or outside.
+func (c *code) pieceAt(addr dwarf.Addr) int {
+	return slices.IndexFunc(c.pieces, func(f *dwarf.Func) bool { return holds(f, addr) })
+}
+
+// index finds the instruction that starts at an address within the pieces.
+func (c *code) index(addr dwarf.Addr) (int, bool) {
+	piece := c.pieceAt(addr)
+	return slices.BinarySearchFunc(c.insts, addr, func(in disasm.Inst, a dwarf.Addr) int {
+		return cmp.Or(cmp.Compare(c.pieceAt(in.Addr), piece), cmp.Compare(in.Addr, a))
+	})
+}
+
+func (c *code) followJumps() error {
 	c.target, c.jumpedTo = make([]int, len(c.insts)), make([]bool, len(c.insts))
 	for i, in := range c.insts {
-		const fsPrefix = 0x64
-		c.keepsG = c.keepsG && c.bytes[in.Addr-fn.Entry] != fsPrefix
 		switch {
-		case in.Op == disasm.JumpIndirect && fn.Flags&dwarf.FuncWrapper != 0:
-			return nil, fmt.Errorf("it leaves by a tail jump, so it has no return to time; trace the method that it forwards to")
+		case in.Op == disasm.JumpIndirect && c.fn.Flags&dwarf.FuncWrapper != 0:
+			return fmt.Errorf("it leaves by a tail jump, so it has no return to time; trace the method that it forwards to")
 		case in.Op == disasm.JumpIndirect:
 			c.hasTable = true
-		case in.Op == disasm.Call || in.Target == 0:
-		case in.Target < fn.Entry || in.Target >= fn.End:
-			return nil, fmt.Errorf("it leaves by a tail jump, so it has no return to time; trace %s instead", c.nameAt(in.Target))
+		case !jumps(in):
+		case c.pieceAt(in.Target) == outside && c.native():
+			c.target[i] = outside
+		case c.pieceAt(in.Target) == outside:
+			return fmt.Errorf("it leaves by a tail jump, so it has no return to time; trace %s instead", c.nameAt(in.Target))
 		default:
-			to, ok := slices.BinarySearchFunc(c.insts, in.Target, func(in disasm.Inst, a dwarf.Addr) int { return cmp.Compare(in.Addr, a) })
+			to, ok := c.index(in.Target)
 			if !ok {
-				return nil, fmt.Errorf("its code does not decode cleanly: the jump at %#x lands inside an instruction", in.Addr)
+				return fmt.Errorf("its code does not decode cleanly: the jump at %#x lands inside an instruction", in.Addr)
 			}
 			c.target[i] = to
 			c.jumpedTo[to] = c.jumpedTo[to] || to != 0 || !c.retriesAfterGrowth(i)
 		}
 	}
-	return c, nil
+	return nil
 }
 
 func (c *code) nameAt(addr dwarf.Addr) string {
@@ -96,71 +171,44 @@ func transfers(in disasm.Inst) bool {
 	return in.Target != 0
 }
 
-func (c *code) detail(i int) (x86asm.Inst, bool) {
-	return disasm.Detail(c.bytes, c.fn.Entry, c.insts[i])
+// jumps reports whether an instruction may jump to a fixed address.
+func jumps(in disasm.Inst) bool { return in.Target != 0 && in.Op != disasm.Call }
+
+func calls(in disasm.Inst) bool { return in.Op == disasm.Call || in.Op == disasm.CallIndirect }
+
+// followed reports whether instruction i+1 lies just after i.
+func (c *code) followed(i int) bool {
+	return i+1 < len(c.insts) && c.insts[i].End() == c.insts[i+1].Addr
 }
 
-// emulated reports whether the kernel carries out an instruction itself when it
-// is probed (see branch_setup_xol_ops and push_setup_xol_ops in
-// arch/x86/kernel/uprobes.c). Any other takes a second trap to single-step,
-// and costs about four times as much.
-func (c *code) emulated(i int) bool {
-	switch in := c.insts[i]; in.Op {
-	case disasm.Call, disasm.Jump, disasm.Branch, disasm.Push:
-		return c.probeable(i)
-	case disasm.Nop:
-		return in.Len == 1
+// continues reports whether the instruction after i can be reached only from i.
+func (c *code) continues(i int) bool { return c.followed(i) && !c.jumpedTo[i+1] && !c.hasTable }
+
+func (c *code) bytes(i int) []byte { return c.bin.Bytes(c.insts[i].Addr, int(c.insts[i].Len)) }
+
+// frame says how a probe at an instruction finds its call's frame: as for
+// site.frame_offset in bpf/timer.h, but with the register's DWARF number.
+func (c *code) frame(i int) (register uint8, offset int32, ok bool) {
+	if !c.native() {
+		size, ok := c.bin.SPDelta(c.fn, c.insts[i].Addr)
+		return cfi.ArchOf(c.bin.Arch).SP, int32(size) + 8, ok
 	}
-	return false
+	rule, ok := c.frames.At(uint64(c.insts[i].Addr))
+	return rule.CFA.Register, rule.CFA.Offset, ok && rule.CFA.Kind == cfi.InRegister && rule.CFA.Register <= max(rule.Arch.SP, 15)
 }
 
-// probeable reports whether an instruction is safe to probe on every kernel.
+// probeable reports whether a probe at an instruction is safe, and can tell which
+// call it is in.
 func (c *code) probeable(i int) bool {
-	in := c.insts[i]
-	// Since Linux 6.18 a probe on a five-byte nop becomes a call to a page of the
-	// kernel's, which uses the goroutine's stack and which Go cannot unwind.
-	if in.Op == disasm.Trap || in.Op == disasm.Nop && in.Len > 1 {
+	if op := c.insts[i].Op; op == disasm.Trap || op == disasm.Data || !c.steppable(i) {
 		return false
 	}
-	detail, ok := c.detail(i)
-	// The kernel refuses a lock or segment prefix, and one refusal fails the
-	// whole link. A rep prefix would be stepped once for each repetition.
-	return ok && !slices.ContainsFunc(detail.Prefix[:], func(p x86asm.Prefix) bool {
-		switch p &^ (x86asm.PrefixIgnored | x86asm.PrefixInvalid) {
-		case x86asm.PrefixREP, x86asm.PrefixREPN:
-			return true
-		}
-		return slices.Contains([]x86asm.Prefix{x86asm.PrefixLOCK, x86asm.PrefixCS, x86asm.PrefixDS, x86asm.PrefixES, x86asm.PrefixSS}, p&0xff) || p.IsVEX()
-	})
+	if !c.native() {
+		return true // placeSites checks the frames of the few that it takes
+	}
+	_, _, ok := c.frame(i)
+	return ok
 }
 
-// plain reports whether an instruction takes no time to speak of, goes on to
-// the next, and cannot panic. A probe may be moved across such instructions.
-// Memory other than the frame and globals may be behind a nil pointer.
-func (c *code) plain(i int) bool {
-	if c.insts[i].Op == disasm.Nop || c.insts[i].Op == disasm.Lea {
-		return true
-	}
-	detail, ok := c.detail(i)
-	return ok && plainOps[detail.Op] && !slices.ContainsFunc(detail.Args[:], func(arg x86asm.Arg) bool {
-		mem, isMem := arg.(x86asm.Mem)
-		return isMem && (mem.Base != x86asm.RSP && mem.Base != x86asm.RIP || mem.Index != 0)
-	})
-}
-
-// plainOps cannot trap, and write no general register but their first operand
-// and sp. (IMUL with one operand does, and is told apart where that matters.)
-var plainOps = func() map[x86asm.Op]bool {
-	ops := map[x86asm.Op]bool{}
-	for _, op := range []x86asm.Op{
-		x86asm.MOV, x86asm.MOVZX, x86asm.MOVSX, x86asm.MOVSXD, x86asm.MOVUPS, x86asm.MOVSD_XMM, x86asm.MOVSS, x86asm.MOVQ,
-		x86asm.ADD, x86asm.SUB, x86asm.INC, x86asm.DEC, x86asm.NEG, x86asm.IMUL, x86asm.CMP, x86asm.TEST,
-		x86asm.AND, x86asm.OR, x86asm.XOR, x86asm.NOT, x86asm.XORPS, x86asm.SHL, x86asm.SHR, x86asm.SAR, x86asm.ROL,
-		x86asm.SETE, x86asm.SETNE, x86asm.SETL, x86asm.SETLE, x86asm.SETG, x86asm.SETGE, x86asm.SETA, x86asm.SETAE, x86asm.SETB, x86asm.SETBE,
-		x86asm.CMOVE, x86asm.CMOVNE, x86asm.CMOVL, x86asm.CMOVLE, x86asm.CMOVG, x86asm.CMOVGE, x86asm.CMOVA, x86asm.CMOVAE, x86asm.CMOVB, x86asm.CMOVBE,
-		x86asm.POP, x86asm.LEAVE,
-	} {
-		ops[op] = true
-	}
-	return ops
-}()
+// emulated reports whether an instruction is cheap to probe.
+func (c *code) emulated(i int) bool { return c.simulated(i) && c.probeable(i) }

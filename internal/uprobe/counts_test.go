@@ -61,7 +61,7 @@ func TestPanicsAndGoexitCountAsUnfinished(t *testing.T) {
 }
 
 func TestAbandonedCallsDoNotPileUpOrSpoilLaterOnes(t *testing.T) {
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	s := x.probe(t, Options{}, "main.risky")
 	var began, returned int64
 	var longestRound time.Duration
@@ -83,14 +83,14 @@ func TestAbandonedCallsDoNotPileUpOrSpoilLaterOnes(t *testing.T) {
 }
 
 func TestCallThatBeganBeforeTheProbesIsNotCounted(t *testing.T) {
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	x.do(t, "block", 5)
 	results, _ := x.measure(t, Options{}, "block", 3, "main.blocker")
 	checkCounts(t, results[0], counts{Calls: 3, InFlight: 3})
 }
 
 func TestPercentilesMatchTheTargetsClock(t *testing.T) {
-	results, own := launch(t, fixture.Build(t, "timed", fixture.Default)).measure(t, Options{}, "spread", 60, "main.pause")
+	results, own := launch(t, buildTimed(t, fixture.Default)).measure(t, Options{}, "spread", 60, "main.pause")
 	slices.Sort(own.Durations)
 	// The target's clock is outside the probes, where a thread can be descheduled
 	// too, so a few of its durations may be longer and shift the ranks.
@@ -108,7 +108,7 @@ func TestPercentilesMatchTheTargetsClock(t *testing.T) {
 }
 
 func TestEveryNthCallIsTimedAndAllAreCounted(t *testing.T) {
-	results, _ := launch(t, fixture.Build(t, "timed", fixture.Default)).measure(t, Options{Every: 10}, "endsInCall", 1000, "main.endsInCall")
+	results, _ := launch(t, buildTimed(t, fixture.Default)).measure(t, Options{Every: 10}, "endsInCall", 1000, "main.endsInCall")
 	checkCounts(t, results[0], counts{Calls: 1000, Timed: 100})
 }
 
@@ -124,7 +124,7 @@ func TestCheapSitesAgreeWithProbesOnEveryReturn(t *testing.T) {
 			f := &funcs[i]
 			pkg := dwarf.ParseName(f.Name).Package
 			if (pkg == "strconv" || pkg == "encoding/json" || pkg == "go/scanner" || strings.HasPrefix(pkg, "regexp")) && Timeable(x.image.Binary, f) == nil {
-				all = append(all, Function{f.Name, []*dwarf.Func{f}})
+				all = append(all, Function{Name: f.Name, Bodies: []*dwarf.Func{f}})
 			}
 		}
 		var called, failed int

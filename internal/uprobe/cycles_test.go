@@ -51,7 +51,7 @@ func (x *target) pick(prefix string, n int, seed uint64) (picked []Function) {
 	for _, i := range rand.New(rand.NewPCG(seed, 0)).Perm(len(funcs)) {
 		if f := &funcs[i]; len(picked) < n && strings.HasPrefix(f.Name, prefix) {
 			if p, err := planSites(x.image.Binary, f, needs{callees: true}); err == nil && len(p.sites) <= maxSites/n {
-				picked = append(picked, Function{f.Name, []*dwarf.Func{f}})
+				picked = append(picked, Function{Name: f.Name, Bodies: []*dwarf.Func{f}})
 			}
 		}
 	}

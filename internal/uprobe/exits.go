@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"golang.org/x/arch/x86/x86asm"
-
 	"github.com/probe/probe/internal/disasm"
 )
 
@@ -54,12 +52,13 @@ func (p *plan) placeExits(entry int) {
 	x := exitPlanner{p, map[int]tail{}, map[int]bool{}, map[edge]tail{}, map[int]bool{}}
 	// Results are whole only at the ret, and a jump table can enter a tail anywhere.
 	retsOnly := p.values || p.hasTable || p.error != nil && p.error.Register < 0
+	retsOnly = retsOnly || p.bin.Arch == "arm64" // where the kernel simulates a ret
 	for i := entry; i < len(p.insts); i++ {
 		switch {
 		case retsOnly && p.insts[i].Op == disasm.Ret:
 			x.stepped[i] = true
 		case retsOnly:
-		case i == entry && x.tail(i).length > 0:
+		case (i == entry || p.native() && p.isLandingPad(i)) && x.tail(i).length > 0:
 			x.cover(i)
 		case x.tail(i).length == 0:
 			for _, next := range x.successors(i) {
@@ -97,17 +96,33 @@ func (p *plan) exitAction(f fate) uint8 {
 	return exit | readError
 }
 
-// successors returns the instructions that can follow i, by outcome.
-func (c *code) successors(i int) []int {
-	switch in := c.insts[i]; {
-	case in.Op == disasm.Jump:
-		return []int{c.target[i]}
-	case in.Op == disasm.Ret, in.Op == disasm.JumpIndirect, i+1 == len(c.insts):
-		return nil
-	case in.Op != disasm.Call && in.Target != 0:
-		return []int{i + 1, c.target[i]}
+// successors returns the instructions of the function that can follow i, by outcome.
+func (c *code) successors(i int) (next []int) {
+	in := c.insts[i]
+	if fallsOn(in) && c.followed(i) {
+		next = append(next, i+1)
 	}
-	return []int{i + 1}
+	if jumps(in) && c.target[i] != outside {
+		next = append(next, c.target[i])
+	}
+	return next
+}
+
+func fallsOn(in disasm.Inst) bool {
+	return in.Op != disasm.Jump && in.Op != disasm.JumpIndirect && in.Op != disasm.Ret
+}
+
+// isLandingPad reports whether only an unwinder can lead to an instruction.
+func (c *code) isLandingPad(i int) bool {
+	if c.insts[i].Op == disasm.Nop {
+		return false
+	}
+	for ; i > 0 && !c.jumpedTo[i]; i-- {
+		if before := c.insts[i-1]; before.Op != disasm.Nop || !c.followed(i-1) {
+			return !fallsOn(before) || !c.followed(i-1)
+		}
+	}
+	return false
 }
 
 // cover places an exit on every path from i, which is in a tail.
@@ -150,7 +165,7 @@ func (x *exitPlanner) findTail(i int) tail {
 		return tail{length: 1, rets: []int{i}}
 	}
 	next := x.successors(i)
-	if len(next) == 0 || op != disasm.Jump && op != disasm.Branch && !x.plain(i) {
+	if len(next) == 0 || op == disasm.Branch && len(next) == 1 || op != disasm.Jump && op != disasm.Branch && !x.plain(i) {
 		return tail{}
 	}
 	t := tail{error: x.tail(next[0]).error}
@@ -170,41 +185,9 @@ func (x *exitPlanner) findTail(i int) tail {
 	}
 	t.rets = slices.Collect(maps.Keys(rets))
 	if x.error != nil && (t.error == unchanged || t.error == dataChanged) {
-		if effect := x.effectOnError(i); effect != unchanged {
+		if effect := x.effectOnError(i, x.error.Register); effect != unchanged {
 			t.error = effect
 		}
 	}
 	return t
-}
-
-// resultRegisters are the integer registers of Go's ABI, in order, by the
-// numbers that the hardware gives them.
-var resultRegisters = [...]disasm.Reg{0, 3, 1, 7, 6, 8, 9, 10, 11}
-
-// effectOnError says what a plain instruction does to the error's registers.
-func (x *exitPlanner) effectOnError(i int) fate {
-	if transfers(x.insts[i]) || x.insts[i].Op == disasm.Nop {
-		return unchanged
-	}
-	in, ok := x.detail(i)
-	if !ok || in.Op == x86asm.IMUL && in.Args[1] == nil {
-		return changed
-	}
-	to, isRegister := in.Args[0].(x86asm.Reg)
-	if !isRegister || in.Op == x86asm.CMP || in.Op == x86asm.TEST || to > x86asm.R15 {
-		return unchanged
-	}
-	if to < x86asm.EAX {
-		return changed // part of some register: too rare here to tell which
-	}
-	zeroes := in.Op == x86asm.XOR && in.Args[1] == to || in.Op == x86asm.MOV && in.Args[1] == x86asm.Imm(0)
-	switch number := disasm.Reg(to-x86asm.EAX) % 16; {
-	case number == resultRegisters[x.error.Register] && zeroes:
-		return madeNil
-	case number == resultRegisters[x.error.Register]:
-		return changed
-	case number == resultRegisters[x.error.Register+1]:
-		return dataChanged
-	}
-	return unchanged
 }

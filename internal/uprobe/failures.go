@@ -39,7 +39,7 @@ func ReturnsError(bin *dwarf.Binary, functions ...*dwarf.Func) []bool {
 	signatures := goruntime.NewSignatures(bin)
 	readable := make([]bool, len(functions))
 	for i, fn := range functions {
-		if refusal(fn) != nil {
+		if fn.Flags&dwarf.FuncNative != 0 || refusal(bin, fn) != nil {
 			continue
 		}
 		if slot, ok := signatures.ErrorResult(fn); ok {

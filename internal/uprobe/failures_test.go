@@ -66,7 +66,7 @@ func TestFailuresMatchTheTargetsOwnLog(t *testing.T) {
 
 func TestFailuresPastTheLimitAreCountedAsLost(t *testing.T) {
 	const n = MaxFailures + 5000
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	s := x.probe(t, Options{Failures: true}, "main.fetch")
 	x.do(t, "flood", n)
 	// Keeping more than the ring holds shows that the session emptied it meanwhile.
@@ -97,7 +97,7 @@ func TestEndlessSessionsOnlyCountAndTime(t *testing.T) {
 }
 
 func TestAnEndlessSessionForgetsAbandonedCallsButCountsThem(t *testing.T) {
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	s := x.probe(t, Options{Unasked: true, Endless: true}, "main.risky", "main.blocker")
 	var began, returned int64
 	for round := range int64(3) {

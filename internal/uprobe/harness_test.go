@@ -2,6 +2,12 @@ package uprobe
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/probe/probe/internal/dwarf"
@@ -31,6 +37,9 @@ type target struct {
 
 func openPID(pid int) *target {
 	image := must(must(process.Open(pid)).Image())
+	if image.Go == nil {
+		return &target{image: image}
+	}
 	return &target{image: image, layout: must(goruntime.ReadLayout(image.Binary))}
 }
 
@@ -41,6 +50,29 @@ func open(t testing.TB, pid int) *target {
 		x.image.Process.Close()
 	})
 	return x
+}
+
+var builds sync.Map // of the bytes of an executable, by a name for how it was built
+
+// buildOnce gives a test its own copy of a program that others need too.
+func buildOnce(t testing.TB, program, variant string, build func() string) string {
+	content, ok := builds.Load(program + variant)
+	if !ok {
+		content = must(os.ReadFile(build()))
+		builds.Store(program+variant, content)
+	}
+	exe := filepath.Join(fixture.PublicDir(t), program)
+	// A child that is forked meanwhile would hold the file open, and keep it from running.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	if err := os.WriteFile(exe, content.([]byte), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	return exe
+}
+
+func buildTimed(t testing.TB, mode fixture.Mode) string {
+	return buildOnce(t, "timed", mode.Name, func() string { return fixture.Build(t, "timed", mode) })
 }
 
 // launch runs a build of testdata/timed.
@@ -55,7 +87,7 @@ func launch(t testing.TB, exe string) *target {
 func eachMode(t *testing.T, modes []fixture.Mode, test func(t *testing.T, exe string)) {
 	fixture.NeedKernel(t)
 	for _, mode := range modes {
-		t.Run(mode.Name, func(t *testing.T) { test(t, fixture.Build(t, "timed", mode)) })
+		t.Run(mode.Name, func(t *testing.T) { test(t, buildTimed(t, mode)) })
 	}
 }
 
@@ -72,11 +104,17 @@ func (x *target) do(t testing.TB, workload string, n int) (answer truth) {
 	return answer
 }
 
-// functions finds functions by name; that of a generic has no brackets.
+// functions finds functions by name; that of a generic has no brackets, and that
+// of a library's follows the start of its file's name, as in "libc.so!malloc".
 func (x *target) functions(names ...string) (functions []Function) {
 	funcs := x.image.Funcs()
 	for _, name := range names {
 		f := Function{Name: name}
+		if file, rest, ok := strings.Cut(name, "!"); ok {
+			modules := x.image.Modules()
+			f.Module = modules[slices.IndexFunc(modules, func(m *process.Module) bool { return strings.HasPrefix(filepath.Base(m.Path), file) })]
+			f.Bodies = f.Module.Lookup(rest)
+		}
 		for i := range funcs {
 			if dwarf.WithoutBrackets(funcs[i].Name) == name && funcs[i].Flags&dwarf.FuncWrapper == 0 {
 				f.Bodies = append(f.Bodies, &funcs[i])

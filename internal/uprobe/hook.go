@@ -1,13 +1,13 @@
 package uprobe
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/cilium/ebpf"
 
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/process"
 )
@@ -25,8 +25,10 @@ type Site struct {
 	Addr dwarf.Addr
 	// Outcomes has bit 0 set if the site counts when a branch with Condition
 	// falls through, and bit 1 when it is taken. Other instructions have both.
-	Condition, Outcomes uint8
-	Cost                time.Duration // of a hit, without the program's work
+	Condition   bpf.TimerCondition
+	Outcomes    uint8
+	GInRegister bool
+	Cost        time.Duration // of a hit, without the program's work
 }
 
 // HookEntry chooses a site that each call passes once, with its arguments still
@@ -37,7 +39,7 @@ func HookEntry(bin *dwarf.Binary, fn *dwarf.Func) (Hook, error) { return hook(bi
 func HookExits(bin *dwarf.Binary, fn *dwarf.Func) (Hook, error) { return hook(bin, fn, exit) }
 
 func hook(bin *dwarf.Binary, fn *dwarf.Func, action uint8) (Hook, error) {
-	if err := refusal(fn); err != nil && fn.Name != Panics {
+	if err := refusal(bin, fn); err != nil && fn.Name != Panics {
 		return Hook{}, err
 	}
 	p, err := placeSites(bin, fn, needs{arguments: true})
@@ -54,7 +56,7 @@ func hook(bin *dwarf.Binary, fn *dwarf.Func, action uint8) (Hook, error) {
 // Sites returns the hook's instructions, in order.
 func (h Hook) Sites(costs Costs) (sites []Site) {
 	for _, i := range slices.Sorted(maps.Keys(h.plan.sites)) {
-		site := Site{Addr: h.plan.insts[i].Addr, Condition: h.plan.insts[i].Cond, Cost: costs.Stepped}
+		site := Site{Addr: h.plan.insts[i].Addr, Condition: conditionOf(h.plan.insts[i]), GInRegister: h.plan.keepsG(), Cost: costs.Stepped}
 		if h.plan.emulated(i) {
 			site.Cost = costs.Emulated
 		}
@@ -86,14 +88,18 @@ func (a Attacher) AttachType() ebpf.AttachType { return a.linker.attachType() }
 // Filters reports whether a program runs only for the process's own hits.
 func (a Attacher) Filters() bool { return a.linker.multi }
 
+// Lingers reports whether probes stay for long once they are being detached: the
+// kernel removes single links one after another, each after a grace period.
+func (a Attacher) Lingers() bool { return !a.linker.multi }
+
 // Attach probes hooks, once it has seen that the process runs the code that they
-// were chosen from. The function that it returns removes the probes at once, and
-// then waits for a grace period.
+// were chosen from. The function that it returns removes the probes, and
+// waits for a grace period.
 func (a Attacher) Attach(prog *ebpf.Program, hooks []Hook) (detach func(), err error) {
 	var offsets []dwarf.Offset
 	err = a.image.Guard(func() error {
 		for _, h := range hooks {
-			more, err := h.plan.checkedOffsets(a.image)
+			more, err := h.plan.offsets(a.image.Process, executableOf(a.image), slices.Sorted(maps.Keys(h.plan.sites)))
 			if err != nil {
 				return err
 			}
@@ -104,14 +110,6 @@ func (a Attacher) Attach(prog *ebpf.Program, hooks []Hook) (detach func(), err e
 	if err != nil {
 		return nil, err
 	}
-	// The link names its process by pid, which an exit would set free.
-	if !a.image.Process.Alive() {
-		return nil, fmt.Errorf("pid %d: %w", a.image.Process.PID, process.ErrGone)
-	}
-	attached, err := a.linker.attach(a.image.File(), a.image.Process.PID, prog, offsets)
+	attached, err := a.linker.attachTo(a.image.Process, a.image.File(), prog, offsets)
 	return attached.close, err
-}
-
-func (p *plan) checkedOffsets(image *process.Image) ([]dwarf.Offset, error) {
-	return (&Session{image: image}).offsets(body{plan: p})
 }

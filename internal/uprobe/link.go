@@ -1,21 +1,18 @@
 package uprobe
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"sync"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
-	"github.com/cilium/ebpf/features"
 	"github.com/cilium/ebpf/link"
-	"golang.org/x/sys/unix"
 
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/process"
 )
 
 // Limits on the sites of one session. Each single link takes a tenth of a
@@ -31,29 +28,8 @@ type linker struct {
 }
 
 // MultiLinks returns the reason why this kernel's uprobe_multi links cannot be
-// used, or nil.
-var MultiLinks = sync.OnceValue(func() error {
-	if err := features.HaveBPFLinkUprobeMulti(); err != nil {
-		return err
-	}
-	prog, err := linker{multi: true}.emptyProgram()
-	if err != nil {
-		return err
-	}
-	defer prog.Close()
-	exe, err := link.OpenExecutable("/proc/self/exe")
-	if err != nil {
-		return err
-	}
-	// Until Linux 6.10 the link's pid matched one thread and not its process.
-	// The series that fixed that also began to reject a negative pid as
-	// invalid, where it used to look for it. Either way nothing is attached.
-	_, err = exe.UprobeMulti(nil, prog, &link.UprobeMultiOptions{Addresses: []uint64{1}, PID: math.MaxUint32})
-	if !errors.Is(err, unix.EINVAL) {
-		return errors.New("uprobe_multi filters by thread and not by process (fixed in Linux 6.10)")
-	}
-	return nil
-})
+// used, or nil. Single links cover every thread on all kernels.
+func MultiLinks() error { return bpf.Features().ProcessFilter.Err() }
 
 func (l linker) attachType() ebpf.AttachType {
 	if l.multi {
@@ -79,6 +55,15 @@ func (l linker) emptyProgram() (*ebpf.Program, error) {
 // links is a set of probes. The kernel removes them when their descriptors
 // close, so they cannot outlive probe however it dies.
 type links []io.Closer
+
+// attachTo is attach for a process that may have ended. The link names it by its
+// pid, which an exit would set free.
+func (l linker) attachTo(p *process.Process, file *os.File, prog *ebpf.Program, offsets []dwarf.Offset) (links, error) {
+	if !p.Alive() {
+		return nil, fmt.Errorf("pid %d: %w", p.PID, process.ErrGone)
+	}
+	return l.attach(file, p.PID, prog, offsets)
+}
 
 // attach probes offsets of an open executable, in one process alone: others
 // that run the same file get no breakpoints.

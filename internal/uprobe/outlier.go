@@ -9,9 +9,11 @@ import (
 
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/dwarf/cfi"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
-	"github.com/probe/probe/internal/sampler"
+	"github.com/probe/probe/internal/symbols"
+	"github.com/probe/probe/internal/unwind"
 )
 
 // MaxOutliers is how many of a function's slowest calls are kept.
@@ -21,7 +23,8 @@ const MaxOutliers = len(bpf.TimerCounters{}.Slowest)
 type Outlier struct {
 	Start     time.Time
 	Duration  time.Duration
-	Goroutine uint64
+	Goroutine uint64            // 0 for native code
+	Thread    int               // of native code, in the pid namespace of the target
 	Callers   []callgraph.Frame // innermost first; at most 32 that are not inlined
 	Callees   []CalleeTime      // longest first; only with Options.Callees
 	Error     *goruntime.Error  // if it returned one
@@ -44,21 +47,22 @@ func (s *Session) addOutliers(results []Result) error {
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &uptime)
 	boot := time.Now().Add(-time.Duration(uptime.Nano()))
 
-	symbols := sampler.NewSymbols(s.image)
 	err := entries(s.objects.Outliers, func(key *bpf.TimerOutlierKey, raw *bpf.TimerOutlier) {
 		if raw.Start == 0 {
 			return
 		}
 		o := Outlier{
 			Start: boot.Add(time.Duration(raw.Start)), Duration: time.Duration(key.Duration), Goroutine: raw.Goid,
-			Callers: callers(raw.Callers[:], symbols), Callees: s.calleeTimes(raw.Callees[:]),
+			Callers: callers(raw.Callers[:], s.callees.symbols), Callees: s.calleeTimes(raw.Callees[:]),
+		}
+		if s.functions[key.Function].native() {
+			o.Goroutine, o.Thread, o.Callers = 0, int(raw.Goid), callers(s.nativeCallers(key), s.callees.symbols)
+		} else if b := s.bodies[raw.Body]; b.args != nil && raw.HasArgs != 0 {
+			o.Args = b.args.Decode(raw.Args.Bytes[:goruntime.CaptureBytes], raw.Args.Failed, s.errors)
+			o.Results = b.results.Decode(raw.Results.Bytes[:goruntime.CaptureBytes], raw.Results.Failed, s.errors)
 		}
 		if raw.Error.Itab != 0 {
 			o.Error = new(s.describeError(&raw.Error))
-		}
-		if b := s.bodies[raw.Body]; b.args != nil && raw.HasArgs != 0 {
-			o.Args = b.args.Decode(raw.Args.Bytes[:goruntime.CaptureBytes], raw.Args.Failed, s.errors)
-			o.Results = b.results.Decode(raw.Results.Bytes[:goruntime.CaptureBytes], raw.Results.Failed, s.errors)
 		}
 		r := &results[key.Function]
 		r.Outliers, r.Max = append(r.Outliers, o), max(r.Max, o.Duration)
@@ -71,12 +75,40 @@ func (s *Session) addOutliers(results []Result) error {
 	return err
 }
 
-func callers(returnAddresses []uint64, symbols *sampler.Symbols) (stack []callgraph.Frame) {
+// nativeCallers unwinds the stack that the kernel copied as an outlier ended.
+func (s *Session) nativeCallers(key *bpf.TimerOutlierKey) []uint64 {
+	var snapshot bpf.TimerSnapshot
+	if s.objects.Snapshots.Lookup(key, &snapshot) != nil {
+		return nil // a slower call has just taken its place
+	}
+	var regs unwind.Registers
+	m, count, pcWord := s.bodies[0].machine, uint8(16), 16
+	if s.image.Arch == "arm64" {
+		count, pcWord = 32, 32
+	}
+	for register := range count {
+		regs.Values[register], regs.Known = snapshot.Regs[m.dwarfWord(register)], regs.Known|1<<register
+	}
+	// After a tail call the thread is in the caller already.
+	own := 1
+	if regs.PC = process.Addr(snapshot.Regs[pcWord]); snapshot.InCaller != 0 {
+		own, regs.PC = 0, process.Addr(snapshot.ReturnAddress-1)
+	}
+	sp := process.Addr(regs.Values[cfi.ArchOf(s.image.Arch).SP])
+	pcs, _ := s.unwinder.Native(nil, regs, unwind.Stack{Base: sp, Bytes: snapshot.Stack[:snapshot.Length]})
+	returnAddresses := []uint64{snapshot.ReturnAddress}
+	for _, pc := range pcs[min(own+1, len(pcs)):min(own+len(bpf.TimerOutlier{}.Callers), len(pcs))] {
+		returnAddresses = append(returnAddresses, uint64(pc)+1)
+	}
+	return returnAddresses
+}
+
+func callers(returnAddresses []uint64, table *symbols.Table) (stack []callgraph.Frame) {
 	for _, pc := range returnAddresses {
 		if pc == 0 {
 			break
 		}
-		for _, frame := range slices.Backward(symbols.Frames(process.Addr(pc - 1))) {
+		for _, frame := range slices.Backward(table.Frames(process.Addr(pc - 1))) {
 			if frame.Function == "runtime.goexit" {
 				return stack
 			}

@@ -20,6 +20,8 @@ const (
 	exit       = uint8(bpf.TimerActionACTION_EXIT)
 	errorIsNil = uint8(bpf.TimerActionACTION_ERROR_IS_NIL)
 	readError  = uint8(bpf.TimerActionACTION_READ_ERROR)
+	tailCall   = uint8(bpf.TimerActionACTION_TAIL)
+	again      = uint8(bpf.TimerActionACTION_AGAIN)
 )
 
 // The outcomes of an instruction. Only a branch has two.
@@ -34,6 +36,8 @@ type needs struct {
 	values    bool                 // arguments and results, in their registers
 	arguments bool                 // arguments alone
 	error     *goruntime.ErrorSlot // nil unless the last result is known to be an error
+	// bodies are all those of a native function. A jump to one continues the call.
+	bodies []*dwarf.Func
 }
 
 // plan is the instructions to probe in one function.
@@ -47,7 +51,7 @@ type plan struct {
 
 // planSites chooses where to probe a function, or says why it must not be.
 func planSites(bin *dwarf.Binary, fn *dwarf.Func, needs needs) (*plan, error) {
-	if err := refusal(fn); err != nil {
+	if err := refusal(bin, fn); err != nil {
 		return nil, err
 	}
 	return placeSites(bin, fn, needs)
@@ -59,16 +63,29 @@ func placeSites(bin *dwarf.Binary, fn *dwarf.Func, needs needs) (*plan, error) {
 		return nil, err
 	}
 	p := &plan{code: code, needs: needs, sites: map[int][2]uint8{}}
-	entry, err := p.placeEntry()
+	placeEntry := p.placeEntry
+	if p.native() {
+		placeEntry = p.placeNativeEntry
+	}
+	entry, err := placeEntry()
 	if err != nil {
 		return nil, err
 	}
 	p.placeExits(entry)
+	if p.native() {
+		if err := p.placeJumps(entry); err != nil {
+			return nil, err
+		}
+	}
 	if needs.callees {
 		p.placeCalls()
 	}
 	for i := range p.sites {
-		if _, ok := bin.SPDelta(fn, p.insts[i].Addr); !ok || !p.probeable(i) {
+		_, _, ok := p.frame(i)
+		if !ok && p.sites[i][fallsThrough] == call {
+			return nil, fmt.Errorf("it realigns its stack, so its calls cannot be told from those of other frames; leave out --callees")
+		}
+		if !ok || !p.probeable(i) {
 			return nil, fmt.Errorf("the instruction at %#x is not safe to probe", p.insts[i].Addr)
 		}
 	}
@@ -77,15 +94,18 @@ func placeSites(bin *dwarf.Binary, fn *dwarf.Func, needs needs) (*plan, error) {
 
 // Timeable returns the reason why a function cannot be timed, or nil.
 func Timeable(bin *dwarf.Binary, fn *dwarf.Func) error {
+	if isFragment(fn) && slices.ContainsFunc(bin.Lookup(fn.Name), func(f *dwarf.Func) bool { return !isFragment(f) }) {
+		return nil // it is probed as part of its function
+	}
 	_, err := planSites(bin, fn, needs{})
 	return err
 }
 
-func refusal(fn *dwarf.Func) error {
+func refusal(bin *dwarf.Binary, fn *dwarf.Func) error {
 	pkg := dwarf.ParseName(fn.Name).Package
 	switch {
 	case fn.Flags&dwarf.FuncNative != 0:
-		return errors.New("it is not Go code; trace the Go function that calls it")
+		return nativeRefusal(bin, fn)
 	case pkg == "runtime", strings.HasPrefix(pkg, "runtime/internal/"), strings.HasPrefix(pkg, "internal/runtime/"):
 		return errors.New("it is part of the Go runtime, where a probe can stall the whole service; trace a caller with --callees")
 	case fn.Flags&dwarf.FuncAssembly != 0:
@@ -128,11 +148,15 @@ func (p *plan) placeEntry() (int, error) {
 		return 0, errors.New("it begins with a loop, so a probe at its entry would count each round as a call; trace a caller with --callees")
 	}
 
-	// Go on as far as a cheap instruction, or the return, which then needs no
-	// probe of its own. Arguments last only until the first instruction has run.
 	for !p.probeable(first) && p.insts[first].Op == disasm.Nop && p.continues(first) {
 		first++
 	}
+	return p.enterSoonAfter(first), nil
+}
+
+// enterSoonAfter goes on as far as a cheap instruction, or the return, which then
+// needs no probe of its own. Arguments last only until the first instruction has run.
+func (p *plan) enterSoonAfter(first int) int {
 	at := first
 	for !p.values && !p.arguments && !p.emulated(at) && p.plain(at) && p.continues(at) {
 		at++
@@ -141,22 +165,21 @@ func (p *plan) placeEntry() (int, error) {
 		at = first
 	}
 	p.always(at, enter)
-	return at, nil
+	return at
 }
-
-// continues reports whether the instruction after i can be reached only from i.
-func (c *code) continues(i int) bool { return i+1 < len(c.insts) && !c.jumpedTo[i+1] && !c.hasTable }
 
 // placeCalls probes each call, and something soon after it.
 func (p *plan) placeCalls() {
-	var calls []int
+	var placed []int
 	for i, in := range p.insts {
-		if in.Op == disasm.CallIndirect || in.Op == disasm.Call && !static.Bookkeeping(p.nameAt(in.Target)) {
-			p.always(i, call)
-			calls = append(calls, i)
+		// A call that cannot be probed is one of __tls_get_addr, with its padding.
+		if !calls(in) || p.native() && !p.steppable(i) || in.Op == disasm.Call && static.Bookkeeping(p.nameAt(in.Target)) {
+			continue
 		}
+		p.always(i, call)
+		placed = append(placed, i)
 	}
-	for _, i := range calls {
+	for _, i := range placed {
 		if at, ok := p.returnSite(i); ok {
 			p.always(at, 0)
 		}
@@ -173,7 +196,7 @@ const maxSlack = 24
 func (p *plan) returnSite(callAt int) (at int, ok bool) {
 	private := true
 	var candidates []int
-	for i := callAt + 1; i < min(callAt+1+maxSlack, len(p.insts)); i++ {
+	for i := callAt + 1; i <= callAt+maxSlack && p.followed(i-1); i++ {
 		if _, probed := p.sites[i]; probed {
 			return i, true
 		}

@@ -3,15 +3,12 @@ package uprobe
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 
 	"github.com/cilium/ebpf"
 
 	"github.com/probe/probe/bpf"
-	"github.com/probe/probe/internal/disasm"
-	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/goruntime"
 )
 
@@ -24,14 +21,8 @@ const (
 	maxErrorKinds = 1 << 10
 	// Unasked probes are on few and slow functions, and should be light.
 	maxUnaskedCalls = 1 << 13
+	maxSeenCallers  = 1 << 12 // probed or not
 )
-
-// inMemory is IN_MEMORY of bpf/timer.h.
-const inMemory = 0xff
-
-// registerWords gives the place in struct pt_regs of each register, by its
-// hardware number.
-var registerWords = [16]uint8{10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0}
 
 // body is one compiled instance of a timed function.
 type body struct {
@@ -51,9 +42,14 @@ func (s *Session) load() error {
 		for i := range b.sites {
 			site := s.describeSite(id, i)
 			site.Cost = uint32(costs.of(b.emulated(i), &s.opts))
-			sites[uint64(s.image.Loaded(b.insts[i].Addr))] = site
+			at := uint64(s.functions[b.function].file.loaded(b.insts[i].Addr))
+			if other, shared := sites[at]; shared && other.Function != site.Function {
+				return fmt.Errorf("%s and %s share code; time one at a time", s.functions[other.Function].Name, s.functions[b.function].Name)
+			}
+			sites[at] = site
 		}
 	}
+	s.probes = len(sites)
 	if len(sites) > s.linker.maxSites() {
 		return fmt.Errorf("that takes %d probes, and the limit on this kernel is %d; name fewer functions, or leave out --callees", len(sites), s.linker.maxSites())
 	}
@@ -79,6 +75,15 @@ func (s *Session) load() error {
 	if s.opts.Callees {
 		sizes["details"], sizes["innermost"], sizes["edges"] = maxDetailed, maxDetailed, maxEdges
 	}
+	if s.has(again) {
+		sizes["looping"] = maxUnaskedCalls
+	}
+	if s.has(tailCall) {
+		sizes["tails"], sizes["callers"], sizes["caller_sites"] = sizes["calls"], maxSeenCallers, s.linker.maxSites()
+	}
+	if s.hasNative() {
+		sizes["snapshots"] = sizes["outliers"]
+	}
 	if s.opts.Args {
 		sizes["arguments"] = maxCaptured
 	}
@@ -88,7 +93,9 @@ func (s *Session) load() error {
 	for name, size := range sizes {
 		spec.Maps[name].MaxEntries = uint32(max(size, 1))
 	}
-	spec.Programs["on_hit"].AttachType = s.linker.attachType()
+	for _, program := range spec.Programs {
+		program.AttachType = s.linker.attachType()
+	}
 	if err := spec.Variables["settings"].Set(s.settings()); err != nil {
 		return err
 	}
@@ -96,10 +103,34 @@ func (s *Session) load() error {
 	if err != nil {
 		return err
 	}
-	if err := bpf.Load(spec, target, &s.objects); err != nil {
+	if err := s.loadObjects(spec, target); err != nil {
 		return err
 	}
 	return errors.Join(fill(s.objects.Sites, sites), fill(s.objects.Sentinels, sentinels), fill(s.objects.Plans, plans))
+}
+
+// loadObjects spares the verifier the program for callers, unless it is needed.
+func (s *Session) loadObjects(spec *ebpf.CollectionSpec, target bpf.Target) error {
+	if s.has(tailCall) {
+		return bpf.Load(spec, target, &s.objects)
+	}
+	var fewer struct {
+		bpf.TimerMaps
+		bpf.TimerVariables
+		OnHit *ebpf.Program `ebpf:"on_hit"`
+	}
+	err := bpf.Load(spec, target, &fewer)
+	s.objects.TimerMaps, s.objects.TimerVariables, s.objects.OnHit = fewer.TimerMaps, fewer.TimerVariables, fewer.OnHit
+	return err
+}
+
+// has reports whether any site of the session has an action.
+func (s *Session) has(action uint8) bool {
+	return slices.ContainsFunc(s.functions, func(f *timed) bool { return f.actions&action != 0 })
+}
+
+func (s *Session) hasNative() bool {
+	return slices.ContainsFunc(s.bodies, func(b body) bool { return b.native() })
 }
 
 func fill[K comparable, V any](m *ebpf.Map, entries map[K]V) error {
@@ -133,36 +164,13 @@ func (s *Session) settings() bpf.TimerSettings {
 	if s.opts.Args {
 		settings.Args = 1
 	}
-	if s.opts.Failures {
+	if s.hasNative() {
+		settings.Native = 1
+	}
+	if s.opts.Failures && s.opts.Layout != nil {
 		settings.Failures, settings.G_parent = 1, s.opts.Layout.G.ParentID
 	}
 	return settings
-}
-
-func (s *Session) describeSite(bodyID, i int) bpf.TimerSite {
-	b := s.bodies[bodyID]
-	in := b.insts[i]
-	frameSize, _ := s.image.SPDelta(b.fn, in.Addr) // planSites has checked it
-	site := bpf.TimerSite{
-		Function: uint8(b.function), Body: uint32(bodyID), FrameSize: uint32(frameSize),
-		Actions: b.sites[i], Condition: in.Cond,
-	}
-	if b.keepsG {
-		site.G_inR14 = 1
-	}
-	if site.Actions[fallsThrough]&call != 0 {
-		if site.Callee = s.callees.identify(b.fn, in); site.Callee == 0 {
-			site.CalleeRegister = registerWords[in.Reg]
-		}
-	}
-	switch e := b.error; {
-	case e == nil:
-	case e.Register < 0:
-		site.ErrorRegister[0], site.ErrorOffset = inMemory, uint32(e.StackOffset)
-	default:
-		site.ErrorRegister = [2]uint8{registerWords[resultRegisters[e.Register]], registerWords[resultRegisters[e.Register+1]]}
-	}
-	return site
 }
 
 func (s *Session) capturePlans() map[uint32]bpf.TimerPlan {
@@ -180,34 +188,6 @@ func (s *Session) capturePlans() map[uint32]bpf.TimerPlan {
 		}
 	}
 	return plans
-}
-
-// offsets returns where in the file the sites are, once it has seen that the
-// process really runs the code that they were chosen from.
-func (s *Session) offsets(b body) ([]dwarf.Offset, error) {
-	running := make([]byte, len(b.bytes))
-	if err := s.image.Process.Read(s.image.Loaded(b.fn.Entry), running); err != nil {
-		return nil, err
-	}
-	for _, in := range b.insts {
-		// Another session's breakpoint replaces the first byte of an instruction.
-		const int3 = 0xcc
-		if at := in.Addr - b.fn.Entry; running[at] == int3 && in.Op != disasm.Trap {
-			running[at] = b.bytes[at]
-		}
-	}
-	if !slices.Equal(running, b.bytes) {
-		return nil, fmt.Errorf("cannot time %s: its code in memory differs from %s, so something has patched it", b.fn.Name, s.image.Path)
-	}
-	var offsets []dwarf.Offset
-	for _, i := range slices.Sorted(maps.Keys(b.sites)) {
-		offset, ok := s.image.Offset(b.insts[i].Addr)
-		if !ok {
-			return nil, fmt.Errorf("cannot time %s: address %#x is not in the file", b.fn.Name, b.insts[i].Addr)
-		}
-		offsets = append(offsets, offset)
-	}
-	return offsets, nil
 }
 
 // entries calls visit for each entry of a hash map, which may be changing.

@@ -20,6 +20,8 @@ type Result struct {
 	Stop Stop
 	// Matching counts the timed calls between the session's bounds on duration.
 	Matching int64
+	// Untimed counts the native calls that made a tail call whose end was not seen.
+	Untimed int64
 	// Cost estimates what the probes have taken from the target.
 	Cost       time.Duration
 	ErrorKinds []ErrorCount // commonest first
@@ -68,6 +70,10 @@ func (s *Session) Progress() ([]Result, error) {
 		// Two processors can race to store the maximum, but not to count it.
 		r.Max = max(r.Max, time.Duration(c.Max))
 		r.Stop, r.Cost, r.Warnings = f.stop, time.Duration(c.Spent), slices.Clone(f.warnings)
+		if r.Untimed = int64(c.Untimed); r.Untimed > 0 {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("%s has no duration for %d of its calls: it ends in a tail call, which is timed in the caller, "+
+				"and their caller was not probed yet, could not be, or had been left by a tail call too", f.Name, r.Untimed))
+		}
 	}
 	return results, nil
 }

@@ -23,7 +23,7 @@ func TestEverySiteIsOnABoundaryThatObjdumpSees(t *testing.T) {
 	objdump := fixture.Tool(t, "objdump")
 	for _, level := range []string{"v1", "v3", "v4"} {
 		t.Run(level, func(t *testing.T) {
-			exe := fixture.Build(t, "timed", fixture.Mode{Name: level, Env: []string{"GOAMD64=" + level}})
+			exe := buildTimed(t, fixture.Mode{Name: level, Env: []string{"GOAMD64=" + level}})
 			mnemonics := map[dwarf.Addr]string{}
 			for lines := bufio.NewScanner(bytes.NewReader(must(exec.Command(objdump, "-d", "--no-show-raw-insn", exe).Output()))); lines.Scan(); {
 				address, text, _ := strings.Cut(strings.TrimSpace(lines.Text()), ":\t")
@@ -35,7 +35,7 @@ func TestEverySiteIsOnABoundaryThatObjdumpSees(t *testing.T) {
 			defer bin.Close()
 			funcs, sites, eligible, refused := bin.Funcs(), 0, 0, 0
 			for i := range funcs {
-				if refusal(&funcs[i]) != nil || funcs[i].Flags&dwarf.FuncWrapper != 0 {
+				if refusal(bin, &funcs[i]) != nil || funcs[i].Flags&dwarf.FuncWrapper != 0 {
 					continue
 				}
 				eligible++
@@ -59,14 +59,14 @@ func TestEverySiteIsOnABoundaryThatObjdumpSees(t *testing.T) {
 }
 
 func TestUnsafeFunctionsAreRefusedAndNothingIsProbed(t *testing.T) {
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	safe := x.functions("main.fib")[0]
 	for name, reason := range map[string]string{
 		"runtime.mallocgc":    "Go runtime",
 		"main.assembly":       "assembly",
 		"main.(*framed).Area": "tail jump, so it has no return to time; trace main.(*circle).Area",
 	} {
-		_, err := x.try(Options{}, safe, Function{name, x.image.Lookup(name)[:1]})
+		_, err := x.try(Options{}, safe, Function{Name: name, Bodies: x.image.Lookup(name)[:1]})
 		if err == nil || !strings.Contains(err.Error(), reason) || x.breakpoints(safe) > 0 {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -74,7 +74,7 @@ func TestUnsafeFunctionsAreRefusedAndNothingIsProbed(t *testing.T) {
 }
 
 func TestUndecodableFunctionIsRefused(t *testing.T) {
-	exe := fixture.Build(t, "timed", fixture.Default)
+	exe := buildTimed(t, fixture.Default)
 	bin := must(dwarf.Open(exe))
 	offset, _ := bin.Offset(bin.Lookup("main.fib")[0].Entry)
 	bin.Close()
@@ -91,7 +91,7 @@ func TestUndecodableFunctionIsRefused(t *testing.T) {
 }
 
 func TestCodeThatDiffersFromTheFileIsRefused(t *testing.T) {
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	fib := x.functions("main.fib")[0]
 	memory := must(os.OpenFile(fmt.Sprintf("/proc/%d/mem", x.PID), os.O_WRONLY, 0))
 	defer memory.Close()
@@ -102,7 +102,7 @@ func TestCodeThatDiffersFromTheFileIsRefused(t *testing.T) {
 }
 
 func TestSessionsOnOneTargetAreLimited(t *testing.T) {
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	var sessions []*Session
 	for range MaxSessions {
 		sessions = append(sessions, x.probe(t, Options{}, "main.fib"))
@@ -119,7 +119,7 @@ func TestSessionsOnOneTargetAreLimited(t *testing.T) {
 }
 
 func TestSessionEndsByItself(t *testing.T) {
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	brief, long := x.probe(t, Options{Duration: 50 * time.Millisecond}, "main.fib"), x.probe(t, Options{}, "main.sleeper")
 	<-brief.Done()
 	if r := must(brief.Results())[0]; r.Stop.Cause != Expired || x.breakpoints(x.functions("main.fib")...) > 0 {
@@ -135,22 +135,25 @@ func TestSessionEndsByItself(t *testing.T) {
 }
 
 func TestSamplingWhileTracingInventsNoCallee(t *testing.T) {
-	x := launch(t, fixture.Build(t, "timed", fixture.Default))
+	x := launch(t, buildTimed(t, fixture.Default))
 	x.probe(t, Options{Callees: true}, "main.endsInCall", "main.frameless")
 	x.do(t, "hot", 0)
 	s := must(sampler.Start(x.image, sampler.Options{Layout: x.layout, CPUHz: sampler.MaxHz, WallHz: 199}))
 	defer s.Close()
-	fixture.Eventually(t, "there are enough samples", func() bool { return must(s.Stats()).Taken > 1500 })
-	p := must(s.Flush())
-
-	outer := p.Breakdown(func(f string) bool { return f == "main.endsInCall" })
-	for callee, seen := range outer.Callees {
-		if callee != "main.frameless" && !strings.HasPrefix(callee, "runtime.") { // preemption and signals
-			t.Errorf("endsInCall has %d samples in %s", seen.CPU.Count, callee)
+	var inside, cut int64
+	fixture.Eventually(t, "there are enough samples in the traced function", func() bool {
+		p := must(s.Flush())
+		outer := p.Breakdown(func(f string) bool { return f == "main.endsInCall" })
+		for callee, seen := range outer.Callees {
+			if callee != "main.frameless" && !strings.HasPrefix(callee, "runtime.") { // preemption and signals
+				t.Errorf("endsInCall has %d samples in %s", seen.CPU.Count, callee)
+			}
 		}
-	}
-	cut := p.Breakdown(func(f string) bool { return f == callgraph.CutFrame || f == "[uprobes]" }).Total.CPU.Count
-	if outer.Total.CPU.Count < 1000 || cut > 30 {
-		t.Errorf("%d samples are in the traced function, and %d have no callers", outer.Total.CPU.Count, cut)
+		inside += outer.Total.CPU.Count
+		cut += p.Breakdown(func(f string) bool { return f == callgraph.CutFrame || f == "[uprobes]" }).Total.CPU.Count
+		return inside >= 1000
+	})
+	if cut > 30 {
+		t.Errorf("%d samples are in the traced function, and %d have no callers", inside, cut)
 	}
 }

@@ -1,4 +1,4 @@
-// Package uprobe times every call of chosen Go functions in a live process, and
+// Package uprobe times every call of chosen functions in a live process, and
 // keeps what that costs the process within a budget.
 package uprobe
 
@@ -16,6 +16,7 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
+	"github.com/probe/probe/internal/unwind"
 )
 
 // Limits on sessions.
@@ -28,12 +29,13 @@ const (
 // Function is something to time under one name.
 type Function struct {
 	Name   string
-	Bodies []*dwarf.Func // more than one for a generic function
+	Bodies []*dwarf.Func   // more than one for a generic or overloaded function
+	Module *process.Module // that has the bodies; nil is the executable
 }
 
 // Options configure a Session.
 type Options struct {
-	// Layout is that of the target's Go runtime.
+	// Layout is that of the target's Go runtime. Native functions need none.
 	Layout *goruntime.Layout
 	// Duration ends the session. Zero means MaxDuration.
 	Duration time.Duration
@@ -83,6 +85,8 @@ func (o *Options) Check(n int) error {
 // timed is the state of one Function.
 type timed struct {
 	Function
+	file     file
+	actions  uint8 // of all its sites
 	links    links
 	meter    meter
 	from, to time.Time // to is zero while it is probed
@@ -93,6 +97,10 @@ type timed struct {
 	// and displaced the live calls that it took by mistake.
 	swept, displaced int64
 	warnings         []string
+
+	callers     int      // that are probed
+	callerSites []uint64 // their addresses
+	inLibrary   bool     // some of its probes are outside the executable
 }
 
 // Session is a set of probes on one process.
@@ -111,6 +119,7 @@ type Session struct {
 	reading  sync.Mutex
 	failures []Failure
 	callees  calleeNames
+	unwinder *unwind.Unwinder
 	errors   *goruntime.Errors
 
 	mu        sync.Mutex
@@ -119,6 +128,10 @@ type Session struct {
 	seat      seat
 	accounts  []*account
 	settled   time.Time
+
+	probes      int // that have been placed
+	callersSeen uint64
+	callerSites map[uint64]bpf.TimerCallerSite
 }
 
 // Start probes functions. If any cannot be timed safely, it probes none.
@@ -132,7 +145,7 @@ func Start(image *process.Image, functions []Function, opts Options) (_ *Session
 	opts.Duration, opts.Budget = cmp.Or(opts.Duration, MaxDuration), cmp.Or(opts.Budget, DefaultBudget)
 	s := &Session{
 		image: image, opts: opts, linker: linker{multi: !opts.singleLinks && MultiLinks() == nil}, done: make(chan struct{}),
-		callees: calleeNames{image: image, behind: map[uint64]string{}}, errors: goruntime.NewErrors(image),
+		callees: newCalleeNames(image), unwinder: unwind.New(image), errors: goruntime.NewErrors(image), callerSites: map[uint64]bpf.TimerCallerSite{},
 	}
 	defer func() {
 		if err != nil {
@@ -160,82 +173,12 @@ func Start(image *process.Image, functions []Function, opts Options) (_ *Session
 	return s, nil
 }
 
-func (s *Session) prepare(functions []Function) (err error) {
-	signatures := goruntime.NewSignatures(s.image.Binary)
-	for id, f := range functions {
-		s.functions = append(s.functions, &timed{Function: f, abandoned: map[bpf.TimerCallKey]uint64{}})
-		for _, fn := range f.Bodies {
-			if i := slices.IndexFunc(s.bodies, func(b body) bool { return b.fn.Entry == fn.Entry }); i >= 0 {
-				return fmt.Errorf("%s and %s are the same code; name it once", functions[s.bodies[i].function].Name, f.Name)
-			}
-			if err := s.addBody(id, fn, signatures); err != nil {
-				return fmt.Errorf("cannot time %s: %w", fn.Name, err)
-			}
-		}
-	}
-	if s.seat, err = takeSeat(s.image.Process); errors.Is(err, ErrTooManySessions) {
-		return err
-	} else if err != nil {
-		s.functions[0].warn(fmt.Sprintf("the budget cannot take other sessions on this process into account: %v", err))
-	}
-	return s.load()
-}
-
-func (s *Session) addBody(function int, fn *dwarf.Func, signatures *goruntime.Signatures) (err error) {
-	if err := refusal(fn); err != nil {
-		return err
-	}
-	b, needs := body{function: function}, needs{callees: s.opts.Callees}
-	findError := signatures.ErrorResult
-	if s.opts.Unasked && !s.opts.Failures {
-		findError = signatures.ErrorResultWithoutDWARF // which can take seconds to read
-	}
-	if slot, ok := findError(fn); ok {
-		needs.error = &slot
-	}
-	if s.opts.Args {
-		if b.args, b.results, err = signatures.Captures(fn); err != nil {
-			b.args = nil
-			s.functions[function].warn(fmt.Sprintf("the arguments of %s are unavailable: %v", s.functions[function].Name, err))
-		}
-		needs.values = err == nil
-	}
-	if b.plan, err = planSites(s.image.Binary, fn, needs); err == nil {
-		s.bodies = append(s.bodies, b)
-	}
-	return err
-}
+func (f *timed) native() bool { return f.Bodies[0].Flags&dwarf.FuncNative != 0 }
 
 func (f *timed) warn(text string) {
 	if !slices.Contains(f.warnings, text) {
 		f.warnings = append(f.warnings, text)
 	}
-}
-
-// attach gives each function links of its own, so that the budget can drop one.
-func (s *Session) attach() error {
-	offsets := make([][]dwarf.Offset, len(s.functions))
-	for _, b := range s.bodies {
-		more, err := s.offsets(b)
-		if err != nil {
-			return err
-		}
-		offsets[b.function] = append(offsets[b.function], more...)
-	}
-	for id, f := range s.functions {
-		// The link names its process by pid, which an exit would set free.
-		if !s.image.Process.Alive() {
-			return fmt.Errorf("pid %d: %w", s.image.Process.PID, process.ErrGone)
-		}
-		var err error
-		if f.links, err = s.linker.attach(s.image.File(), s.image.Process.PID, s.objects.OnHit, offsets[id]); err != nil {
-			return fmt.Errorf("cannot time %s: %w", f.Name, err)
-		}
-		f.from = time.Now()
-		s.setPhase(bpf.TimerPhasePHASE_ON, id)
-		s.enforceBudget()
-	}
-	return nil
 }
 
 func (s *Session) setPhase(phase bpf.TimerPhase, functions ...int) {

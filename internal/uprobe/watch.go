@@ -58,6 +58,10 @@ func (s *Session) watch(deadline time.Time) {
 		err = errors.Join(err, s.failureLog.drain())
 
 		s.mu.Lock()
+		if s.hasNative() {
+			err = errors.Join(err, s.probeNewCallers())
+			s.endDisplaced()
+		}
 		if err != nil {
 			s.end(Stop{Failed, fmt.Sprintf("waiting for the kernel: %v", err)}, s.active()...)
 		}
@@ -80,6 +84,17 @@ func (s *Session) watch(deadline time.Time) {
 	s.detachAll()
 }
 
+// endDisplaced gives up the probes in libraries once one has been hit at an unknown
+// address. The kernel probes a file wherever it is mapped, and such hits cannot be
+// charged to any function.
+func (s *Session) endDisplaced() {
+	var strays uint64
+	if s.objects.Strays.Get(&strays) == nil && strays > 0 {
+		ids := slices.DeleteFunc(s.active(), func(id int) bool { return !s.functions[id].inLibrary })
+		s.end(Stop{Failed, "a probed library was loaded again, at another address; trace the function anew"}, ids...)
+	}
+}
+
 // sweep takes abandoned calls off the kernel's record, which a target that
 // panics now and then would fill in the end. What fails waits for the next sweep.
 func (s *Session) sweep() {
@@ -89,8 +104,13 @@ func (s *Session) sweep() {
 			var call bpf.TimerCall
 			if s.objects.Calls.Lookup(key, &call) == nil && call.Start == start {
 				// A new call can take the place at any moment, and the kernel then
-				// counts the old one itself. Hash maps have this operation since Linux 5.14.
-				switch err := s.objects.Calls.LookupAndDelete(key, &call); {
+				// counts the old one itself.
+				err := s.objects.Calls.LookupAndDelete(key, &call)
+				if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+					// Hash maps lack that before Linux 5.14, so the rare new call counts as the old.
+					err = s.objects.Calls.Delete(key)
+				}
+				switch {
 				case errors.Is(err, ebpf.ErrKeyNotExist):
 				case err != nil:
 					continue
@@ -125,6 +145,7 @@ func (s *Session) end(why Stop, ids ...int) {
 	s.setPhase(bpf.TimerPhasePHASE_CLOSING, ids...)
 	err := s.findAbandoned(ids)
 	s.setPhase(bpf.TimerPhasePHASE_OFF, ids...)
+	_ = s.chargeCallersToActive() // only replaces entries, which cannot fail for want of room
 	for _, id := range ids {
 		f := s.functions[id]
 		f.to, f.stop = now, why

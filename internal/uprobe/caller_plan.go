@@ -1,0 +1,114 @@
+package uprobe
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/probe/probe/internal/disasm"
+	"github.com/probe/probe/internal/dwarf"
+)
+
+// callerPlan is the probes that tell how a call from one place has ended.
+type callerPlan struct {
+	*code
+	// resumed is passed soon after the call has returned. An exception or a longjmp
+	// can also lead there, but only through one of bypasses.
+	resumed  int
+	bypasses []int
+}
+
+// planCaller plans for the call that returns to an address.
+func planCaller(bin *dwarf.Binary, returnAddress dwarf.Addr) (*callerPlan, error) {
+	c, err := readCaller(bin, returnAddress-1)
+	if err != nil {
+		return nil, err
+	}
+	after, ok := c.index(returnAddress)
+	if !ok || after == 0 || !c.followed(after-1) || !calls(c.insts[after-1]) {
+		return nil, errors.New("no call returns there")
+	}
+	p := &callerPlan{code: c, resumed: outside, bypasses: []int{after - 1}}
+	for i, private := after, true; ; i++ {
+		if c.steppable(i) && (p.resumed == outside || private && c.simulated(i)) {
+			p.resumed = i
+		}
+		private = private && c.continues(i)
+		if c.emulated(i) || !c.plain(i) || c.movesSP(i) || !c.followed(i) || !private && p.resumed != outside {
+			break
+		}
+	}
+	for i, in := range c.insts {
+		if jumps(in) && after <= c.target[i] && c.target[i] <= p.resumed {
+			p.bypasses = append(p.bypasses, i)
+		}
+	}
+	unsafe := func(i int) bool { return i == outside || c.insts[i].Op == disasm.Trap || !c.steppable(i) }
+	if slices.ContainsFunc(p.sites(), unsafe) {
+		return nil, errors.New("the instructions around the call are not safe to probe")
+	}
+	return p, nil
+}
+
+func (p *callerPlan) sites() []int {
+	return slices.Compact(slices.Sorted(slices.Values(append(p.bypasses, p.resumed))))
+}
+
+// readCaller reads the whole of the function that has a piece at pc.
+func readCaller(bin *dwarf.Binary, pc dwarf.Addr) (*code, error) {
+	candidates := []*dwarf.Func{bin.FuncAt(pc)}
+	if f := candidates[0]; f != nil && isFragment(f) {
+		candidates = bin.Lookup(f.Name)
+	}
+	for _, f := range candidates {
+		if f == nil || f.Flags&dwarf.FuncNative == 0 || nativeRefusal(bin, f) != nil {
+			continue
+		}
+		if c, err := readCode(bin, f); err == nil && c.pieceAt(pc) != outside {
+			return c, nil
+		}
+	}
+	return nil, errors.New("the caller cannot be probed")
+}
+
+// returnAddresses finds what looks like a direct call of one of targets. It does
+// not decode, which planCaller does for the few that it finds.
+func returnAddresses(bin *dwarf.Binary, targets []dwarf.Addr) (found []dwarf.Addr) {
+	if len(targets) == 0 {
+		return nil
+	}
+	defer bin.Release()
+	funcs, scanned := bin.Funcs(), 0
+	for i := 0; i < len(funcs) && scanned < maxScanned && len(found) < maxKnownCallers; i++ {
+		if funcs[i].Flags&dwarf.FuncNative == 0 {
+			continue
+		}
+		code := bin.Code(&funcs[i])
+		scanned += len(code)
+		for at := 0; at+4 <= len(code); {
+			var distance int32
+			if bin.Arch == "arm64" {
+				word := binary.LittleEndian.Uint32(code[at:])
+				if at += 4; word>>26 != 0x25 { // bl
+					continue
+				}
+				distance = int32(word<<6)>>4 - 4
+			} else {
+				n := bytes.IndexByte(code[at:len(code)-4], 0xe8)
+				if at += n + 1; n < 0 {
+					break
+				}
+				distance = int32(binary.LittleEndian.Uint32(code[at:]))
+			}
+			next := funcs[i].Entry + dwarf.Addr(at)
+			if bin.Arch != "arm64" {
+				next += 4
+			}
+			if slices.Contains(targets, next+dwarf.Addr(distance)) {
+				found = append(found, next)
+			}
+		}
+	}
+	return found[:min(len(found), maxKnownCallers)]
+}
