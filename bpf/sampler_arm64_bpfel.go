@@ -16,10 +16,11 @@ import (
 type SamplerAbsence struct {
 	_      structs.HostLayout
 	Since  uint64
-	Waited uint64
-	Queued uint64
+	Until  uint64
+	Woken  uint64
+	End    uint64
 	Tid    uint32
-	Pad    uint32
+	Weight uint32
 }
 
 type SamplerCause struct {
@@ -115,6 +116,7 @@ type SamplerSighting struct {
 	Pc          uint64
 	Sp          uint64
 	StackEnd    uint64
+	Tls         uint64
 	Switches    uint64
 	Tid         uint32
 	Tgid        uint32

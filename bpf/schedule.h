@@ -56,11 +56,11 @@ struct {
 	__type(value, struct seating);
 } seating SEC(".maps");
 
-// absence is the start of an absence that was drawn, times its weight.
+// absence tells of one that was drawn, once it is over.
 struct absence {
 	__u64 since; // the time of its sample
-	__u64 waited, queued;
-	__u32 tid, pad;
+	__u64 until, woken, end;
+	__u32 tid, weight;
 };
 
 const struct absence *unused_absence __attribute__((unused));
@@ -128,10 +128,7 @@ static __always_inline void arrive(__u64 task)
 	if (!seat)
 		return;
 	if (seat->weight) {
-		__u64 now = bpf_ktime_get_ns();
-		__u64 end = now < seat->until ? now : seat->until;
-		__u64 woken = seat->woken && seat->woken < end ? seat->woken : end;
-		struct absence absence = {seat->since, (woken - seat->since) * seat->weight, (end - woken) * seat->weight, tid_of(task)};
+		struct absence absence = {seat->since, seat->until, seat->woken, bpf_ktime_get_ns(), tid_of(task), seat->weight};
 		if (bpf_ringbuf_output(&samples, &absence, sizeof(absence), BPF_RB_NO_WAKEUP))
 			__sync_fetch_and_add(&lost_absences, 1);
 	}

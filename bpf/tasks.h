@@ -119,7 +119,7 @@ struct sighting {
 	__u64 next_process; // in a ring of all of them
 	// The rest is set only for a thread of the target.
 	__u64 first_thread, next_thread; // the list ends in 0
-	__u64 pc, sp, stack_end;
+	__u64 pc, sp, stack_end, tls;
 	__u64 switches;
 	__u32 tid, tgid; // in the first pid namespace
 	__u32 on_cpu, exited;
@@ -152,6 +152,7 @@ int look(__u64 *args)
 	s->pc = user_pc(task);
 	s->sp = user_sp(task);
 	s->stack_end = stack_end(task, s->sp);
+	s->tls = kernel_word(task + kernel.task_tls);
 	s->cause = cause_of(task);
 	read_regs(&s->regs, task);
 	return 0;

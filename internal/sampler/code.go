@@ -8,6 +8,7 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
+	"github.com/probe/probe/internal/symbols"
 )
 
 // maxCached bounds the addresses whose names are kept.
@@ -15,7 +16,7 @@ const maxCached = 16 << 10
 
 // code answers the few questions about names that cannot wait for a flush.
 type code struct {
-	symbols   *Symbols
+	symbols   *symbols.Table
 	layout    *goruntime.Layout
 	seed      maphash.Seed
 	functions map[process.Addr][]string
@@ -25,9 +26,9 @@ type code struct {
 	byCreator, byReceiver map[string][]*site
 }
 
-func newCode(symbols *Symbols, layout *goruntime.Layout) *code {
+func newCode(table *symbols.Table, layout *goruntime.Layout) *code {
 	return &code{
-		symbols: symbols, layout: layout, seed: maphash.MakeSeed(),
+		symbols: table, layout: layout, seed: maphash.MakeSeed(),
 		functions: map[process.Addr][]string{}, sites: map[process.Addr]*site{},
 		byCreator: map[string][]*site{}, byReceiver: map[string][]*site{},
 	}

@@ -67,13 +67,22 @@ func cohortOf(g goruntime.G) cohort {
 func (w *wallSampler) reportWaits(out *namer) {
 	waits := map[*tally]callgraph.Wait{}
 	for _, s := range w.roster.slots {
-		if waited := s.seen - s.since; s.tally != nil && waited >= minWait {
-			wait := waits[s.tally]
-			waits[s.tally] = callgraph.Wait{Goroutines: wait.Goroutines + 1, Longest: max(wait.Longest, waited)}
+		if s.tally != nil {
+			noteWait(waits, s.tally, s.seen-s.since)
 		}
 	}
+	out.addWaits(waits)
+}
+
+func noteWait(waits map[*tally]callgraph.Wait, t *tally, waited time.Duration) {
+	if waited >= minWait {
+		waits[t] = callgraph.Wait{Goroutines: waits[t].Goroutines + 1, Longest: max(waits[t].Longest, waited)}
+	}
+}
+
+func (n *namer) addWaits(waits map[*tally]callgraph.Wait) {
 	for t, wait := range waits {
-		wait.Stack, wait.State = out.name(t.pcs, t.situation)
-		out.AddWait(wait)
+		wait.Stack, wait.State = n.name(t.pcs, t.situation)
+		n.AddWait(wait)
 	}
 }

@@ -17,6 +17,8 @@ type flushing struct {
 	out   *namer
 	named map[*tally]callgraph.Awaited
 
+	underC map[string]*[callgraph.NumFolds]lottery[*tally]
+
 	unplaced map[team]*amount
 	onCPU    map[team]map[*tally]*amount
 
@@ -29,7 +31,7 @@ type flushing struct {
 // flush empties the ledger into a profile.
 func (l *ledger) flush(out *namer) {
 	f := &flushing{
-		out: out, named: map[*tally]callgraph.Awaited{},
+		out: out, named: map[*tally]callgraph.Awaited{}, underC: l.underC,
 		unplaced: map[team]*amount{}, onCPU: map[team]map[*tally]*amount{},
 		followed: map[waitKey]*lottery[*awaited]{}, byGoroutine: map[runner]*lottery[*tally]{}, standIns: map[standInKey]*lottery[*tally]{},
 	}
@@ -64,6 +66,7 @@ func (l *ledger) flush(out *namer) {
 	l.touched, l.records, l.labels, l.heaviest = nil, nil, nil, 0
 	clear(l.byStack)
 	clear(l.unplaced)
+	clear(l.underC)
 }
 
 // entry returns m[key], which it makes if that is new.
@@ -85,6 +88,7 @@ func (a *amount) merge(other *amount) {
 	a.nanos.Add(&other.nanos)
 }
 
+// name leaves out kernel frames, which a goroutine's wall time never has.
 func (f *flushing) name(t *tally) (int32, callgraph.State) {
 	n, ok := f.named[t]
 	if !ok {
@@ -95,7 +99,11 @@ func (f *flushing) name(t *tally) (int32, callgraph.State) {
 }
 
 func (f *flushing) add(t *tally, label callgraph.Label, a *amount, awaited callgraph.Awaited) {
+	if t.inC && f.placeInC(t, label, a) {
+		return
+	}
 	stack, state := f.name(t)
+	stack = f.out.withKernel(stack, t.kernel)
 	if t.kind == callgraph.CPU {
 		state = callgraph.Running
 		key := team{cohort{t.startPC, t.status}, label}

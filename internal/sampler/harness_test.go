@@ -27,12 +27,25 @@ func start(t testing.TB, pid, cpuHz, wallHz int) *Sampler {
 
 func startWith(t testing.TB, pid int, opts Options) *Sampler {
 	t.Helper()
+	image := open(t, pid)
+	if image.Go != nil {
+		opts.Layout = must(goruntime.ReadLayout(image.Binary))
+	}
+	return startOn(t, image, opts)
+}
+
+func open(t testing.TB, pid int) *process.Image {
+	t.Helper()
 	fixture.NeedKernel(t)
 	p := must(process.Open(pid))
 	t.Cleanup(p.Close)
 	image := must(p.Image())
 	t.Cleanup(func() { image.Close() })
-	opts.Layout = must(goruntime.ReadLayout(image.Binary))
+	return image
+}
+
+func startOn(t testing.TB, image *process.Image, opts Options) *Sampler {
+	t.Helper()
 	s, err := Start(image, opts)
 	if err != nil {
 		t.Fatalf("%+v", err)
@@ -44,7 +57,12 @@ func startWith(t testing.TB, pid int, opts Options) *Sampler {
 // collect samples quickly until the profile is enough.
 func collect(t *testing.T, pid int, enough func(*callgraph.Profile) bool) *callgraph.Profile {
 	t.Helper()
-	s := start(t, pid, 997, 199)
+	return gather(t, start(t, pid, 997, 199), enough)
+}
+
+// gather flushes until the profile is enough.
+func gather(t *testing.T, s *Sampler, enough func(*callgraph.Profile) bool) *callgraph.Profile {
+	t.Helper()
 	var all callgraph.Builder
 	fixture.Eventually(t, "there are enough samples", func() bool {
 		time.Sleep(100 * time.Millisecond)

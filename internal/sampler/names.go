@@ -1,23 +1,31 @@
 package sampler
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
+	"github.com/probe/probe/internal/symbols"
 )
 
 // namer builds one profile, turning addresses into frames.
 type namer struct {
 	callgraph.Builder
-	symbols *Symbols
+	symbols *symbols.Table
 	layout  *goruntime.Layout
 	frames  map[process.Addr][]int32
+	kernel  map[kernelStack][]int32
 	stack   []int32
 }
+
+func newNamer(table *symbols.Table, layout *goruntime.Layout) *namer {
+	return &namer{symbols: table, layout: layout, frames: map[process.Addr][]int32{}, kernel: map[kernelStack][]int32{}}
+}
+
+// gap is the address that stands for frames missing from the middle of a stack.
+const gap = ^process.Addr(0)
 
 // name returns the stack for pcs, and the state that it was in.
 func (n *namer) name(pcs []process.Addr, s situation) (int32, callgraph.State) {
@@ -27,7 +35,9 @@ func (n *namer) name(pcs []process.Addr, s situation) (int32, callgraph.State) {
 	}
 	for _, pc := range slices.Backward(pcs) {
 		ids, ok := n.frames[pc]
-		if !ok {
+		if pc == gap {
+			ids = []int32{n.Frame(callgraph.Frame{Function: callgraph.CutFrame})}
+		} else if !ok {
 			for _, frame := range n.symbols.Frames(pc) {
 				ids = append(ids, n.Frame(frame))
 			}
@@ -88,6 +98,9 @@ var awaitsReply = []string{
 // state names what the goroutine with n.stack was doing, in the same words on
 // every Go release.
 func (n *namer) state(s situation) callgraph.State {
+	if s.reason != "" {
+		return n.refine(s.reason)
+	}
 	switch s.status {
 	case goruntime.Runnable:
 		return callgraph.Runnable
@@ -122,45 +135,8 @@ func (n *namer) state(s situation) callgraph.State {
 	}
 }
 
-// Symbols names the addresses of one process. It is not safe for concurrent use.
-type Symbols struct {
-	image    *process.Image
-	mappings []process.Mapping
-}
+// NewSymbols is symbols.New.
+func NewSymbols(image *process.Image) *Symbols { return symbols.New(image) }
 
-// NewSymbols returns the Symbols of a process as it is mapped now.
-func NewSymbols(image *process.Image) *Symbols {
-	// Without mappings, as after an exit, only libraries lose their names.
-	mappings, _ := image.Process.Mappings()
-	return &Symbols{image: image, mappings: mappings}
-}
-
-// Frames returns the frames at an address, outermost first. Like the runtime's
-// own tracebacks, it leaves out wrappers that the compiler wrote.
-func (s *Symbols) Frames(pc process.Addr) []callgraph.Frame {
-	linked := s.image.Linked(pc)
-	if s.image.FuncAt(linked) == nil {
-		return []callgraph.Frame{{Function: s.region(pc)}}
-	}
-	var frames []callgraph.Frame
-	for _, f := range slices.Backward(s.image.Frames(linked)) {
-		// systemstack_switch is never called: it marks a stack that is in use.
-		if !f.Wrapper && f.Function != "runtime.systemstack_switch" {
-			frames = append(frames, callgraph.Frame{
-				Function: f.Function, File: f.File, Line: f.Line, StartLine: f.StartLine,
-				Inlined: len(frames) > 0, Address: uint64(linked),
-			})
-		}
-	}
-	return frames
-}
-
-// region names the library or other mapping that holds an address.
-func (s *Symbols) region(pc process.Addr) string {
-	for _, m := range s.mappings {
-		if m.Start <= pc && pc < m.End && m.Path != "" {
-			return "[" + strings.Trim(filepath.Base(m.Path), "[]") + "]"
-		}
-	}
-	return "[unknown]"
-}
+// Symbols is symbols.Table.
+type Symbols = symbols.Table

@@ -14,6 +14,7 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
+	"github.com/probe/probe/internal/symbols"
 	"github.com/probe/probe/internal/unwind"
 )
 
@@ -31,6 +32,8 @@ const (
 	// for drainPeriods passes.
 	drainEvery   = 500 * time.Millisecond
 	drainPeriods = 18
+	// For its youth, sampling of a native target collects more often.
+	youth = 3 * drainEvery
 	// maxPeriods bounds the time that one wall pass stands for. The rest of a
 	// longer gap was not measured: crediting it to one instant would let that
 	// instant outweigh many others.
@@ -39,8 +42,8 @@ const (
 
 // Options configure a Sampler.
 type Options struct {
-	// Layout is that of the target's Go runtime. Without it there are CPU
-	// samples alone, with little more than their innermost frames.
+	// Layout is that of the target's Go runtime. Without it, a Go program gets
+	// CPU samples alone. Any other gets wall samples of its threads.
 	Layout *goruntime.Layout
 	// CPUHz and WallHz are samples a second, from 1 to MaxHz.
 	CPUHz, WallHz int
@@ -62,9 +65,11 @@ type Sampler struct {
 
 	mu       sync.Mutex
 	cpu      *cpuSampler
-	wall     *wallSampler // nil without a layout
+	ticks    *tickReader
+	wall     *wallSampler   // nil without a layout
+	threads  *threadSampler // nil for a Go program
 	ledger   *ledger
-	symbols  *Symbols
+	symbols  *symbols.Table
 	started  time.Time
 	flushed  time.Time
 	lastPass time.Time
@@ -77,44 +82,67 @@ func Start(image *process.Image, opts Options) (*Sampler, error) {
 	if min(opts.CPUHz, opts.WallHz) < 1 || max(opts.CPUHz, opts.WallHz) > MaxHz {
 		return nil, fmt.Errorf("sampling rates of %d and %d Hz are not between 1 and %d", opts.CPUHz, opts.WallHz, MaxHz)
 	}
-	target, err := goruntime.Target(image.Process, opts.Layout)
-	if err != nil {
-		return nil, err
-	}
-	s := &Sampler{
-		image: image, opts: opts, done: make(chan struct{}),
-		ledger: newLedger(), symbols: NewSymbols(image),
-	}
-	unwinder := unwind.New(image)
-	if opts.Layout != nil {
-		code := newCode(s.symbols, opts.Layout)
-		s.wall = &wallSampler{
-			code: code, family: newFamily(code), labelled: opts.Labelled,
-			image: image, layout: opts.Layout, unwinder: unwinder, ledger: s.ledger,
-			random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), draws: firstDraws, nextCensus: secondCensus,
-		}
-		if err := image.Guard(s.wall.enrol); err != nil {
-			return nil, err
-		}
-	}
+	s := &Sampler{image: image, opts: opts, done: make(chan struct{}), ledger: newLedger(), symbols: symbols.New(image)}
+	var err error
 	if s.alarm, err = newAlarm(); err != nil {
 		return nil, err
 	}
-	if s.cpu, err = startCPU(target, opts, unwinder, s.ledger); err != nil {
+	if err := image.Guard(s.begin); err != nil {
 		s.alarm.close()
+		s.release()
 		return nil, err
-	}
-	s.started, s.cpu.epoch = bothClocks()
-	if s.wall != nil {
-		s.wall.position, s.wall.started, s.cpu.family = s.cpu.position, s.started, s.wall.family
 	}
 	s.flushed, s.lastPass = s.started, s.started
 	go func() {
 		defer close(s.done)
 		s.err = image.Guard(s.run)
 		s.cpu.stopClocks()
+		if s.threads != nil {
+			s.threads.unhook()
+		}
 	}()
 	return s, nil
+}
+
+// begin starts the instruments that the target needs.
+func (s *Sampler) begin() (err error) {
+	image, layout, unwinder := s.image, s.opts.Layout, unwind.New(s.image)
+	s.ticks = &tickReader{unwinder: unwinder, ledger: s.ledger, period: time.Second / time.Duration(s.opts.CPUHz)}
+	if layout != nil {
+		code := newCode(s.symbols, layout)
+		s.wall = &wallSampler{
+			code: code, family: newFamily(code), labelled: s.opts.Labelled,
+			image: image, layout: layout, unwinder: unwinder, ledger: s.ledger,
+			random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), draws: firstDraws, nextCensus: secondCensus,
+		}
+		if err := s.wall.enrol(); err != nil {
+			return err
+		}
+	}
+	if s.cpu, err = startCPU(image, s.opts, s.take); err != nil {
+		return err
+	}
+	s.started, s.ticks.epoch = bothClocks()
+	tasks := &tasks{objects: &s.cpu.objects, process: image.Process, unwinder: unwinder}
+	switch {
+	case s.wall != nil:
+		s.wall.position, s.wall.started, s.ticks.family = s.cpu.position, s.started, s.wall.family
+		if hasC(image) {
+			s.wall.cgo = &cgoThreads{tasks: tasks, layout: layout}
+		}
+	case image.Go == nil:
+		s.ticks.native = true
+		now := func() uint64 { return uint64(s.ticks.epoch) + uint64(time.Since(s.started)) }
+		s.threads, err = followThreads(tasks, s.ledger, time.Second/time.Duration(s.opts.WallHz), now)
+	}
+	return err
+}
+
+// take enters one record of the kernel's buffer in the ledger.
+func (s *Sampler) take(raw []byte) {
+	if s.threads == nil || !s.threads.take(raw) {
+		s.ticks.take(raw)
+	}
 }
 
 // bothClocks returns one instant as a Time and in nanoseconds of CLOCK_MONOTONIC.
@@ -154,6 +182,13 @@ func (s *Sampler) tick() error {
 	defer s.mu.Unlock()
 	err := s.pass()
 	due := max(drainEvery, drainPeriods*time.Second/time.Duration(s.opts.WallHz))
+	// A library can be opened only while the target lives, and one that has just
+	// been started may not for long.
+	age := time.Since(s.started)
+	young := s.threads != nil && age < youth
+	if young {
+		due = age / 3
+	}
 	if err == nil && time.Since(s.drained) < due && !s.cpu.filling() {
 		return nil
 	}
@@ -161,6 +196,9 @@ func (s *Sampler) tick() error {
 	// After an exec, reads fail in other ways than after an exit.
 	if !s.image.Process.Alive() {
 		return process.ErrGone
+	}
+	if young {
+		s.image.Modules()
 	}
 	err = errors.Join(err, s.cpu.drain())
 	if s.wall != nil {
@@ -171,8 +209,13 @@ func (s *Sampler) tick() error {
 
 func (s *Sampler) pass() error {
 	now := time.Now()
-	interval := min(now.Sub(s.lastPass), maxPeriods*time.Second/time.Duration(s.opts.WallHz))
+	elapsed := now.Sub(s.lastPass)
 	s.lastPass = now
+	if s.threads != nil {
+		s.measured += elapsed // the kernel goes on measuring in a gap
+		return s.threads.pass()
+	}
+	interval := min(elapsed, maxPeriods*time.Second/time.Duration(s.opts.WallHz))
 	s.measured += interval
 	if s.wall == nil {
 		return nil
@@ -198,59 +241,16 @@ func (s *Sampler) Stop() error {
 // Close stops sampling and frees what the kernel holds for it.
 func (s *Sampler) Close() {
 	_ = s.Stop()
-	s.cpu.close()
-}
-
-// Stats are running totals since Start.
-type Stats struct {
-	// Taken counts CPU samples. Lost is those of them that no profile has,
-	// because the kernel's buffer was full.
-	Taken, Lost int64
-	// Goroutines is the most that the target has had at one time.
-	Goroutines int
-}
-
-// Stats returns the totals so far.
-func (s *Sampler) Stats() (Stats, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	taken, lost, err := s.cpu.counts()
-	stats := Stats{Taken: int64(taken), Lost: int64(lost)}
-	if s.wall != nil {
-		stats.Goroutines = len(s.wall.roster.slots)
-	}
-	return stats, err
+	s.release()
 }
 
-// Flush returns what was sampled since the last Flush.
-func (s *Sampler) Flush() (*callgraph.Profile, error) { return s.FlushLabelled(nil) }
-
-// FlushLabelled is Flush with each sample labelled by the request that it was
-// taken in. The labeller may be nil, and is asked only if Options.Labelled is set.
-func (s *Sampler) FlushLabelled(label Labeller) (*callgraph.Profile, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.image.Process.Alive() {
-		s.symbols = NewSymbols(s.image)
+func (s *Sampler) release() {
+	if s.threads != nil {
+		s.threads.close()
 	}
-	out := &namer{symbols: s.symbols, layout: s.opts.Layout, frames: map[process.Addr][]int32{}}
-	err := s.image.Guard(func() error {
-		// Samples since an exec are of another program, and cannot be told apart.
-		if !s.image.Process.Replaced() {
-			if err := s.cpu.drain(); err != nil {
-				return err
-			}
-		}
-		if label != nil && s.opts.Labelled {
-			s.ledger.label(func(goroutine uint64, at int64) (callgraph.Label, bool) { return label(goroutine, s.cpu.epoch+at) })
-		}
-		s.ledger.flush(out)
-		if s.wall != nil {
-			s.wall.reportWaits(out)
-		}
-		return nil
-	})
-	out.Cover(s.flushed, s.lastPass, s.measured)
-	s.flushed, s.measured = s.lastPass, 0
-	return out.Profile(), err
+	if s.cpu != nil {
+		s.cpu.close()
+	}
 }

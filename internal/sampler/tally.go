@@ -16,6 +16,11 @@ type situation struct {
 	waitReason uint8
 	cut        bool         // outer frames are missing
 	startPC    process.Addr // of the goroutine, for a CPU sample that was traced to one
+	kernel     kernelStack  // under a CPU sample
+	// inC marks a goroutine that was running C code, whose frames CPU samples give.
+	inC bool
+	// reason is why a native thread waits, as far as the kernel knows.
+	reason callgraph.State
 }
 
 // amount is a number of observations and the time that they stand for.
@@ -52,6 +57,8 @@ type ledger struct {
 	// unplaced is the wall time of goroutines that were seen on a processor, where
 	// their stacks cannot be read. CPU samples say how to divide it.
 	unplaced map[cohort]*amount
+	// underC has the CPU samples of C code, by the Go stack that called it and by fold.
+	underC map[string]*[callgraph.NumFolds]lottery[*tally]
 	// records are the observations that are in none of the sums above, because
 	// more will be known of them at the flush.
 	records  []record
@@ -65,14 +72,19 @@ type tallyKey struct {
 }
 
 func newLedger() *ledger {
-	return &ledger{byStack: map[tallyKey]*tally{}, unplaced: map[cohort]*amount{}}
+	return &ledger{
+		byStack: map[tallyKey]*tally{}, unplaced: map[cohort]*amount{},
+		underC: map[string]*[callgraph.NumFolds]lottery[*tally]{},
+	}
+}
+
+// asString returns a key that shares its memory with pcs.
+func asString(pcs []process.Addr) string {
+	return unsafe.String((*byte)(unsafe.Pointer(unsafe.SliceData(pcs))), 8*len(pcs))
 }
 
 // find returns the tally of a stack. A caller may keep it across flushes.
 func (l *ledger) find(pcs []process.Addr, s situation) *tally {
-	asString := func(pcs []process.Addr) string {
-		return unsafe.String((*byte)(unsafe.Pointer(unsafe.SliceData(pcs))), 8*len(pcs))
-	}
 	t := l.byStack[tallyKey{asString(pcs), s}]
 	if t == nil {
 		t = &tally{pcs: slices.Clone(pcs), situation: s}

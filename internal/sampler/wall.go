@@ -42,6 +42,7 @@ type wallSampler struct {
 	labelled bool
 
 	code       *code
+	cgo        *cgoThreads // nil for a program without C
 	family     *family
 	follower   follower
 	roster     roster
@@ -74,9 +75,9 @@ type unread struct {
 
 func (u *unread) start() unwind.Start {
 	if u.g.Status == goruntime.Running {
-		return unwind.Start{PC: process.Addr(u.thread.Pc), SP: process.Addr(u.thread.Sp)}
+		return unwind.Start{PC: process.Addr(u.thread.Pc), SP: process.Addr(u.thread.Sp), LR: process.Addr(u.thread.Lr)}
 	}
-	return unwind.Start{PC: u.g.PC, SP: u.g.SP, Resumed: true}
+	return unwind.Start{PC: u.g.PC, SP: u.g.SP, LR: u.g.LR, Resumed: true}
 }
 
 // pass takes one sample, which stands for the interval since the last.
@@ -246,11 +247,13 @@ func (w *wallSampler) readStacks() error {
 			w.count(p, nil)
 			continue
 		}
-		if p.tally == nil || !slices.Equal(p.tally.pcs, w.pcs) {
+		s := situation{kind: callgraph.Wall, status: p.g.Status, waitReason: p.g.WaitReason, cut: cut}
+		s.inC = w.enterC(p)
+		if p.tally == nil || p.tally.inC != s.inC || !slices.Equal(p.tally.pcs, w.pcs) {
 			if p.tally != nil {
 				p.since = w.now
 			}
-			p.tally = w.ledger.find(w.pcs, situation{kind: callgraph.Wall, status: p.g.Status, waitReason: p.g.WaitReason, cut: cut})
+			p.tally = w.ledger.find(w.pcs, s)
 		}
 		w.count(p, p.tally)
 	}

@@ -1,0 +1,81 @@
+package sampler
+
+import (
+	"errors"
+	"math/bits"
+	"runtime"
+	"time"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/process"
+)
+
+// stacksPerPass is how many stacks of leaving threads the kernel takes, on
+// average, between two wall passes.
+const stacksPerPass = 4
+
+// configure returns bpf/sampler.c, set up for a target. The verifier removes the
+// parts that these constants turn off.
+func configure(image *process.Image, opts Options) (*ebpf.CollectionSpec, error) {
+	spec, err := bpf.LoadSampler()
+	if err != nil {
+		return nil, err
+	}
+	spec.Maps["samples"].MaxEntries = ringSize(opts.CPUHz, runtime.NumCPU())
+	set := func(name string, value any) { err = errors.Join(err, spec.Variables[name].Set(value)) }
+	if opts.Layout == nil || hasC(image) {
+		offsets, err := bpf.TaskOffsets()
+		if err != nil {
+			return nil, err
+		}
+		set("tasks", offsets)
+	}
+	switch l := opts.Layout; {
+	case l != nil:
+		set("g_go_pc", l.G.GoPC)
+		set("g_parent_goid", l.G.ParentID)
+		set("g_sched_lr", l.G.SchedLR)
+	case image.Go != nil:
+		set("go_without_layout", uint32(1))
+	default:
+		period := time.Second / time.Duration(opts.WallHz)
+		set("max_weight", uint64(period))
+		set("stack_gap", uint64(period/stacksPerPass))
+		return spec, err
+	}
+	unused := spec.Maps["seating"]
+	unused.Key, unused.Value, unused.ValueSize = nil, nil, 8
+	return spec, err
+}
+
+// hasC reports whether a Go program was linked with runtime/cgo.
+func hasC(image *process.Image) bool { return len(image.Lookup("crosscall2")) > 0 }
+
+// ringSize leaves room for an eighth of a second of typical samples, and for
+// several of the largest.
+func ringSize(hz, cpus int) uint32 {
+	const typical, least, most = 16 << 10, 2 << 20, 16 << 20
+	return 1 << bits.Len(uint(min(max(typical*hz*cpus/8, least), most)-1))
+}
+
+// run is Program.Run as a raw system call; see alarm.
+func run(program *ebpf.Program, argument uint64) error {
+	attr := testRunAttr{program: uint32(program.FD()), contextSize: 8, context: unsafe.Pointer(&argument)}
+	if _, _, errno := unix.RawSyscall(unix.SYS_BPF, unix.BPF_PROG_TEST_RUN, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr)); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// testRunAttr is the "test" member of the kernel's union bpf_attr.
+type testRunAttr struct {
+	program     uint32
+	_           [36]byte
+	contextSize uint32
+	_           uint32
+	context     unsafe.Pointer
+}

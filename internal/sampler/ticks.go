@@ -1,0 +1,157 @@
+package sampler
+
+import (
+	"math/rand/v2"
+	"time"
+	"unsafe"
+
+	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/goruntime"
+	"github.com/probe/probe/internal/process"
+	"github.com/probe/probe/internal/unwind"
+)
+
+// copied is a sample as the kernel's buffer holds it.
+type copied struct {
+	*bpf.SamplerRecord
+	system, goroutine unwind.Stack
+}
+
+func decodeRecord(raw []byte) copied {
+	r := (*bpf.SamplerRecord)(unsafe.Pointer(&raw[0]))
+	data, system, goroutine := raw[unsafe.Sizeof(*r):], &r.Sample.System, &r.Sample.Goroutine
+	return copied{
+		SamplerRecord: r,
+		system:        unwind.Stack{Base: process.Addr(system.Base), Bytes: data[:system.Size]},
+		goroutine:     unwind.Stack{Base: process.Addr(goroutine.Base), Bytes: data[system.Size:][:goroutine.Size]},
+	}
+}
+
+func (c copied) has(flag bpf.SamplerSampleFlags) bool { return c.Sample.Flags&flag != 0 }
+
+func startOf(s *bpf.SamplerStackCopy) unwind.Start {
+	return unwind.Start{PC: process.Addr(s.Pc), SP: process.Addr(s.Sp), LR: process.Addr(s.Lr)}
+}
+
+// unwindThread appends the frames of a thread's stack to pcs. There is always one.
+func unwindThread(u *unwind.Unwinder, pcs []process.Addr, pc uint64, regs *bpf.SamplerSavedRegs, stack unwind.Stack) (_ []process.Addr, cut bool) {
+	inner := len(pcs)
+	pcs, end := u.Native(pcs, registers(pc, regs), stack)
+	if end == unwind.Foreign && breakpointBytes > 0 && systemCall(regs) < 0 {
+		// See unwindGoroutine.
+		if again, end := u.Native(nil, registers(pc-breakpointBytes, regs), stack); end == unwind.Complete {
+			return append(pcs[:inner], again...), false
+		}
+	}
+	if len(pcs) == inner {
+		return append(pcs, process.Addr(pc)), true
+	}
+	return pcs, end != unwind.Complete && end != unwind.Switched
+}
+
+// tickReader unwinds CPU samples, and enters them in the ledger.
+type tickReader struct {
+	unwinder *unwind.Unwinder
+	ledger   *ledger
+	period   time.Duration
+	native   bool
+	family   *family // nil without a layout
+	epoch    int64   // CLOCK_MONOTONIC at the start of sampling
+	pcs      []process.Addr
+}
+
+func (r *tickReader) take(raw []byte) {
+	c, fold := decodeRecord(raw), rand.N(callgraph.NumFolds)
+	s := situation{kind: callgraph.CPU, status: goruntime.Running}
+	// A fault or an interrupt in Go code stays that function's own time, as it is
+	// in its wall samples. System calls are made from a few stubs of the runtime.
+	if r.native || systemCall(&c.Regs) >= 0 {
+		s.kernel = kernelStackOf(c.SamplerRecord)
+	}
+	if r.family != nil {
+		r.takeGo(c, s, fold)
+		return
+	}
+	r.pcs, s.cut = unwindThread(r.unwinder, r.pcs[:0], c.Sample.System.Pc, &c.Regs, c.system)
+	r.ledger.add(r.ledger.find(r.pcs, s), fold, float64(r.period))
+	if r.native {
+		// A thread's time on a processor is wall time too.
+		s.kind = callgraph.Wall
+		r.ledger.add(r.ledger.find(r.pcs, s), fold, float64(r.period))
+	}
+}
+
+func (r *tickReader) takeGo(c copied, s situation, fold int) {
+	sample := &c.Sample
+	if c.has(bpf.SamplerSampleFlagsSAMPLE_IN_SYSCALL) {
+		s.status = goruntime.InSyscall
+	}
+	r.pcs = r.pcs[:0]
+	inC := false
+	if len(c.system.Bytes) > 0 {
+		inC, s.cut = r.unwindSystem(c)
+	}
+	inC = inC && s.status == goruntime.InSyscall && len(c.goroutine.Bytes) > 0
+	if inC && s.cut {
+		r.pcs = append(r.pcs, gap)
+	}
+	inner := len(r.pcs)
+	if len(c.goroutine.Bytes) > 0 {
+		end := r.unwindGoroutine(c)
+		s.cut = end != unwind.Complete
+		if end != unwind.Foreign {
+			s.startPC = process.Addr(sample.StartPc)
+		}
+	}
+	t := r.ledger.find(r.pcs, s)
+	if inC {
+		entry(r.ledger.underC, asString(t.pcs[inner:]))[fold].add(t, int64(r.period))
+	}
+	if sample.Goid == 0 {
+		r.ledger.add(t, fold, float64(r.period))
+		return
+	}
+	g := goruntime.G{ID: sample.Goid, ParentID: sample.ParentGoid, GoPC: process.Addr(sample.GoPc)}
+	who := r.family.lineage(g, time.Duration(int64(sample.Time)-r.epoch))
+	r.ledger.note(record{tally: t, fold: uint8(fold), count: 1, nanos: int64(r.period), who: who})
+}
+
+func (r *tickReader) unwindSystem(c copied) (inC, cut bool) {
+	sample, start := &c.Sample, startOf(&c.Sample.System)
+	var end unwind.End
+	if r.pcs, end = r.unwinder.System(r.pcs, start, c.system); end != unwind.Foreign {
+		return false, end != unwind.Switched
+	}
+	if sample.VdsoSp == 0 {
+		r.pcs, cut = unwindThread(r.unwinder, r.pcs[:0], sample.System.Pc, &c.Regs, c.system)
+		return true, cut
+	}
+	if len(r.pcs) == 0 {
+		r.pcs = append(r.pcs, start.PC)
+	}
+	// Around a vDSO call, the runtime records the caller's frame in the m.
+	if sample.VdsoSp-sample.System.Base < sample.System.Size && len(r.pcs) == 1 {
+		caller := unwind.Start{PC: process.Addr(sample.VdsoPc), SP: process.Addr(sample.VdsoSp), Resumed: true}
+		r.pcs, end = r.unwinder.System(r.pcs, caller, c.system)
+	}
+	return false, end != unwind.Switched
+}
+
+func (r *tickReader) unwindGoroutine(c copied) (end unwind.End) {
+	start := startOf(&c.Sample.Goroutine)
+	start.Resumed = c.has(bpf.SamplerSampleFlagsSAMPLE_RESUMED)
+	inner := len(r.pcs)
+	r.pcs, end = r.unwinder.Goroutine(r.pcs, start, c.goroutine)
+	if end == unwind.Foreign && !start.Resumed && breakpointBytes > 0 {
+		// A thread that has just hit a uprobe has its pc past the breakpoint, in an
+		// instruction that has not run.
+		start.PC -= breakpointBytes
+		r.pcs, end = r.unwinder.Goroutine(r.pcs[:inner], start, c.goroutine)
+	}
+	if end == unwind.Foreign {
+		// Some frame on the way was wrong, so only the first is sure.
+		r.pcs = append(r.pcs[:inner], process.Addr(c.Sample.Goroutine.Pc))
+	}
+	return end
+}
