@@ -2,6 +2,8 @@ package goruntime
 
 import (
 	"flag"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,50 +13,63 @@ import (
 
 var everyNth = flag.Int("nth", 5, "compare the proofs for every nth function with DWARF")
 
+// proveErrors checks the proofs for a sample of a stripped program's functions. It
+// returns how many have an error result by the twin's DWARF, and how many by proof.
+func proveErrors(t *testing.T, full, stripped *dwarf.Binary, step int) (withError, found int) {
+	declared, proved := NewSignatures(full), NewSignatures(stripped)
+	for i := 0; i < len(stripped.Funcs()); i += step {
+		f := &stripped.Funcs()[i]
+		twins := full.Lookup(f.Name)
+		if len(twins) != 1 || f.Flags&dwarf.FuncABIWrapper != 0 {
+			continue
+		}
+		call, err := declared.convention(twins[0])
+		if err != nil || call.resultMissing {
+			continue // the answer would not come from DWARF
+		}
+		want, has := declared.ErrorResult(twins[0])
+		got, ok := proved.ErrorResult(f)
+		if ok && (!has || got != want) {
+			t.Errorf("%s: proved an error at %+v, and DWARF says %+v, %t", f.Name, got, want, has)
+		}
+		if has {
+			withError++
+		}
+		if ok {
+			found++
+		}
+	}
+	t.Logf("proved %d of %d on %s", found, withError, full.Arch)
+	return withError, found
+}
+
 func TestErrorResultsProvedWhenStrippedAgreeWithDWARF(t *testing.T) {
 	t.Parallel()
-	for _, mode := range []fixture.Mode{fixture.Default, fixture.Default.On("1.19"), forArm64(fixture.PIE)} {
+	for _, mode := range []fixture.Mode{fixture.Default, fixture.Default.On("1.19")} {
 		t.Run(mode.Name, func(t *testing.T) {
 			t.Parallel()
-			openValues, step, sample, tenths := openLarge, *everyNth, 100, 6
-			if strings.HasSuffix(mode.Name, "arm64") && step > 1 {
-				// Compiling net/http once more would take longer than all the rest. Without
-				// it, most errors come from interfaces and system calls, and have no proof.
-				openValues = func(t testing.TB, mode fixture.Mode) *dwarf.Binary { return open(t, built(t, "values", mode)) }
-				step, sample, tenths = 1, 50, 3
-			}
-			fullMode, strippedMode := twins(mode)
-			full, stripped := openValues(t, fullMode), openValues(t, strippedMode)
-			declared, proved := NewSignatures(full), NewSignatures(stripped)
-			withError, found := 0, 0
-			for i := 0; i < len(stripped.Funcs()); i += step {
-				f := &stripped.Funcs()[i]
-				twins := full.Lookup(f.Name)
-				if len(twins) != 1 || f.Flags&dwarf.FuncABIWrapper != 0 {
-					continue
-				}
-				call, err := declared.convention(twins[0])
-				if err != nil || call.resultMissing {
-					continue // the answer would not come from DWARF
-				}
-				want, has := declared.ErrorResult(twins[0])
-				got, ok := proved.ErrorResult(f)
-				if ok && (!has || got != want) {
-					t.Errorf("%s: proved an error at %+v, and DWARF says %+v, %t", f.Name, got, want, has)
-				}
-				if has {
-					withError++
-				}
-				if ok {
-					found++
-				}
-			}
-			t.Logf("proved %d of %d", found, withError)
-			if withError < sample || found < withError*tenths/10 {
+			full, stripped := twins(mode)
+			if withError, found := proveErrors(t, openLarge(t, full), openLarge(t, stripped), *everyNth); withError < 100 || found < withError*6/10 {
 				t.Errorf("proved only %d of %d", found, withError)
 			}
 		})
 	}
+	// Compiling net/http for it would take longer than all the rest, so it gets the
+	// small program, and has to prove about as much of that as amd64.
+	t.Run("arm64", func(t *testing.T) {
+		t.Parallel()
+		prove := func(mode fixture.Mode) int {
+			if *everyNth == 1 {
+				mode.Flags = append(slices.Clone(mode.Flags), "-tags=large")
+			}
+			full, stripped := twins(mode)
+			_, found := proveErrors(t, open(t, built(t, "values", full)), open(t, built(t, "values", stripped)), 1)
+			return found
+		}
+		if found, native := prove(forArm64(fixture.PIE)), prove(fixture.Default); native < 10 || found < native*3/4 {
+			t.Errorf("proved %d, and %d on %s", found, native, runtime.GOARCH)
+		}
+	})
 }
 
 func TestCapturesOfAStrippedProgramSayHowToRebuild(t *testing.T) {
