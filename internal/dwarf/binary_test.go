@@ -101,6 +101,9 @@ func dropSections(data []byte) {
 func only(t testing.TB, b *Binary, name string) *Func {
 	t.Helper()
 	found := b.Lookup(name)
+	if len(found) > 1 {
+		found = slices.DeleteFunc(found, func(f *Func) bool { return f.Flags&FuncFragment != 0 })
+	}
 	if len(found) != 1 {
 		t.Fatalf("%d functions are called %s, want 1", len(found), name)
 	}
@@ -121,6 +124,17 @@ func allocated(fn func()) uint64 {
 	fn()
 	runtime.ReadMemStats(&after)
 	return after.TotalAlloc - before.TotalAlloc
+}
+
+// retained returns by how many bytes fn grows the live heap.
+func retained(fn func()) int64 {
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	fn()
+	runtime.GC()
+	runtime.ReadMemStats(&after)
+	return int64(after.HeapAlloc) - int64(before.HeapAlloc)
 }
 
 func TestRefusalsNameTheCause(t *testing.T) {

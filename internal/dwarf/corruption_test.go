@@ -15,6 +15,11 @@ func exercise(t *testing.T, path string, sample int) bool {
 	if err != nil {
 		return false
 	}
+	exerciseBinary(t, b, sample)
+	return true
+}
+
+func exerciseBinary(t *testing.T, b *Binary, sample int) {
 	defer b.Close()
 	funcs := b.Funcs()
 	for i := range funcs {
@@ -42,6 +47,12 @@ func exercise(t *testing.T, path string, sample int) bool {
 		}
 	}
 	b.Symbol("runtime.allgs")
+	b.FrameTables()
+	for _, im := range b.Imports() {
+		if im.Stub != (Range{}) && !b.isCode(im.Stub) {
+			t.Fatalf("the stub of %+v is not code", im)
+		}
+	}
 	b.Itabs()
 	types := b.Layout().Types
 	for a := types.Start; a < types.End; a += 8 * 13 {
@@ -54,7 +65,6 @@ func exercise(t *testing.T, path string, sample int) bool {
 			typ.Package()
 		}
 	}
-	return true
 }
 
 func TestCorruptionIsHarmless(t *testing.T) {
@@ -67,6 +77,8 @@ func TestCorruptionIsHarmless(t *testing.T) {
 		"go1.19": {fixture.Build(t, "symbols", fixture.Stripped.On("1.19")), 80},
 		"dwarf4": {compileC(t, "gcc", "-gdwarf-4"), 500},
 		"dwarf5": {compileC(t, "gcc", "-gdwarf-5"), 500},
+		"c++":    {compileCxx(t, "g++", "-g"), 200},
+		"arm64":  {compileC(t, "aarch64-linux-gnu-gcc", "-s"), 300},
 	} {
 		t.Run(name, func(t *testing.T) {
 			data := read(t, c.path)

@@ -120,7 +120,7 @@ func TestMixedGoAndCxxUnits(t *testing.T) {
 			}
 			wg.Wait()
 			// GNU addr2line finds no lines in a file with Go's DWARF 5.
-			const area, doubled = "_ZNK6shapes6SquareIiE4areaEv", "_ZNK6shapes6SquareIiE7doubledEv"
+			const area, doubled = "shapes::Square::area", "shapes::Square::doubled"
 			for name, want := range map[string]string{
 				"c_sum":    "c_add sum.c:4, c_sum sum.c:9, ",
 				"cxx_area": area + " area.cc:8, cxx_area area.cc:22, ",

@@ -9,8 +9,10 @@ import (
 // declaration is what DWARF says of a function, wherever its code is.
 type declaration struct {
 	name, file string
+	symbol     string // the linkage name, if it has one
 	line       int
 	wrapper    bool
+	first      reference // the entry that all its instances lead to
 }
 
 // dwarfBody is a function with code, as DWARF describes it. It does not change
@@ -20,14 +22,22 @@ type dwarfBody struct {
 	entry    Addr
 	flags    FuncFlags
 	calls    []dwarfCall // parents first
+	spans    []callSpan  // sorted
 	lines    []lineRow   // of the whole unit, sorted
 	unlisted lineRow     // the position of code that has no row
 }
 
 type dwarfCall struct {
 	InlinedCall
+	callee   reference
 	callFile string
 	ranges   []Range
+}
+
+// callSpan gives the innermost call, or -1, of the code from pc up to the next span.
+type callSpan struct {
+	pc   Addr
+	call int
 }
 
 // lineRow gives the position of the code from pc up to the next row.
@@ -48,7 +58,7 @@ func (d *dwarfBody) addCall(callee declaration, parent int, callFile string, cal
 			Function: cmp.Or(callee.name, unknownFunction), File: callee.file, StartLine: callee.line,
 			Wrapper: callee.wrapper, Parent: parent, CallLine: callLine,
 		},
-		callFile: callFile, ranges: ranges,
+		callee: callee.first, callFile: callFile, ranges: ranges,
 	})
 	return len(d.calls) - 1
 }
@@ -60,12 +70,46 @@ func (d *dwarfBody) lineAt(pc Addr) lineRow {
 	return d.unlisted
 }
 
+// indexCalls flattens the nested ranges of the calls into spans.
+func (d *dwarfBody) indexCalls() {
+	type part struct {
+		Range
+		call int
+	}
+	var parts, open []part
+	for i := range d.calls {
+		for _, r := range d.calls[i].ranges {
+			parts = append(parts, part{r, i})
+		}
+	}
+	slices.SortFunc(parts, func(x, y part) int { return cmp.Or(cmp.Compare(x.Start, y.Start), cmp.Compare(x.call, y.call)) })
+	// open is in order of call, so that the last is the innermost.
+	mark := func(pc Addr) {
+		for len(open) > 0 && open[len(open)-1].End <= pc {
+			open = open[:len(open)-1]
+		}
+		span := callSpan{pc, -1}
+		if len(open) > 0 {
+			span.call = open[len(open)-1].call
+		}
+		d.spans = append(d.spans, span)
+	}
+	for _, p := range append(parts, part{Range{Start: ^Addr(0)}, -1}) {
+		for len(open) > 0 && open[len(open)-1].End <= p.Start {
+			mark(open[len(open)-1].End)
+		}
+		if p.call >= 0 && len(open) < 4*maxInlineDepth {
+			i, _ := slices.BinarySearchFunc(open, p.call, func(o part, call int) int { return cmp.Compare(o.call, call) })
+			open = slices.Insert(open, i, p)
+			mark(p.Start)
+		}
+	}
+}
+
 // callAt returns the index of the innermost call that covers pc, or -1.
 func (d *dwarfBody) callAt(pc Addr) int {
-	for i := len(d.calls) - 1; i >= 0; i-- {
-		if slices.ContainsFunc(d.calls[i].ranges, func(r Range) bool { return r.Contains(pc) }) {
-			return i
-		}
+	if i := sort.Search(len(d.spans), func(i int) bool { return d.spans[i].pc > pc }); i > 0 {
+		return d.spans[i-1].call
 	}
 	return -1
 }

@@ -82,17 +82,17 @@ func (c *cursor) unit() cursor {
 }
 
 // checkAbbreviations bounds the tables that debug/dwarf decodes for each unit,
-// which can overlap and so be far larger than their section.
-func checkAbbreviations(info, abbrev []byte) error {
+// which can overlap and so be far larger than their section. It returns how many
+// attributes they list.
+func checkAbbreviations(info, abbrev []byte) (total int, err error) {
 	seen := map[uint64]bool{}
-	total := 0
 	for units, all := 0, (cursor{data: info}); len(all.data) > 0; units++ {
 		u := all.unit()
 		if u.failed {
-			return errors.New("a unit runs past the end of its section")
+			return 0, errors.New("a unit runs past the end of its section")
 		}
 		if units == maxUnits {
-			return fmt.Errorf("%w: more than %d units", ErrTooLarge, maxUnits)
+			return 0, fmt.Errorf("%w: more than %d units", ErrTooLarge, maxUnits)
 		}
 		if version := u.fixed(2); version >= 5 {
 			u.take(2) // the unit's type and address size
@@ -110,7 +110,7 @@ func checkAbbreviations(info, abbrev []byte) error {
 			for n := 0; ; n++ {
 				attribute, form := table.varint(), table.varint()
 				if total++; n > maxAttributes || total > maxAllAttributes {
-					return fmt.Errorf("%w: the abbreviations list too many attributes", ErrTooLarge)
+					return 0, fmt.Errorf("%w: the abbreviations list too many attributes", ErrTooLarge)
 				}
 				if attribute == 0 && form == 0 {
 					break
@@ -121,10 +121,10 @@ func checkAbbreviations(info, abbrev []byte) error {
 			}
 		}
 		if table.failed {
-			return errors.New("the abbreviations are damaged")
+			return 0, errors.New("the abbreviations are damaged")
 		}
 	}
-	return nil
+	return total, nil
 }
 
 // checkLineHeader bounds the counts of directories and files that a DWARF 5 line

@@ -2,14 +2,17 @@ package dwarf
 
 import (
 	"bytes"
-	"compress/zlib"
+	"cmp"
 	godwarf "debug/dwarf"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"sync/atomic"
 
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -25,9 +28,14 @@ const (
 
 // debugInfo is the DWARF of a file.
 type debugInfo struct {
-	*godwarf.Data
-	infoSize int
-	line     []byte // .debug_line
+	*godwarf.Data // nil for a shared file that has only strings
+	infoSize      int
+	line, strings []byte       // .debug_line and .debug_str
+	shared        *debugInfo   // of the file that dwz made, if any
+	units         []*debugUnit // in order of offset, once Binary.units has run
+	// work is how many more bytes may be decoded. Entries can share a long string
+	// or each other, and a reader that is stuck on damage returns empty ones forever.
+	work atomic.Int64
 }
 
 // DWARF returns the debug information, without location lists and call-frame
@@ -45,7 +53,13 @@ func (b *Binary) loadDWARF() (info *debugInfo, err error) {
 		return nil, ErrNoDWARF
 	}
 	err = b.tryDWARF(func() error {
-		info, err = b.readDebugSections()
+		if info, err = b.readDebugSections(b.debugSection); err != nil || b.debug.shared == nil {
+			return err
+		}
+		if info.shared, err = b.readDebugSections(b.debug.shared.debugSection); err == nil {
+			info.work.Add(info.shared.work.Load())
+			info.shared.work.Store(info.work.Load())
+		}
 		return err
 	})
 	return info, err
@@ -82,11 +96,11 @@ func (e *elfFile) debugSection(name string) *section {
 	return e.section(".zdebug_" + name)
 }
 
-func (b *Binary) readDebugSections() (*debugInfo, error) {
+func (b *Binary) readDebugSections(find func(name string) *section) (*debugInfo, error) {
 	dwarf5 := []string{"addr", "line_str", "str_offsets", "rnglists"}
 	content := map[string][]byte{}
 	for _, name := range append([]string{"info", "abbrev", "line", "ranges", "str"}, dwarf5...) {
-		s := b.debugSection(name)
+		s := find(name)
 		if s == nil {
 			continue
 		}
@@ -96,19 +110,28 @@ func (b *Binary) readDebugSections() (*debugInfo, error) {
 		}
 		content[name] = data
 	}
-	if err := checkAbbreviations(content["info"], content["abbrev"]); err != nil {
+	info := &debugInfo{infoSize: len(content["info"]), line: content["line"], strings: content["str"]}
+	info.work.Store(1<<20 + 256*int64(info.infoSize+len(info.strings)))
+	if find("info") == nil {
+		return info, nil
+	}
+	if info.infoSize > math.MaxUint32 {
+		return nil, fmt.Errorf("%w: .debug_info is limited to 4 GiB", ErrTooLarge)
+	}
+	attributes, err := checkAbbreviations(content["info"], content["abbrev"])
+	if err := cmp.Or(err, b.keep(attributes/2)); err != nil {
 		return nil, err
 	}
-	data, err := godwarf.New(content["abbrev"], nil, nil, content["info"], content["line"], nil, content["ranges"], content["str"])
+	info.Data, err = godwarf.New(content["abbrev"], nil, nil, content["info"], content["line"], nil, content["ranges"], content["str"])
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range dwarf5 {
-		if err := data.AddSection(".debug_"+name, content[name]); err != nil {
+		if err := info.AddSection(".debug_"+name, content[name]); err != nil {
 			return nil, err
 		}
 	}
-	return &debugInfo{Data: data, infoSize: len(content["info"]), line: content["line"]}, nil
+	return info, nil
 }
 
 // decompress returns the section's content. One that is not compressed stays in

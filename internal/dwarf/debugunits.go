@@ -9,18 +9,24 @@ import (
 	"sync"
 )
 
-const (
-	languageGo = 0x16 // DW_LANG_Go
+const languageGo = 0x16 // DW_LANG_Go
 
-	maxOriginHops = 8
-)
+// languagesC are the DW_LANG codes of C's editions, which have no scopes to name.
+var languagesC = []int{0x1, 0x2, 0xc, 0x1d, 0x2c}
 
-// debugUnit is a compilation unit, which is decoded when an address in it is
-// first asked about.
+// debugUnit is a compilation unit, or one that dwz made of what several share.
+// Each part is decoded when it is first asked for.
 type debugUnit struct {
-	entry  *godwarf.Entry
+	info  *debugInfo
+	entry *godwarf.Entry
+
 	once   sync.Once
 	bodies []bodyRange // sorted
+	rest   *dwarfBody  // has the lines of code in no body, such as assembly
+
+	filesOnce, scopesOnce sync.Once
+	files                 []*godwarf.LineFile
+	scopes                []scope
 }
 
 type unitRange struct {
@@ -43,29 +49,97 @@ func (b *Binary) indexUnits() []unitRange {
 	}
 	var index []unitRange
 	_ = b.tryDWARF(func() error {
-		r := info.Reader()
-		for range maxUnits {
-			entry, err := r.Next()
-			if entry == nil || err != nil {
-				return err
-			}
-			r.SkipChildren()
-			if entry.Tag != godwarf.TagCompileUnit {
-				continue
-			}
-			ranges, err := b.codeRanges(info, entry)
+		if err := cmp.Or(b.listUnits(info.shared), b.listUnits(info)); err != nil {
+			return err
+		}
+		for _, unit := range info.units {
+			ranges, err := b.codeRanges(info, unit.entry)
 			if err != nil {
 				return err
 			}
-			unit := &debugUnit{entry: entry}
 			for _, code := range ranges {
 				index = append(index, unitRange{code, unit})
 			}
 		}
-		return errors.New("its units do not end")
+		return nil
 	})
 	slices.SortFunc(index, func(x, y unitRange) int { return cmp.Compare(x.Start, y.Start) })
 	return index
+}
+
+func (b *Binary) listUnits(info *debugInfo) error {
+	if info == nil || info.Data == nil {
+		return nil
+	}
+	r := info.Reader()
+	for range maxUnits {
+		entry, err := info.next(r)
+		if entry == nil || err != nil {
+			return err
+		}
+		r.SkipChildren()
+		if entry.Tag == godwarf.TagCompileUnit || entry.Tag == godwarf.TagPartialUnit || entry.Tag == godwarf.TagSkeletonUnit {
+			if err := b.keep(4 + len(entry.Field)); err != nil {
+				return err
+			}
+			info.units = append(info.units, &debugUnit{info: info, entry: entry})
+		}
+	}
+	return errors.New("its units do not end")
+}
+
+// unitAt returns the unit that holds an entry, or nil.
+func (info *debugInfo) unitAt(offset godwarf.Offset) *debugUnit {
+	if i := sort.Search(len(info.units), func(i int) bool { return info.units[i].entry.Offset > offset }); i > 0 {
+		return info.units[i-1]
+	}
+	return nil
+}
+
+// walk visits the entries of a unit, with those of tag 0 that end lists of children.
+func (u *debugUnit) walk(visit func(*godwarf.Entry) error) error {
+	r := u.info.Reader()
+	r.Seek(u.entry.Offset)
+	for depth := 0; depth <= 4*maxInlineDepth; {
+		entry, err := u.info.next(r)
+		if entry == nil || err != nil || entry.Tag == godwarf.TagCompileUnit && depth > 0 {
+			return err
+		}
+		if err := visit(entry); err != nil {
+			return err
+		}
+		if entry.Children {
+			depth++
+		} else if entry.Tag == 0 {
+			depth--
+		}
+		if depth <= 0 {
+			return nil
+		}
+	}
+	return errors.New("a unit's entries nest too deeply")
+}
+
+// next reads an entry, with the strings that dwz moved to the shared file.
+func (info *debugInfo) next(r *godwarf.Reader) (*godwarf.Entry, error) {
+	entry, err := r.Next()
+	if entry == nil || err != nil {
+		return nil, err
+	}
+	work := 16 * (1 + len(entry.Field))
+	for i := range entry.Field {
+		f := &entry.Field[i]
+		if offset, ok := f.Val.(int64); ok && f.Class == godwarf.ClassStringAlt && info.shared != nil {
+			f.Val, f.Class = string(cString(info.shared.strings, uint32(offset), maxNameSize)), godwarf.ClassString
+		}
+		if s, ok := f.Val.(string); ok {
+			work += len(s)
+		}
+	}
+	if info.work.Add(int64(-work)) < 0 {
+		return nil, errors.New("its entries repeat each other beyond reason")
+	}
+	return entry, nil
 }
 
 // codeRanges returns an entry's addresses, less those of code that the linker
@@ -85,12 +159,7 @@ func (b *Binary) codeRanges(info *debugInfo, entry *godwarf.Entry) ([]Range, err
 }
 
 func (b *Binary) unitBodies(u *debugUnit) []bodyRange {
-	u.once.Do(func() {
-		_ = b.tryDWARF(func() (err error) {
-			u.bodies, err = b.decodeUnit(u.entry)
-			return err
-		})
-	})
+	u.once.Do(func() { _ = b.tryDWARF(func() error { return b.decodeUnit(u) }) })
 	return u.bodies
 }
 
@@ -101,6 +170,9 @@ func (b *Binary) dwarfBody(f *Func) *dwarfBody {
 		bodies := b.unitBodies(units[i].unit)
 		if i := sort.Search(len(bodies), func(i int) bool { return bodies[i].Start > f.Entry }) - 1; i >= 0 && bodies[i].Contains(f.Entry) {
 			return bodies[i].body
+		}
+		if rest := units[i].unit.rest; rest != nil {
+			return rest
 		}
 	}
 	return &dwarfBody{}
@@ -117,6 +189,9 @@ func (b *Binary) dwarfFuncs() []Func {
 		seen[u.unit] = true
 		for _, part := range b.unitBodies(u.unit) {
 			f := Func{Name: part.body.name, Entry: part.Start, End: part.End, Flags: part.body.flags}
+			if isMangled(part.body.symbol) {
+				f = nativeFunc(part.body.symbol, part.Range)
+			}
 			if f.Name != "" && f.Entry != part.body.entry {
 				f.Flags |= FuncFragment
 			}

@@ -1,6 +1,9 @@
 package dwarf
 
 import (
+	"bytes"
+	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -61,5 +64,76 @@ func demangled(symbol string) (name string) {
 	if err != nil || name == "" {
 		return symbol
 	}
+	if strings.HasPrefix(symbol, "_R") || isLegacyRust(symbol) {
+		return plainRust(name)
+	}
+	return cmp.Or(plainCxx(name), symbol)
+}
+
+// isLegacyRust looks for the last element of a path, which is h and 16 hex digits.
+func isLegacyRust(symbol string) bool {
+	const hash = len("17h0123456789abcdefE")
+	return len(symbol) > hash && strings.HasPrefix(symbol[len(symbol)-hash:], "17h") && strings.HasSuffix(symbol, "E")
+}
+
+// plainRust drops type arguments, and writes <Vec<T>>::push as Vec::push, which
+// is how the legacy mangling and the source have it.
+func plainRust(name string) string {
+	plain := make([]byte, 0, len(name))
+	for i := 0; i < len(name); i++ {
+		follows := i > 0 && !strings.ContainsRune(" <([&", rune(name[i-1]))
+		if name[i] == '<' && follows && !strings.HasPrefix(name[i:], "<impl ") {
+			plain, i = bytes.TrimSuffix(plain, []byte("::")), closing(name, i, '<', '>')
+		} else {
+			plain = append(plain, name[i])
+		}
+	}
+	if owner, rest, ok := strings.Cut(string(plain), ">::"); ok && strings.HasPrefix(owner, "<") && !strings.ContainsAny(owner[1:], " <([&*") {
+		return owner[1:] + "::" + rest
+	}
+	return cmp.Or(string(plain), name)
+}
+
+var enclosingParameters = regexp.MustCompile(`\(\)( const| volatile| &&?)*::`)
+
+// plainCxx drops ABI tags, and the parameters that the library leaves on lambdas,
+// on the functions around them and on what a thunk leads to.
+func plainCxx(name string) string {
+	if strings.Contains(name, "()") {
+		name = enclosingParameters.ReplaceAllLiteralString(name, "::")
+	}
+	for _, part := range []struct{ kept, opening, closing string }{{"", "[abi:", "]"}, {"{lambda", "(", ")"}} {
+		for i := strings.Index(name, part.kept+part.opening); i >= 0; i = strings.Index(name, part.kept+part.opening) {
+			i += len(part.kept)
+			name = name[:i] + name[closing(name, i, part.opening[0], part.closing[0])+1:]
+		}
+	}
+	if strings.Contains(name, "thunk to ") || strings.Contains(name, "clone for ") {
+		for i := 0; i < len(name); i++ {
+			if name[i] != '(' {
+				continue
+			}
+			end := closing(name, i, '(', ')')
+			if !strings.Contains(name[end:], "(") {
+				return name[:i]
+			}
+			i = end
+		}
+	}
 	return name
+}
+
+// closing returns where the bracket at start ends, or else the last position.
+func closing(s string, start int, left, right byte) int {
+	depth := 0
+	for i := start; i < len(s); i++ {
+		if s[i] == left {
+			depth++
+		} else if s[i] == right && s[i-1] != '-' { // not the arrow of a function type
+			if depth--; depth == 0 {
+				return i
+			}
+		}
+	}
+	return len(s) - 1
 }

@@ -78,16 +78,18 @@ func (b *Binary) Code(f *Func) []byte { return b.Bytes(f.Entry, int(f.End-f.Entr
 // scansBeforeIndex is about where scanning has cost as much as sorting would.
 const scansBeforeIndex = 64
 
-// Lookup returns the functions with a name, in order of address, without their
-// ABI wrappers. There are several for static C functions, overloads, templates
-// and a compiler's copies and fragments, and up to Go 1.20 for the instances of a
-// generic function, which are all called "F[...]". A native function is also
-// found by any of its symbols, mangled or not.
+// Lookup returns the functions with a name, in order of address but fragments last,
+// without their ABI wrappers.
+//
+// There are several for static C functions, overloads, templates and a compiler's
+// copies, and up to Go 1.20 for the instances of a generic function, which are all
+// called "F[...]". A native function is also found by any of its symbols.
 func (b *Binary) Lookup(name string) []*Func {
 	found := b.named(name)
 	if found == nil {
 		found = b.lookupSymbol(name)
 	}
+	slices.SortStableFunc(found, func(x, y *Func) int { return cmp.Compare(x.Flags&FuncFragment, y.Flags&FuncFragment) })
 	return slices.DeleteFunc(found, func(f *Func) bool { return f.Flags&FuncABIWrapper != 0 })
 }
 

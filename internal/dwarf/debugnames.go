@@ -1,0 +1,223 @@
+package dwarf
+
+import (
+	"cmp"
+	godwarf "debug/dwarf"
+	"errors"
+	"slices"
+	"sort"
+	"strings"
+)
+
+const (
+	maxOriginHops = 8
+	maxScopeDepth = 16
+)
+
+// reference is an entry of either the binary's DWARF or its shared file's.
+type reference struct {
+	info   *debugInfo
+	offset godwarf.Offset
+}
+
+// origin returns the entry that e is an instance or a definition of. Its info is
+// nil if there is none, or the shared file is missing.
+func (info *debugInfo) origin(e *godwarf.Entry) reference {
+	switch f := cmp.Or(e.AttrField(godwarf.AttrAbstractOrigin), e.AttrField(godwarf.AttrSpecification)); {
+	case f == nil:
+	case f.Class == godwarf.ClassReference:
+		return reference{info, f.Val.(godwarf.Offset)}
+	case f.Class == godwarf.ClassReferenceAlt && info.shared != nil && info.shared.Data != nil:
+		return reference{info.shared, godwarf.Offset(f.Val.(int64))}
+	}
+	return reference{}
+}
+
+// declarationAt is declaration for an entry that others refer to.
+func (d *unitDecoder) declarationAt(at reference, depth int) (declaration, error) {
+	found, ok := d.declared[at]
+	if ok || at.info == nil || depth > maxScopeDepth {
+		return found, nil
+	}
+	d.declared[at] = found // an entry that is its own scope has no name
+	entry, err := d.entry(at)
+	if err == nil {
+		found, err = d.declaration(at.info, entry, depth)
+	}
+	d.declared[at] = found
+	return found, err
+}
+
+func (d *unitDecoder) entry(at reference) (*godwarf.Entry, error) {
+	r := d.readers[at.info]
+	if r == nil {
+		r = at.info.Reader()
+		d.readers[at.info] = r
+	}
+	r.Seek(at.offset)
+	entry, err := at.info.next(r)
+	if entry == nil {
+		return nil, cmp.Or(err, errors.New("an entry refers past the last one"))
+	}
+	return entry, err
+}
+
+// declaration follows an entry to those that it is an instance or a definition
+// of, taking each fact from the first that has it.
+func (d *unitDecoder) declaration(info *debugInfo, entry *godwarf.Entry, depth int) (found declaration, err error) {
+	const attrMIPSLinkageName godwarf.Attr = 0x2007 // before DWARF 4
+	external := false
+	for range maxOriginHops {
+		found.first = reference{info, entry.Offset}
+		found.name = cmp.Or(found.name, text(entry, godwarf.AttrName))
+		found.symbol = cmp.Or(found.symbol, text(entry, godwarf.AttrLinkageName), text(entry, attrMIPSLinkageName))
+		found.wrapper = found.wrapper || entry.Val(godwarf.AttrTrampoline) == true
+		external = external || entry.Val(godwarf.AttrExternal) == true
+		found.line = cmp.Or(found.line, number(entry, godwarf.AttrDeclLine))
+		// Go's abstract entries have the number of a file in no particular unit.
+		if found.file == "" && (!d.isGo || entry.Val(godwarf.AttrInline) == nil) {
+			found.file = d.file(info, entry, godwarf.AttrDeclFile)
+		}
+		origin := info.origin(entry)
+		if info = origin.info; info == nil {
+			break
+		}
+		if entry, err = d.entry(origin); err != nil {
+			return found, err
+		}
+	}
+	switch {
+	case d.isGo:
+		found.name = cmp.Or(found.symbol, found.name)
+	case found.symbol != "" || d.isC:
+		d.binary.native.mu.Lock()
+		defer d.binary.native.mu.Unlock()
+		found.name = d.binary.publicName(cmp.Or(found.symbol, found.name))
+	case found.name != "":
+		if found.name, err = d.qualify(&found, external, depth); err != nil {
+			return found, err
+		}
+	}
+	return found, d.binary.keep(3 + (len(found.name)+len(found.symbol))/itemSize)
+}
+
+// qualify names a function by where it is declared. GCC gives no linkage name to
+// one that other units cannot call.
+func (d *unitDecoder) qualify(function *declaration, external bool, depth int) (string, error) {
+	parts := []string{withoutTemplateArguments(function.name)}
+	scopes := d.binary.unitScopes(function.first.info.unitAt(function.first.offset))
+	i := sort.Search(len(scopes), func(i int) bool { return scopes[i].start >= function.first.offset }) - 1
+	for i >= 0 && scopes[i].end <= function.first.offset {
+		i = scopes[i].parent
+	}
+	if i >= 0 && external && scopes[i].tag == godwarf.TagNamespace {
+		return function.name, nil // extern "C", or Rust's no_mangle
+	}
+	if i >= 0 && function.line == 0 && scopes[i].name == "" {
+		// A lambda's position is that of its type.
+		closure, err := d.entry(reference{function.first.info, scopes[i].start})
+		if err != nil {
+			return "", err
+		}
+		function.file, function.line = d.file(function.first.info, closure, godwarf.AttrDeclFile), number(closure, godwarf.AttrDeclLine)
+	}
+	for ; i >= 0 && len(parts) < maxScopeDepth; i = scopes[i].parent {
+		name := scopes[i].name
+		switch tag := scopes[i].tag; {
+		case tag == godwarf.TagSubprogram:
+			outer, err := d.declarationAt(reference{function.first.info, scopes[i].start}, depth+1)
+			if err != nil {
+				return "", err
+			}
+			return joinScopes(append(parts, outer.name)), nil
+		case name != "":
+		case tag == godwarf.TagNamespace:
+			name = "(anonymous namespace)"
+		default:
+			name = "{lambda}" // DWARF does not have its number
+		}
+		parts = append(parts, name)
+	}
+	return joinScopes(parts), nil
+}
+
+func joinScopes(innermostFirst []string) string {
+	slices.Reverse(innermostFirst)
+	name := strings.Join(innermostFirst, "::")
+	return strings.Clone(name[:min(len(name), 1<<maxDemangledBits)])
+}
+
+func withoutTemplateArguments(name string) string {
+	start := 0
+	for _, operator := range []string{"operator<<", "operator<"} {
+		if strings.HasPrefix(name, operator) {
+			start = max(start, len(operator))
+		}
+	}
+	if i := strings.IndexByte(name[start:], '<'); i >= 0 {
+		return strings.TrimRight(name[:start+i], " ")
+	}
+	return name
+}
+
+// scope is a namespace, a type or a function that declares a type.
+type scope struct {
+	start, end godwarf.Offset
+	tag        godwarf.Tag
+	parent     int // a lower index, or -1
+	name       string
+}
+
+// unitScopes lists a unit's scopes in order of start. An entry does not know its
+// parent, so that takes a pass over all of them.
+func (b *Binary) unitScopes(u *debugUnit) []scope {
+	if u == nil {
+		return nil
+	}
+	u.scopesOnce.Do(func() {
+		var scopes []scope
+		most := 0
+		open := []int{-1} // for each entry with children, the scope that they are in
+		closeScope := func(at godwarf.Offset) {
+			last := len(open) - 1
+			if i := open[last]; i != open[last-1] {
+				if scopes[i].end = at; i == len(scopes)-1 && scopes[i].tag == godwarf.TagSubprogram {
+					scopes = scopes[:i]
+				}
+			}
+			open = open[:last]
+		}
+		// The entry that ends a list has no offset.
+		var latest godwarf.Offset
+		err := b.tryDWARF(func() error {
+			return u.walk(func(e *godwarf.Entry) error {
+				if e.Tag == 0 {
+					closeScope(latest + 1)
+					return nil
+				}
+				if latest = e.Offset; !e.Children {
+					return nil
+				}
+				current := open[len(open)-1]
+				switch e.Tag {
+				case godwarf.TagNamespace, godwarf.TagClassType, godwarf.TagStructType, godwarf.TagUnionType, godwarf.TagSubprogram:
+					s := scope{start: e.Offset, tag: e.Tag, parent: current}
+					if e.Tag != godwarf.TagSubprogram {
+						s.name = strings.Clone(withoutTemplateArguments(text(e, godwarf.AttrName)))
+					}
+					open, scopes = append(open, len(scopes)), append(scopes, s)
+					items := max(0, len(scopes)-most) + len(s.name)/16
+					most = max(most, len(scopes))
+					return b.keep(items)
+				default:
+					open = append(open, current)
+				}
+				return nil
+			})
+		})
+		if err == nil {
+			u.scopes = scopes
+		}
+	})
+	return u.scopes
+}
