@@ -18,7 +18,7 @@ type pages struct {
 // A pageFlow carries pages along the jumps of a function. Go completes an adrp in
 // the next instruction, but C compilers hoist it out of loops and share it between
 // branches. Code that completes one needs it on every way there, so it is enough
-// to know the registers on any one way.
+// to know the registers on any one way. A page that is spilled to the stack is lost.
 type pageFlow struct {
 	arrival []int32 // for each instruction: 1 + its index in saved, 0, or orphan
 	saved   []pages
@@ -34,33 +34,38 @@ func completePages(insts []Inst, code []byte) {
 	f := pageFlows.Get().(*pageFlow)
 	defer pageFlows.Put(f)
 	f.arrival, f.saved = append(f.arrival[:0], make([]int32, len(insts))...), append(f.saved[:0], pages{})
-	if f.pass(insts, code) {
-		f.pass(insts, code)
+	const maxPasses = 4
+	for range maxPasses {
+		if !f.pass(insts, code) {
+			break
+		}
 	}
 }
 
 // pass reports whether a backward jump told it of code that it had passed.
 func (f *pageFlow) pass(insts []Inst, code []byte) (again bool) {
+	// Code that no jump leads to is a case of the last jump table, if there was one.
 	var now, atSwitch pages
-	ended := false
+	ended, guessing, switched := false, false, false
 	for i := range insts {
 		in, w := &insts[i], WordAt(code, i)
 		// A jump is believed before the previous instruction, which may be a call
 		// that never returns.
 		if n := f.arrival[i]; n > 0 {
-			now = f.saved[n-1]
+			now, guessing = f.saved[n-1], false
 		} else if ended {
-			now, f.arrival[i] = atSwitch, orphan
+			now, guessing, f.arrival[i] = atSwitch, !switched, orphan
 		}
 		ended = in.Op == Jump || in.Op == JumpIndirect || in.Op == Ret || in.Op == Trap || in.Op == Data
 		switch in.Op {
 		case Jump, Branch:
-			if to := uint64(in.Target-insts[0].Addr) / wordSize; to < uint64(len(insts)) && (f.arrival[to] == orphan || f.arrival[to] == 0 && int(to) > i) {
-				again = again || int(to) < i && now.held != 0
+			to := uint64(in.Target-insts[0].Addr) / wordSize
+			if to < uint64(len(insts)) && !guessing && (f.arrival[to] == orphan || f.arrival[to] == 0 && int(to) > i) {
+				again = again || int(to) <= i
 				f.arrival[to] = f.save(&now)
 			}
 		case JumpIndirect:
-			atSwitch = now
+			atSwitch, switched = now, true
 		case Call, CallIndirect:
 			now.held &^= callerSaved
 		case Other, Lea:

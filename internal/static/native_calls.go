@@ -29,7 +29,7 @@ var handovers = map[string]handover{
 	"bsearch": {4, FuncValue}, "__libc_start_main": {0, FuncValue},
 }
 
-// prepareNative reads the tables, if the file has native code.
+// prepareNative reads the tables.
 func (s *scanner) prepareNative() {
 	s.native = &nativeTables{segments: readSegments(s.bin), convention: conventions[s.bin.Arch], imports: map[dwarf.Addr]string{}}
 	for _, imported := range s.bin.Imports() {

@@ -11,8 +11,10 @@ import (
 	"github.com/probe/probe/internal/static/dataflow"
 )
 
-// maxNativeText is how far the end of a string is looked for, in bytes.
-const maxNativeText = 4096
+const (
+	maxNativeText = 4096 // how far the end of a string is looked for, in bytes
+	maxPieces     = 32   // of a Rust format
+)
 
 // noteNativeLiteral records the text, if any, that the i'th instruction refers to.
 func (s *scanner) noteNativeLiteral(body *dwarf.Func, i int, m move) {
@@ -26,6 +28,10 @@ func (s *scanner) noteNativeLiteral(body *dwarf.Func, i int, m move) {
 		return
 	}
 	note := func(data []byte) {
+		// A damaged file can make every instruction refer to a long list.
+		if len(s.native.literals) >= len(s.insts)+maxPieces {
+			return
+		}
 		// Every check that can panic refers to the name of its file.
 		if text := dataflow.Text(data); text != "" && (!isRust || !bytes.HasSuffix(data, []byte(".rs"))) {
 			s.native.literals = append(s.native.literals, dataflow.Literal{PC: s.insts[i].Addr, Text: text})
@@ -117,7 +123,7 @@ func (s *scanner) rustTexts(a dwarf.Addr, yield func([]byte)) {
 		size = min(size, s.native.rustStarts[i]-a)
 	}
 	// An array of strings has a pointer and a length for each.
-	const pair, maxPieces = 16, 32
+	const pair = 16
 	for at := a; at+pair <= a+min(size, maxPieces*pair); at += pair {
 		pointer, _ := s.bin.Pointer(at)
 		length, _ := s.bin.Pointer(at + 8)
@@ -144,7 +150,7 @@ func (s *scanner) rustTexts(a dwarf.Addr, yield func([]byte)) {
 func templatePieces(data []byte) (pieces [][]byte) {
 	const long, argument = 0x80, 0xc0
 	arguments := 0
-	for len(data) > 0 {
+	for len(data) > 0 && len(pieces) <= maxPieces {
 		head, size := int(data[0]), 0
 		switch data = data[1:]; {
 		case head == 0 && arguments > 0:
