@@ -110,6 +110,7 @@ __noinline int count_duration(__u32 function, __u64 duration)
 	return bucket;
 }
 
+// The actions are those of an exit, or ACTION_TAIL alone at a caller_site.
 static __always_inline void leave(struct hit *h, __u64 actions, const struct call *call, struct detail *detail)
 {
 	const struct site *site = h->site;
@@ -137,7 +138,7 @@ static __always_inline void leave(struct hit *h, __u64 actions, const struct cal
 	if (settings.min_duration <= duration && duration <= settings.max_duration) {
 		add(c->matching, 1);
 		if (duration > c->slowest[0] && among_slowest(h->function, duration))
-			keep_outlier(h, call, detail, itab, data);
+			keep_outlier(h, call, detail, itab, data, actions == ACTION_TAIL);
 	}
 	if (detail)
 		add(c->lost, end_detail(WORDS(h->key), duration, h->function | bucket << 32));
@@ -275,7 +276,7 @@ __noinline int end_tail(__u64 frame, __u64 function, __u64 return_address, __u64
 	struct detail *detail = settings.callees ? bpf_map_lookup_elem(&details, &h.key) : NULL;
 	if (detail)
 		end_callee(WORDS(h.key), now);
-	leave(&h, ACTION_EXIT, call, detail);
+	leave(&h, ACTION_TAIL, call, detail);
 	return 0;
 }
 

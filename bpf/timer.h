@@ -217,7 +217,6 @@ struct outlier {
 // snapshot is what user space unwinds to find a native outlier's callers.
 struct snapshot {
 	__u64 regs[34]; // a struct pt_regs of either architecture
-	__u64 return_address, length;
-	__u64 in_caller; // the registers are those after a tail call has returned
+	__u64 frame, return_address, length;
 	__u8 stack[SNAPSHOT_BYTES];
 };

@@ -292,9 +292,9 @@ const (
 type TimerSnapshot struct {
 	_             structs.HostLayout
 	Regs          [34]uint64
+	Frame         uint64
 	ReturnAddress uint64
 	Length        uint64
-	InCaller      uint64
 	Stack         [16384]uint8
 }
 

@@ -74,7 +74,7 @@ __noinline int read_callers(__u64 function, __u64 duration, __u64 pc, __u64 fp)
 }
 
 // take_snapshot reads page by page, since a stack may end at any.
-__noinline int take_snapshot(__u64 function, __u64 duration, __u64 return_address, __u64 in_caller)
+__noinline int take_snapshot(__u64 function, __u64 duration, __u64 frame, __u64 return_address)
 {
 	const __u64 page = 4096;
 	struct outlier_key key = {function, duration};
@@ -83,7 +83,7 @@ __noinline int take_snapshot(__u64 function, __u64 duration, __u64 return_addres
 	if (!s)
 		return 0;
 	s->return_address = return_address;
-	s->in_caller = in_caller;
+	s->frame = frame;
 	bpf_probe_read_kernel(s->regs, sizeof(struct pt_regs), user_regs());
 	__u64 sp = s->regs[SP_REGISTER], size = page - sp % page;
 	for (int i = 0; i < SNAPSHOT_BYTES / page; i++, size = page) {
@@ -96,7 +96,7 @@ __noinline int take_snapshot(__u64 function, __u64 duration, __u64 return_addres
 	return 0;
 }
 
-static __always_inline void keep_outlier(struct hit *h, const struct call *call, struct detail *detail, __u64 itab, __u64 data)
+static __always_inline void keep_outlier(struct hit *h, const struct call *call, struct detail *detail, __u64 itab, __u64 data, int in_caller)
 {
 	struct outlier_key key = {h->function, h->now - call->start};
 	struct outlier *out = find_or_add(&outliers, &key);
@@ -108,8 +108,8 @@ static __always_inline void keep_outlier(struct hit *h, const struct call *call,
 	out->goid = call->goid;
 	if (detail)
 		bpf_probe_read_kernel(out->callees, sizeof(out->callees), detail->callees);
-	if (h->native) {
-		take_snapshot(key.function, key.duration, call->return_address, !h->site);
+	if (in_caller || h->native) {
+		take_snapshot(key.function, key.duration, h->key.g, call->return_address);
 	} else {
 		__u64 fp, pc = go_caller(h->regs, h->frame, &fp);
 		read_callers(key.function, key.duration, pc, fp);

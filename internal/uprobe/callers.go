@@ -122,11 +122,10 @@ func (s *Session) attachCaller(id int, returnAddress process.Addr) error {
 		return err
 	}
 	maps.Copy(s.callerSites, described)
-	attached, err := s.linker.attachTo(s.image.Process, in.File(), s.objects.OnCaller, offsets)
-	if err != nil {
+	if err := s.place(f, s.objects.OnCaller, placement{in.File(), offsets}); err != nil {
 		return err
 	}
-	f.links, f.callers, s.probes = append(f.links, attached...), f.callers+1, s.probes+len(sites)
+	f.callers, s.probes = f.callers+1, s.probes+len(sites)
 	f.callerSites = slices.AppendSeq(f.callerSites, maps.Keys(described))
 	f.inLibrary = f.inLibrary || in.Binary != s.image.Binary
 	return nil

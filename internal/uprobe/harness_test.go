@@ -113,7 +113,9 @@ func (x *target) functions(names ...string) (functions []Function) {
 		if file, rest, ok := strings.Cut(name, "!"); ok {
 			modules := x.image.Modules()
 			f.Module = modules[slices.IndexFunc(modules, func(m *process.Module) bool { return strings.HasPrefix(filepath.Base(m.Path), file) })]
-			f.Bodies = f.Module.Lookup(rest)
+			if addr, ok := f.Module.Symbol(rest); ok {
+				f.Bodies = append(f.Bodies, f.Module.FuncAt(addr))
+			}
 		}
 		for i := range funcs {
 			if dwarf.WithoutBrackets(funcs[i].Name) == name && funcs[i].Flags&dwarf.FuncWrapper == 0 {

@@ -66,6 +66,9 @@ func (m x86) steppable(i int) bool {
 	if m.isEndbr(i) {
 		return true
 	}
+	if evex := byte(0x62); m.c.bytes(i)[0] == evex {
+		return false
+	}
 	// Since Linux 6.18 a probe on a nop that is meant for tracing becomes a call to
 	// a page of the kernel's. That writes below the stack pointer, makes a system
 	// call, and cannot be unwound by Go. The nop of two bytes is refused.

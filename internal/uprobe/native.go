@@ -41,8 +41,6 @@ func nativeRefusal(bin *dwarf.Binary, fn *dwarf.Func) error {
 		return errors.New("it is where a signal handler returns to, and unwinders know it by the bytes that a probe would change; trace the handler")
 	case slices.Contains(stackSwitchers, name), strings.HasPrefix(name, "Unwind_"):
 		return errors.New("it switches stacks or returns twice, so its calls have no duration" + instead)
-	case isResolver(bin, fn):
-		return errors.New("it is an IFUNC resolver, which runs once to choose the code that calls really reach" + instead)
 	case isFragment(fn):
 		return errors.New("it is a fragment of another function, and is never called")
 	case !hasRule:
@@ -111,6 +109,7 @@ func (c *code) checkNative() error {
 	for i, in := range c.insts {
 		inside := func(addr dwarf.Addr) bool { return addr != c.fn.Entry && c.pieceAt(addr) != outside }
 		switch {
+		case in.Op == disasm.Lea && c.isTableBase(in.Ref):
 		case in.Op == disasm.Data, inside(in.Ref), in.Ref == c.fn.Entry && in.Op != disasm.Lea:
 			return fmt.Errorf("it may keep data in its code (see %#x), which a probe would corrupt", in.Addr)
 		case in.Op == disasm.Call && inside(in.Target):
@@ -125,6 +124,13 @@ func (c *code) checkNative() error {
 		}
 	}
 	return nil
+}
+
+// isTableBase reports whether an address is what the entries of a jump table on
+// arm64 count from: GCC takes the instruction after the jump, and LLVM a target.
+func (c *code) isTableBase(addr dwarf.Addr) bool {
+	i, ok := c.index(addr)
+	return ok && c.bin.Arch == "arm64" && c.hasTable && c.insts[i].Op != disasm.Data && c.insts[i].Op != disasm.Trap
 }
 
 // placeNativeEntry returns the instruction that it probes.

@@ -89,12 +89,13 @@ func (s *Session) nativeCallers(key *bpf.TimerOutlierKey) []uint64 {
 	for register := range count {
 		regs.Values[register], regs.Known = snapshot.Regs[m.dwarfWord(register)], regs.Known|1<<register
 	}
-	// After a tail call the thread is in the caller already.
-	own := 1
-	if regs.PC = process.Addr(snapshot.Regs[pcWord]); snapshot.InCaller != 0 {
-		own, regs.PC = 0, process.Addr(snapshot.ReturnAddress-1)
+	// Once the frame is gone the registers are the caller's. GCC's rules do not say
+	// so at the ret of a function that realigns its stack.
+	arch, own := cfi.ArchOf(s.image.Arch), 1
+	sp := process.Addr(regs.Values[arch.SP])
+	if regs.PC = process.Addr(snapshot.Regs[pcWord]); snapshot.Frame-uint64(sp) <= uint64(arch.Pushed) {
+		own, regs.PC, regs.Values[arch.SP] = 0, process.Addr(snapshot.ReturnAddress-1), snapshot.Frame
 	}
-	sp := process.Addr(regs.Values[cfi.ArchOf(s.image.Arch).SP])
 	pcs, _ := s.unwinder.Native(nil, regs, unwind.Stack{Base: sp, Bytes: snapshot.Stack[:snapshot.Length]})
 	returnAddresses := []uint64{snapshot.ReturnAddress}
 	for _, pc := range pcs[min(own+1, len(pcs)):min(own+len(bpf.TimerOutlier{}.Callers), len(pcs))] {

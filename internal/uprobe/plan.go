@@ -104,6 +104,8 @@ func Timeable(bin *dwarf.Binary, fn *dwarf.Func) error {
 func refusal(bin *dwarf.Binary, fn *dwarf.Func) error {
 	pkg := dwarf.ParseName(fn.Name).Package
 	switch {
+	case fn.Flags&dwarf.FuncNative != 0 && bin.File() != nil && isResolver(bin, fn):
+		return errors.New("it is an IFUNC resolver, which runs once to choose the code that calls really reach; trace a caller with --callees")
 	case fn.Flags&dwarf.FuncNative != 0:
 		return nativeRefusal(bin, fn)
 	case pkg == "runtime", strings.HasPrefix(pkg, "runtime/internal/"), strings.HasPrefix(pkg, "internal/runtime/"):

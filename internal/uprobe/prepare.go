@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cilium/ebpf"
+
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/goruntime"
@@ -108,13 +110,21 @@ func (s *Session) attach() error {
 			}
 		}
 		slices.Sort(offsets[id])
-		attached, err := s.linker.attachTo(s.image.Process, f.file.File(), s.objects.OnHit, slices.Compact(offsets[id]))
-		if err != nil {
+		if err := s.place(f, s.objects.OnHit, placement{f.file.File(), slices.Compact(offsets[id])}); err != nil {
 			return fmt.Errorf("cannot time %s: %w", f.Name, err)
 		}
-		f.links, f.from = append(f.links, attached...), time.Now()
+		f.from = time.Now()
 		s.setPhase(bpf.TimerPhasePHASE_ON, id)
 		s.enforceBudget()
 	}
 	return nil
+}
+
+// place attaches probes that last as long as a function is timed.
+func (s *Session) place(f *timed, prog *ebpf.Program, p placement) error {
+	attached, err := s.linker.attachTo(s.image.Process, p.file, prog, p.offsets)
+	if err == nil {
+		f.links, f.placements = append(f.links, attached...), append(f.placements, p)
+	}
+	return err
 }

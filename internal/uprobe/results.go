@@ -71,8 +71,8 @@ func (s *Session) Progress() ([]Result, error) {
 		r.Max = max(r.Max, time.Duration(c.Max))
 		r.Stop, r.Cost, r.Warnings = f.stop, time.Duration(c.Spent), slices.Clone(f.warnings)
 		if r.Untimed = int64(c.Untimed); r.Untimed > 0 {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("%s has no duration for %d of its calls: it ends in a tail call, which is timed in the caller, "+
-				"and their caller was not probed yet, could not be, or had been left by a tail call too", f.Name, r.Untimed))
+			r.Warnings = append(r.Warnings, fmt.Sprintf("%s has no duration for %d of its calls: a call that ends in a tail call is timed in its caller, "+
+				"and theirs was not probed yet or could not be, or tail calls led back to the function", f.Name, r.Untimed))
 		}
 	}
 	return results, nil

@@ -98,6 +98,7 @@ type timed struct {
 	swept, displaced int64
 	warnings         []string
 
+	placements  []placement
 	callers     int      // that are probed
 	callerSites []uint64 // their addresses
 	inLibrary   bool     // some of its probes are outside the executable
@@ -129,7 +130,8 @@ type Session struct {
 	accounts  []*account
 	settled   time.Time
 
-	probes      int // that have been placed
+	probes      int      // that have been placed
+	children    []string // whose probes have been removed
 	callersSeen uint64
 	callerSites map[uint64]bpf.TimerCallerSite
 }

@@ -2,6 +2,7 @@ package uprobe
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/disasm"
@@ -81,7 +82,7 @@ func (s *Session) describeNativeSite(site *bpf.TimerSite, b body, in disasm.Inst
 func (s *Session) firstPart(b body) *body {
 	for i, other := range s.bodies {
 		callsIt := func(in disasm.Inst) bool { return in.Op == disasm.Call && in.Target == b.fn.Entry }
-		if other.function == b.function && other.fn != b.fn && slices.ContainsFunc(other.insts, callsIt) && isSecondPart(b.bin, b.fn) {
+		if other.function == b.function && other.fn != b.fn && slices.ContainsFunc(other.insts, callsIt) && strings.Contains(b.bin.SymbolName(b.fn), ".part.") {
 			return &s.bodies[i]
 		}
 	}

@@ -45,7 +45,7 @@ const (
 func (s *Session) watch(deadline time.Time) {
 	defer close(s.done)
 	var record ringbuf.Record
-	pause, swept := checkEvery, time.Now()
+	pause, swept, sawChildren := checkEvery, time.Now(), time.Now()
 	for live := true; live; {
 		if !s.opts.Endless {
 			pause = min(checkEvery, time.Until(deadline))
@@ -61,6 +61,10 @@ func (s *Session) watch(deadline time.Time) {
 		if s.hasNative() {
 			err = errors.Join(err, s.probeNewCallers())
 			s.endDisplaced()
+			if s.linker.multi && time.Since(sawChildren) >= checkEvery {
+				s.freeChildren()
+				sawChildren = time.Now()
+			}
 		}
 		if err != nil {
 			s.end(Stop{Failed, fmt.Sprintf("waiting for the kernel: %v", err)}, s.active()...)
