@@ -39,6 +39,10 @@ func (n *namer) name(pcs []process.Addr, s situation) (int32, callgraph.State) {
 			ids = []int32{n.Frame(callgraph.Frame{Function: callgraph.CutFrame})}
 		} else if !ok {
 			for _, frame := range n.symbols.Frames(pc) {
+				// Go's walk skips from the innermost of these to its own caller.
+				if n.layout != nil && frame.Module == callgraph.VDSOModule {
+					frame = callgraph.Frame{Function: frame.Module, Module: frame.Module}
+				}
 				ids = append(ids, n.Frame(frame))
 			}
 			n.frames[pc] = ids
@@ -134,9 +138,3 @@ func (n *namer) state(s situation) callgraph.State {
 		return callgraph.State(reason)
 	}
 }
-
-// NewSymbols is symbols.New.
-func NewSymbols(image *process.Image) *Symbols { return symbols.New(image) }
-
-// Symbols is symbols.Table.
-type Symbols = symbols.Table

@@ -187,14 +187,14 @@ func testQuickExit(t *testing.T, target *fixture.Program) {
 func TestRedisStacksReachTheirFirstFrames(t *testing.T) {
 	fixture.NeedKernel(t)
 	p := collect(t, fixture.StartRedis(t).PID, func(p *callgraph.Profile) bool { return count(p, callgraph.CPU) >= 1000 })
-	// The executable is stripped, so the first frame is told by its address.
+	// Without their names, a thread's first frames are told by their neighbour or their file.
 	for _, kind := range []callgraph.Kind{callgraph.CPU, callgraph.Wall} {
 		var all, whole int64
 		for _, s := range p.Samples {
 			if stack := names(p, s.Stack); s.Kind == kind {
 				all += s.Count
 				first, second := p.Frames[p.Stacks[s.Stack][0]], stack[min(1, len(stack)-1)]
-				if strings.HasPrefix(second, "__libc_start_main") || strings.Contains(first.Module, "libc.so") && len(stack) > 2 {
+				if first.Function != callgraph.CutFrame && (strings.HasPrefix(second, "__libc_start_main") || strings.Contains(first.Module, "libc.so")) {
 					whole += s.Count
 				} else {
 					t.Logf("%d %s %.300s", s.Count, s.State, strings.Join(stack, ";"))

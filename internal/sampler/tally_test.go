@@ -8,6 +8,7 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
+	"github.com/probe/probe/internal/symbols"
 )
 
 // flusher returns a function that empties a ledger, whose addresses it takes
@@ -18,7 +19,7 @@ func flusher(t *testing.T) func(*ledger) *callgraph.Profile {
 	image := must(p.Image())
 	t.Cleanup(func() { image.Close() })
 	return func(l *ledger) *callgraph.Profile {
-		out := &namer{symbols: NewSymbols(image), frames: map[process.Addr][]int32{}}
+		out := newNamer(symbols.New(image), nil)
 		l.flush(out)
 		return out.Profile()
 	}

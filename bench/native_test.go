@@ -1,0 +1,90 @@
+package bench
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/fixture"
+	"github.com/probe/probe/internal/sampler"
+)
+
+// BenchmarkRedisBesidePerf measures Debian's redis-server under redis-benchmark
+// for ten seconds with each tool, at the same rate. The CPU is that of whole
+// commands: one attach to an empty store, and perf's recording and report.
+//
+// What redis loses is the growth of its own CPU time for each command, which
+// includes what either tool does in its context. A shared host's speed drifts by
+// more than that, so the rounds alternate and the figures are medians.
+func BenchmarkRedisBesidePerf(b *testing.B) {
+	fixture.NeedKernel(b)
+	const rounds = 5
+	p, perf, redis := buildProbe(b), fixture.Tool(b, "perf"), fixture.StartRedis(b)
+	pid, data := fmt.Sprint(redis.PID), filepath.Join(b.TempDir(), "perf.data")
+	perCommand := func(during func()) float64 {
+		commands, spent := redis.Commands(b), fixture.CPUTime(b, redis.PID)
+		during()
+		return float64(fixture.CPUTime(b, redis.PID)-spent) / float64(redis.Commands(b)-commands)
+	}
+	figures := map[string][]float64{}
+	note := func(name string, value float64) { figures[name] = append(figures[name], value) }
+	for range rounds {
+		var ours, theirs time.Duration
+		p = p.fresh(b)
+		underProbe := perCommand(func() { ours = run(b, p.command("attach", "--no-source", "--no-uprobes", pid)).cpu })
+		alone := perCommand(func() { time.Sleep(5 * time.Second) })
+		underPerf := perCommand(func() {
+			// Without its build-ID cache, perf writes nothing to the home directory.
+			theirs = run(b, exec.Command(perf, "record", "-q", "-N", "--call-graph", "dwarf", "-F", fmt.Sprint(sampler.DefaultCPUHz),
+				"-o", data, "-p", pid, "--", "sleep", "10")).cpu
+		})
+		theirs += run(b, exec.Command(perf, "report", "--stdio", "-i", data)).cpu
+
+		note("cpu-s-probe", ours.Seconds())
+		note("cpu-s-perf", theirs.Seconds())
+		note("cpu-ratio", float64(ours)/float64(theirs))
+		note("pct-lost-probe", 100*(underProbe/alone-1))
+		note("pct-lost-perf", 100*(underPerf/alone-1))
+		note("pct-whole-probe", wholeInFolded(b, must(p.command("export", "--type=cpu", "--format=folded").Output())))
+		note("pct-whole-perf", wholeInScript(b, must(exec.Command(perf, "script", "-i", data, "-F", "ip,sym,dso").Output())))
+	}
+	for name, values := range figures {
+		b.ReportMetric(median(values), name)
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+func wholeInFolded(b *testing.B, folded []byte) float64 {
+	var all, whole float64
+	for line := range strings.Lines(string(folded)) {
+		time := must(strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64))
+		if all += time; !strings.HasPrefix(line, callgraph.CutFrame) {
+			whole += time
+		}
+	}
+	return percent(b, whole, all)
+}
+
+// wholeInScript is lenient: a stack need only reach the C library's code that
+// starts the program or a thread.
+func wholeInScript(b *testing.B, script []byte) float64 {
+	var all, whole float64
+	for stack := range strings.SplitSeq(strings.TrimSpace(string(script)), "\n\n") {
+		if all++; strings.Contains(stack, "__libc_start") || strings.Contains(stack, "start_thread") || strings.Contains(stack, "clone") {
+			whole++
+		}
+	}
+	return percent(b, whole, all)
+}
+
+func percent(b *testing.B, part, all float64) float64 {
+	if all == 0 {
+		b.Fatal("there are no samples")
+	}
+	return 100 * part / all
+}

@@ -1,0 +1,103 @@
+package sampler
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/fixture"
+)
+
+func TestCHasItsFramesUnderGoWhetherItRunsOrWaits(t *testing.T) {
+	eachMode(t, []fixture.Mode{fixture.External, fixture.External.On("1.19")}, func(t *testing.T, mode fixture.Mode) {
+		t.Parallel()
+		p := collect(t, fixture.Start(t, fixture.Build(t, "waitscgo", mode)).PID, func(p *callgraph.Profile) bool {
+			return count(p, callgraph.Wall, "block_in_c") >= 100 && count(p, callgraph.Wall, "rest_in_c") >= 30 &&
+				count(p, callgraph.Wall, "work_in_c") >= 30 && count(p, callgraph.CPU, "work_in_c") >= 100
+		})
+		for _, c := range []struct {
+			kind    callgraph.Kind
+			inner   string
+			callers []string
+		}{
+			{callgraph.Wall, "block_in_c", []string{"main.blocks", "runtime.cgocall"}},
+			{callgraph.Wall, "rest_in_c", []string{"main.alternates", "alternate_in_c"}},
+			{callgraph.Wall, "work_in_c", []string{"main.alternates", "alternate_in_c"}},
+			{callgraph.CPU, "work_in_c", []string{"main.alternates", "alternate_in_c"}},
+		} {
+			if all, whole := count(p, c.kind, c.inner), count(p, c.kind, append(c.callers, c.inner)...); whole < all*98/100 {
+				t.Errorf("%d of %d %v samples in %s reach %v", whole, all, c.kind, c.inner, c.callers)
+			}
+		}
+		if n := count(p, callgraph.Wall, "main.blocks", callgraph.CutFrame); n > 0 {
+			t.Errorf("%d stacks that are blocked in C have a gap", n)
+		}
+		if t.Failed() {
+			logStacks(t, p, callgraph.Wall)
+		}
+	})
+}
+
+func TestGoHasKernelFramesOnlyInCPUSamplesOfSystemCalls(t *testing.T) {
+	fixture.NeedKernel(t)
+	var under int64
+	gather(t, start(t, fixture.Start(t, fixture.Build(t, "shares", fixture.Stripped)).PID, 997, 199), func(p *callgraph.Profile) bool {
+		under = 0
+		for _, s := range p.Samples {
+			i := slices.IndexFunc(p.Stacks[s.Stack], func(id int32) bool { return p.Frames[id].Module == callgraph.KernelModule })
+			if i < 0 {
+				continue
+			}
+			if stack := names(p, s.Stack); s.Kind != callgraph.CPU || strings.HasPrefix(stack[i-1], "main.") {
+				t.Fatalf("a %v sample has the stack %v", s.Kind, stack)
+			}
+			under += s.Count
+		}
+		return under >= 10
+	})
+}
+
+func TestGoWithoutALayoutHasWholeCPUStacksAlone(t *testing.T) {
+	eachMode(t, oldAndNew, func(t *testing.T, mode fixture.Mode) {
+		t.Parallel()
+		image := open(t, fixture.Start(t, fixture.Build(t, "stacks", mode), "deep").PID)
+		p := gather(t, startOn(t, image, Options{CPUHz: 997, WallHz: 199}), atLeast(100, callgraph.CPU, "main.burn"))
+		var whole int64
+		for _, s := range p.Samples {
+			stack := names(p, s.Stack)
+			if stack[0] != callgraph.CutFrame && len(slices.DeleteFunc(stack, func(f string) bool { return f != "main.descend" })) == 500 {
+				whole += s.Count
+			}
+		}
+		if all := count(p, callgraph.CPU, "main.burn"); whole < all*95/100 || p.Has(callgraph.Wall) {
+			t.Errorf("%d of %d stacks are whole; wall samples: %v", whole, all, p.Has(callgraph.Wall))
+		}
+	})
+}
+
+func TestKernelStacksLoseWhatIsNotTheTargets(t *testing.T) {
+	for stack, want := range map[string]string{
+		"entry_SYSCALL_64_after_hwframe do_syscall_64 ksys_read vfs_read":               "ksys_read vfs_read",
+		"el0t_64_sync el0t_64_sync_handler el0_svc do_el0_svc invoke_syscall ksys_read": "ksys_read",
+		"entry_SYSCALL_64_after_hwframe do_syscall_64":                                  "do_syscall_64",
+		"asm_exc_page_fault exc_page_fault handle_mm_fault":                             "asm_exc_page_fault exc_page_fault handle_mm_fault",
+		"do_syscall_64 try_to_wake_up __bpf_trace_sched_wakeup bpf_trace_run1 [bpf]":    "try_to_wake_up",
+		"asm_exc_int3 irqentry_exit uprobe_notify_resume":                               "",
+		"[kernel] [kernel] [kernel]":                                                    "[kernel]",
+	} {
+		var frames []callgraph.Frame
+		for _, f := range strings.Fields(stack) {
+			frames = append(frames, callgraph.Frame{Function: f})
+		}
+		var got []string
+		for _, f := range trimKernel(frames) {
+			got = append(got, f.Function)
+		}
+		if diff := cmp.Diff(want, strings.Join(got, " ")); diff != "" {
+			t.Errorf("%s:\n%s", stack, diff)
+		}
+	}
+}
