@@ -55,7 +55,8 @@ func TestErrorResultsProvedWhenStrippedAgreeWithDWARF(t *testing.T) {
 		})
 	}
 	// Compiling net/http for it would take longer than all the rest, so it gets the
-	// small program, and has to prove about as much of that as amd64.
+	// small program. It proves less of that than amd64 does, because the compiler's
+	// scratch register there is the one after the results.
 	t.Run("arm64", func(t *testing.T) {
 		t.Parallel()
 		prove := func(mode fixture.Mode) int {
@@ -66,7 +67,7 @@ func TestErrorResultsProvedWhenStrippedAgreeWithDWARF(t *testing.T) {
 			_, found := proveErrors(t, open(t, built(t, "values", full)), open(t, built(t, "values", stripped)), 1)
 			return found
 		}
-		if found, native := prove(forArm64(fixture.PIE)), prove(fixture.Default); native < 10 || found < native*3/4 {
+		if found, native := prove(forArm64(fixture.PIE)), prove(fixture.Default); native < 10 || found < native/2 {
 			t.Errorf("proved %d, and %d on %s", found, native, runtime.GOARCH)
 		}
 	})
