@@ -6,7 +6,7 @@ PACKAGES ?= ./...
 # Test programs run as root, with the environment that finds their tools.
 AS_ROOT := $(if $(SUDO),-exec "$(CURDIR)/scripts/as-root")
 
-.PHONY: build demo test test-matrix test-qemu test-arm64 lint generate bench soak clean
+.PHONY: build demo test test-matrix test-qemu test-arm64 lint lint-web web generate bench soak clean
 
 build:
 	$(GO) build -o bin/probe ./cmd/probe
@@ -34,6 +34,17 @@ test-qemu test-arm64:
 lint:
 	$(GO) vet ./...
 	golangci-lint run
+
+# These two need Node 18.18 or later. What `make web` writes is committed.
+WEB_TOOLS := internal/web/node_modules/.package-lock.json
+$(WEB_TOOLS): internal/web/package-lock.json
+	cd internal/web && npm ci --silent
+
+lint-web: $(WEB_TOOLS)
+	cd internal/web && node_modules/.bin/tsc --checkJs --strict --noEmit && node_modules/.bin/eslint --max-warnings 0 .
+
+web: $(WEB_TOOLS)
+	cd internal/web && node build.js
 
 # Needs clang 14, llvm-strip and libbpf's headers.
 generate:

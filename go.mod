@@ -56,3 +56,5 @@ require (
 )
 
 tool github.com/cilium/ebpf/cmd/bpf2go
+
+ignore ./internal/web/node_modules

@@ -20,6 +20,7 @@ import (
 	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/mcp"
 	"github.com/probe/probe/internal/server"
+	"github.com/probe/probe/internal/web"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -47,7 +48,7 @@ processes, and whatever the configuration grants them. Its store is
 	flags.StringArrayVar(&given.watch, "watch", nil, "profile this `target` continuously, through restarts (repeatable)")
 	flags.StringVar(&given.service, "service", "", "the `name` to store a single --watch under (default the executable's)")
 	flags.StringVar(&given.socket, "socket", "", "the socket's `path` (default $PROBE_SOCKET, or "+config.DefaultSocket+")")
-	flags.StringVar(&given.listen, "listen", "", "also serve holders of a token at this TCP `address`")
+	flags.StringVar(&given.listen, "listen", "", "also serve the web page, and holders of a token, at this TCP `address`")
 	return cmd
 }
 
@@ -103,6 +104,7 @@ func serve(ctx context.Context, s daemonSettings) error {
 		Config: s.Config, Policy: policy, Audit: audit, StorePath: s.store.path, Log: logLine,
 		Engine: func(c access.Caller) engine.Backend { return e.For(policy, c) },
 		MCP:    mcp.NewHTTP(server.BackendOf, tools),
+		Page:   web.Files(),
 	})
 
 	printf(stderr, "serving %s on %s\n", s.store.path, where)

@@ -136,9 +136,10 @@ func (m *measurement) flushLocked(ctx context.Context) error {
 		busy = discovery.Busiest(m.all.Profile(), m.own())
 	}
 	var timings []callgraph.Timing
+	var slow []store.SlowCall
 	if record.Kind != continuous {
 		for _, r := range m.results {
-			timings = append(timings, r.Timing)
+			timings, slow = append(timings, r.Timing), append(slow, slowCalls(&r)...)
 		}
 	}
 	m.mu.Unlock()
@@ -149,7 +150,7 @@ func (m *measurement) flushLocked(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := errors.Join(tx.PutTimings(record.ID, timings), tx.PutBusy(record.ID, busy)); err != nil {
+		if err := errors.Join(tx.PutTimings(record.ID, timings), tx.PutSlowCalls(record.ID, slow), tx.PutBusy(record.ID, busy)); err != nil {
 			return err
 		}
 		return tx.UpdateMeasurement(record.ID, record.To, record.Taken, record.Lost)

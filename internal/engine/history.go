@@ -22,13 +22,13 @@ type history struct {
 // history reads the service's recent past, and compares the present with it.
 func (v *view) history() (_ *history, err error) {
 	h := &history{}
-	if h.runs, err = v.Measurements(store.Scope{Service: v.service}); err != nil {
+	if h.runs, err = v.Measurements(store.Scope{Service: v.service, To: v.until}); err != nil {
 		return nil, err
 	}
 	settings := v.engine.config.Discovery().AutoContext
 	var runs []discovery.Run
 	for _, m := range h.runs {
-		runs = append(runs, discovery.Run{From: m.From, To: m.To, Current: m.BuildID == v.build.ID})
+		runs = append(runs, discovery.Run{From: m.From, To: v.clip(m.To), Current: m.BuildID == v.build.ID})
 	}
 	// A trace is too narrow to be "the latest measurement", unless there is no other.
 	broad := slices.Clone(runs)
@@ -51,7 +51,7 @@ func (v *view) history() (_ *history, err error) {
 			lastBefore = end
 		}
 	}
-	scope := store.Scope{Service: v.service, From: cmp.Or(lastBefore, h.epoch.Start).Add(-discovery.BaselineSpan)}
+	scope := store.Scope{Service: v.service, From: cmp.Or(lastBefore, h.epoch.Start).Add(-discovery.BaselineSpan), To: v.until}
 	if h.traffic, err = v.Traffic(scope); err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -137,11 +136,7 @@ func (m *measurement) traceResults(notes *Notes) (results []TraceResult) {
 	for i := range m.results {
 		r, f := &m.results[i], m.timed[i]
 		out := m.summarise(r)
-		out.Histogram, out.Calls, out.SlowOutliers = []HistogramBucket{}, []Callee{}, []Outlier{}
-		for _, bucket := range slices.Sorted(maps.Keys(r.Latency)) {
-			low, high := bucket.Bounds()
-			out.Histogram = append(out.Histogram, HistogramBucket{float64(low) / 1e6, float64(high) / 1e6, r.Latency[bucket]})
-		}
+		out.Histogram, out.Calls, out.SlowOutliers = buckets(r.Latency), []Callee{}, []Outlier{}
 		if p := m.all.Profile(); m.sampler != nil {
 			known := gather(f.functions, f.matches, p, []callgraph.Timing{r.Timing})
 			known.edges = f.edges
@@ -160,7 +155,7 @@ func (m *measurement) traceResults(notes *Notes) (results []TraceResult) {
 		if r.Calls == 0 && r.Stop.Cause != uprobe.OverBudget {
 			notes.warn("no call of %s began while it was timed; send the service some load, or time it for longer", r.Function)
 		}
-		if r.Checked == 0 && len(r.Latency) > 0 && !f.hasDWARF {
+		if r.Checked == 0 && len(r.Latency) > 0 && f.guessesErrors {
 			notes.warn("if %s returns errors, they were not counted: without DWARF, its result could not be shown to be an error", r.Function)
 		}
 		if r.Lost > 0 {

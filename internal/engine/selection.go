@@ -27,6 +27,9 @@ type Selection struct {
 	// Since defaults to the contribution window before the build's latest
 	// measurement ended.
 	Since time.Time `json:"since,omitzero"`
+	// Until leaves out what was measured later. Build then defaults to the last one
+	// that was measured before it.
+	Until time.Time `json:"until,omitzero"`
 }
 
 // view is one build of one service, inside a transaction.
@@ -37,6 +40,7 @@ type view struct {
 	build   store.BuildRecord
 	own     discovery.Own
 	since   time.Time
+	until   time.Time
 	notes   *Notes
 }
 
@@ -71,8 +75,19 @@ func (e *Engine) read(ctx context.Context, sel Selection, notes *Notes, query fu
 }
 
 func (e *Engine) newView(tx *store.Tx, service string, sel Selection, notes *Notes) (*view, error) {
+	if !sel.Until.IsZero() && !sel.Since.Before(sel.Until) {
+		return nil, BadRequest("the window ends before it begins; give an until that is later than since")
+	}
+	if sel.Build == "" && !sel.Until.IsZero() {
+		measurements, err := tx.Measurements(store.Scope{Service: service, To: sel.Until})
+		if err != nil {
+			return nil, err
+		} else if len(measurements) > 0 {
+			sel.Build = measurements[0].BuildID
+		}
+	}
 	build, err := chooseBuild(tx, service, sel.Build)
-	return &view{Tx: tx, engine: e, service: service, build: build, own: e.own(build.Build), since: sel.Since, notes: notes}, err
+	return &view{Tx: tx, engine: e, service: service, build: build, own: e.own(build.Build), since: sel.Since, until: sel.Until, notes: notes}, err
 }
 
 // readFresh is read, after storing what is being measured right now.
@@ -195,17 +210,25 @@ func (e *Engine) checkDiscovery() error {
 
 // scope returns the measurements to read.
 func (v *view) scope() (store.Scope, error) {
-	scope := store.Scope{Service: v.service, BuildID: v.build.ID, From: v.since}
+	scope := store.Scope{Service: v.service, BuildID: v.build.ID, From: v.since, To: v.until}
 	if !v.since.IsZero() {
 		return scope, nil
 	}
 	measurements, err := v.Measurements(scope)
 	for _, m := range measurements {
-		if from := m.To.Add(-time.Duration(v.engine.config.Discovery().CallGraph.ContributionWindow)); from.After(scope.From) {
+		if from := v.clip(m.To).Add(-time.Duration(v.engine.config.Discovery().CallGraph.ContributionWindow)); from.After(scope.From) {
 			scope.From = from
 		}
 	}
 	return scope, err
+}
+
+// clip returns t, or the end of the selection if that is earlier.
+func (v *view) clip(t time.Time) time.Time {
+	if !v.until.IsZero() && v.until.Before(t) {
+		return v.until
+	}
+	return t
 }
 
 // matcher accepts the linker names of a resolved function.

@@ -80,10 +80,7 @@ func (s *Server) identify(w http.ResponseWriter, r *http.Request) (access.Caller
 	}
 
 	stranger.Address = r.RemoteAddr
-	if host := (&url.URL{Host: r.Host}).Hostname(); !s.knowsHost(host, r.Context().Value(http.LocalAddrContextKey).(net.Addr)) {
-		return stranger, fail(http.StatusForbidden, "the Host %.100q is not a name of this daemon; add it to serve.hosts", host)
-	}
-	if err := s.checkOrigin(w, r); err != nil {
+	if err := s.checkSite(w, r); err != nil {
 		return stranger, err
 	}
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -94,6 +91,14 @@ func (s *Server) identify(w http.ResponseWriter, r *http.Request) (access.Caller
 	}
 	caller.Address = r.RemoteAddr
 	return caller, nil
+}
+
+// checkSite checks the Host and the Origin of a request on TCP.
+func (s *Server) checkSite(w http.ResponseWriter, r *http.Request) error {
+	if host := (&url.URL{Host: r.Host}).Hostname(); !s.knowsHost(host, r.Context().Value(http.LocalAddrContextKey).(net.Addr)) {
+		return fail(http.StatusForbidden, "the Host %.100q is not a name of this daemon; add it to serve.hosts", host)
+	}
+	return s.checkOrigin(w, r)
 }
 
 // knowsHost guards against a web page whose own name now resolves to this

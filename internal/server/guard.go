@@ -86,6 +86,9 @@ func copyField[T any](reply any, name string, to *T) {
 }
 
 func (s *Server) audit(c access.Caller, r access.Record) {
+	if s.opts.Audit == nil {
+		return
+	}
 	if err := s.opts.Audit.Write(c, r); err != nil {
 		s.opts.Log("%s", err.Error())
 	}

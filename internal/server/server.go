@@ -32,7 +32,10 @@ type Options struct {
 	// Engine returns the engine as a caller may use it.
 	Engine func(access.Caller) engine.Backend
 	Policy *access.Policy
-	Audit  *access.Audit
+	// Audit may be nil, if the only caller is the user who runs the server.
+	Audit *access.Audit
+	// Page has the web page's files by their paths. On TCP, they need no token.
+	Page map[string]http.Handler
 	// StorePath is told to callers on the socket.
 	StorePath string
 	// MCP, if not nil, is served at /mcp. It reaches the engine by BackendOf.
@@ -84,7 +87,7 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	web := &http.Server{
-		Handler: s.admit(s.routes()), Protocols: &protocols, MaxHeaderBytes: maxHeaderBytes,
+		Handler: s.servePage(s.admit(s.routes())), Protocols: &protocols, MaxHeaderBytes: maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, IdleTimeout: idleTimeout,
 		ErrorLog:    log.New(logWriter(s.opts.Log), "", 0),
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },

@@ -108,7 +108,10 @@ func (tx *Tx) expireMeasurements(cutoff time.Time) error {
 	if err := tx.deleteTraffic("to_time < ?", cutoff); err != nil {
 		return err
 	}
-	return tx.deleteFrom([]string{"busy_functions", "measurements"}, `measurement_id IN (
+	if err := tx.exec("DELETE FROM slow_calls WHERE start_time < ?", cutoff); err != nil {
+		return err
+	}
+	return tx.deleteFrom([]string{"busy_functions", "slow_calls", "measurements"}, `measurement_id IN (
 		SELECT measurement_id FROM measurements WHERE to_time < ?
 		EXCEPT SELECT measurement_id FROM flushes
 		EXCEPT SELECT measurement_id FROM timings

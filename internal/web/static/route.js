@@ -1,0 +1,46 @@
+// The URL's fragment holds all of the page's state, as #/VIEW?NAME=VALUE.
+
+/** @typedef {Record<string, string | undefined>} Params */
+
+/**
+ * What a view is given. Its signal ends when it leaves the page.
+ * @typedef {object} Context
+ * @property {HTMLElement} main
+ * @property {Params} params
+ * @property {AbortSignal} signal
+ * @property {(name: string, changed: (value: string | undefined) => void) => void} follow keeps the view when only that parameter changes
+ */
+
+/** @returns {{view: string, params: Params}} */
+export function current() {
+  const [, view = "", query = ""] = /^#?(?:\/(\w*)\??)?(.*)$/s.exec(location.hash) ?? [];
+  return { view, params: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+/** Returns the link to a view of the same service and window. @param {string} view @param {Params} [params] */
+export function href(view, params = {}) {
+  const { service, since, until } = current().params;
+  const given = Object.entries({ service, since, until, ...params }).flatMap(([name, value]) => (value ? [[name, value]] : []));
+  return `#/${view}${given.length > 0 ? `?${new URLSearchParams(given)}` : ""}`;
+}
+
+/** Returns the link to this view with some parameters changed. @param {Params} params */
+export const amended = (params) => href(current().view, { ...current().params, ...params });
+
+/** @param {string} link */
+export function go(link) {
+  location.hash = link;
+}
+
+/** @type {Record<string, number>} */
+const unitMs = { s: 1e3, m: 60e3, h: 3600e3, d: 86400e3 };
+
+/** Returns the fields of a request that choose stored data. A time may be an age, such as 15m. @param {Params} params */
+export function selection({ service, since, until }) {
+  /** @param {string | undefined} text */
+  const time = (text) => {
+    const age = /^(\d{1,4})([smhd])$/.exec(text ?? "");
+    return age ? new Date(Date.now() - Number(age[1]) * unitMs[age[2]]).toISOString() : text;
+  };
+  return { service, since: time(since), until: time(until) };
+}
