@@ -90,8 +90,10 @@ func FuzzDecodeARM64(f *testing.F) {
 				t.Fatalf("word %d is %+v", i, in)
 			}
 			DetailARM64(code, origin, in)
-			WordAt(code, i).Writes()
-			WordAt(code, i).Constant()
+			w := WordAt(code, i)
+			if _, ok := w.Constant(); ok && w.Rd() != StackOrZero && w.Writes() != 1<<w.Rd() {
+				t.Fatalf("%#x sets a constant, but writes %#x", w, w.Writes())
+			}
 		}
 		Trampoline(code, origin)
 		// What an earlier use left in dst must not matter.
