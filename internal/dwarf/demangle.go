@@ -23,10 +23,20 @@ var cloneSuffixes = []string{"cold", "part", "isra", "constprop", "lto_priv", "l
 // of a compiler's copy. What cannot be demangled stays as it is.
 func NativeName(symbol string) string {
 	name, _ := cutCloneSuffixes(symbol)
-	if !isMangled(name) || len(name) > maxMangledSize {
+	if !isMangled(name) || len(name) > maxMangledSize || mayExplode(name) {
 		return name
 	}
 	return demangled(name)
+}
+
+var appliedParameter = regexp.MustCompile(`[TS][0-9A-Z]*_I`)
+
+// mayExplode reports whether a symbol may nest many conversions ("cv") to a
+// template parameter with arguments. Each is ambiguous, and the library parses it
+// both ways, which doubles the time.
+func mayExplode(symbol string) bool {
+	const most = 5
+	return strings.HasPrefix(symbol, "_Z") && strings.Count(symbol, "cv") > most && len(appliedParameter.FindAllStringIndex(symbol, most+1)) > most
 }
 
 func isMangled(symbol string) bool {

@@ -90,6 +90,7 @@ func FuzzNativeName(f *testing.F) {
 	f.Add(doubling("_Z1fI", "Evv", 200))
 	f.Add(doubling("_ZThn8_1fI", "EvT_", 200))
 	f.Add(doubling("_ZZ1fI", "EvT_ENKUlT_E_clEv", 200))
+	f.Add("_ZN1a" + strings.Repeat("cvT_IN1a", 60) + "1b" + strings.Repeat("EE", 60) + "Ev")
 	f.Add("_Z" + strings.Repeat("N", maxMangledSize-2))
 	f.Add("_Z1fI" + strings.Repeat("P", 1<<20) + "iEvv")
 	f.Add("_R" + strings.Repeat("I", maxMangledSize-2))

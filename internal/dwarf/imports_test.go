@@ -3,6 +3,7 @@ package dwarf
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -52,6 +53,20 @@ func TestImportsMatchObjdump(t *testing.T) {
 		})
 	}
 	t.Run("redis", func(t *testing.T) { checkImports(t, fixture.Packaged(t, "redis-server"), "objdump", true) })
+}
+
+func TestRedisHasTheFunctionsThatNmLists(t *testing.T) {
+	t.Parallel()
+	path := fixture.Packaged(t, "redis-server")
+	b, functions := open(t, path), listed(t, "-D", path)
+	for name, code := range functions {
+		if f := b.FuncAt(code.Start); f == nil || (Range{f.Entry, f.End}) != code || !slices.Contains(b.Lookup(name), f) {
+			t.Fatalf("%s at %x is %+v", name, code, f)
+		}
+	}
+	if len(functions) < 1000 || len(b.Funcs()) <= len(functions) {
+		t.Errorf("%d functions, of which nm lists %d", len(b.Funcs()), len(functions))
+	}
 }
 
 func TestStaticProgramImportsWhatItChoosesAtStartup(t *testing.T) {
