@@ -39,10 +39,9 @@ type recording struct {
 
 // record runs a program, under qemu if it is for another architecture.
 func record(t testing.TB, path, arch string, qemuFlags ...string) *recording {
-	cmd, root := exec.Command(path), "/"
+	cmd := exec.Command(path)
 	if arch != runtime.GOARCH {
-		root = crossRoot
-		cmd = exec.Command(fixture.Tool(t, "qemu-aarch64-static"), append(qemuFlags, "-L", root, path)...)
+		cmd = exec.Command(fixture.Tool(t, "qemu-aarch64-static"), append(qemuFlags, "-L", crossRoot, path)...)
 	}
 	cmd.Dir = t.TempDir()
 	out, err := cmd.Output()
