@@ -23,8 +23,15 @@ import (
 // more than that, so the rounds alternate and the figures are medians.
 func BenchmarkRedisBesidePerf(b *testing.B) {
 	fixture.NeedKernel(b)
-	const rounds = 5
-	p, perf, redis := buildProbe(b), fixture.Tool(b, "perf"), fixture.StartRedis(b)
+	p, redis := buildProbe(b), fixture.StartRedis(b)
+	for _, hz := range []string{fmt.Sprint(sampler.DefaultCPUHz), "999"} {
+		b.Run(hz+"Hz", func(b *testing.B) { besidePerf(b, p, redis, hz) })
+	}
+}
+
+func besidePerf(b *testing.B, p probe, redis *fixture.Redis, hz string) {
+	const rounds = 3
+	perf := fixture.Tool(b, "perf")
 	pid, data := fmt.Sprint(redis.PID), filepath.Join(b.TempDir(), "perf.data")
 	perCommand := func(during func()) float64 {
 		commands, spent := redis.Commands(b), fixture.CPUTime(b, redis.PID)
@@ -36,11 +43,11 @@ func BenchmarkRedisBesidePerf(b *testing.B) {
 	for range rounds {
 		var ours, theirs time.Duration
 		p = p.fresh(b)
-		underProbe := perCommand(func() { ours = run(b, p.command("attach", "--no-source", "--no-uprobes", pid)).cpu })
+		underProbe := perCommand(func() { ours = run(b, p.command("attach", "--no-source", "--no-uprobes", "--hz", hz, pid)).cpu })
 		alone := perCommand(func() { time.Sleep(5 * time.Second) })
 		underPerf := perCommand(func() {
 			// Without its build-ID cache, perf writes nothing to the home directory.
-			theirs = run(b, exec.Command(perf, "record", "-q", "-N", "--call-graph", "dwarf", "-F", fmt.Sprint(sampler.DefaultCPUHz),
+			theirs = run(b, exec.Command(perf, "record", "-q", "-N", "--call-graph", "dwarf", "-F", hz,
 				"-o", data, "-p", pid, "--", "sleep", "10")).cpu
 		})
 		theirs += run(b, exec.Command(perf, "report", "--stdio", "-i", data)).cpu

@@ -155,3 +155,21 @@ int find_thread(__u64 *args)
 	position = (struct position){user_pc(task), user_sp(task), link_register(task_regs(task)), switches(task)};
 	return 0;
 }
+
+// has_snprintf is set from Linux 5.13.
+volatile const __u32 has_snprintf;
+
+// kernel_name is the result of name_kernel, and stays empty without bpf_snprintf.
+char kernel_name[128];
+
+// name_kernel is attached to nothing. It names one address of the kernel's, where
+// reading all of /proc/kallsyms costs as much as ten seconds of sampling.
+SEC("raw_tracepoint")
+int name_kernel(__u64 *args)
+{
+	static const char format[] = "%ps";
+	__u64 pc = args[0];
+	if (has_snprintf)
+		bpf_snprintf(kernel_name, sizeof(kernel_name), format, &pc, sizeof(pc));
+	return 0;
+}

@@ -194,6 +194,7 @@ const (
 	SamplerMapThreads         = "threads"
 	SamplerProgFindThread     = "find_thread"
 	SamplerProgLook           = "look"
+	SamplerProgNameKernel     = "name_kernel"
 	SamplerProgOnSwitch       = "on_switch"
 	SamplerProgOnTick         = "on_tick"
 	SamplerProgOnWakeup       = "on_wakeup"
@@ -202,7 +203,9 @@ const (
 	SamplerVarG_parentGoid    = "g_parent_goid"
 	SamplerVarG_schedLr       = "g_sched_lr"
 	SamplerVarGoWithoutLayout = "go_without_layout"
+	SamplerVarHasSnprintf     = "has_snprintf"
 	SamplerVarKernel          = "kernel"
+	SamplerVarKernelName      = "kernel_name"
 	SamplerVarLost            = "lost"
 	SamplerVarLostAbsences    = "lost_absences"
 	SamplerVarMaxWeight       = "max_weight"
@@ -263,6 +266,7 @@ type SamplerSpecs struct {
 type SamplerProgramSpecs struct {
 	FindThread *ebpf.ProgramSpec `ebpf:"find_thread"`
 	Look       *ebpf.ProgramSpec `ebpf:"look"`
+	NameKernel *ebpf.ProgramSpec `ebpf:"name_kernel"`
 	OnSwitch   *ebpf.ProgramSpec `ebpf:"on_switch"`
 	OnTick     *ebpf.ProgramSpec `ebpf:"on_tick"`
 	OnWakeup   *ebpf.ProgramSpec `ebpf:"on_wakeup"`
@@ -286,7 +290,9 @@ type SamplerVariableSpecs struct {
 	G_parentGoid    *ebpf.VariableSpec `ebpf:"g_parent_goid"`
 	G_schedLr       *ebpf.VariableSpec `ebpf:"g_sched_lr"`
 	GoWithoutLayout *ebpf.VariableSpec `ebpf:"go_without_layout"`
+	HasSnprintf     *ebpf.VariableSpec `ebpf:"has_snprintf"`
 	Kernel          *ebpf.VariableSpec `ebpf:"kernel"`
+	KernelName      *ebpf.VariableSpec `ebpf:"kernel_name"`
 	Lost            *ebpf.VariableSpec `ebpf:"lost"`
 	LostAbsences    *ebpf.VariableSpec `ebpf:"lost_absences"`
 	MaxWeight       *ebpf.VariableSpec `ebpf:"max_weight"`
@@ -344,7 +350,9 @@ type SamplerVariables struct {
 	G_parentGoid    *ebpf.Variable `ebpf:"g_parent_goid"`
 	G_schedLr       *ebpf.Variable `ebpf:"g_sched_lr"`
 	GoWithoutLayout *ebpf.Variable `ebpf:"go_without_layout"`
+	HasSnprintf     *ebpf.Variable `ebpf:"has_snprintf"`
 	Kernel          *ebpf.Variable `ebpf:"kernel"`
+	KernelName      *ebpf.Variable `ebpf:"kernel_name"`
 	Lost            *ebpf.Variable `ebpf:"lost"`
 	LostAbsences    *ebpf.Variable `ebpf:"lost_absences"`
 	MaxWeight       *ebpf.Variable `ebpf:"max_weight"`
@@ -367,6 +375,7 @@ type SamplerVariables struct {
 type SamplerPrograms struct {
 	FindThread *ebpf.Program `ebpf:"find_thread"`
 	Look       *ebpf.Program `ebpf:"look"`
+	NameKernel *ebpf.Program `ebpf:"name_kernel"`
 	OnSwitch   *ebpf.Program `ebpf:"on_switch"`
 	OnTick     *ebpf.Program `ebpf:"on_tick"`
 	OnWakeup   *ebpf.Program `ebpf:"on_wakeup"`
@@ -377,6 +386,7 @@ func (p *SamplerPrograms) Close() error {
 	return _SamplerClose(
 		p.FindThread,
 		p.Look,
+		p.NameKernel,
 		p.OnSwitch,
 		p.OnTick,
 		p.OnWakeup,

@@ -6,8 +6,12 @@ import (
 	"strings"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/symbols"
 )
 
 // kernelStack is the bytes of a kernel stack's addresses, innermost first.
@@ -30,7 +34,10 @@ func (n *namer) withKernel(stack int32, kernel kernelStack) int32 {
 			if at > 0 {
 				pc-- // a return address
 			}
-			frames = append(frames, n.symbols.Kernel(pc))
+			if _, ok := n.kernelFrames[pc]; !ok {
+				n.kernelFrames[pc] = n.nameKernel(pc)
+			}
+			frames = append(frames, n.kernelFrames[pc])
 		}
 		for _, frame := range trimKernel(frames) {
 			ids = append(ids, n.Frame(frame))
@@ -38,6 +45,22 @@ func (n *namer) withKernel(stack int32, kernel kernelStack) int32 {
 		n.kernel[kernel] = ids
 	}
 	return n.Stack(slices.Concat(n.Profile().Stacks[stack], ids))
+}
+
+// kernelFrame asks the kernel for a name, or failing that reads its whole list.
+func (c *cpuSampler) kernelFrame(table *symbols.Table, pc uint64) callgraph.Frame {
+	var text [128]byte
+	if run(c.objects.NameKernel, pc) != nil || c.objects.KernelName.Get(text[:]) != nil || text[0] == 0 {
+		return table.Kernel(pc)
+	}
+	name, _, _ := strings.Cut(unix.ByteSliceToString(text[:]), " ") // before its module
+	switch {
+	case strings.HasPrefix(name, "0x"):
+		name = callgraph.KernelModule
+	case strings.HasPrefix(name, "bpf_prog_"), strings.HasPrefix(name, "bpf_trampoline_"):
+		name = "[bpf]"
+	}
+	return callgraph.Frame{Function: dwarf.NativeName(name), Module: callgraph.KernelModule}
 }
 
 // These are prefixes of names, on amd64 and arm64.

@@ -1,7 +1,9 @@
 package sampler
 
 import (
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -76,6 +78,23 @@ func TestGoWithoutALayoutHasWholeCPUStacksAlone(t *testing.T) {
 			t.Errorf("%d of %d stacks are whole; wall samples: %v", whole, all, p.Has(callgraph.Wall))
 		}
 	})
+}
+
+func TestBothWaysOfNamingTheKernelAgree(t *testing.T) {
+	fixture.NeedKernel(t)
+	s := start(t, os.Getpid(), 1, 1)
+	found := 0
+	for line := range strings.Lines(string(must(os.ReadFile("/proc/kallsyms")))) {
+		if fields := strings.Fields(line); fields[2] == "vfs_read" || fields[2] == "schedule" {
+			pc := must(strconv.ParseUint(fields[0], 16, 64)) + 8
+			if found++; s.cpu.kernelFrame(s.symbols, pc) != s.symbols.Kernel(pc) || s.symbols.Kernel(pc).Function != fields[2] {
+				t.Errorf("%s is %+v and %+v", fields[2], s.cpu.kernelFrame(s.symbols, pc), s.symbols.Kernel(pc))
+			}
+		}
+	}
+	if found < 2 {
+		t.Errorf("the kernel lists %d of the two functions", found)
+	}
 }
 
 func TestKernelStacksLoseWhatIsNotTheTargets(t *testing.T) {

@@ -16,12 +16,18 @@ type namer struct {
 	symbols *symbols.Table
 	layout  *goruntime.Layout
 	frames  map[process.Addr][]int32
-	kernel  map[kernelStack][]int32
 	stack   []int32
+
+	nameKernel   func(pc uint64) callgraph.Frame
+	kernelFrames map[uint64]callgraph.Frame
+	kernel       map[kernelStack][]int32
 }
 
 func newNamer(table *symbols.Table, layout *goruntime.Layout) *namer {
-	return &namer{symbols: table, layout: layout, frames: map[process.Addr][]int32{}, kernel: map[kernelStack][]int32{}}
+	return &namer{
+		symbols: table, layout: layout, frames: map[process.Addr][]int32{},
+		nameKernel: table.Kernel, kernelFrames: map[uint64]callgraph.Frame{}, kernel: map[kernelStack][]int32{},
+	}
 }
 
 // gap is the address that stands for frames missing from the middle of a stack.

@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/features"
 	"golang.org/x/sys/unix"
 
 	"github.com/probe/probe/bpf"
@@ -16,7 +18,7 @@ import (
 
 // stacksPerPass is how many stacks of leaving threads the kernel takes, on
 // average, between two wall passes.
-const stacksPerPass = 4
+const stacksPerPass = 10
 
 // configure returns bpf/sampler.c, set up for a target. The verifier removes the
 // parts that these constants turn off.
@@ -27,6 +29,9 @@ func configure(image *process.Image, opts Options) (*ebpf.CollectionSpec, error)
 	}
 	spec.Maps["samples"].MaxEntries = ringSize(opts.CPUHz, runtime.NumCPU())
 	set := func(name string, value any) { err = errors.Join(err, spec.Variables[name].Set(value)) }
+	if features.HaveProgramHelper(ebpf.RawTracepoint, asm.FnSnprintf) == nil {
+		set("has_snprintf", uint32(1))
+	}
 	if opts.Layout == nil || hasC(image) {
 		offsets, err := bpf.TaskOffsets()
 		if err != nil {

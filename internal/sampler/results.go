@@ -40,6 +40,7 @@ func (s *Sampler) FlushLabelled(label Labeller) (*callgraph.Profile, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	out := newNamer(s.symbols, s.opts.Layout)
+	out.nameKernel = func(pc uint64) callgraph.Frame { return s.cpu.kernelFrame(s.symbols, pc) }
 	err := s.image.Guard(func() error {
 		// Samples since an exec are of another program, and cannot be told apart.
 		if !s.image.Process.Replaced() {
