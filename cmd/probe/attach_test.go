@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -144,21 +142,4 @@ func TestRunningCodeIsReadWhateverBecameOfItsFile(t *testing.T) {
 			awaitCustomers(t, desk, 1)
 		})
 	}
-}
-
-func TestCProgramGetsCPUFiguresAndANote(t *testing.T) {
-	t.Parallel()
-	fixture.NeedKernel(t)
-	sh := newShell(t)
-	if output, err := exec.Command(fixture.Tool(t, "gcc"), "-O1", "-g", "-o", sh.path("deskc"), filepath.Join(fixture.Dir("deskc"), "main.c")).CombinedOutput(); err != nil {
-		t.Fatalf("gcc: %v\n%s", err, output)
-	}
-	pid := strconv.Itoa(fixture.Start(t, sh.path("deskc")).PID)
-	j := sh.run(t, "attach", pid, "--duration", "1s")
-	contains(t, j.stderr.String(), "not a Go program", "CPU figures alone")
-	contains(t, j.stdout.String(), "Most time is in grind", "cores busy")
-	if r := ask[engine.ContextReply](t, sh, "context", "grind"); r.Samples == 0 || r.SelfPct != nil {
-		t.Errorf("want samples, and no share of wall time: %+v", r)
-	}
-	sh.refuses(t, 1, []string{"trace", pid, "grind"}, "not a Go program")
 }

@@ -43,7 +43,7 @@ func speedscopeSchema(t *testing.T) *jsonschema.Resolved {
 func TestEveryFormatIsAcceptedAndHasTheSameTotal(t *testing.T) {
 	t.Parallel()
 	s, schema := newShell(t), speedscopeSchema(t)
-	s.run(t, "attach", startShop(t), "--duration", "3s", "--no-source")
+	s.run(t, "attach", startShop(t), "--duration", "3s", "--no-source", "--func", "processPayment")
 	// This is a DuckDB of the test's own, which has never seen the store.
 	reader, err := sql.Open("duckdb", "")
 	check(t, err)

@@ -68,7 +68,6 @@ func TestUnfitTargetsGetOneClearMessage(t *testing.T) {
 	truncated := writeExecutable(t, sh.path("truncated"), readFile(t, desk)[:300_000])
 	sh.refuses(t, 1, []string{"attach", noSuchPID}, "no such process", "ps -e")
 	sh.refuses(t, 1, []string{"trace", sh.path("not-running"), "f"}, "no such process")
-	sh.refuses(t, 1, []string{"attach", strconv.Itoa(fixture.StartCommand(t, exec.Command(script)).PID)}, "script", "compiled")
 	sh.refuses(t, 1, []string{"attach", noSuchPID, "-o", "nowhere/flame.svg"}, "cannot write nowhere/flame.svg")
 	sh.refuses(t, 1, []string{"index", script}, "script", "/bin/sh")
 	sh.refuses(t, 1, []string{"index", truncated}, "truncated", "copy it again")

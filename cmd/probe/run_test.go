@@ -40,8 +40,20 @@ func TestRunStartsNothingThatItCannotMeasure(t *testing.T) {
 	sh.refuses(t, 1, []string{"run", "--", "./missing"}, "./missing", "no such file")
 	sh.refuses(t, 1, []string{"run", "--func", "main.mix", "--", built(t, "desk", fixture.Default), "count"}, "only inlined")
 	sh.refuses(t, 1, []string{"run", "--source", "nowhere", "--", built(t, "desk", fixture.Default), "count"}, `"nowhere"`, "--source")
-	sh.refuses(t, 1, []string{"run", "--", writeExecutable(t, sh.path("start.sh"), []byte("#!/bin/sh\n: > ran\n"))}, "script")
+	script := writeExecutable(t, sh.path("start.sh"), []byte("#!/bin/sh\n: > ran\n"))
+	sh.refuses(t, 1, []string{"run", "--func", "noSuchFunction", "--", script}, "noSuchFunction")
 	if _, err := os.Stat(sh.path("ran")); err == nil {
 		t.Error("the script ran")
+	}
+}
+
+func TestRunFollowsALaunchScriptIntoItsProgram(t *testing.T) {
+	t.Parallel()
+	fixture.NeedKernel(t)
+	sh := newShell(t)
+	script := writeExecutable(t, sh.path("start.sh"), []byte("#!/bin/sh\nexec "+built(t, "hot", fixture.Default)+"\n"))
+	r := ask[engine.AttachReply](t, sh, "run", "--no-source", "--duration", "1s", "--", script)
+	if r.ServiceName != "hot" || r.Bottleneck == nil || r.Bottleneck.FunctionName != "main.mix" {
+		t.Errorf("measured %s, and found %+v", r.ServiceName, r.Bottleneck)
 	}
 }

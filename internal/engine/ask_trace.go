@@ -64,12 +64,12 @@ func (a *asking) traceRound(ctx context.Context) (_ *discovery.Origin, kinds map
 
 // fallible returns those of some functions whose errors can be read.
 func (m *measurement) fallible(names []string) (functions []uprobe.Function) {
-	var bodies []*dwarf.Func
+	var all []*dwarf.Func
 	for _, name := range names {
-		bodies = append(bodies, m.bodies(name)...)
+		all = append(all, bodies(m.target.Binary, name)...)
 	}
-	for i, readable := range uprobe.ReturnsError(m.target.Binary, bodies...) {
-		if fn := bodies[i]; readable && fn.Flags&dwarf.FuncWrapper == 0 {
+	for i, readable := range uprobe.ReturnsError(m.target.Binary, all...) {
+		if fn := all[i]; readable && fn.Flags&dwarf.FuncWrapper == 0 {
 			functions = append(functions, uprobe.Function{Name: fn.Name, Bodies: []*dwarf.Func{fn}})
 		}
 	}

@@ -86,7 +86,7 @@ func (e *Engine) measure(ctx context.Context, find finder, req AttachRequest, wa
 		return nil, err
 	}
 	if req.Focus != "" {
-		if _, _, err := m.resolve(ctx, req.Focus); err != nil {
+		if _, err := m.resolve(ctx, req.Focus); err != nil {
 			return nil, err
 		}
 	}
@@ -115,6 +115,8 @@ func (e *Engine) measure(ctx context.Context, find finder, req AttachRequest, wa
 	if err := m.finish(ctx); err != nil {
 		return nil, err
 	}
+	m.noteInterpreter()
+	m.notes.Warnings = append(m.notes.Warnings, m.target.LibraryWarnings()...)
 	if m.session != nil && m.record.To.Sub(m.record.From) > uprobe.MaxDuration {
 		m.notes.warn("timing ended after %.0f s, the limit of one session", uprobe.MaxDuration.Seconds())
 	}

@@ -38,7 +38,7 @@ func (e *Engine) adopt(ctx context.Context, sel *Selection, notes *Notes) error 
 	if err != nil {
 		return err
 	}
-	c := claim{usual: t.service, build: x.build, owner: t.owner, running: true, right: access.Read}
+	c := t.claim("", x.build, access.Read)
 	known := false
 	if len(services) > 0 {
 		err = e.store.Read(ctx, func(tx *store.Tx) (err error) {

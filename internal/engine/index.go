@@ -68,9 +68,9 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 	if err != nil {
 		return nil, err
 	}
-	c := claim{name: req.Service, build: x.build, owner: access.Nobody, right: access.Probe}
+	c := claim{name: req.Service, file: filepath.Base(path), build: x.build, owner: access.Nobody, right: access.Probe}
 	if e.policy != nil {
-		if c.owner = e.caller.UID; !e.allows(c.right, cmp.Or(c.name, filepath.Base(path)), c.owner) {
+		if c.owner = e.caller.UID; !e.allows(c.right, cmp.Or(c.name, c.file), c.owner) {
 			return nil, e.denied("store a binary")
 		}
 	}

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -89,10 +87,6 @@ func (e *Engine) newMeasurement(ctx context.Context, kind string, find finder, r
 		return nil, err
 	}
 	m.record.BuildID = m.indexer.build.ID
-	if p := t.Process; p.Interpreted() {
-		m.notes.warn("pid %d is a script run by %s (%.60s), so these are the interpreter's own functions, and those that it names in a perf map file; "+
-			"if it started a program, give that one's pid", p.PID, filepath.Base(p.Path), strings.Join(p.Args(), " "))
-	}
 	return m, nil
 }
 
@@ -132,7 +126,7 @@ func (m *measurement) begin(ctx context.Context) error {
 	e := m.engine
 	m.record.From = time.Now()
 	m.stored = m.record.From
-	c := claim{name: m.record.Service, usual: m.target.service, build: m.indexer.build, owner: m.target.owner, running: true, right: access.Probe}
+	c := m.target.claim(m.record.Service, m.indexer.build, access.Probe)
 	err := e.store.Write(ctx, func(tx *store.Tx) (err error) {
 		if m.record.Service, _, err = e.register(tx, c); err != nil {
 			return err

@@ -3,12 +3,12 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/process"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
 )
@@ -25,10 +25,30 @@ func checkServiceName(name string) error {
 type claim struct {
 	// name is the one that was asked for, and usual the one that the process goes by.
 	name, usual string
+	file        string // the executable's name
 	build       static.Build
-	owner       int  // of the process, or for a file the caller
-	running     bool // it is a process
+	owner       int    // of the process, or for a file the caller
+	running     bool   // it is a process
+	container   string // its ID, if the process is in one
 	right       access.Right
+}
+
+func (t *target) claim(name string, build static.Build, right access.Right) claim {
+	return claim{name: name, usual: t.service, file: t.Process.Name(), build: build, owner: t.owner, running: true, container: t.Process.Container(), right: right}
+}
+
+// runsElsewhere reports whether the process last measured as a service still runs,
+// outside the given container. Two builds that run side by side are taken for two programs.
+func runsElsewhere(tx *store.Tx, s *store.Service, container string) bool {
+	measured, _ := tx.Measurements(store.Scope{Service: s.Name, From: s.LastMeasured.Add(-flushEvery)})
+	return slices.ContainsFunc(measured, func(m store.Measurement) bool {
+		p, err := process.Open(m.PID)
+		if err != nil {
+			return false
+		}
+		defer p.Close()
+		return p.Path == s.Build.Path && p.Container() != container
+	})
 }
 
 // serviceFor returns the service that a claim goes to, and what is stored under
@@ -46,9 +66,14 @@ func (e *Engine) serviceFor(tx *store.Tx, c claim) (name string, stored *store.S
 		}
 	}
 	foreign := func() bool { return stored != nil && !e.allows(c.right, name, stored.Owner) }
-	choose(cmp.Or(c.name, c.usual, filepath.Base(c.build.Path)))
+	choose(cmp.Or(c.name, c.usual, c.file))
 	if c.name == "" && stored != nil && !foreign() && program(stored.Build) != "" && program(c.build) != "" && program(stored.Build) != program(c.build) {
 		choose(name + "@" + program(c.build))
+	}
+	// Without a module to go by, a container tells programs apart.
+	if own := fmt.Sprintf("%s@%.12s", name, c.container); c.name+c.usual == "" && c.container != "" && stored != nil && !foreign() &&
+		(slices.Contains(serviceNames(services), own) || stored.Build.ID != c.build.ID && program(c.build) == "" && runsElsewhere(tx, stored, c.container)) {
+		choose(own)
 	}
 	if c.name == "" && foreign() && c.owner != access.Nobody {
 		choose(name + "@uid" + strconv.Itoa(c.owner))

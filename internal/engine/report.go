@@ -90,11 +90,11 @@ func (r *AttachReply) fill(ctx context.Context, m *measurement, req AttachReques
 	}
 	summary := discovery.Summarise(shown, m.own())
 	if req.Focus != "" {
-		index, match, err := m.resolve(ctx, req.Focus)
+		match, err := m.resolve(ctx, req.Focus)
 		if err != nil {
 			return err
 		}
-		if summary.Focus(shown, m.own(), matcher(index.Functions, match)); len(summary.Paths) == 0 {
+		if summary.Focus(shown, m.own(), matcher(match.index.Functions, match.Match)); len(summary.Paths) == 0 {
 			r.warn("no sample fell in %s", match.Name)
 		}
 	}

@@ -3,8 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/dwarf"
@@ -36,7 +34,7 @@ func (e *Engine) usualName(p *process.Process) string {
 			return m.record.Service
 		}
 	}
-	return filepath.Base(p.Path)
+	return p.Name()
 }
 
 // admit returns a process's owner, if the caller has a right over the process.
@@ -69,11 +67,14 @@ func (e *Engine) openBinary(path string) (bin *dwarf.Binary, err error) {
 	case e.caller.Files == nil:
 		return nil, fmt.Errorf("%w: the daemon opens no file for %s, who does not share its view of files; use a local store with --db", ErrDenied, e.caller.Name)
 	}
-	var file *os.File
-	if err := e.caller.Files.Do(func() (err error) { file, err = access.OpenForCaller(path); return err }); err != nil {
-		return nil, err
-	}
-	return dwarf.New(file, path)
+	err = e.caller.Files.Do(func() error {
+		file, err := access.OpenForCaller(path)
+		if err == nil {
+			bin, err = dwarf.NewWith(file, path, dwarf.Options{Roots: []dwarf.Root{access.OpenForCaller}})
+		}
+		return err
+	})
+	return bin, err
 }
 
 // secureIdentity makes a daemon know a build by its content. Its users share one

@@ -14,6 +14,7 @@ import (
 
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/process"
 	"github.com/probe/probe/internal/store"
 )
 
@@ -56,14 +57,13 @@ func Run(ctx context.Context, b Backend, user access.User, req RunRequest) (*Att
 	}
 
 	released := false
-	req.Target = strconv.Itoa(cmd.Process.Pid)
 	// Time for which the program is held would count against its rates.
 	observer := ObserverOf(ctx)
 	observer.Running = func() {
 		released = true
 		release()
 	}
-	reply, err := AttachProcess.On(WithObserver(ctx, observer), b, req.AttachRequest)
+	reply, err := attachThroughExecs(WithObserver(ctx, observer), b, cmd.Process.Pid, req.AttachRequest)
 	if !released {
 		_ = cmd.Process.Kill() // it has not run yet
 		release()
@@ -77,6 +77,30 @@ func Run(ctx context.Context, b Backend, user access.User, req RunRequest) (*Att
 		reply.warn("%s exited with status %d", req.Command[0], code)
 	}
 	return reply, err
+}
+
+// attachThroughExecs goes on with the program that a process turns into, as env
+// and launch scripts do. It returns the report on the last.
+func attachThroughExecs(ctx context.Context, b Backend, pid int, req AttachRequest) (reply *AttachReply, err error) {
+	const maxExecs = 8
+	req.Target = strconv.Itoa(pid)
+	for execs := 0; ; execs++ {
+		p, openErr := process.Open(pid)
+		if openErr != nil && execs > 0 {
+			return reply, err
+		}
+		reply, err = AttachProcess.On(ctx, b, req)
+		if openErr != nil {
+			return reply, err
+		}
+		replaced := p.Replaced()
+		if p.Close(); !replaced || ctx.Err() != nil || execs == maxExecs {
+			if err == nil && execs > 0 {
+				reply.warn("the command turned into this program, whose start was missed; run it directly to measure that too")
+			}
+			return reply, err
+		}
+	}
 }
 
 // startHeld starts a command and holds it before its first instruction, until

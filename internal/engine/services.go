@@ -6,7 +6,6 @@ import (
 	"debug/buildinfo"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -91,7 +90,7 @@ func (e *Engine) processes() (all []Process) {
 			if _, known := versions[p.Path]; !known {
 				versions[p.Path] = goVersion(p)
 			}
-			all = append(all, Process{pid, filepath.Base(p.Path), p.Path, versions[p.Path]})
+			all = append(all, Process{pid, p.Name(), p.Path, versions[p.Path]})
 		}
 		p.Close()
 	}

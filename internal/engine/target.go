@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -128,7 +127,7 @@ func (e *Engine) openImage(ctx context.Context, find finder, name string, right 
 	if t.owner, err = e.admit(right, p); err != nil {
 		return nil, err
 	}
-	if usual := e.usualName(p); service == "" && usual != filepath.Base(p.Path) {
+	if usual := e.usualName(p); service == "" && usual != p.Name() {
 		t.service = usual
 	}
 	if p.PID == os.Getpid() {

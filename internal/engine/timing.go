@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -23,10 +24,11 @@ const (
 
 // timedFunction is what the index says of a function that the user named.
 type timedFunction struct {
-	name     string
-	offset   *uint64
-	matches  func(string) bool
-	hasDWARF bool
+	name    string
+	offset  *uint64
+	matches func(string) bool
+	// guessesErrors marks a Go function whose error result only its code can show.
+	guessesErrors bool
 	// functions is the build's, and edges are those from this one.
 	functions []static.Function
 	edges     []static.Edge
@@ -39,14 +41,14 @@ func (m *measurement) startTiming(ctx context.Context, names []string, opts upro
 	}
 	var functions []uprobe.Function
 	for _, name := range names {
-		index, match, err := m.resolve(ctx, name)
+		match, err := m.resolve(ctx, name)
 		if err != nil {
 			return err
 		}
 		if slices.ContainsFunc(functions, func(f uprobe.Function) bool { return f.Name == match.Name }) {
 			continue
 		}
-		f, err := m.probeable(index, match)
+		f, err := m.probeable(match)
 		if err != nil {
 			return err
 		}
@@ -55,15 +57,24 @@ func (m *measurement) startTiming(ctx context.Context, names []string, opts upro
 	return m.startSession(functions, opts)
 }
 
-// resolve finds a function that a user named in the target's index.
-func (m *measurement) resolve(ctx context.Context, name string) (_ *static.Index, _ discovery.Match, err error) {
+// resolve finds a function that a user named in the target's index, or else in
+// its libraries.
+func (m *measurement) resolve(ctx context.Context, name string) (_ resolved, err error) {
 	if m.index == nil {
 		if m.index, err = m.indexer.machineIndex(ctx); err != nil {
-			return nil, discovery.Match{}, err
+			return resolved{}, err
 		}
 	}
 	match, err := discovery.Resolve(m.index.Functions, m.own().Package, name)
-	return m.index, match, err
+	_, unknown := errors.AsType[*discovery.UnknownError](err)
+	if imported := err == nil && m.index.Functions[match.Functions[0]].Flags&static.Imported != 0; imported || unknown {
+		if r, found := m.target.inLibraries(cmp.Or(match.Name, name), m.own()); found {
+			return r, nil
+		} else if imported {
+			return resolved{}, fmt.Errorf("%s is in a library that pid %d has not loaded, or that cannot be read", match.Name, m.record.PID)
+		}
+	}
+	return resolved{Match: match, index: m.index}, err
 }
 
 func (m *measurement) startSession(functions []uprobe.Function, opts uprobe.Options) (err error) {
@@ -73,9 +84,13 @@ func (m *measurement) startSession(functions []uprobe.Function, opts uprobe.Opti
 }
 
 // probeable finds a function's code, and says which calls timing it will miss.
-func (m *measurement) probeable(index *static.Index, match discovery.Match) (uprobe.Function, error) {
+func (m *measurement) probeable(r resolved) (uprobe.Function, error) {
+	index, match, bin := r.index, r.Match, m.target.Binary
+	if r.module != nil {
+		bin = r.module.Binary
+	}
 	timed := timedFunction{name: match.Name, offset: describe("", index.Functions[match.Functions[0]]).Offset, matches: matcher(index.Functions, match), functions: index.Functions}
-	timed.hasDWARF = index.Functions[match.Functions[0]].Flags&static.HasDWARF != 0
+	timed.guessesErrors = index.Functions[match.Functions[0]].Flags&(static.HasDWARF|static.Native) == 0
 	var hosts []string
 	for _, edge := range index.Edges {
 		if slices.Contains(match.Functions, edge.Caller) {
@@ -91,7 +106,7 @@ func (m *measurement) probeable(index *static.Index, match discovery.Match) (upr
 	for _, id := range match.Functions {
 		names = append(names, index.Functions[id].Name)
 	}
-	f := uprobe.Function{Name: match.Name, Bodies: m.bodies(names...)}
+	f := uprobe.Function{Name: match.Name, Bodies: bodies(bin, names...), Module: r.module}
 	switch {
 	case len(f.Bodies) == 0:
 		return f, fmt.Errorf("cannot time %s: it exists only inlined into its callers; trace one of these with --callees instead: %s",
@@ -104,10 +119,10 @@ func (m *measurement) probeable(index *static.Index, match discovery.Match) (upr
 
 // bodies returns the code of functions. A wrapper calls a body, so it is timed
 // only if there is none.
-func (m *measurement) bodies(names ...string) []*dwarf.Func {
+func bodies(bin *dwarf.Binary, names ...string) []*dwarf.Func {
 	var all []*dwarf.Func
 	for _, name := range names {
-		all = append(all, m.target.Lookup(name)...)
+		all = append(all, bin.Lookup(name)...)
 	}
 	isWrapper := func(f *dwarf.Func) bool { return f.Flags&dwarf.FuncWrapper != 0 }
 	if real := slices.DeleteFunc(slices.Clone(all), isWrapper); len(real) > 0 {
@@ -165,9 +180,9 @@ func (m *measurement) busiest() (functions []uprobe.Function) {
 			if len(functions) == maxUnasked || !step.Own || step.Frame.Inlined || slices.ContainsFunc(functions, func(f uprobe.Function) bool { return f.Name == name }) {
 				continue
 			}
-			bodies := m.bodies(name)
-			if len(bodies) > 0 && !slices.ContainsFunc(bodies, func(f *dwarf.Func) bool { return uprobe.Timeable(m.target.Binary, f) != nil }) {
-				functions = append(functions, uprobe.Function{Name: name, Bodies: bodies})
+			code := bodies(m.target.Binary, name)
+			if len(code) > 0 && step.Frame.Module == "" && !slices.ContainsFunc(code, func(f *dwarf.Func) bool { return uprobe.Timeable(m.target.Binary, f) != nil }) {
+				functions = append(functions, uprobe.Function{Name: name, Bodies: code})
 			}
 		}
 	}

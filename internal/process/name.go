@@ -1,0 +1,19 @@
+package process
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Name returns the file name of the process's executable, or of a link beside that
+// by which it was started: Debian's redis-server is a link to redis-check-rdb.
+func (p *Process) Name() string {
+	comm, _ := os.ReadFile(p.file("comm"))
+	if name := strings.TrimSuffix(string(comm), "\n"); name != "" && !strings.Contains(name, "/") {
+		if target, err := os.Readlink(p.file("root") + filepath.Join(filepath.Dir(p.Path), name)); err == nil && target == filepath.Base(p.Path) {
+			return name
+		}
+	}
+	return filepath.Base(p.Path)
+}
