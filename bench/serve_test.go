@@ -42,9 +42,15 @@ func stop(b *testing.B, cmd *exec.Cmd) usage {
 func BenchmarkServe(b *testing.B) {
 	fixture.NeedKernel(b)
 	p := buildProbe(b)
-	for _, target := range [][]string{{"shop", "-load", "8"}, {"saturated"}} {
+	for _, target := range [][]string{{"shop", "-load", "8", "-for", "5m"}, {"saturated"}, {"prometheus"}} {
 		b.Run(target[0], func(b *testing.B) {
-			daemon := p.fresh(b).watch(b, fixture.Start(b, fixture.Build(b, target[0], fixture.Stripped), target[1:]...).PID)
+			var pid int
+			if target[0] == "prometheus" {
+				pid = fixture.StartPrometheus(b).PID
+			} else {
+				pid = fixture.Start(b, fixture.Build(b, target[0], fixture.Stripped), target[1:]...).PID
+			}
+			daemon := p.fresh(b).watch(b, pid)
 			time.Sleep(settling)
 			from, spent := time.Now(), fixture.CPUTime(b, daemon.Process.Pid)
 			time.Sleep(2 * time.Minute)

@@ -1,4 +1,4 @@
-// Probe profiles live Go services and finds the functions that make them slow.
+// Probe profiles live services and finds the functions that make them slow.
 package main
 
 import (

@@ -32,8 +32,8 @@ func (a *app) root() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "probe",
-		Short: "Find the function that makes a live Go service slow",
-		Long: `probe measures a running Go service, without rebuilding or restarting it, and
+		Short: "Find the function that makes a live service slow",
+		Long: `probe measures a running service, without rebuilding or restarting it, and
 stores a call graph in which each callee has its share of its caller's wall time.`,
 		Example: `  sudo probe attach 4242          measure for 10 s, and report
   probe search checkout           find functions by words
