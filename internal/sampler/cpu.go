@@ -30,7 +30,7 @@ type cpuSampler struct {
 	take func(raw []byte)
 }
 
-func startCPU(image *process.Image, opts Options, take func([]byte)) (_ *cpuSampler, err error) {
+func loadCPU(image *process.Image, opts Options, take func([]byte)) (*cpuSampler, error) {
 	target, err := goruntime.Target(image.Process, opts.Layout)
 	if err != nil {
 		return nil, err
@@ -43,17 +43,13 @@ func startCPU(image *process.Image, opts Options, take func([]byte)) (_ *cpuSamp
 	if err := bpf.Load(spec, target, &c.objects); err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			c.close()
-		}
-	}()
 	if c.ring, err = ringbuf.NewReader(c.objects.Samples); err != nil {
+		c.close()
 		return nil, fmt.Errorf("mapping the sample buffer: %w", err)
 	}
 	// With a deadline in the past, a read returns what is there and never waits.
 	c.ring.SetDeadline(time.Unix(1, 0))
-	return c, c.openClocks()
+	return c, nil
 }
 
 func (c *cpuSampler) openClocks() error {

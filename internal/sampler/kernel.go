@@ -70,8 +70,11 @@ var (
 		"entry_SYSCALL_64", "do_syscall_64", "x64_sys_call",
 		"el0t_64_sync", "el0_sync", "el0_svc", "do_el0_svc", "invoke_syscall",
 	}
-	// tracing runs the sampler's own hooks and other BPF programs.
-	tracing = []string{"__traceiter_", "__bpf_trace_", "bpf_trace_run"}
+	// intruding is not called for the target: interrupts, and what runs BPF programs.
+	intruding = []string{
+		"asm_sysvec_", "asm_common_interrupt", "el0t_64_irq", "el1h_64_irq", "el0_irq", "el1_irq",
+		"__traceiter_", "__bpf_trace_", "bpf_trace_run",
+	}
 	// probing handles a uprobe.
 	probing = []string{
 		"asm_exc_int3", "asm_exc_debug", "uprobe_", "arch_uprobe_", "handle_swbp", "handler_chain", "__x64_sys_uprobe",
@@ -91,7 +94,7 @@ func trimKernel(frames []callgraph.Frame) []callgraph.Frame {
 	if slices.ContainsFunc(frames, among(probing)) {
 		return nil
 	}
-	if i := slices.IndexFunc(frames, among(tracing)); i >= 0 {
+	if i := slices.IndexFunc(frames, among(intruding)); i >= 0 {
 		frames = frames[:i]
 	}
 	// If nothing else is there, the last is kept, so that the time stays the kernel's.

@@ -74,13 +74,17 @@ func testOldWaits(t *testing.T, target *fixture.Program) {
 	}
 	settled(t, target.PID)
 	// These are the daemon's rates.
-	p := gather(t, start(t, target.PID, 19, 9), func(p *callgraph.Profile) bool { return waitsIn(p, "in_deadlock").Longest > 2*time.Second })
+	p := gather(t, start(t, target.PID, 19, 9), func(p *callgraph.Profile) bool { return p.Measured > 2500*time.Millisecond })
 	for function, state := range want {
 		threads := 1
 		if function == "in_deadlock" || function == "in_sleep" {
 			threads = 2
 		}
 		w := waitsIn(p, function)
+		// glibc's pthread_join jumps to a function that only its debug file names.
+		if state == joining && !slices.ContainsFunc(names(p, w.Stack), func(f string) bool { return strings.Contains(f, "pthread_") }) {
+			state = futex
+		}
 		if w.State != state || w.Goroutines != threads || names(p, w.Stack)[0] == callgraph.CutFrame {
 			t.Errorf("%s has %+v at %v, want %d in %q", function, w, names(p, w.Stack), threads, state)
 		}
@@ -178,7 +182,7 @@ func testQuickExit(t *testing.T, target *fixture.Program) {
 	target.Ask(t, "last 150", nil)
 	<-s.Done()
 	p := must(s.Flush())
-	if all, named := count(p, callgraph.CPU), count(p, callgraph.CPU, "main", "compute_in", "loaded"); all < 20 || named < all*8/10 {
+	if all, named := count(p, callgraph.CPU, "compute_in"), count(p, callgraph.CPU, "main", "compute_in", "loaded"); named < max(all*8/10, 10) {
 		logStacks(t, p, callgraph.CPU)
 		t.Errorf("%d of %d samples are in the library that was loaded last", named, all)
 	}

@@ -119,23 +119,30 @@ func (s *Sampler) begin() (err error) {
 			return err
 		}
 	}
-	if s.cpu, err = startCPU(image, s.opts, s.take); err != nil {
+	if s.cpu, err = loadCPU(image, s.opts, s.take); err != nil {
+		return err
+	}
+	tasks := &tasks{objects: &s.cpu.objects, process: image.Process, unwinder: unwinder}
+	// Hooking can take long, and the measured time must not begin before it ends.
+	if s.ticks.native = layout == nil && image.Go == nil; s.ticks.native {
+		if s.threads, err = followThreads(tasks, s.ledger, time.Second/time.Duration(s.opts.WallHz)); err != nil {
+			return err
+		}
+	}
+	if err := s.cpu.openClocks(); err != nil {
 		return err
 	}
 	s.started, s.ticks.epoch = bothClocks()
-	tasks := &tasks{objects: &s.cpu.objects, process: image.Process, unwinder: unwinder}
-	switch {
-	case s.wall != nil:
+	if s.threads != nil {
+		s.threads.begin(s.started, uint64(s.ticks.epoch))
+	}
+	if s.wall != nil {
 		s.wall.position, s.wall.started, s.ticks.family = s.cpu.position, s.started, s.wall.family
 		if hasC(image) {
 			s.wall.cgo = &cgoThreads{tasks: tasks, layout: layout}
 		}
-	case image.Go == nil:
-		s.ticks.native = true
-		now := func() uint64 { return uint64(s.ticks.epoch) + uint64(time.Since(s.started)) }
-		s.threads, err = followThreads(tasks, s.ledger, time.Second/time.Duration(s.opts.WallHz), now)
 	}
-	return err
+	return nil
 }
 
 // take enters one record of the kernel's buffer in the ledger.

@@ -24,6 +24,7 @@ type threadSampler struct {
 	tasks  *tasks
 	ledger *ledger
 	now    func() uint64 // CLOCK_MONOTONIC
+	began  uint64
 	hooks  []link.Link
 	mapped []byte
 
@@ -40,9 +41,9 @@ type departure struct {
 	tally *tally
 }
 
-func followThreads(tasks *tasks, ledger *ledger, period time.Duration, now func() uint64) (_ *threadSampler, err error) {
-	t := &threadSampler{tasks: tasks, ledger: ledger, now: now, left: map[uint32]departure{}}
-	t.lapses = lapses{period: uint64(period), last: now()}
+func followThreads(tasks *tasks, ledger *ledger, period time.Duration) (_ *threadSampler, err error) {
+	t := &threadSampler{tasks: tasks, ledger: ledger, left: map[uint32]departure{}}
+	t.lapses = lapses{period: uint64(period)}
 	defer func() {
 		if err != nil {
 			t.close()
@@ -69,6 +70,12 @@ func followThreads(tasks *tasks, ledger *ledger, period time.Duration, now func(
 		return nil, err
 	}
 	return t, nil
+}
+
+// begin starts the measured time at an instant, which is given on both clocks.
+func (t *threadSampler) begin(at time.Time, nanos uint64) {
+	t.began, t.lapses.last = nanos, nanos
+	t.now = func() uint64 { return nanos + uint64(time.Since(at)) }
 }
 
 func (t *threadSampler) hook(name string, program *ebpf.Program) error {
@@ -138,7 +145,7 @@ func (t *threadSampler) queued(blocked *tally) *tally {
 func (t *threadSampler) returned(a *bpf.SamplerAbsence) {
 	from := t.left[a.Tid]
 	delete(t.left, a.Tid)
-	if from.since != a.Since {
+	if from.since != a.Since || a.End < t.began {
 		return
 	}
 	start, rest := t.lapses.unseen(a.Since, a.Until, a.End)
