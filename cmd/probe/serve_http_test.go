@@ -92,7 +92,7 @@ func TestEachWrongRequestGetsItsStatus(t *testing.T) {
 		{list, strings.Repeat("[", 1<<19), nil, 400, "depth"},
 		{"POST /v1/ExportProfile", `{"type":"heap"}`, nil, 400, "wall or cpu"},
 		{"POST /v1/SQL", "", nil, 404, "no operation"},
-		{"GET /", "", nil, 404, "/v1/ListServices"},
+		{"GET /nothing", "", nil, 404, "/v1/ListServices"},
 		{"GET /v1/ListServices", "", nil, 405, "POST"},
 		{list, strings.Repeat(" ", 1<<20+1), nil, 413, "1 MiB"},
 		{"POST /mcp", strings.Repeat(" ", 1<<20+1), nil, 413, "1 MiB"},

@@ -171,7 +171,7 @@ func (v *view) focus(p *callgraph.Profile, function string) (func(string) bool, 
 }
 
 func (e *Engine) writeProfile(req ExportRequest, reply *ExportReply, build static.Build, p *callgraph.Profile) error {
-	opts := export.Options{Format: export.Format(req.Format), Kind: req.kind(p), Executable: build.Path}
+	opts := export.Options{Format: export.Format(req.Format), Kind: req.kind(p), Executable: build.Path, Own: e.own(build).Frame}
 	opts.Title = fmt.Sprintf("%s: %s time", reply.ServiceName, opts.Kind)
 	opts.Subtitle = fmt.Sprintf("%v from %s", p.Measured.Round(100*time.Millisecond), p.From.Local().Format(time.DateTime))
 	if opts.Format.IsFlameGraph() && opts.Kind == callgraph.Wall && !req.Idle && req.Focus == "" {

@@ -80,7 +80,7 @@ func (e *Engine) FlameGraph(ctx context.Context, req FlameRequest) (*FlameReply,
 	if err != nil {
 		return nil, err
 	}
-	opts := export.TreeOptions{Kind: sampleKind(now), Baseline: old, Zoom: req.Zoom, Frames: cmp.Or(req.Frames, defaultFrames)}
+	opts := export.TreeOptions{Kind: sampleKind(now), Baseline: old, Own: own.Frame, Zoom: req.Zoom, Frames: cmp.Or(req.Frames, defaultFrames)}
 	if req.Type == callgraph.CPU.String() {
 		opts.Kind = callgraph.CPU
 	} else if req.Type == callgraph.Wall.String() || len(now.Samples) == 0 {

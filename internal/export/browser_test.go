@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/probe/probe/internal/fixture"
 )
 
 const (
@@ -22,57 +24,57 @@ func widthOf(name string) string {
 }
 
 func TestFlameGraphZoomsAndSearchesInABrowser(t *testing.T) {
-	b := startBrowser(t)
-	b.open(export(t, checkoutProfile(), Options{Format: SVG}), 1200)
+	b := fixture.StartBrowser(t)
+	b.OpenFile("flame.svg", export(t, checkoutProfile(), Options{Format: SVG}))
 
-	b.expect(widthOf("main.pay"), 60)
-	b.mouse(rectOf("main.pay"), "mouseMoved")
-	b.expect(tooltipText, "main.pay\n600.0 ms · 60% of total · 75% of parent · 100% waiting · 4 samples\n/src/shop.go:10")
-	b.click(rectOf("main.checkout"))
-	b.expect(widthOf("main.pay"), 75)
-	b.expect(widthOf("main.worker"), 0)
+	b.Expect(widthOf("main.pay"), 60)
+	b.Mouse(rectOf("main.pay"), "mouseMoved")
+	b.Expect(tooltipText, "main.pay\n600.0 ms · 60% of total · 75% of parent · 100% waiting · 4 samples\n/src/shop.go:10")
+	b.Click(rectOf("main.checkout"))
+	b.Expect(widthOf("main.pay"), 75)
+	b.Expect(widthOf("main.worker"), 0)
 
 	// main.pay and payment.Charge below it both match, and count once.
-	b.press("/", "P", "a", "y")
-	b.expect(matchCount, 2)
-	b.expect(matchedText, "60% of total matched")
-	b.press(".", "*")
-	b.expect(matchedText, "No match")
+	b.Press("/", "P", "a", "y")
+	b.Expect(matchCount, 2)
+	b.Expect(matchedText, "60% of total matched")
+	b.Press(".", "*")
+	b.Expect(matchedText, "No match")
 
-	b.click(`document.getElementById("reset")`)
-	b.expect(widthOf("main.worker"), 20)
-	b.expect(matchedText, "")
+	b.Click(`document.getElementById("reset")`)
+	b.Expect(widthOf("main.worker"), 20)
+	b.Expect(matchedText, "")
 
-	b.press("ArrowDown", "ArrowRight", "Enter")
-	b.expect(widthOf("main.worker"), 100)
-	b.press("Escape")
-	b.expect(widthOf("main.worker"), 20)
+	b.Press("ArrowDown", "ArrowRight", "Enter")
+	b.Expect(widthOf("main.worker"), 100)
+	b.Press("Escape")
+	b.Expect(widthOf("main.worker"), 20)
 
-	b.resize(400)
-	b.eval("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
-	b.expect(rectOf("all")+".getBoundingClientRect().right <= 400", true)
+	b.Resize(400)
+	b.Eval("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+	b.Expect(rectOf("all")+".getBoundingClientRect().right <= 400", true)
 	// How many letters fit depends on the machine's font.
-	b.expect("/^val[a-z]*…$/.test("+rectOf("main.validate")+".nextSibling.textContent)", true)
+	b.Expect("/^val[a-z]*…$/.test("+rectOf("main.validate")+".nextSibling.textContent)", true)
 }
 
 func TestHostileNamesRunNoScriptInABrowser(t *testing.T) {
-	b := startBrowser(t)
+	b := fixture.StartBrowser(t)
 	all := strings.Join(hostileNames, "")
-	b.open(export(t, hostileProfile(), Options{Format: SVG, Title: all, Subtitle: all}), 1200)
+	b.OpenFile("flame.svg", export(t, hostileProfile(), Options{Format: SVG, Title: all, Subtitle: all}))
 
 	var tooltips strings.Builder
 	for i := range 1 + 2*len(hostileNames) {
 		rect := fmt.Sprintf(`document.querySelectorAll("#graph rect")[%d]`, i)
-		b.mouse(rect, "mouseMoved")
-		fmt.Fprintln(&tooltips, b.eval(tooltipText))
-		b.click(rect)
-		b.press("Escape")
+		b.Mouse(rect, "mouseMoved")
+		fmt.Fprintln(&tooltips, b.Eval(tooltipText))
+		b.Click(rect)
+		b.Press("Escape")
 	}
 	for _, name := range hostileNames[:5] {
 		if !strings.Contains(tooltips.String(), name) {
 			t.Errorf("no tooltip shows %q as text", name)
 		}
 	}
-	b.expect("typeof window.pwned", "undefined")
-	b.expect(`document.querySelectorAll("script, img, parsererror, [onclick], [onmouseover]").length`, 1)
+	b.Expect("typeof window.pwned", "undefined")
+	b.Expect(`document.querySelectorAll("script, img, parsererror, [onclick], [onmouseover]").length`, 1)
 }

@@ -85,6 +85,8 @@ type Options struct {
 	// Baseline, if not nil, makes a flame graph differential. It is on the same scale
 	// as the profile.
 	Baseline *callgraph.Profile
+	// Own, if not nil, says which frames are the service's own code, for HTML to set apart.
+	Own func(callgraph.Frame) bool
 }
 
 // Write writes the samples of p that are of opts.Kind. If there are none, it

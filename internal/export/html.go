@@ -39,7 +39,7 @@ const htmlPage = `<!doctype html>
 
 // writeHTML writes a page that loads nothing.
 func writeHTML(w io.Writer, p *callgraph.Profile, opts Options) error {
-	tree, err := NewTree(p, TreeOptions{Kind: opts.Kind, Baseline: opts.Baseline, Frames: htmlFrames})
+	tree, err := NewTree(p, TreeOptions{Kind: opts.Kind, Baseline: opts.Baseline, Own: opts.Own, Frames: htmlFrames})
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,7 @@ type TreeSymbol struct {
 	Label string `json:"label"`
 	File  string `json:"file_path,omitempty"`
 	Line  int    `json:"line_number,omitempty"`
+	Own   bool   `json:"own,omitempty"` // it is the service's own code
 }
 
 // TreeBox is a path from the root. Its times include all that is below it.
@@ -40,8 +41,10 @@ type TreeBox struct {
 
 // TreeOptions say which part of a profile goes into a Tree.
 type TreeOptions struct {
-	Kind     callgraph.Kind
-	Baseline *callgraph.Profile // as in Options
+	Kind callgraph.Kind
+	// Baseline and Own are as in Options.
+	Baseline *callgraph.Profile
+	Own      func(callgraph.Frame) bool
 	// Zoom is the ID of a box. If the profile has that, the tree holds only the way
 	// to it and what is below it.
 	Zoom   string
@@ -63,7 +66,12 @@ func NewTree(p *callgraph.Profile, opts TreeOptions) (Tree, error) {
 	}
 
 	inside, outside, depth := splitAt(p, opts.Zoom)
-	f := flattener{tree: &t, symbols: map[*symbol]int{}, boxes: map[pathID]int{}, differential: old != nil}
+	f := flattener{tree: &t, symbols: map[*symbol]int{}, boxes: map[pathID]int{}, own: map[string]bool{}, differential: old != nil}
+	for i, frame := range p.Frames {
+		if opts.Own != nil && opts.Own(frame) {
+			f.own[functionName(&p.Frames[i])] = true
+		}
+	}
 	f.add(buildTree(inside, opts.Frames+depth), 0)
 	f.pour(outside, func(b *TreeBox, s *callgraph.Sample) {
 		b.Nanos += s.Nanos.Total()
@@ -145,6 +153,7 @@ type flattener struct {
 	tree         *Tree
 	symbols      map[*symbol]int
 	boxes        map[pathID]int
+	own          map[string]bool
 	differential bool
 }
 
@@ -155,7 +164,7 @@ func (f *flattener) add(b *box, id pathID) {
 			kind = "root"
 		}
 		f.symbols[b.symbol] = len(f.tree.Symbols)
-		f.tree.Symbols = append(f.tree.Symbols, TreeSymbol{kind, b.name, truncate(boxLabel(b), maxText), truncate(b.file, maxText), b.line})
+		f.tree.Symbols = append(f.tree.Symbols, TreeSymbol{kind, b.name, truncate(boxLabel(b), maxText), truncate(b.file, maxText), b.line, kind == "function" && f.own[b.name]})
 	}
 	flat := TreeBox{ID: id.String(), Depth: b.depth, Symbol: f.symbols[b.symbol], Nanos: b.nanos, Waiting: b.waiting, Samples: b.count}
 	// Which callees were cut on the old side is not known, so they have no old time.

@@ -10,7 +10,7 @@ import { load, loading, prose, warnings } from "./status.js";
 
 /** @param {string} [question] */
 export function questionBox(question) {
-  const input = h("input", { id: "question", class: "grow", value: question, required: true, maxlength: 500, autocomplete: "off", "aria-label": "Question", placeholder: "Ask a question, such as: why is checkout slow?" });
+  const input = h("input", { id: "question", class: "grow", value: question, required: true, maxlength: 500, autocomplete: "off", "aria-label": "Question", placeholder: "Ask, as in: why is checkout slow?" });
   /** @param {Event} event */
   const submit = (event) => {
     event.preventDefault();
@@ -63,7 +63,7 @@ function path({ path: steps, path_omitted: left, endpoint }) {
     panelHead("Where the time goes",
       endpoint && h("span", { class: "muted" }, dotted(visible(endpoint.endpoint), `p95 ${duration(endpoint.p95_latency_ms)}`, `${count(endpoint.calls_per_minute)} a minute`)),
       h("a", { class: "grow right", href: href("flame", endpoint ? { endpoint: endpoint.endpoint } : { focus: steps[0].function_name }) }, "Flame graph")),
-    table(["Function", "Of its caller:num", ":wide", "Each request:num wide", "Doing:wide", "Evidence:wide"], steps.map((step, i) => [
+    table(["Function", "Of its caller:num", ":wide", "Each request:num wide", "State:wide", "Evidence:wide"], steps.map((step, i) => [
       [i > 0 && h("span", { class: "muted" }, "↳ "), functionLink(step.function_name), step.spawned && badge("goroutine")],
       percent(step.contribution_pct), shareBar(step.contribution_pct, step.cpu_pct),
       [duration(step.ms_per_request), step.added_ms != null && badge(change(step.added_ms), step.added_ms > 0 ? "bad" : "")], activity(step),

@@ -4,7 +4,7 @@ import { activity, dotted, duration, percent, plural, shortName, source } from "
 import { functionLink, omitted, shareBar } from "./parts.js";
 
 // rowHeight is as in callgraph.css. A column shows shortRows until it is opened.
-const rowHeight = 56, shortRows = 6;
+const rowHeight = 56, shortRows = 5;
 
 /** @typedef {{title: Node, pct: Figure, margin?: Figure, cpu?: Figure, detail: string, hint?: string}} Neighbour */
 

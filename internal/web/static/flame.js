@@ -22,7 +22,7 @@ export function flame(parent, { tree, zoom, onZoom, linkTo, signal }) {
   let boxes = link(tree), zoomed = boxes.find((box) => box.id === zoom) ?? boxes[0], selected = zoomed;
   /** @type {Map<string, {element: Element, node: Drawn}>} */
   const drawn = new Map();
-  const differential = boxes[0].old_ns !== undefined;
+  const differential = boxes[0].old_ns !== undefined, hasOwn = tree.symbols.some((symbol) => symbol.own);
 
   const find = h("input", { id: "find", type: "search", placeholder: "Highlight", "aria-label": "Highlight functions", spellcheck: "false", input: highlight });
   const matched = h("span", { id: "matched", class: "muted", role: "status" });
@@ -40,7 +40,8 @@ export function flame(parent, { tree, zoom, onZoom, linkTo, signal }) {
   }, true);
   const keys = differential ? [["up", "slower"], ["down", "faster"], ["same", "within 1%"]] : tree.kind === "wall" ? [["run", "mostly on CPU"], ["wait", "mostly waiting"], ["reason", "why it waits"]] : [];
   parent.append(h("section", { class: "panel" },
-    h("div", { class: "panel-head" }, find, reset, matched, h("span", { class: "grow" }), keys.map(([kind, text]) => h("span", { class: `key ${kind}` }, text))),
+    h("div", { class: "panel-head" }, find, reset, matched, h("span", { class: "grow" }), keys.map(([kind, text]) => h("span", { class: `key ${kind}` }, text)),
+      hasOwn && h("span", { class: "key faint" }, "libraries are fainter")),
     details, canvas,
     h("p", { id: "flame-keys", class: "flame-keys muted" }, dotted("Arrows move", "Enter or a click zooms", "Escape resets", linkTo && "O opens the function"))));
 
@@ -58,8 +59,8 @@ export function flame(parent, { tree, zoom, onZoom, linkTo, signal }) {
 
   /** @param {Box} box */
   function figures({ ns, old_ns: old, waiting_ns: waiting, samples, parent: caller, symbol }) {
-    return dotted(duration(ns / 1e6),
-      old !== undefined && (old === 0 ? "not sampled before" : `${change((ns - old) / 1e6)} from ${duration(old / 1e6)}`),
+    return dotted(duration(ns / 1e6) + (caller ? "" : tree.kind === "wall" ? " of wall time, summed over goroutines" : " of CPU time"),
+      old !== undefined && (old === 0 ? "not sampled before" : `${change((ns - old) / 1e6)} (${ns < old ? "−" : "+"}${percent(100 * Math.abs(ns / old - 1))}) from ${duration(old / 1e6)}`),
       caller && `${percent(100 * ns / boxes[0].ns)} of all`, caller && `${percent(100 * ns / caller.ns)} of its caller`,
       tree.kind === "wall" && symbol.kind !== "reason" && `${percent(100 * waiting / ns)} waiting`, plural(samples, "sample"));
   }
@@ -75,15 +76,13 @@ export function flame(parent, { tree, zoom, onZoom, linkTo, signal }) {
 
   /** @param {Box} box */
   function colourOf(box) {
-    const { kind, label } = box.symbol;
+    const { kind } = box.symbol;
     if (kind === "omitted" || kind === "root") return kind;
     if (box.old_ns !== undefined) {
       const added = box.ns - box.old_ns, step = changeSteps.filter((part) => Math.abs(added) >= part * Math.max(zoomed.ns, box.ns)).length;
       return step === 0 ? "same" : `${added > 0 ? "up" : "down"} shade${step}`;
     }
-    // The shade follows the package, so that a change of shade marks a call into other code.
-    const shade = 1 + [...label.split(".")[0]].reduce((sum, letter) => sum + letter.charCodeAt(0), 0) % 3;
-    return kind === "reason" ? kind : `${box.waiting_ns > box.ns / 2 ? "wait" : "run"} shade${shade}`;
+    return kind === "reason" ? kind : box.waiting_ns > box.ns / 2 ? "wait" : "run";
   }
 
   function draw() {
@@ -95,6 +94,7 @@ export function flame(parent, { tree, zoom, onZoom, linkTo, signal }) {
     for (const element of canvas.querySelectorAll("g")) {
       const node = /** @type {Drawn} */ (nodeAt(element));
       element.setAttribute("class", `${colourOf(node.box)}${node.box.depth < zoomed.depth ? " above" : ""}`);
+      element.classList.toggle("library", hasOwn && node.box.symbol.kind === "function" && !node.box.symbol.own);
       // The library sets these a frame later, which would flicker.
       element.querySelector("rect")?.setAttribute("width", element.getAttribute("width") ?? "0");
       element.querySelector("div")?.append(node.name);

@@ -3,7 +3,7 @@ import { call } from "./api.js";
 import { fill, h } from "./dom.js";
 import { flame } from "./flame.js";
 import { change, duration, provenance, shortName, visible } from "./format.js";
-import { functionLink, panelHead, table } from "./parts.js";
+import { functionLink, omitted, panelHead, table } from "./parts.js";
 import { amended, go, href, selection } from "./route.js";
 import { empty, failure, load, successive, warnings } from "./status.js";
 
@@ -11,13 +11,14 @@ import { empty, failure, load, successive, warnings } from "./status.js";
 
 // How many trees a view keeps, so that going back out needs no call.
 const keptTrees = 16;
+const maxShifts = 5;
 
 /** @param {import("./route.js").Context} context */
 export function flameView({ main, params, signal: leaving, follow }) {
   const diff = params.type === "diff", { service, type, endpoint, focus } = params;
   const caption = h("span", { id: "caption", class: "muted grow right" }), graph = h("div", { class: "stack" }), problem = h("div");
   const form = controls(params, caption), next = successive(leaving);
-  fill(main, form, problem, graph, diff && shifts(params, leaving));
+  fill(main, form, problem, graph);
 
   const request = diff ? { service, type, endpoint, focus, old: params.old, new: params.new } : { ...selection(params), type, endpoint, focus, idle: Boolean(params.idle) };
   /** @type {Map<string | undefined, Tree>} */
@@ -40,10 +41,10 @@ export function flameView({ main, params, signal: leaving, follow }) {
   function first(zoom) {
     const signal = next();
     load(graph, signal, async () => {
-      const reply = await fetchTree(zoom, signal);
-      fill(caption, reply.old ? `${provenance(reply)}, against ${provenance(reply.old)}` : provenance(reply));
+      const [reply, changes] = await Promise.all([fetchTree(zoom, signal), diff && shifts(params, signal)]);
+      fill(caption, reply.old ? [h("div", {}, `Before: ${provenance(reply.old)}`), h("div", {}, `After: ${provenance(reply)}`)] : provenance(reply));
       form.querySelector(`#type-${type ?? reply.kind}`)?.setAttribute("aria-current", "true");
-      fill(graph, reply.boxes.length === 0 && h("section", { class: "panel" }, empty("No samples match", "choose another window or fewer filters, or measure the service with `sudo probe attach PID`")));
+      fill(graph, changes, reply.boxes.length === 0 && h("section", { class: "panel" }, empty("No samples match", "choose another window or fewer filters, or measure the service with `sudo probe attach PID`")));
       if (reply.boxes.length > 0) widget = flame(graph, { tree: reply, zoom, signal: leaving, onZoom: (id) => go(amended({ zoom: id })), linkTo: (name) => href("function", { name }) });
       graph.append(...warnings(reply));
     });
@@ -96,16 +97,14 @@ function controls(params, caption) {
 }
 
 /** The graph colours every change, and this lists those beyond the noise. @param {Params} params @param {AbortSignal} signal */
-function shifts(params, signal) {
-  const element = h("section", { id: "shifts", class: "panel", hidden: true });
-  call("CompareMeasurements", { service: params.service, old: params.old, new: params.new }, { signal }).then((reply) => {
-    const rows = [...reply.regressions, ...reply.improvements].filter((s) => !s.inherited && (!params.endpoint || s.per === params.endpoint));
-    element.hidden = false;
-    fill(element, panelHead("Changes beyond the noise", rows.length === 0 && h("span", { class: "muted" }, "None")),
-      rows.length > 0 && table(["Function", "Change:num", "Before:num wide", "After:num wide", "For each:wide"], rows.map((s) => [
+async function shifts(params, signal) {
+  const reply = await call("CompareMeasurements", { service: params.service, old: params.old, new: params.new }, { signal });
+  const rows = [...reply.regressions, ...reply.improvements].filter((s) => !s.inherited && (!params.endpoint || s.per === params.endpoint));
+  return h("section", { id: "shifts", class: "panel" },
+    rows.length === 0 ? panelHead("No function changed by more than the noise") :
+      table(["Changed by more than the noise", "By:num", "Before:num wide", "After:num wide", "For each:wide"], rows.slice(0, maxShifts).map((s) => [
         functionLink(s.function_name), [h("b", { class: s.added_ms > 0 ? "bad" : "good" }, change(s.added_ms)), s.margin_ms != null && h("span", { class: "muted" }, ` ±${duration(s.margin_ms)}`)],
         duration(s.old_ms), duration(s.new_ms), shortName(s.per),
-      ])));
-  }, () => { /* The graph reads the same sides, and shows why they cannot be. */ });
-  return element;
+      ])),
+    omitted(Math.max(rows.length - maxShifts, 0)));
 }

@@ -11,7 +11,7 @@ export function duration(ms) {
   if (ms == null) return absent;
   if (ms < 0) return `−${duration(-ms)}`;
   if (ms >= 3600e3) return `${digits(ms / 3600e3)} h`;
-  if (ms >= 120e3) return `${digits(ms / 60e3)} min`;
+  if (ms >= 600e3) return `${digits(ms / 60e3)} min`;
   if (ms >= 999.5) return `${digits(ms / 1e3)} s`;
   return ms >= 0.9995 || ms === 0 ? `${digits(ms)} ms` : `${digits(ms * 1e3)} µs`;
 }
@@ -50,7 +50,7 @@ export function span({ from, to }) {
 }
 
 /** @param {Period} period */
-export const provenance = (period) => dotted(span(period), `build ${period.build_id.slice(0, 12)}`);
+export const provenance = (period) => dotted(span(period), `build\u00a0${period.build_id.slice(0, 12)}`);
 
 /** @param {...(string | false | null | undefined)} parts */
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
@@ -70,5 +70,5 @@ export const shortName = (name) => visible(name.replace(/^(?:[\w.~%+-]+\/(?!v\d+
 /** Says whether some time was spent working or waiting. @param {{cpu_pct: Figure, wait_reason?: string}} time */
 export function activity({ cpu_pct: cpu, wait_reason: reason }) {
   if (cpu == null) return "";
-  return cpu >= 50 ? `${percent(cpu)} on CPU` : `${percent(100 - cpu)} waiting${reason ? `, mostly ${visible(reason)}` : ""}`;
+  return cpu >= 50 ? `${percent(cpu)} on CPU` : `${percent(100 - cpu)} waiting${reason ? ` (${visible(reason)})` : ""}`;
 }

@@ -19,10 +19,15 @@ export function functionView({ main, params, signal }) {
   function showGraph() {
     load(graph, signal, async () => {
       const reply = await call("GetFunctionContext", { ...selection(params), function: name }, { signal });
+      // Only now is it known that there is such a function, and one failure is enough to show.
+      if (latency.element.hidden) {
+        latency.element.hidden = false;
+        latency.showStored();
+      }
       fill(about, source(reply.function), (reply.endpoints ?? []).map((endpoint) => badge(visible(endpoint))));
       fill(graph, panelHead("Callers and callees", h("span", { class: "muted grow right" }, provenance(reply))), callGraph(reply), warnings(reply));
     });
   }
+  latency.element.hidden = true;
   showGraph();
-  latency.showStored();
 }

@@ -21,6 +21,8 @@ export function header() {
   function update(services) {
     const { view, params } = current();
     for (const control of [service, nav, search.element, period.element]) control.hidden = !services || !params.service;
+    // These views read no window.
+    period.element.disabled = view === "services" || view === "search" || params.type === "diff";
     const names = new Set([...(services ?? []).map((s) => s.service_name), params.service ?? ""]);
     fill(service, [...names].map((name) => h("option", { value: name, selected: name === params.service }, visible(name))));
     tabs.forEach(([name], i) => {

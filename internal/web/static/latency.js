@@ -23,7 +23,7 @@ export function latencyPanel(params, leaving, traced) {
   /** @param {Statistics} s */
   function showFigures(s) {
     fill(figures, Object.entries({
-      Calls: count(s.total_calls), "A minute": count(s.calls_per_minute), p50: duration(s.p50_latency_ms), p95: duration(s.p95_latency_ms),
+      Calls: count(s.total_calls), "Per minute": count(s.calls_per_minute), p50: duration(s.p50_latency_ms), p95: duration(s.p95_latency_ms),
       p99: duration(s.p99_latency_ms), Slowest: duration(s.max_latency_ms), Errors: rate(s.error_rate),
     }).map(([name, value]) => h("div", {}, h("dt", { class: "label" }, name), h("dd", {}, value))));
   }

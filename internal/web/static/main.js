@@ -65,8 +65,9 @@ function followed(next) {
 }
 
 function route() {
-  const given = current().params.token;
-  if (given !== undefined) {
+  // In a token, as in base64, a plus is no space.
+  const given = new URLSearchParams(location.hash.replace(/^#(\/\w*\?)?/, "").replaceAll("+", "%2B")).get("token");
+  if (given !== null) {
     token.set(given);
     history.replaceState(null, "", amended({ token: undefined }));
     services = shown = undefined;

@@ -52,7 +52,7 @@ export function overview({ main, params, signal: leaving, follow }) {
     const reply = await call("ListEndpoints", selection(params), { signal: leaving });
     fill(list, panelHead("Endpoints", h("span", { class: "muted grow right" }, provenance(reply))),
       reply.endpoints.length === 0 ? empty("No HTTP or gRPC route was found", "the flame graph and the search work without one") :
-        table(["Endpoint", "Handler:wide", "A minute:num wide", "p50:num wide", "p95:num", "p99:num wide", "Errors:num"], reply.endpoints.map((e) => [
+        table(["Endpoint", "Handler:wide", "Per minute:num wide", "p50:num wide", "p95:num", "p99:num wide", "Errors:num"], reply.endpoints.map((e) => [
           name(e), e.handler ? functionLink(e.handler.function_name) : absent, count(e.calls_per_minute),
           duration(e.p50_latency_ms), duration(e.p95_latency_ms), duration(e.p99_latency_ms), h("span", { class: e.error_rate ? "bad" : undefined }, rate(e.error_rate)),
         ])),

@@ -47,7 +47,7 @@ interface Session extends Period {
   slow_outliers: Outlier[] | null; errors?: (Returned & { count: number })[];
 }
 
-interface TreeSymbol { kind: "root" | "function" | "reason" | "omitted"; name: string; label: string; file_path?: string; line_number?: number }
+interface TreeSymbol { kind: "root" | "function" | "reason" | "omitted"; name: string; label: string; own?: boolean; file_path?: string; line_number?: number }
 interface TreeBox { id: string; depth: number; symbol: number; ns: number; waiting_ns: number; samples: number; old_ns?: number }
 interface Tree { kind: "wall" | "cpu"; symbols: TreeSymbol[]; boxes: TreeBox[] }
 
