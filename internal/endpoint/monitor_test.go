@@ -21,7 +21,7 @@ func TestMonitor(t *testing.T) {
 	exe := fixture.Build(t, "served", fixture.Stripped)
 	for name, test := range map[string]func(*testing.T, *service, *client){
 		"routes": testRoutes, "hijack": testHijack, "hang and kill": testHangAndKill, "twin": testTwin,
-		"seats": testSeats, "windows": testWindows, "outlasting": testOutlasting,
+		"seats": testSeats, "windows": testWindows, "lingering": testLingering, "outlasting": testOutlasting,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -155,8 +155,19 @@ func load(c *client, goroutines int) (stop func() []int64) {
 }
 
 func testWindows(t *testing.T, s *service, c *client) {
-	const budget = uprobe.DefaultBudget / 4
-	w := s.watch(t, Options{Budget: uprobe.DefaultBudget})
+	checkWindows(t, s, c, Options{Budget: uprobe.DefaultBudget})
+}
+
+// Single links are slow to go, which a longer window makes up for.
+func testLingering(t *testing.T, s *service, c *client) {
+	if overdraft := checkWindows(t, s, c, Options{Budget: uprobe.DefaultBudget, singleLinks: true}); overdraft == 0 {
+		t.Error("the second window was no longer for it")
+	}
+}
+
+func checkWindows(t *testing.T, s *service, c *client, opts Options) (overdraft time.Duration) {
+	budget := opts.Budget / 4
+	w := s.watch(t, opts)
 	began := time.Now()
 	stop := load(c, 4)
 	// The first window is longer than the rest, and the load may start late in it.
@@ -171,7 +182,7 @@ func testWindows(t *testing.T, s *service, c *client) {
 	w.flush(t)
 
 	// Beyond the budget there is the allowance, and the last window's draining.
-	if limit := time.Duration(budget*float64(elapsed)) + 20*time.Millisecond + maxDrainCost; spent > limit {
+	if limit := time.Duration(budget*float64(elapsed)) + 20*time.Millisecond + maxDrainCost + w.window.overdraft; spent > limit {
 		t.Errorf("the probes cost %v in %v", spent, elapsed)
 	}
 	first := w.ended[0].Start
@@ -195,6 +206,7 @@ func testWindows(t *testing.T, s *service, c *client) {
 	if warnings := w.Warnings(); len(warnings) != 1 || !strings.Contains(warnings[0], "windows") {
 		t.Errorf("warnings: %q", warnings)
 	}
+	return w.window.overdraft
 }
 
 // A request that never ends does not keep the probes attached.

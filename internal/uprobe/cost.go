@@ -2,9 +2,12 @@ package uprobe
 
 import (
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/dwarf"
@@ -68,15 +71,24 @@ func calibrationOffsets() ([]dwarf.Offset, error) {
 	return offsets, err
 }
 
+// medianCost goes by the thread's own clock. On a crowded host the wall clock also
+// counts other threads' turns, and can make a hit seem four times as costly.
 func medianCost(probed func()) time.Duration {
 	const rounds, hits = 9, 40
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	used := func() time.Duration {
+		var now unix.Timespec
+		_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now)
+		return time.Duration(now.Nano())
+	}
 	var costs [rounds]time.Duration
 	for i := range costs {
-		began := time.Now()
+		began := used()
 		for range hits {
 			probed()
 		}
-		costs[i] = time.Since(began) / hits
+		costs[i] = (used() - began) / hits
 	}
 	slices.Sort(costs[:])
 	return costs[rounds/2]
