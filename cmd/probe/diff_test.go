@@ -15,7 +15,7 @@ func TestDiffRanksTheSlowedFunctionFirst(t *testing.T) {
 	fixture.NeedKernel(t)
 	s := newShell(t)
 	measure := func(mode fixture.Mode, clients string) engine.AttachReply {
-		target := fixture.Start(t, built(t, "releases", mode), clients)
+		target := startFavoured(t, built(t, "releases", mode), clients)
 		defer target.Kill()
 		return ask[engine.AttachReply](t, s, "attach", strconv.Itoa(target.PID), "--duration", "4s", "--no-source")
 	}

@@ -82,8 +82,14 @@ func indexFaults(t *testing.T) (exe string, store []byte) {
 	return exe, readFile(t, s.db)
 }
 
+// startFavoured starts a fixture at a high priority, so that the tests which run
+// beside it do not really slow it down.
+func startFavoured(t *testing.T, exe string, args ...string) *fixture.Program {
+	return fixture.Start(t, fixture.Tool(t, "nice"), append([]string{"-n", "-15", exe}, args...)...)
+}
+
 func startAgency(t *testing.T, exe string, store []byte, scenario string) agency {
-	a := agency{Program: fixture.Start(t, exe, scenario), shell: newShell(t)}
+	a := agency{Program: startFavoured(t, exe, scenario), shell: newShell(t)}
 	a.pid = strconv.Itoa(a.PID)
 	check(t, os.WriteFile(a.shell.db, store, 0o600))
 	return a

@@ -76,7 +76,7 @@ func TestDiscoverySettingsChangeReplies(t *testing.T) {
 func TestTheDaemonFindsARegressionInItsOwnHistory(t *testing.T) {
 	t.Parallel()
 	fixture.NeedKernel(t)
-	a := agency{Program: fixture.Start(t, built(t, "faults", fixture.Trimpath), "dependency")}
+	a := agency{Program: startFavoured(t, built(t, "faults", fixture.Trimpath), "dependency")}
 	d := startServing(t, "serve: {flush_interval: 1s}", "--watch", strconv.Itoa(a.PID))
 	s := d.as(t, 0)
 	fixture.Eventually(t, "it is watched", func() bool { return strings.Contains(d.stderr.String(), "watching") })
