@@ -13,7 +13,7 @@ func writeReport(w io.Writer, r *engine.AttachReply) {
 		printf(w, ", %.2f cores busy", *r.CPUCores)
 	}
 	if r.IdleGoroutines != nil {
-		printf(w, ", %.0f idle goroutines not shown", *r.IdleGoroutines)
+		printf(w, ", %.0f idle %s not shown", *r.IdleGoroutines, r.Runners())
 	}
 	fmt.Fprintln(w)
 
@@ -40,7 +40,7 @@ func writeReport(w io.Writer, r *engine.AttachReply) {
 }
 
 func writeStuck(w io.Writer, rows []engine.Stuck, left int) {
-	stuck := newTable("STUCK", "GOROUTINES", "ON", "FOR", "UNDER", "WHERE")
+	stuck := newTable("STUCK", "WAITING", "ON", "FOR", "UNDER", "WHERE")
 	for _, s := range rows {
 		stuck.add(label(s.FunctionName), fmt.Sprint(s.Goroutines), s.WaitReason, "≥ "+duration(&s.WaitedMs), label(s.Under), place(s.FilePath, s.LineNumber))
 	}

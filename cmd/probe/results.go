@@ -110,7 +110,11 @@ func writeErrors(w io.Writer, r *engine.TraceResult) {
 func writeOutliers(w io.Writer, outliers []engine.Outlier) {
 	fmt.Fprintln(w, "\nSLOWEST")
 	for _, o := range outliers[:min(len(outliers), shownOutliers)] {
-		printf(w, "%s at %s, goroutine %d\n", duration(&o.DurationMs), o.Timestamp.Local().Format("15:04:05.000"), o.Goroutine)
+		runner := fmt.Sprint("goroutine ", o.Goroutine)
+		if o.Goroutine == 0 {
+			runner = fmt.Sprint("thread ", o.Thread)
+		}
+		printf(w, "%s at %s, %s\n", duration(&o.DurationMs), o.Timestamp.Local().Format("15:04:05.000"), runner)
 		var callers, callees []string
 		for _, f := range o.Stack[:min(len(o.Stack), shownFrames)] {
 			callers = append(callers, label(f.FunctionName))

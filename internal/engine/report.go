@@ -58,6 +58,7 @@ type AttachReply struct {
 	ServiceName string `json:"service_name"`
 	PID         int    `json:"pid"`
 	GoVersion   string `json:"go_version,omitempty"`
+	Native      bool   `json:"native,omitempty"` // it is not a Go program
 	Period
 	CPUSamples  int64 `json:"cpu_samples"`
 	WallSamples int64 `json:"wall_samples"`
@@ -82,6 +83,15 @@ type AttachReply struct {
 	Notes
 }
 
+// Runners returns what the program's code runs in. Fields that count goroutines
+// count threads for a native program.
+func (r *AttachReply) Runners() string {
+	if r.Native {
+		return "threads"
+	}
+	return "goroutines"
+}
+
 func (r *AttachReply) fill(ctx context.Context, m *measurement, req AttachRequest) error {
 	p := m.all.Profile()
 	shown, spawns := discovery.Through(p, m.own())
@@ -99,6 +109,8 @@ func (r *AttachReply) fill(ctx context.Context, m *measurement, req AttachReques
 		}
 	}
 	r.ServiceName, r.PID, r.GoVersion, r.Period = m.record.Service, m.record.PID, m.indexer.build.GoVersion, m.period()
+
+	r.Native = m.target.Go == nil
 
 	var total callgraph.Usage
 	for i := range p.Samples {

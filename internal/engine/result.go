@@ -36,10 +36,12 @@ type Statistics struct {
 	InFlightCalls   int64 `json:"in_flight_calls"`
 	// TimedCalls were timed to their return, and MatchingCalls are those of them
 	// within the request's bounds on duration.
-	TimedCalls    int64  `json:"timed_calls"`
-	MatchingCalls int64  `json:"matching_calls"`
-	ErrorCalls    *int64 `json:"error_calls"`
-	LostEvents    int64  `json:"lost_events"`
+	TimedCalls    int64 `json:"timed_calls"`
+	MatchingCalls int64 `json:"matching_calls"`
+	// UntimedCalls are native calls that left by a tail call whose end was not seen.
+	UntimedCalls int64  `json:"untimed_calls,omitempty"`
+	ErrorCalls   *int64 `json:"error_calls"`
+	LostEvents   int64  `json:"lost_events"`
 	Performance
 	MaxLatencyMs *float64 `json:"max_latency_ms"`
 	// MeasuredMs is how long the probes were in place, and ProbeCostMs an
@@ -75,8 +77,9 @@ type ErrorCount struct {
 type Outlier struct {
 	DurationMs float64       `json:"duration_ms"`
 	Timestamp  time.Time     `json:"timestamp"` // of its start
-	Goroutine  uint64        `json:"goroutine"`
-	Stack      []StackFrame  `json:"stack"` // its callers, innermost first
+	Goroutine  uint64        `json:"goroutine,omitempty"`
+	Thread     int           `json:"thread,omitempty"` // in native code
+	Stack      []StackFrame  `json:"stack"`            // its callers, innermost first
 	Calls      []OutlierCall `json:"calls,omitempty"`
 	Error      *Error        `json:"error,omitempty"`
 	Args       []Value       `json:"args,omitempty"`
@@ -121,7 +124,7 @@ func (m *measurement) summarise(r *uprobe.Result) TraceResult {
 	}
 	out.Statistics = Statistics{
 		TotalCalls: r.Calls, UnfinishedCalls: r.Unfinished, InFlightCalls: r.InFlight, LostEvents: r.Lost,
-		TimedCalls: r.Latency.Total(), MatchingCalls: r.Matching,
+		TimedCalls: r.Latency.Total(), MatchingCalls: r.Matching, UntimedCalls: r.Untimed,
 		Performance: performance(&r.Timing), MaxLatencyMs: millis(r.Max, len(r.Latency) > 0),
 		MeasuredMs: *millis(r.Measured, true), ProbeCostMs: *millis(r.Cost, true),
 	}
@@ -169,7 +172,7 @@ func (m *measurement) traceResults(notes *Notes) (results []TraceResult) {
 func errorOf(e goruntime.Error) Error { return Error{e.Type, e.IsSentinel, e.Sentinel, e.Text} }
 
 func outlierOf(o uprobe.Outlier) Outlier {
-	out := Outlier{DurationMs: *millis(o.Duration, true), Timestamp: o.Start, Goroutine: o.Goroutine, Stack: []StackFrame{}}
+	out := Outlier{DurationMs: *millis(o.Duration, true), Timestamp: o.Start, Goroutine: o.Goroutine, Thread: o.Thread, Stack: []StackFrame{}}
 	for _, f := range o.Callers {
 		out.Stack = append(out.Stack, StackFrame{f.Function, f.File, f.Line})
 	}

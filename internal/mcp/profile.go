@@ -19,7 +19,7 @@ func profile(ctx context.Context, c *call) (reply, error) {
 	}
 	c.concerns(r.ServiceName)
 	c.line("Service: %s", join(", ", fmt.Sprintf("%s (pid %d), %ss measured", r.ServiceName, r.PID, number(r.To.Sub(r.From).Seconds())),
-		measured("%s cores busy", r.CPUCores), measured("%s idle goroutines not shown", r.IdleGoroutines)))
+		measured("%s cores busy", r.CPUCores), measured("%s idle "+r.Runners()+" not shown", r.IdleGoroutines)))
 	c.rows("Endpoints, most time first", len(r.Endpoints), r.EndpointsOmitted, wideRoom/4, func(i int) string { return endpointText(&r.Endpoints[i]) })
 	c.stuck(r.Stuck, r.StuckOmitted)
 	fitPaths(r.Paths, maxFunctions-len(r.Endpoints)-2*len(r.Stuck), &r.Notes)
