@@ -216,7 +216,8 @@ func TestRedisStacksReachTheirFirstFrames(t *testing.T) {
 
 func TestJITCodeIsNamedBetweenNativeFrames(t *testing.T) {
 	fixture.NeedKernel(t)
-	cmd := exec.Command(fixture.Tool(t, "node"), "--perf-basic-prof", fixture.Dir("jit")+"/main.js")
+	// A perf map does not tell of functions that were inlined.
+	cmd := exec.Command(fixture.Tool(t, "node"), "--perf-basic-prof", "--no-turbo-inlining", fixture.Dir("jit")+"/main.js")
 	cmd.Dir = t.TempDir() // for V8's log
 	target := fixture.StartCommand(t, cmd)
 	t.Cleanup(func() { _ = os.Remove(fmt.Sprintf("/tmp/perf-%d.map", target.PID)) })
