@@ -182,9 +182,10 @@ func testQuickExit(t *testing.T, target *fixture.Program) {
 	target.Ask(t, "last 150", nil)
 	<-s.Done()
 	p := must(s.Flush())
-	if all, named := count(p, callgraph.CPU, "compute_in"), count(p, callgraph.CPU, "main", "compute_in", "loaded"); named < max(all*8/10, 10) {
+	named, nameless := count(p, callgraph.CPU, "main", "compute_in", "loaded"), count(p, callgraph.CPU, "[unknown]")+count(p, callgraph.CPU, "[shareslib]")
+	if named < 10 || nameless > 0 {
 		logStacks(t, p, callgraph.CPU)
-		t.Errorf("%d of %d samples are in the library that was loaded last", named, all)
+		t.Errorf("the library that was loaded last has its name in %d samples, and %d have none", named, nameless)
 	}
 }
 
