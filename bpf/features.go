@@ -70,7 +70,7 @@ func feature(name, since string, try func() error) Feature {
 		if errors.Is(err, ebpf.ErrNotSupported) {
 			return missingFeature{name, since}
 		}
-		return Explain("trying "+name, err)
+		return Explain("trying BPF", err)
 	})}
 }
 

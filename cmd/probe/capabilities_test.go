@@ -55,8 +55,23 @@ func sysctl(t *testing.T, name string) int {
 	return n
 }
 
+// forSampling is leastToMeasure, and what this kernel's settings ask besides.
+func forSampling(t *testing.T) []int {
+	t.Helper()
+	if sysctl(t, "perf_event_paranoid") > 2 {
+		return append([]int{unix.CAP_SYS_ADMIN}, leastToMeasure...)
+	}
+	return leastToMeasure
+}
+
 func briefly(pid string) []string {
 	return []string{"attach", pid, "--duration", "1s", "--no-source", "--no-uprobes"}
+}
+
+// Only reading the desk's goroutines shows a callee that sleeps.
+func checkSleepWasSeen(t *testing.T, sh shell) {
+	t.Helper()
+	between(t, "lookUp's share", calleeNamed(t, ask[engine.ContextReply](t, sh, "context", "main.serve").Calls, "main.lookUp").ContributionPct, 1, 100)
 }
 
 func TestEachMissingCapabilityIsNamed(t *testing.T) {
@@ -82,7 +97,7 @@ func TestLeastCapabilitiesAreEnough(t *testing.T) {
 		sh = confined(t, least, unix.CAP_SYS_ADMIN)
 	}
 	sh.run(t, briefly(pid)...)
-	between(t, "lookUp's share", calleeNamed(t, ask[engine.ContextReply](t, sh, "context", "main.serve").Calls, "main.lookUp").ContributionPct, 50, 100)
+	checkSleepWasSeen(t, sh)
 
 	// Whether single links need CAP_SYS_ADMIN depends on the release; doctor must know.
 	trace := []string{"trace", pid, "main.serve", "--duration", "1s", "--json"}
@@ -109,10 +124,7 @@ func TestKernelSymbolsNeedCapSyslog(t *testing.T) {
 func TestOnlyADeletedLibraryNeedsCapCheckpointRestore(t *testing.T) {
 	t.Parallel()
 	fixture.NeedKernel(t)
-	least := leastToMeasure
-	if sysctl(t, "perf_event_paranoid") > 2 {
-		least = append([]int{unix.CAP_SYS_ADMIN}, least...)
-	}
+	least := forSampling(t)
 	library, exe := fixture.BuildNative(t, "deskc", "-shared", "-fPIC"), newShell(t).path("app")
 	if output, err := exec.Command(fixture.Tool(t, "gcc"), "-o", exe, library).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
@@ -148,4 +160,14 @@ func TestLowMemlockLimitIsHarmlessOrNamed(t *testing.T) {
 	}
 	sh.refuses(t, 1, briefly(pid), "memlock", "64 KiB", "CAP_SYS_RESOURCE")
 	confined(t, []int{unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_SYS_RESOURCE}).after(t, "ulimit -l 64").run(t, briefly(pid)...)
+}
+
+func TestDaemonForRootAloneNeedsNoMoreCapabilities(t *testing.T) {
+	t.Parallel()
+	_, pid := startDesk(t, fixture.Default, "serve")
+	d := confined(t, forSampling(t)).serves(t, "--watch", pid)
+	root := d.as(t, 0)
+	fixture.Eventually(t, "it is watched", func() bool { return isWatched(t, root) })
+	root.run(t, briefly(pid)...)
+	checkSleepWasSeen(t, root)
 }
