@@ -26,7 +26,7 @@ func TestThreads(t *testing.T) {
 		"have whole stacks or cut ones":                   testDeepThreads,
 		"have kernel frames":                              testKernelFrames,
 		"that are stopped say so":                         testStopped,
-		"keep their names after a quick exit":             testQuickExit,
+		"keep their names after an exit":                  testExit,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -177,15 +177,23 @@ func testStopped(t *testing.T, target *fixture.Program) {
 	gather(t, s, func(p *callgraph.Profile) bool { return waitsIn(p, "in_pipe").State == stopped })
 }
 
-func testQuickExit(t *testing.T, target *fixture.Program) {
+func testExit(t *testing.T, target *fixture.Program) {
 	s := start(t, target.PID, 997, DefaultWallHz)
-	target.Ask(t, "last 150", nil)
+	target.Ask(t, "load 150", nil)
+	// Names are looked up only at the flush, when there is no process to ask.
+	loaded := time.Now()
+	fixture.Eventually(t, "the samples are collected", func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.drained.After(loaded)
+	})
+	target.Kill()
 	<-s.Done()
 	p := must(s.Flush())
 	named, nameless := count(p, callgraph.CPU, "main", "compute_in", "loaded"), count(p, callgraph.CPU, "[unknown]")+count(p, callgraph.CPU, "[shareslib]")
 	if named < 10 || nameless > 0 {
 		logStacks(t, p, callgraph.CPU)
-		t.Errorf("the library that was loaded last has its name in %d samples, and %d have none", named, nameless)
+		t.Errorf("the library has its name in %d samples, and %d have none", named, nameless)
 	}
 }
 

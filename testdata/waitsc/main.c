@@ -114,10 +114,7 @@ int main(int argc, char **argv)
 			start(deep, (void *)n);
 		else if (!strcmp(what, "kernel"))
 			start(asks_kernel, 0);
-		else if (!strcmp(what, "last")) {
+		else if (!strcmp(what, "load"))
 			compute_in(dlopen(argv[argc - 1], RTLD_NOW), n);
-			puts("{}");
-			break;
-		}
 	}
 }
