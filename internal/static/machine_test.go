@@ -43,7 +43,7 @@ func TestMachineCodeShowsCallsInEveryBuildMode(t *testing.T) {
 			wantLabels(t, x, "runtime.asmcgocall direct runtime.asmcgocall\n")
 			wantEdge(t, x, "runtime.cgocall direct runtime.asmcgocall", FromBinary)
 			// This one is a tail jump.
-			wantEdge(t, x, map[string]string{"amd64": "runtime.memequal direct memeqbody", "arm64": "runtime.memhash direct runtime.memhashFallback"}[x.Build.Arch], FromBinary)
+			wantEdge(t, x, map[string]string{"amd64": "runtime.memequal direct memeqbody", "arm64": "runtime.cmpstring direct cmpbody"}[x.Build.Arch], FromBinary)
 			for _, e := range x.Edges {
 				for _, noise := range []string{"runtime.morestack", "gcWriteBarrier", "runtime.duff", "panicIndex", "panicBounds", "deferreturn"} {
 					if strings.Contains(x.Functions[e.Callee].Name, noise) {
