@@ -66,8 +66,17 @@ func Classify(p *Profile, own func(function string) bool) *Classifier {
 			c.parked[w.Stack] = true
 		}
 	}
-	for _, stack := range p.Stacks {
-		c.ownPlaces(stack, func(at place, line int) {
+	// Only a path that two stacks share can lead to two lines, and once they are
+	// sorted a stack shares most with a neighbour.
+	sorted := slices.SortedFunc(slices.Values(p.Stacks), slices.Compare)
+	for i, stack := range sorted {
+		shared := 0
+		for _, j := range []int{i - 1, i + 1} {
+			if j >= 0 && j < len(sorted) {
+				shared = max(shared, commonStart(stack, sorted[j]))
+			}
+		}
+		c.ownPlaces(stack[:min(shared+1, len(stack))], func(at place, line int) {
 			if seen, ok := c.lines[at]; ok && seen != line {
 				line = severalLines
 			}
@@ -75,6 +84,13 @@ func Classify(p *Profile, own func(function string) bool) *Classifier {
 		})
 	}
 	return c
+}
+
+func commonStart(a, b []int32) (n int) {
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return n
 }
 
 // awaitingWork are the C library's calls in which an event loop or a listener rests.
