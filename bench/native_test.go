@@ -15,7 +15,7 @@ import (
 )
 
 // BenchmarkRedisBesidePerf measures Debian's redis-server under redis-benchmark
-// for ten seconds with each tool, at the same rate. The CPU is that of whole
+// for ten seconds with each tool. The CPU is that of whole
 // commands: one attach to an empty store, and perf's recording and report.
 //
 // What redis loses is the growth of its own CPU time for each command, which
@@ -23,13 +23,15 @@ import (
 // more than that, so the rounds alternate and the figures are medians.
 func BenchmarkRedisBesidePerf(b *testing.B) {
 	fixture.NeedKernel(b)
-	p, redis := buildProbe(b), fixture.StartRedis(b)
-	for _, hz := range []string{fmt.Sprint(sampler.DefaultCPUHz), "999"} {
-		b.Run(hz+"Hz", func(b *testing.B) { besidePerf(b, p, redis, hz) })
+	p := buildProbe(b)
+	ours := fmt.Sprint(sampler.DefaultCPUHz)
+	// The first pair is each tool's default.
+	for _, hz := range [][2]string{{ours, "4000"}, {ours, ours}, {"999", "999"}} {
+		b.Run(hz[0]+"Hz-perf"+hz[1]+"Hz", func(b *testing.B) { besidePerf(b, p, fixture.StartRedis(b), hz[0], hz[1]) })
 	}
 }
 
-func besidePerf(b *testing.B, p probe, redis *fixture.Redis, hz string) {
+func besidePerf(b *testing.B, p probe, redis *fixture.Redis, hz, perfHz string) {
 	const rounds = 3
 	perf := fixture.Tool(b, "perf")
 	pid, data := fmt.Sprint(redis.PID), filepath.Join(b.TempDir(), "perf.data")
@@ -47,7 +49,7 @@ func besidePerf(b *testing.B, p probe, redis *fixture.Redis, hz string) {
 		alone := perCommand(func() { time.Sleep(5 * time.Second) })
 		underPerf := perCommand(func() {
 			// Without its build-ID cache, perf writes nothing to the home directory.
-			theirs = run(b, exec.Command(perf, "record", "-q", "-N", "--call-graph", "dwarf", "-F", hz,
+			theirs = run(b, exec.Command(perf, "record", "-q", "-N", "--call-graph", "dwarf", "-F", perfHz,
 				"-o", data, "-p", pid, "--", "sleep", "10")).cpu
 		})
 		theirs += run(b, exec.Command(perf, "report", "--stdio", "-i", data)).cpu

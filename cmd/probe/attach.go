@@ -116,6 +116,7 @@ func (a *app) observer(planned time.Duration) engine.Observer {
 			// Probes stay in place while probe is suspended, with nothing to enforce
 			// their budget; and a closed pipe must not lose the measurement.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTOU, syscall.SIGPIPE)
+			calmSysmon()
 			until := "until Ctrl-C or its exit"
 			if planned > 0 {
 				until = "for " + planned.String()

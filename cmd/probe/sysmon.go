@@ -3,7 +3,7 @@ package main
 import "os"
 
 // calmSysmon lets the kernel wake the Go runtime's monitor thread late. After each
-// wake-up of the daemon's, that thread polls every 20 µs until all is idle again,
+// wake-up of probe's, that thread polls every 20 µs until all is idle again,
 // which was over a quarter of the daemon's CPU time. It is the first thread that
 // the runtime starts, and /proc lists threads by age. A failure costs only that time.
 func calmSysmon() {

@@ -17,5 +17,6 @@ const (
 	Sleep    State = "sleep"
 	Mutex    State = "mutex"
 	Group    State = "wait group"
+	Poll     State = "poll" // for any of several descriptors, in a native program
 	Cond     State = "condition"
 )

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/dwarf"
@@ -34,7 +35,7 @@ func (s *Step) visit(yield func(*Step) bool) bool {
 func (s *Step) Bottleneck(kind callgraph.Kind) *Step {
 	deepest := s
 	for at := s; len(at.Steps) > 0 && at.Steps[0].Of(kind).Duration() > max(at.Self.Of(kind).Duration(), at.Of(kind).Duration()/dominates); {
-		if at = at.Steps[0]; at.Own {
+		if at = at.Steps[0]; at.Own && (!isNameless(at.Frame) || isNameless(deepest.Frame)) {
 			deepest = at
 		}
 	}
@@ -92,6 +93,9 @@ func prune(tree *callgraph.Node, kind callgraph.Kind, own Own, limit int) (*Step
 	return root, kept
 }
 
+// isNameless reports a function of a stripped native program, which goes by its offset.
+func isNameless(f callgraph.Frame) bool { return strings.Contains(f.Function, "+0x") }
+
 func isClosure(n *callgraph.Node) bool { return dwarf.ParseName(n.Frame.Function).Closure != "" }
 
 func (p *pruner) time(n *callgraph.Node) float64 { return float64(n.Of(p.kind).Duration()) }
@@ -116,6 +120,9 @@ func (p *pruner) skipChain(n *callgraph.Node, wantOwn, wantName bool) *Step {
 		if !wantOwn || p.own.Frame(link.Frame) {
 			worthy = append(worthy, i)
 		}
+	}
+	if named := slices.DeleteFunc(slices.Clone(worthy), func(i int) bool { return isNameless(chain[i].Frame) }); len(named) > 0 {
+		worthy = named
 	}
 	shown := 0
 	named := slices.IndexFunc(worthy, func(i int) bool { return !isClosure(chain[i]) })

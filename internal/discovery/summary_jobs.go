@@ -29,10 +29,11 @@ type survey struct {
 // and the rest.
 type occupation struct {
 	resting, working time.Duration
+	polls            bool              // it is an event loop, which rests however little time it has to
 	counted          *callgraph.Sample // the last, so that recursion counts once
 }
 
-func (o *occupation) rests() bool { return o != nil && o.resting > o.working }
+func (o *occupation) rests() bool { return o != nil && (o.polls || o.resting > o.working) }
 
 func newSurvey(p *callgraph.Profile, own Own) *survey {
 	v := &survey{
@@ -60,6 +61,7 @@ func newSurvey(p *callgraph.Profile, own Own) *survey {
 			case o == nil || o.counted == s:
 			case resting:
 				o.counted, o.resting = s, o.resting+spent
+				o.polls = o.polls || s.State == callgraph.Poll && v.activity(s) == callgraph.Idle
 			default:
 				o.counted, o.working = s, o.working+spent
 			}
@@ -88,7 +90,9 @@ func (v *survey) job(s *callgraph.Sample, activity callgraph.Activity) string {
 	entry := v.classes.Entry(s.Stack).Function
 	if activity == callgraph.Work && v.rests(entry) {
 		stack := v.profile.Stacks[s.Stack]
-		if i := slices.IndexFunc(stack, func(frame int32) bool { return v.ofFrame[frame] != nil && !v.ofFrame[frame].rests() }); i >= 0 {
+		if i := slices.IndexFunc(stack, func(frame int32) bool {
+			return v.ofFrame[frame] != nil && !v.ofFrame[frame].rests() && !isNameless(v.profile.Frames[frame])
+		}); i >= 0 {
 			return v.profile.Frames[stack[i]].Function
 		}
 	}

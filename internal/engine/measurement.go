@@ -302,6 +302,11 @@ func (m *measurement) halt(ctx context.Context) error {
 	if m.record.Lost > 0 {
 		m.warn("%d of %d CPU samples were lost, because probe could not keep up; lower --hz", m.record.Lost, m.record.Taken)
 	}
+	if m.sampler != nil {
+		if stats, _ := m.sampler.Stats(); stats.LostWaits > 0 {
+			m.warn("%d waits of its threads were not followed, because probe could not keep up; waiting time is too low", stats.LostWaits)
+		}
+	}
 	if m.requests != nil {
 		for _, warning := range m.requests.Warnings() {
 			m.warn("%s", warning)

@@ -31,5 +31,5 @@ func systemCall(saved *bpf.SamplerSavedRegs) int {
 
 // olderCalls are the calls that newer architectures do without.
 var olderCalls = map[int]callgraph.State{
-	unix.SYS_POLL: polling, unix.SYS_SELECT: polling, unix.SYS_EPOLL_WAIT: polling,
+	unix.SYS_POLL: callgraph.Poll, unix.SYS_SELECT: callgraph.Poll, unix.SYS_EPOLL_WAIT: callgraph.Poll,
 }

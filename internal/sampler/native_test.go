@@ -67,7 +67,7 @@ func settled(t *testing.T, pid int) {
 func testOldWaits(t *testing.T, target *fixture.Program) {
 	want := map[string]callgraph.State{
 		"in_sleep": callgraph.Sleep, "in_deadlock": callgraph.Mutex, "in_condition": callgraph.Cond, "in_socket": callgraph.Network,
-		"in_pipe": callgraph.Pipe, "in_epoll": polling, "in_join": joining, "main": callgraph.Pipe,
+		"in_pipe": callgraph.Pipe, "in_epoll": callgraph.Poll, "in_join": joining, "main": callgraph.Pipe,
 	}
 	if target.Greeting == "ready" {
 		want["in_fault"] = pageFault

@@ -14,7 +14,6 @@ import (
 const (
 	diskIO    callgraph.State = "disk IO"
 	pageFault callgraph.State = "page fault"
-	polling   callgraph.State = "poll"
 	joining   callgraph.State = "thread join"
 	stopped   callgraph.State = "stopped"
 	futex     callgraph.State = "futex" // one that no known library function explains
@@ -41,7 +40,7 @@ func reasonIn(call int, mode uint32) callgraph.State {
 	case unix.SYS_FUTEX, unix.SYS_FUTEX_WAITV, unix.SYS_FUTEX_WAIT:
 		return futex
 	case unix.SYS_PPOLL, unix.SYS_PSELECT6, unix.SYS_EPOLL_PWAIT, unix.SYS_EPOLL_PWAIT2, unix.SYS_IO_URING_ENTER:
-		return polling
+		return callgraph.Poll
 	case unix.SYS_ACCEPT, unix.SYS_ACCEPT4, unix.SYS_CONNECT, unix.SYS_RECVFROM, unix.SYS_RECVMSG, unix.SYS_RECVMMSG,
 		unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG:
 		return callgraph.Network

@@ -85,12 +85,4 @@ func (r *recording) checkCgo(t *testing.T) {
 	if n := len(s.truth); end != Switched || len(pcs) < n || !sameFrames(pcs[:n], s.truth, 0) || r.name(pcs[len(pcs)-1]) != "runtime.asmcgocall" {
 		t.Errorf("C ends in %d after%s\nand backtrace() gives%s", end, r.describe(pcs), r.describe(s.truth))
 	}
-
-	s = r.scene(t, "called-back")[0]
-	pcs, end = r.CalledBack(nil, s.regs.PC, s.stack.Base, s.stack)
-	outer := slices.Index(pcs, s.callers[0]-1)
-	if end != Switched || outer < 1 || r.name(pcs[0]) != "crosscall2" || r.name(pcs[outer-1]) != "call_back" ||
-		!slices.EqualFunc(pcs[outer:min(outer+len(s.callers), len(pcs))], s.callers, func(pc, returned process.Addr) bool { return pc == returned-1 }) {
-		t.Errorf("the callback's callers end in %d after%s\nand backtrace() gave%s", end, r.describe(pcs), r.describe(s.callers))
-	}
 }

@@ -167,18 +167,3 @@ func (u *Unwinder) leaveGo(c *cursor, r rule) error {
 	c.Set(u.arch.Link, uint64(frame.LR))
 	return nil
 }
-
-// CalledBack is Native for the C frames that called into Go. They belong after
-// callback, the frame of runtime.cgocallback that Goroutine found. That function
-// has a second frame on the thread's stack, and leaves its sp in g0.sched.sp.
-func (u *Unwinder) CalledBack(pcs []process.Addr, callback, sp process.Addr, stack Stack) ([]process.Addr, End) {
-	frame := Start{SP: sp}
-	if r := u.rule(callback); r.kind != switches {
-		return pcs, Foreign
-	} else if !u.leave(&frame, r, stack) {
-		return pcs, TooDeep
-	}
-	c := cursor{Frame: cfi.Frame{PC: uint64(frame.PC)}, stack: stack, resumed: true}
-	c.Set(u.arch.SP, uint64(frame.SP))
-	return u.walkNative(pcs, &c)
-}

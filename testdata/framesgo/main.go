@@ -9,7 +9,7 @@ void print_running(void);
 int print_resting(char *, uintptr_t);
 void print_truth(uintptr_t *, int);
 void outer_c(void);
-void inner_c(uintptr_t);
+void inner_c(void);
 void finish(void);
 */
 import "C"
@@ -69,11 +69,8 @@ func record(scene string) []uintptr {
 
 //export calledBack
 func calledBack() {
-	for _, pc := range record("callback") {
-		if runtime.FuncForPC(pc-1).Name() == "runtime.cgocallback" {
-			C.inner_c(C.uintptr_t(pc - 1))
-		}
-	}
+	record("callback")
+	C.inner_c()
 }
 
 //go:noinline

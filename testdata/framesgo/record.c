@@ -97,7 +97,6 @@ __attribute__((noipa)) static void call_back(int size) {
 	// With alloca, this frame is found by the frame pointer that crosscall2 saved.
 	volatile char *p = alloca(size);
 	p[0] = 1;
-	print_backtrace("callers", (uint64_t)__builtin_return_address(0));
 	calledBack();
 	sink += p[0];
 }
@@ -108,11 +107,8 @@ void outer_c(void) {
 	sink++;
 }
 
-// inner_c runs in the callback, which has the pc callback in runtime.cgocallback.
-void inner_c(uintptr_t callback) {
-	struct registers r = saved(*worker->m);
-	r.pc = callback;
-	print_sample("called-back", &r, (char *)r.values[SP], outer_frame + 256 - (char *)r.values[SP]);
+// inner_c runs in the callback.
+void inner_c(void) {
 	sigaction(SIGUSR2, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
 	raise(SIGUSR2);
 	sink++;
