@@ -48,9 +48,9 @@ func figureOn(name string) string {
 
 func TestKeysLeadFromAQuestionToALiveTrace(t *testing.T) {
 	t.Parallel()
-	sh, pid := newShell(t), startShop(t)
-	shop, _ := strconv.Atoi(pid)
-	attach := sh.start(t, nil, "attach", pid, "--duration", "3s", "--no-source")
+	fixture.NeedKernel(t)
+	sh, shop := newShell(t), fixture.Start(t, built(t, "shop", fixture.Default), "-load", "8", "-for", "10m").PID
+	attach := sh.start(t, nil, "attach", strconv.Itoa(shop), "--duration", "3s", "--no-source")
 	b := fixture.StartBrowser(t)
 	attach.exits(t, 0)
 	ui := sh.startUI(t)
@@ -69,9 +69,11 @@ func TestKeysLeadFromAQuestionToALiveTrace(t *testing.T) {
 
 	traceSome := func() {
 		t.Helper()
+		// The longest trace outlasts every wait below, so only the page can end it.
+		b.Eval(`document.querySelector("#latency select").value = 300`)
 		b.TabTo("#trace")
 		b.Press("Enter")
-		b.AwaitText("#caption", "Tracing")
+		b.AwaitText("#caption", "of 300 s")
 		b.Await("parseInt("+figureOn("Calls")+") >= 10 && document.querySelectorAll('#latency details, #latency canvas').length > 1", true)
 		if !patched(t, shop) {
 			t.Fatal("no probe is in the shop")
@@ -80,7 +82,6 @@ func TestKeysLeadFromAQuestionToALiveTrace(t *testing.T) {
 	awaitDetached := func(what string) {
 		t.Helper()
 		fixture.Eventually(t, "the probes are gone after "+what, func() bool { return !patched(t, shop) })
-		// A session that had merely run out would be "expired".
 		fixture.Eventually(t, "the session was stopped by "+what, func() bool {
 			return call(t, ui, engine.ListSessions, `{"status":"all"}`).Sessions[0].Status == "stopped"
 		})
@@ -177,7 +178,7 @@ func TestDaemonsPageKeepsToItsRules(t *testing.T) {
 	b.AwaitText("[role=alert]", "refused")
 	b.Type(readerToken)
 	b.Press("Enter")
-	b.AwaitText("#latency", "Slowest calls")
+	b.AwaitText("#latency", "Slowest traced calls")
 	b.TabTo("#trace")
 	b.Press("Enter")
 	b.AwaitText("#latency [role=alert]", "Not allowed")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -121,6 +122,12 @@ func TestViewsShowAStoredHistoryAsText(t *testing.T) {
 	shows("#details", "all120 s")
 	const drawnLeaves = `document.querySelectorAll('#flame g[name*="leaf"]').length`
 	cut := call(t, ui, engine.GetFlameGraph, "")
+	// The same period is answered from memory, but only for the same question.
+	period := fmt.Sprintf(`{"since":%q,"until":%q,`, cut.From.Format(time.RFC3339Nano), cut.To.Format(time.RFC3339Nano))
+	again, paying := call(t, ui, engine.GetFlameGraph, period+`"zoom":""}`), call(t, ui, engine.GetFlameGraph, period+`"focus":"main.pay`+strings.ReplaceAll(hostile, `"`, `\"`)+`"}`)
+	if again.Boxes[0] != cut.Boxes[0] || again.Period != cut.Period || paying.Boxes[0].Nanos != int64(90*time.Second) {
+		t.Errorf("the root was %+v, then %+v, and %+v with a focus", cut.Boxes[0], again.Boxes[0], paying.Boxes[0])
+	}
 	var group string
 	for _, box := range cut.Boxes {
 		if cut.Symbols[box.Symbol].Kind == "omitted" && box.Depth == 6 {

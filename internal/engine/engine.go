@@ -54,6 +54,7 @@ type shared struct {
 	sessionSlots *semaphore.Weighted
 	searchCache  cache[*search.Index]
 	nameCache    cache[[]static.Function]
+	zoomCache    zoomCache
 
 	mu       sync.Mutex
 	sessions []*session

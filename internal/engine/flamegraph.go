@@ -53,46 +53,67 @@ func (e *Engine) FlameGraph(ctx context.Context, req FlameRequest) (*FlameReply,
 		return nil, BadRequest("ask for 1 to %d frames, not %d", maxFrames, req.Frames)
 	}
 	reply := &FlameReply{}
-	var old, now *callgraph.Profile
+	var samples *flameSamples
+	var key flameKey
 	var own discovery.Own
+	var known bool
 	err := e.readFresh(ctx, req.Selection, &reply.Notes, func(v *view) (err error) {
-		if req.Type == diffType {
-			old, now, err = reply.readSides(v, req)
-		} else {
-			now, err = reply.readWindow(v, req)
+		reply.ServiceName, own, key = v.service, v.own, req.key(v, req.Since, req.Until)
+		if samples = e.zoomCache.get(key); samples != nil {
+			reply.Period, known = Period{v.build.ID, samples.now.From, samples.now.To}, true
+			return nil
 		}
-		if reply.ServiceName, own = v.service, v.own; err != nil || req.Focus == "" {
-			return err
-		}
-		functions, err := v.functions()
-		if err != nil {
-			return err
-		}
-		functions, match, _, err := resolve(functions, now, v.own, req.Focus)
-		if err != nil {
-			return err
-		}
-		if now = now.Focus(matcher(functions, match)); old != nil {
-			old = old.Focus(matcher(functions, match))
-		}
-		return nil
+		samples, err = reply.read(v, req)
+		key = req.key(v, reply.From, reply.To)
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	opts := export.TreeOptions{Kind: sampleKind(now), Baseline: old, Own: own.Frame, Zoom: req.Zoom, Frames: cmp.Or(req.Frames, defaultFrames)}
-	if req.Type == callgraph.CPU.String() {
-		opts.Kind = callgraph.CPU
-	} else if req.Type == callgraph.Wall.String() || len(now.Samples) == 0 {
-		opts.Kind = callgraph.Wall
+	if !known {
+		samples.choose(req, own)
 	}
-	if opts.Kind == callgraph.Wall && old == nil && !req.Idle && req.Endpoint+req.Focus == "" {
-		if busy := discovery.WithoutIdle(now, own); busy.Has(callgraph.Wall) {
-			now, reply.IdleFolded = busy, true
+	if req.Type != diffType && !reply.From.IsZero() {
+		e.zoomCache.put(key, samples)
+	}
+	reply.IdleFolded = samples.idleFolded
+	reply.Tree, err = export.NewTree(samples.now, export.TreeOptions{
+		Kind: samples.kind, Baseline: samples.old, Own: own.Frame, Zoom: req.Zoom, Frames: cmp.Or(req.Frames, defaultFrames),
+	})
+	return reply, err
+}
+
+func (r *FlameReply) read(v *view, req FlameRequest) (s *flameSamples, err error) {
+	if s = (&flameSamples{}); req.Type == diffType {
+		s.old, s.now, err = r.readSides(v, req)
+	} else {
+		s.now, err = r.readWindow(v, req)
+	}
+	if err != nil || req.Focus == "" {
+		return s, err
+	}
+	focus, err := v.focus(s.now, req.Focus)
+	if err != nil {
+		return nil, err
+	}
+	if s.now = s.now.Focus(focus); s.old != nil {
+		s.old = s.old.Focus(focus)
+	}
+	return s, nil
+}
+
+// choose settles the kind of sample, and leaves out the idle ones.
+func (s *flameSamples) choose(req FlameRequest, own discovery.Own) {
+	if s.kind = sampleKind(s.now); req.Type == callgraph.CPU.String() {
+		s.kind = callgraph.CPU
+	} else if req.Type == callgraph.Wall.String() || len(s.now.Samples) == 0 {
+		s.kind = callgraph.Wall
+	}
+	if s.kind == callgraph.Wall && s.old == nil && !req.Idle && req.Endpoint+req.Focus == "" {
+		if busy := discovery.WithoutIdle(s.now, own); busy.Has(callgraph.Wall) {
+			s.now, s.idleFolded = busy, true
 		}
 	}
-	reply.Tree, err = export.NewTree(now, opts)
-	return reply, err
 }
 
 func (r *FlameReply) readWindow(v *view, req FlameRequest) (*callgraph.Profile, error) {

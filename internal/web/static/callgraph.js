@@ -37,7 +37,8 @@ export function callGraph(reply) {
 
   const subject = h("div", { class: "node subject" },
     h("strong", { class: "name" }, shortName(reply.function.function_name)),
-    h("span", { class: "detail" }, reply.samples > 0 ? dotted(plural(reply.samples, "sample"), activity(reply)) : "not seen in any sample"));
+    h("span", { class: "detail" }, reply.samples > 0 ? plural(reply.samples, "sample") : "not seen in any sample"),
+    h("span", { class: "detail" }, activity(reply)));
   subject.style.setProperty("--centre", `${centre}px`);
   return h("div", { class: "callgraph" },
     column("callers", "Called by, with the share of this function's time", callers, reply.called_by_omitted ?? 0, centre), subject,

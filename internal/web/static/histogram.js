@@ -32,7 +32,7 @@ export function drawHistogram(parent, buckets, signal) {
   drawChart(parent, {
     label: "Calls by duration", signal,
     onCursor: (i) => fill(readout, h("span", { class: "label" }, "Calls by duration"),
-      h("span", { class: "muted grow right" }, i == null ? "logarithmic scale" : `${edge(i)} to ${edge(i + 1)}: ${plural(calls[i], "call")}, ${percent(100 * calls[i] / total)}`)),
+      h("span", { class: "muted grow right" }, i == null ? "bars widen with duration" : `${edge(i)} to ${edge(i + 1)}: ${plural(calls[i], "call")}, ${percent(100 * calls[i] / total)}`)),
     data: [calls.map((_, i) => i + 0.5), calls.map((n) => n || null)],
     options: {
       height: 210, padding: [10, 28, 0, 4], cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },

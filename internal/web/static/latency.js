@@ -91,7 +91,7 @@ const returned = (e) => visible((e.sentinel ?? e.error_type) + (e.text ? `: ${e.
 
 /** @param {Outlier[]} calls @param {string[]} opened the IDs of those that stay open */
 function slowCalls(calls, opened) {
-  return h("div", { class: "slow" }, h("h3", { class: "label" }, "Slowest calls"),
+  return h("div", { class: "slow" }, h("h3", { class: "label" }, "Slowest traced calls"),
     calls.length === 0 && h("p", { class: "muted" }, "Only a trace keeps single calls."),
     calls.map((c) => {
       const id = `call-${c.goroutine}-${c.timestamp}`, longest = c.calls?.[0];
