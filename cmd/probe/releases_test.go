@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bytes"
+	"runtime"
 	"strconv"
 	"testing"
 
@@ -27,4 +29,19 @@ func TestOldReleaseGetsCPUFiguresAndIsToldWhatIsMissing(t *testing.T) {
 			sh.refuses(t, 1, []string{"trace", pid, "main.grind", "--duration", "1s"}, release)
 		})
 	}
+}
+
+func TestUnknownReleaseIsNamedAndNotGuessedAt(t *testing.T) {
+	t.Parallel()
+	fixture.NeedKernel(t)
+	sh, version := newShell(t), runtime.Version()
+	future := bytes.ReplaceAll(readFile(t, fixture.Build(t, "aged", fixture.Stripped)), []byte(version), []byte("go1.99"+version[len("go1.99"):]))
+	exe := writeExecutable(t, sh.path("future"), bytes.ReplaceAll(future, []byte("\x0catomicstatus"), []byte("\x0cpackedstatus")))
+	contains(t, sh.run(t, "index", exe, "--no-source").stderr.String(), "built with Go 1.99")
+
+	pid := strconv.Itoa(fixture.Start(t, exe, "compute").PID)
+	j := sh.run(t, "attach", pid, "--duration", "1s", "--no-source")
+	contains(t, j.stderr.String(), "built with Go 1.99", "no field atomicstatus", "a newer probe")
+	contains(t, j.stdout.String(), "main.grind")
+	sh.refuses(t, 1, []string{"trace", pid, "main.grind", "--duration", "1s"}, "Go 1.99")
 }

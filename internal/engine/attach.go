@@ -116,6 +116,7 @@ func (e *Engine) measure(ctx context.Context, find finder, req AttachRequest, wa
 		return nil, err
 	}
 	m.noteInterpreter()
+	m.notes.Warnings = append(m.notes.Warnings, m.target.Warnings()...)
 	m.notes.Warnings = append(m.notes.Warnings, m.target.LibraryWarnings()...)
 	if m.session != nil && m.record.To.Sub(m.record.From) > uprobe.MaxDuration {
 		m.notes.warn("timing ended after %.0f s, the limit of one session", uprobe.MaxDuration.Seconds())

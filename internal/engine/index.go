@@ -99,7 +99,7 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 	}
 	var warnings []string
 	reply.Embedded, warnings = e.embed(ctx, x.build.ID)
-	reply.Warnings = append(reply.Warnings, warnings...)
+	reply.Warnings = append(append(reply.Warnings, bin.Warnings()...), warnings...)
 	return reply, nil
 }
 

@@ -102,7 +102,9 @@ func main() {
 			w.WriteHeader(http.StatusTeapot) // too late
 		},
 		"/hints": func(w http.ResponseWriter, _ *http.Request) {
-			w.WriteHeader(http.StatusEarlyHints)
+			if !strings.HasPrefix(runtime.Version(), "go1.18") { // which takes it for the last status
+				w.WriteHeader(http.StatusEarlyHints)
+			}
 			w.WriteHeader(http.StatusCreated)
 		},
 		"/sleep":     sleep,
