@@ -82,6 +82,13 @@ func BenchmarkFlameGraph(b *testing.B) {
 		fixture.Background(b, cmd)
 		measure(b, strings.Replace(strings.TrimSpace(must(output.ReadString('\n'))), "#", "#/flame?", 1))
 	})
+	for _, format := range []string{"svg", "pprof", "folded", "speedscope", "dot", "json", "parquet"} {
+		b.Run(format, func(b *testing.B) {
+			took := run(b, p.command("export", "--format", format, "-o", filepath.Join(b.TempDir(), "out")))
+			b.ReportMetric(took.cpu.Seconds()*1000, "cpu-ms-to-export")
+			b.ReportMetric(took.wall.Seconds()*1000, "ms-to-export")
+		})
+	}
 	b.Run("html", func(b *testing.B) {
 		path, start := filepath.Join(b.TempDir(), "flame.html"), time.Now()
 		cmd := p.command("export", "-o", path)

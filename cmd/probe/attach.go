@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -113,10 +111,7 @@ func sourceFlags(cmd *cobra.Command, source *engine.Source) {
 func (a *app) observer(planned time.Duration) engine.Observer {
 	o := engine.Observer{
 		Attached: func(service string, pid int) {
-			// Probes stay in place while probe is suspended, with nothing to enforce
-			// their budget; and a closed pipe must not lose the measurement.
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTOU, syscall.SIGPIPE)
-			calmSysmon()
+			keepVigil()
 			until := "until Ctrl-C or its exit"
 			if planned > 0 {
 				until = "for " + planned.String()

@@ -2,9 +2,7 @@ package main
 
 import (
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -34,8 +32,7 @@ The assistant's client starts this command. It measures through the daemon
 			if onTerminal(os.Stdin) {
 				printf(stderr, "waiting for an MCP client's messages on stdin; Ctrl-D ends\n")
 			}
-			// Go would die of a write to a client that has gone, and lose what it measured.
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			keepVigil()
 			opts := mcp.Options{AllTools: tools == "all", Version: "(unknown)"}
 			if info, ok := debug.ReadBuildInfo(); ok {
 				opts.Version = info.Main.Version

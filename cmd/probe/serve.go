@@ -7,9 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -53,11 +51,7 @@ processes, and whatever the configuration grants them. Its store is
 }
 
 func serve(ctx context.Context, s daemonSettings) error {
-	// Probes stay in place while probe is suspended, with nothing to enforce their
-	// budget; and a log that nobody reads must not end the daemon.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTOU, syscall.SIGPIPE)
-
-	calmSysmon()
+	keepVigil()
 
 	var policy *access.Policy
 	if err := s.author.Do(func() (err error) { policy, err = access.NewPolicy(s.Access); return err }); err != nil {

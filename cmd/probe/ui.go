@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -50,8 +47,7 @@ func (a *app) serveUI(ctx context.Context, listen string) error {
 		return err
 	}
 	if a.local != nil {
-		// Probes would stay in place while probe is suspended, with nothing to enforce their budget.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTOU, syscall.SIGPIPE)
+		keepVigil()
 	}
 
 	token, settings := rand.Text(), config.Default()

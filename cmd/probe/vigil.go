@@ -1,6 +1,18 @@
 package main
 
-import "os"
+import (
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// keepVigil readies this process to hold probes. They would stay in place while it
+// was suspended, with nothing to enforce their budget; and a reader that has gone
+// must not end it before it has stored what it measured.
+func keepVigil() {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTOU, syscall.SIGPIPE)
+	calmSysmon()
+}
 
 // calmSysmon lets the kernel wake the Go runtime's monitor thread late. After each
 // wake-up of probe's, that thread polls every 20 µs until all is idle again,
