@@ -282,7 +282,7 @@ func externalMode(name, linkerFlags string) fixture.Mode {
 func TestEveryBuildMode(t *testing.T) {
 	t.Parallel()
 	modes := append(slices.Clone(fixture.Modes), externalMode("relr", "-Wl,-z,pack-relative-relocs"))
-	if !fixture.Default.Before("1.19") { // Go 1.18's crashes as it starts
+	if !fixture.Default.Before("1.21") { // until then, one without cgo crashes as it starts
 		modes = append(modes, externalMode("static-pie", "-static-pie"))
 	}
 	for _, mode := range modes {
