@@ -5,12 +5,12 @@ type Sum struct {
 	Frame       Frame // one of the function's
 	Total, Self Amount
 	Callees     map[string]*Amount
+	counted     int // one more than the index of the last sample, so that recursion counts once
 }
 
 // Sums is Breakdown for every function at once, by one sampler.
 func (p *Profile) Sums(kind Kind) map[string]*Sum {
 	sums, ofFrame := map[string]*Sum{}, make([]*Sum, len(p.Frames))
-	counted := map[*Sum]int{}
 	for i := range p.Samples {
 		s := &p.Samples[i]
 		if s.Kind != kind {
@@ -27,17 +27,17 @@ func (p *Profile) Sums(kind Kind) map[string]*Sum {
 				ofFrame[id] = sums[f.Function]
 			}
 			sum := ofFrame[id]
-			if counted[sum] == i+1 {
+			if sum.counted == i+1 {
 				continue
 			}
-			counted[sum] = i + 1
+			sum.counted = i + 1
 			part := &sum.Self
 			if depth+1 < len(stack) {
 				callee := p.Frames[stack[depth+1]].Function
-				if sum.Callees[callee] == nil {
-					sum.Callees[callee] = &Amount{}
+				if part = sum.Callees[callee]; part == nil {
+					part = &Amount{}
+					sum.Callees[callee] = part
 				}
-				part = sum.Callees[callee]
 			}
 			sum.Total.Add(s)
 			part.Add(s)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/probe/probe/internal/callgraph"
@@ -147,13 +148,16 @@ func findStuck(p *callgraph.Profile, classes *callgraph.Classifier) (stuck []Stu
 func WithoutIdle(p *callgraph.Profile, own Own) *callgraph.Profile {
 	v := newSurvey(p, own)
 	// A job that is reported keeps its pauses, so that its shares stay the same.
-	reported := map[string]bool{}
-	for _, path := range v.summary().Paths {
-		reported[path.Frame.Function] = path.Own && (!v.rests(path.Frame.Function) || path.Wall.Duration() > v.functions[path.Frame.Function].working)
-	}
+	reported := sync.OnceValue(func() map[string]bool {
+		jobs := map[string]bool{}
+		for _, path := range v.summary().Paths {
+			jobs[path.Frame.Function] = path.Own && (!v.rests(path.Frame.Function) || path.Wall.Duration() > v.functions[path.Frame.Function].working)
+		}
+		return jobs
+	})
 	return p.Filter(func(s *callgraph.Sample) bool {
 		activity := v.activity(s)
 		return activity >= callgraph.Work || activity == callgraph.Periodic &&
-			slices.ContainsFunc(p.Stacks[s.Stack], func(frame int32) bool { return reported[p.Frames[frame].Function] })
+			slices.ContainsFunc(p.Stacks[s.Stack], func(frame int32) bool { return reported()[p.Frames[frame].Function] })
 	})
 }

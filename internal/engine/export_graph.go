@@ -128,8 +128,19 @@ func union(a, b map[string]bool) map[string]bool {
 // busiest returns the functions that a report would show, or as many of the
 // service's own if nothing was sampled.
 func (g *callGraph) busiest() map[string]bool {
-	names := slices.Collect(maps.Keys(discovery.WithoutIdle(g.profile, g.own).Sums(g.kind)))
-	names = slices.DeleteFunc(names, func(name string) bool { return !g.own.Frame(g.sums[name].Frame) })
+	working := make([]bool, len(g.profile.Frames))
+	for _, s := range discovery.WithoutIdle(g.profile, g.own).Samples {
+		for _, id := range g.profile.Stacks[s.Stack] {
+			working[id] = working[id] || s.Kind == g.kind
+		}
+	}
+	own := map[string]bool{}
+	for id, f := range g.profile.Frames {
+		if working[id] && g.own.Frame(f) {
+			own[f.Function] = true
+		}
+	}
+	names := slices.Collect(maps.Keys(own))
 	if len(names) == 0 {
 		names = slices.Collect(maps.Keys(g.sums))
 	}
