@@ -178,7 +178,7 @@ func readArgs(pid int) []string {
 }
 
 // These index what readStat returns, which starts at field 3 of proc_pid_stat(5).
-const statState, statParent, statFlags, statStartTime = 3 - 3, 4 - 3, 9 - 3, 22 - 3
+const statState, statParent, statFlags, statStartTime = 0, 1, 6, 19
 
 func readStat(pid int) ([]string, error) {
 	stat, err := os.ReadFile(procFile(pid, "stat"))
