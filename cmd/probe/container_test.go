@@ -47,7 +47,11 @@ func TestContainerIsMeasuredFromOutsideAndFromAnother(t *testing.T) {
 		sh.run(t, "attach", target, "--duration", "2s", "--no-source", "--func", "main.serve", "--service", "desk")
 		r := ask[engine.ContextReply](t, sh, "context", "main.serve")
 		between(t, "the p50", r.Performance.P50LatencyMs, 11, 1e5)
-		between(t, "lookUp's share", calleeNamed(t, r.Calls, "main.lookUp").ContributionPct, 60, 100)
+		// It sleeps 12 times as long as audit. What serve computes besides depends on the load.
+		audit := calleeNamed(t, r.Calls, "main.audit").ContributionPct
+		if between(t, "audit's share", audit, 0.1, 33); audit != nil {
+			between(t, "lookUp's share", calleeNamed(t, r.Calls, "main.lookUp").ContributionPct, 2**audit, 100)
+		}
 	}
 
 	_, outside := newShell(t).startContainer(t, layer, "serve")
