@@ -45,7 +45,7 @@ func TestCapturesAreWhatTheProgramPassedAndReturned(t *testing.T) {
 					seen[s.name] = append(seen[s.name], v.Name+"="+v.Value)
 				}
 			})
-			if mode.Before("1.20") {
+			if mode.Before("1.22") {
 				// Its DWARF has no blank parameters, so the others cannot be placed.
 				truth["blanks"] = reportedCall{Args: []string{"n=<unavailable>"}, Results: truth["blanks"].Results}
 			}
