@@ -138,8 +138,12 @@ func (e *Engine) openImage(ctx context.Context, find finder, name string, right 
 			return nil, err
 		}
 	}
-	t.Image, err = p.Image()
-	return t, err
+	if t.Image, err = p.Image(); err != nil {
+		return nil, err
+	}
+	// A service's process is found again by this path, so it is not the one inside a chroot.
+	t.Path = p.Path
+	return t, nil
 }
 
 func (e *Engine) openTarget(ctx context.Context, find finder, name string) (*target, error) {
