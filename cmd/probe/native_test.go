@@ -15,11 +15,12 @@ func TestACxxProgramIsMeasuredTimedAndQueried(t *testing.T) {
 	library := func(function string) string {
 		return fixture.BuildNative(t, "shareslib", "-shared", "-fPIC", "-DNAME="+function)
 	}
-	pid := strconv.Itoa(fixture.Start(t, fixture.BuildNative(t, "sharescxx", library("linked")), library("loaded")).PID)
-	s := newShell(t)
+	target := fixture.Start(t, fixture.BuildNative(t, "sharescxx", library("linked")), library("loaded"))
+	target.Ask(t, "", nil) // which makes it open the second library
+	s, pid := newShell(t), strconv.Itoa(target.PID)
 	report := s.run(t, "attach", pid, "--duration", "3s")
 	fitsOneScreen(t, report.stdout.String())
-	contains(t, report.stdout.String(), "shop::Worker::handle", "shop::Worker::nap", "waiting: sleep", "main.cc")
+	contains(t, report.stdout.String(), "shop::Worker::handle", "shop::Worker::nap", "idle threads", "main.cc")
 
 	fixture.Eventually(t, "both libraries were sampled", func() bool {
 		sampled := s.number(t, "SELECT count(DISTINCT leaf) FROM stack_samples WHERE kind = 'wall' AND leaf IN ('linked', 'loaded')") == 2
@@ -29,6 +30,9 @@ func TestACxxProgramIsMeasuredTimedAndQueried(t *testing.T) {
 		return sampled
 	})
 	r := ask[engine.ContextReply](t, s, "context", "Worker::handle")
+	if nap := calleeNamed(t, r.Calls, "shop::Worker::nap"); nap.CPUPct == nil || *nap.CPUPct > 50 {
+		t.Errorf("a sleep is not waiting: %+v", nap)
+	}
 	for _, name := range []string{"shop::Worker::nap", "linked"} {
 		if c := calleeNamed(t, r.Calls, name); c.CallType != "both" || c.ContributionPct == nil {
 			t.Errorf("want a static edge with a share of wall time: %+v", c)

@@ -41,9 +41,14 @@ const (
 )
 
 // Summarise folds away idle goroutines, and returns the paths that do work.
-func Summarise(p *callgraph.Profile, own Own) *Summary { return newSurvey(p, own).summary() }
+func Summarise(p *callgraph.Profile, own Own) *Summary { return SummariseBeside(p, own, 0) }
 
-func (v *survey) summary() *Summary {
+// SummariseBeside is Summarise for a screen of which some rows are taken.
+func SummariseBeside(p *callgraph.Profile, own Own, taken int) *Summary {
+	return newSurvey(p, own).summary(maxSteps - taken)
+}
+
+func (v *survey) summary(steps int) *Summary {
 	p := v.profile
 	s := &Summary{Kind: v.kind, Stuck: findStuck(p, v.classes)}
 	working, periodic := map[string]*job{}, map[string]*job{}
@@ -75,7 +80,6 @@ func (v *survey) summary() *Summary {
 	if len(jobs) == 0 || jobs[0].activity != callgraph.Request && jobs[0].time.Seconds() < negligibleLoad*p.Measured.Seconds() {
 		jobs = append(rank(periodic), slices.DeleteFunc(jobs, func(j *job) bool { return periodic[j.function] != nil })...)
 	}
-	steps := maxSteps
 	for _, j := range jobs {
 		switch {
 		case s.shows(j.function):
@@ -150,7 +154,7 @@ func WithoutIdle(p *callgraph.Profile, own Own) *callgraph.Profile {
 	// A job that is reported keeps its pauses, so that its shares stay the same.
 	reported := sync.OnceValue(func() map[string]bool {
 		jobs := map[string]bool{}
-		for _, path := range v.summary().Paths {
+		for _, path := range v.summary(maxSteps).Paths {
 			jobs[path.Frame.Function] = path.Own && (!v.rests(path.Frame.Function) || path.Wall.Duration() > v.functions[path.Frame.Function].working)
 		}
 		return jobs

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"bytes"
 	"crypto/tls"
 	"io"
 	"net/http"
@@ -157,9 +158,15 @@ func (s *service) breakpoints() (n int) {
 	if err := s.image.Process.Read(s.image.Loaded(text.Start), running); err != nil {
 		panic(err)
 	}
-	for i := range code {
-		if running[i] != code[i] {
-			n++
+	// Byte by byte throughout, the race detector would starve a test's load of CPU.
+	const page = 4096
+	for start := 0; start < len(code); start += page {
+		if end := min(start+page, len(code)); !bytes.Equal(running[start:end], code[start:end]) {
+			for i := start; i < end; i++ {
+				if running[i] != code[i] {
+					n++
+				}
+			}
 		}
 	}
 	return n

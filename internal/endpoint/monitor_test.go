@@ -3,6 +3,8 @@ package endpoint
 import (
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -126,6 +128,9 @@ func testSeats(t *testing.T, s *service, _ *client) {
 
 // load sends requests from some goroutines until the function that it returns is
 // called. Every hundredth is slow. It returns when each was sent.
+//
+// The quick ones bypass net/http's client, which under the race detector on a busy
+// machine cannot send enough to spend the budget.
 func load(c *client, goroutines int) (stop func() []int64) {
 	var stopped atomic.Bool
 	var wg sync.WaitGroup
@@ -134,6 +139,8 @@ func load(c *client, goroutines int) (stop func() []int64) {
 	deadline := time.Now().Add(2 * time.Minute)
 	for range goroutines {
 		wg.Go(func() {
+			conn, reply := must(net.Dial("tcp", strings.TrimPrefix(c.url, "http://"))), make([]byte, 1024)
+			defer conn.Close()
 			for !stopped.Load() && time.Now().Before(deadline) {
 				mu.Lock()
 				sent = append(sent, monotonic())
@@ -141,8 +148,10 @@ func load(c *client, goroutines int) (stop func() []int64) {
 				mu.Unlock()
 				if slow {
 					wg.Go(func() { c.do("GET", "/sleep?n=150") })
-				} else {
-					c.do("GET", "/silent")
+				} else if _, err := io.WriteString(conn, "GET /silent HTTP/1.1\r\nHost: localhost\r\n\r\n"); err != nil {
+					return
+				} else if _, err := conn.Read(reply); err != nil { // it has no body, and comes in one piece
+					return
 				}
 			}
 		})

@@ -11,7 +11,7 @@ import (
 	"github.com/probe/probe/internal/uprobe"
 )
 
-const maxStuck, maxReportedEndpoints = 5, 5
+const maxStuck, maxReportedEndpoints = 5, 4
 
 // PathStep is a function on a path that does work. Its figures hold for that
 // path, and its share is of the step above it.
@@ -98,7 +98,13 @@ func (r *AttachReply) fill(ctx context.Context, m *measurement, req AttachReques
 	if req.Type == callgraph.CPU.String() {
 		shown = shown.Filter(func(s *callgraph.Sample) bool { return s.Kind == callgraph.CPU })
 	}
-	summary := discovery.Summarise(shown, m.own())
+	s, functions := m.served()
+	r.Endpoints, r.EndpointsOmitted = cut(s.describeAll(functions), maxReportedEndpoints)
+	taken := 0
+	if len(r.Endpoints) > 0 {
+		taken = len(r.Endpoints) + min(r.EndpointsOmitted, 1) + 2 // with a heading and a gap
+	}
+	summary := discovery.SummariseBeside(shown, m.own(), taken)
 	if req.Focus != "" {
 		match, err := m.resolve(ctx, req.Focus)
 		if err != nil {
@@ -120,8 +126,6 @@ func (r *AttachReply) fill(ctx context.Context, m *measurement, req AttachReques
 	r.CPUCores = figureIf(total.CPU.Duration().Seconds()/p.To.Sub(p.From).Seconds(), p.Measured > 0)
 	r.IdleGoroutines = figureIf(summary.Idle, summary.Kind == callgraph.Wall)
 
-	s, functions := m.served()
-	r.Endpoints, r.EndpointsOmitted = cut(s.describeAll(functions), maxReportedEndpoints)
 	r.Stuck, r.StuckOmitted = cut(describeStuck(summary.Stuck), maxStuck)
 	r.Paths, r.Bottleneck = m.paths(summary, spawns)
 	r.PathsOmitted = summary.OmittedPaths
