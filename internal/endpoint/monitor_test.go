@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -175,6 +176,8 @@ func testLingering(t *testing.T, s *service, c *client) {
 }
 
 func checkWindows(t *testing.T, s *service, c *client, opts Options) (overdraft time.Duration) {
+	fixture.Favour(t, s.PID)
+	fixture.Favour(t, os.Getpid()) // which sends the load
 	budget := opts.Budget / 4
 	w := s.watch(t, opts)
 	began := time.Now()

@@ -2,6 +2,7 @@ package sampler
 
 import (
 	"math"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -80,6 +81,9 @@ func TestWaitsAreDividedAmongTheChildrenAlive(t *testing.T) {
 
 func TestWaitsAreFollowedWhenGoroutinesAreReadInPart(t *testing.T) {
 	fixture.NeedKernel(t)
-	t.Parallel()
-	checkAwaited(t, fixture.Start(t, fixture.Build(t, "fanout", fixture.Stripped), "-workers=20", "-idle=20000"), 15)
+	target := fixture.Start(t, fixture.Build(t, "fanout", fixture.Stripped), "-workers=20", "-idle=20000")
+	// A sampler that loses its processor between a parent and its children finds them gone.
+	fixture.Favour(t, os.Getpid())
+	fixture.Favour(t, target.PID)
+	checkAwaited(t, target, 15)
 }
