@@ -24,14 +24,14 @@ func under(p *callgraph.Profile, functions ...string) (nanos float64) {
 
 // checkAwaited compares each child's part of its parent's waits with the
 // program's own clocks.
-func checkAwaited(t *testing.T, target *fixture.Program, tolerance float64) *callgraph.Profile {
+func checkAwaited(t *testing.T, target *fixture.Program, span time.Duration, tolerance float64) *callgraph.Profile {
 	s := start(t, target.PID, 199, 199)
 	// A goroutine is known not to be awaited once a wait has ended without it.
 	time.Sleep(500 * time.Millisecond)
 	must(s.Flush())
 	var before, after fixture.Clocks
 	target.Ask(t, "clocks", &before)
-	time.Sleep(5 * time.Second)
+	time.Sleep(span)
 	target.Ask(t, "clocks", &after)
 	p := must(s.Flush())
 	followed := p.Followed()
@@ -66,11 +66,11 @@ func TestWaitsAreDividedAmongTheChildrenAlive(t *testing.T) {
 		exe := fixture.Build(t, "fanout", mode)
 		t.Run("sleeping", func(t *testing.T) {
 			t.Parallel()
-			checkAwaited(t, fixture.Start(t, exe), 8)
+			checkAwaited(t, fixture.Start(t, exe), 5*time.Second, 8)
 		})
 		t.Run("computing", func(t *testing.T) {
 			t.Parallel()
-			p := checkAwaited(t, fixture.Start(t, exe, "-compute", "-workers=1"), 12)
+			p := checkAwaited(t, fixture.Start(t, exe, "-compute", "-workers=1"), 5*time.Second, 12)
 			running := p.Filter(func(s *callgraph.Sample) bool { return s.State == callgraph.Running || s.State == callgraph.Runnable })
 			if got, all := under(running, "main.byComputing", "main.spin"), under(p, "main.byComputing", "main.crunch"); got < 0.9*all {
 				t.Errorf("a child that only computes is seen to do so for %.0f of %.0f ns", got, all)
@@ -85,5 +85,6 @@ func TestWaitsAreFollowedWhenGoroutinesAreReadInPart(t *testing.T) {
 	// A sampler that loses its processor between a parent and its children finds them gone.
 	fixture.Favour(t, os.Getpid())
 	fixture.Favour(t, target.PID)
-	checkAwaited(t, target, 15)
+	// Few of so many waits are followed, so this takes longer.
+	checkAwaited(t, target, 18*time.Second, 15)
 }
