@@ -99,9 +99,11 @@ __noinline int take_snapshot(__u64 function, __u64 duration, __u64 frame, __u64 
 static __always_inline void keep_outlier(struct hit *h, const struct call *call, struct detail *detail, __u64 itab, __u64 data, int in_caller)
 {
 	struct outlier_key key = {h->function, h->now - call->start};
-	struct outlier *out = find_or_add(&outliers, &key);
+	int refused = bpf_map_update_elem(&outliers, &key, &zero, BPF_NOEXIST) != 0;
+	struct outlier *out = bpf_map_lookup_elem(&outliers, &key);
 	if (!out) {
-		add(h->counters->lost, 1);
+		// Nothing is lost if a slower call on another processor has taken its place already.
+		add(h->counters->lost, refused);
 		return;
 	}
 	out->body = h->key.body;
