@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"time"
 
-	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/export"
 	"github.com/probe/probe/internal/static"
@@ -84,20 +81,6 @@ type DiffReply struct {
 	Notes
 }
 
-// comparison is two sides, and the units that both have.
-type comparison struct {
-	old, now *side
-	own      discovery.Own
-	units    []comparedUnit
-}
-
-type comparedUnit struct {
-	per      string
-	old, now discovery.Unit
-	// The samples of each side that the unit is made of.
-	oldPart, nowPart *callgraph.Profile
-}
-
 // Diff compares two sides.
 func (e *Engine) Diff(ctx context.Context, req DiffRequest) (*DiffReply, error) {
 	reply := &DiffReply{}
@@ -128,85 +111,6 @@ func (e *Engine) Diff(ctx context.Context, req DiffRequest) (*DiffReply, error) 
 }
 
 func (s *side) period() Period { return Period{s.build.ID, s.profile.From, s.profile.To} }
-
-func (v *view) compare(old, now string) (c *comparison, err error) {
-	c = &comparison{own: v.own}
-	if c.old, err = v.side(cmp.Or(old, "@prev")); err != nil {
-		return nil, err
-	}
-	if c.now, err = v.side(cmp.Or(now, "@latest")); err != nil {
-		return nil, err
-	}
-	switch a, b := c.old.profile, c.now.profile; {
-	case a.Measured == 0 || b.Measured == 0:
-		v.notes.warn("one side has no samples, so only the builds' functions are compared")
-		return c, nil
-	case c.old.build.ID == c.now.build.ID && a.From.Before(b.To) && b.From.Before(a.To):
-		v.notes.warn("the two sides overlap in time, which makes them look alike")
-	}
-	c.findUnits(v.notes)
-	return c, nil
-}
-
-// findUnits takes the endpoints that both sides served, then the functions that
-// both timed outside those, and only failing both, the jobs.
-func (c *comparison) findUnits(notes *Notes) {
-	covered := map[string]bool{}
-	add := func(per string, unit func(*side) (discovery.Unit, *callgraph.Profile)) {
-		u := comparedUnit{per: per}
-		u.old, u.oldPart = unit(c.old)
-		u.now, u.nowPart = unit(c.now)
-		if u.old.Work.Mean == 0 || u.now.Work.Mean == 0 {
-			return
-		}
-		for name := range u.now.Work.Functions() {
-			covered[name] = true
-		}
-		c.units = append(c.units, u)
-	}
-	for _, e := range c.now.served.Endpoints {
-		if c.old.served.Endpoint(e.Name) != nil {
-			add(e.Name, func(s *side) (discovery.Unit, *callgraph.Profile) {
-				e := s.served.Endpoint(e.Name)
-				part := discovery.Requests(s.profile, c.own, e.Name, s.served.soleHandler(e))
-				w := discovery.NewWork(part, c.own, nil)
-				w.Mean = e.Total / time.Duration(max(e.Latency.Total(), 1))
-				return discovery.Unit{Work: w, Calls: discovery.Calls{Latency: e.Latency}}, part
-			})
-		}
-	}
-	below := func(s *side, function string) (*discovery.Work, *callgraph.Profile) {
-		is := func(name string) bool { return name == function }
-		part := s.profile.Focus(is)
-		return discovery.NewWork(part, c.own, is), part
-	}
-	// The longest come first, and so callers before their callees.
-	busy := func(name string) time.Duration {
-		calls := discovery.Calls{Latency: c.now.timings[name].Latency}
-		return calls.Mean() * time.Duration(calls.Latency.Total())
-	}
-	for _, name := range slices.SortedFunc(maps.Keys(c.now.timings), func(a, b string) int { return cmp.Or(cmp.Compare(busy(b), busy(a)), cmp.Compare(a, b)) }) {
-		if c.old.timings[name] != nil && !covered[name] {
-			add(name, func(s *side) (discovery.Unit, *callgraph.Profile) {
-				w, part := below(s, name)
-				calls := discovery.Calls{Latency: s.timings[name].Latency}
-				w.Mean = calls.Mean()
-				return discovery.Unit{Work: w, Calls: calls}, part
-			})
-		}
-	}
-	if len(c.units) > 0 {
-		return
-	}
-	notes.warn("no endpoint or function was timed on both sides, so times are for each second, and change with the load; measure with uprobes, for 3 s or more")
-	for _, path := range discovery.Summarise(c.now.profile, c.own).Paths {
-		add("second", func(s *side) (discovery.Unit, *callgraph.Profile) {
-			w, part := below(s, path.Frame.Function)
-			w.Mean = time.Duration(float64(w.Time()) / s.profile.Measured.Seconds())
-			return discovery.Unit{Work: w}, part
-		})
-	}
-}
 
 func (r *DiffReply) fillShifts(c *comparison) {
 	r.Means, r.Regressions, r.Improvements = []UnitChange{}, []Shift{}, []Shift{}
