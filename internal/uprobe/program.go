@@ -67,7 +67,7 @@ func (s *Session) load() error {
 	}
 	sizes := map[string]int{
 		"sites": len(sites), "sentinels": len(sentinels), "plans": 2 * len(s.bodies), "histograms": len(s.functions),
-		"calls": maxCalls, "errors": maxErrorKinds, "outliers": 3 * MaxOutliers * len(s.functions),
+		"calls": maxCalls, "errors": maxErrorKinds, "outliers": MaxOutliers*len(s.functions) + spareOutliers,
 	}
 	if s.opts.Unasked {
 		sizes["calls"], sizes["outliers"] = maxUnaskedCalls, 0
@@ -82,7 +82,7 @@ func (s *Session) load() error {
 		sizes["tails"], sizes["callers"], sizes["caller_sites"] = sizes["calls"], maxSeenCallers, s.linker.maxSites()
 	}
 	if s.hasNative() {
-		sizes["snapshots"] = sizes["outliers"]
+		sizes["snapshots"] = min(sizes["outliers"], 3*MaxOutliers*len(s.functions)+spareOutliers/8)
 	}
 	if s.opts.Args {
 		sizes["arguments"] = maxCaptured
@@ -207,3 +207,7 @@ func entries[K, V any](m *ebpf.Map, visit func(*K, *V)) error {
 		}
 	}
 }
+
+// spareOutliers is room for those that races leave behind. In a burst of calls that
+// each take longer than the last, two processors often displace the same one.
+const spareOutliers = 1024
