@@ -179,7 +179,8 @@ JOIN measurements USING (measurement_id) JOIN builds USING (build_key);
 
 CREATE OR REPLACE VIEW stack_samples AS
 WITH named AS (
-    SELECT stack_id, list(function_name ORDER BY depth) AS stack
+    -- list(... ORDER BY depth) would take over 10 KB for each stack.
+    SELECT stack_id, list_transform(list_sort(list({depth: depth, name: function_name})), lambda step: step.name) AS stack
     FROM (SELECT stack_id, unnest(frame_ids) AS frame_id, generate_subscripts(frame_ids, 1) AS depth FROM stacks)
     JOIN frames USING (frame_id)
     GROUP BY ALL
