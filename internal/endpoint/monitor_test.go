@@ -128,11 +128,11 @@ func testSeats(t *testing.T, s *service, _ *client) {
 }
 
 // load sends requests from some goroutines until the function that it returns is
-// called. Every hundredth is slow. It returns when each was sent.
+// called. If mixed, every hundredth is slow. It returns when each was sent.
 //
 // The quick ones bypass net/http's client, which under the race detector on a busy
 // machine cannot send enough to spend the budget.
-func load(c *client, goroutines int) (stop func() []int64) {
+func load(c *client, goroutines int, mixed bool) (stop func() []int64) {
 	var stopped atomic.Bool
 	var wg sync.WaitGroup
 	var mu sync.Mutex
@@ -145,7 +145,7 @@ func load(c *client, goroutines int) (stop func() []int64) {
 			for !stopped.Load() && time.Now().Before(deadline) {
 				mu.Lock()
 				sent = append(sent, monotonic())
-				slow := len(sent)%100 == 0
+				slow := mixed && len(sent)%100 == 0
 				mu.Unlock()
 				if slow {
 					wg.Go(func() { c.do("GET", "/sleep?n=150") })
@@ -181,7 +181,7 @@ func checkWindows(t *testing.T, s *service, c *client, opts Options) (overdraft 
 	budget := opts.Budget / 4
 	w := s.watch(t, opts)
 	began := time.Now()
-	stop := load(c, 4)
+	stop := load(c, 4, true)
 	// The first window is longer than the rest, and the load may start late in it.
 	fixture.Eventually(t, "the probes are removed", func() bool { return s.breakpoints() == 0 })
 	w.flush(t)
@@ -227,7 +227,7 @@ func testOutlasting(t *testing.T, s *service, c *client) {
 	var wg sync.WaitGroup
 	wg.Go(func() { c.do("POST", "/hang") })
 	w.await(t, 1)
-	stop := load(c, 4)
+	stop := load(c, 4, false) // a slow one would outlast so short a drain too
 	fixture.Eventually(t, "the request is given up", func() bool { w.flush(t); return w.traffic.Lost > 0 })
 	stop()
 	if n := s.breakpoints(); n != 0 || w.traffic.Lost != 1 || len(w.Warnings()) != 2 {
