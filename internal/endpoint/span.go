@@ -1,0 +1,87 @@
+package endpoint
+
+import (
+	"math"
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+// SpanKind is the part that a span plays in a call between services.
+type SpanKind uint8
+
+// The kinds of span.
+const (
+	// SpanInternal is any other span, such as a call to a database or a queue.
+	SpanInternal SpanKind = iota
+	SpanServer
+	SpanClient
+)
+
+// Span is what probe uses of an OpenTelemetry span. Its texts are as the sender
+// wrote them.
+type Span struct {
+	Service string
+	// Executable, a path or a base name, and PID are from the resource, if given.
+	Executable string
+	PID        int
+
+	Trace      [16]byte
+	ID, Parent [8]byte // the parent is zero for a root
+	Kind       SpanKind
+	Name       string
+	Start, End time.Time
+	Failed     bool   // its status is Error
+	Function   string // from its code attributes
+
+	// Of an HTTP request. The path has no query.
+	Method, Route, Path string
+	Status              int // zero if not given
+
+	// Of an RPC: such as "grpc", "shop.Cart/Add", and "4" or "DEADLINE_EXCEEDED".
+	RPCSystem, RPCMethod, RPCStatus string
+}
+
+// How far from the receiver's clock a span may end.
+const (
+	maxSpanAge  = time.Hour
+	maxSpanLead = 5 * time.Minute
+)
+
+// MaxServiceName bounds the bytes in the name of a span's service.
+const MaxServiceName = 256
+
+// flaw says why a span cannot be counted, or returns "".
+func (s *Span) flaw(now time.Time) string {
+	switch {
+	case s.Service == "":
+		return "the resource names no service: set service.name, as with OTEL_SERVICE_NAME"
+	case len(s.Service) > MaxServiceName || !printable(s.Service):
+		return "service.name is over 256 bytes long, or is not printable text"
+	case s.Trace == [16]byte{} || s.ID == [8]byte{} || s.ID == s.Parent:
+		return "a span lacks a valid trace id (16 bytes), span id or parent id (8 bytes); in JSON they are hex"
+	case s.Start.Unix() <= 0:
+		return "a span has no start time in nanoseconds since 1970"
+	case s.End.Before(s.Start):
+		return "a span ends before it starts"
+	case s.End.After(now.Add(maxSpanLead)):
+		return "a span ends more than 5 minutes in the future: check the sender's clock"
+	case s.End.Before(now.Add(-maxSpanAge)):
+		return "a span ended more than an hour ago"
+	case s.End.Sub(s.Start) > maxSpanLength:
+		return "a span lasts more than 30 days"
+	}
+	return ""
+}
+
+// maxSpanLength keeps a wrong start time from overflowing sums of durations.
+const maxSpanLength = 30 * 24 * time.Hour
+
+// linkID names a span within all traces. Receivers of different releases must
+// agree on it, since the store joins their links.
+func linkID(trace [16]byte, span [8]byte) int64 {
+	var both [24]byte
+	copy(both[:], trace[:])
+	copy(both[16:], span[:])
+	return int64(xxh3.Hash(both[:]) & math.MaxInt64)
+}
