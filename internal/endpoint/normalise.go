@@ -23,6 +23,7 @@ const (
 type normaliser struct {
 	root      *position
 	positions int
+	limit     int             // on positions
 	kept      map[string]bool // the words of known routes, which are never ids
 }
 
@@ -34,7 +35,7 @@ type position struct {
 }
 
 func newNormaliser() normaliser {
-	return normaliser{root: &position{}, kept: map[string]bool{"": true}}
+	return normaliser{root: &position{}, limit: maxPositions, kept: map[string]bool{"": true}}
 }
 
 func (n *normaliser) keep(r *route) {
@@ -85,7 +86,7 @@ func (n *normaliser) descend(at *position, word string) *position {
 	if at.varies && !n.fixed(word) {
 		word = id
 	}
-	if at.next[word] == nil && n.positions < maxPositions {
+	if at.next[word] == nil && n.positions < n.limit {
 		if at.next == nil {
 			at.next = map[string]*position{}
 		}
@@ -134,7 +135,7 @@ func (n *normaliser) name(path string, cut bool) string {
 	}
 	at := n.root
 	for i, word := range words {
-		if !n.fixed(word) && (at == nil || at.varies || at.next[word] == nil && n.positions >= maxPositions) {
+		if !n.fixed(word) && (at == nil || at.varies || at.next[word] == nil && n.positions >= n.limit) {
 			words[i] = id
 		}
 		if at != nil {

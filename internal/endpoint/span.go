@@ -2,7 +2,11 @@ package endpoint
 
 import (
 	"math"
+	"strconv"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/zeebo/xxh3"
 )
@@ -12,10 +16,10 @@ type SpanKind uint8
 
 // The kinds of span.
 const (
-	// SpanInternal is any other span, such as a call to a database or a queue.
-	SpanInternal SpanKind = iota
+	SpanInternal SpanKind = iota // any that is none of the others
 	SpanServer
 	SpanClient
+	SpanStorage // a client of a database or a queue
 )
 
 // Span is what probe uses of an OpenTelemetry span. Its texts are as the sender
@@ -42,10 +46,14 @@ type Span struct {
 	RPCSystem, RPCMethod, RPCStatus string
 }
 
-// How far from the receiver's clock a span may end.
 const (
+	// How far from the receiver's clock a span may end.
 	maxSpanAge  = time.Hour
 	maxSpanLead = 5 * time.Minute
+	// maxSpanLength keeps a wrong start time from swamping sums of durations.
+	maxSpanLength = 30 * 24 * time.Hour
+
+	maxFunctionName = 256
 )
 
 // MaxServiceName bounds the bytes in the name of a span's service.
@@ -74,8 +82,59 @@ func (s *Span) flaw(now time.Time) string {
 	return ""
 }
 
-// maxSpanLength keeps a wrong start time from overflowing sums of durations.
-const maxSpanLength = 30 * 24 * time.Hour
+// The statuses of a span that has no code.
+const (
+	spanOK    = "ok"
+	spanError = "error"
+)
+
+// outcome judges a span as outcomeOf does a request.
+func (s *Span) outcome() outcome {
+	if code, ok := grpcCode(s.RPCStatus); ok && (s.RPCSystem == "grpc" || strings.HasPrefix(s.RPCSystem, "connect")) {
+		return outcome{status: grpcCodes[code].name, failed: grpcCodes[code].failed, missing: code == grpcUnimplemented}
+	}
+	// An RPC that fails still has the HTTP status 200.
+	switch {
+	case s.Status >= 100 && s.Status <= 999 && (s.RPCSystem == "" || s.Status != 200):
+		return outcome{status: httpStatuses()[s.Status], failed: s.Status >= 500, missing: s.Status == 404}
+	case s.Failed:
+		return outcome{status: spanError, failed: true}
+	}
+	return outcome{status: spanOK}
+}
+
+// grpcCode reads a code's number, or its name in any of gRPC's spellings.
+func grpcCode(text string) (code int, ok bool) {
+	if text == "" {
+		return 0, false
+	}
+	if n, err := strconv.Atoi(text); err == nil {
+		if n < 0 || n >= len(grpcCodes) {
+			n = grpcUnknown
+		}
+		return n, true
+	}
+	text = strings.Replace(strings.ReplaceAll(strings.ToLower(text), "_", ""), "cancelled", "canceled", 1) //nolint:misspell // as in gRPC's specification
+	for code := range grpcCodes {
+		if strings.EqualFold(text, grpcCodes[code].name) {
+			return code, true
+		}
+	}
+	return 0, false
+}
+
+// tidy returns at most limit bytes of text, all of them printable.
+func tidy(text string, limit int) string {
+	if text = text[:min(len(text), limit)]; printable(text) {
+		return text
+	}
+	return strings.Map(func(r rune) rune {
+		if r == utf8.RuneError || !unicode.IsPrint(r) {
+			return '_'
+		}
+		return r
+	}, text)
+}
 
 // linkID names a span within all traces. Receivers of different releases must
 // agree on it, since the store joins their links.

@@ -1,0 +1,193 @@
+package endpoint
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+)
+
+const (
+	// maxGap is the longest silence that counts as a period without requests.
+	maxGap = time.Hour
+
+	// What the periods of all services may hold. Late spans get half of it, so that
+	// they cannot crowd out the present. A service always has ownPeriodBytes.
+	maxPeriodBytes = 6 << 20
+	ownPeriodBytes = 4 << 10
+	// These allow for the spare room in maps and slices.
+	slotCost, cellCost, bucketCost, statusCost = 384, 160, 24, 40
+)
+
+// spanPeriods gathers one service's requests by the slot of time in which they ended.
+type spanPeriods struct {
+	step  time.Duration
+	use   *spanUse
+	bytes int
+	slots map[int64]*slot // by their start in nanoseconds
+	// Periods have been given from first to reached.
+	first, reached time.Time
+}
+
+type slot struct {
+	start, earliest, latest time.Time // the last two are ends of spans
+	bytes                   int
+	cells                   map[string]*cell // by endpoint
+}
+
+// cell is a callgraph.Endpoint in a third of the memory.
+type cell struct {
+	handler    string
+	latency    counts[callgraph.Bucket]
+	statuses   counts[string]
+	total, max time.Duration
+	errors     int64
+}
+
+// counts is sorted by key.
+type counts[K cmp.Ordered] []counted[K]
+
+type counted[K cmp.Ordered] struct {
+	key K
+	n   int64
+}
+
+// add reports whether the key is new.
+func (c *counts[K]) add(key K) bool {
+	i, found := slices.BinarySearchFunc(*c, key, func(e counted[K], key K) int { return cmp.Compare(e.key, key) })
+	if !found {
+		*c = slices.Insert(*c, i, counted[K]{key: key})
+	}
+	(*c)[i].n++
+	return !found
+}
+
+func (c counts[K]) asMap() map[K]int64 {
+	all := make(map[K]int64, len(c))
+	for _, e := range c {
+		all[e.key] = e.n
+	}
+	return all
+}
+
+// count adds a request, or reports that there is no room.
+func (p *spanPeriods) count(name, handler string, o outcome, end time.Time, took time.Duration, now time.Time) bool {
+	limit := maxPeriodBytes
+	if now.Sub(end) > max(2*p.step, time.Minute) {
+		limit /= 2
+	}
+	if p.use.periodBytes >= limit && p.bytes >= ownPeriodBytes {
+		return false
+	}
+	start, cost := end.Truncate(p.step), 0
+	s := p.slots[start.UnixNano()]
+	if s == nil {
+		if p.slots == nil {
+			p.slots = map[int64]*slot{}
+		}
+		s = &slot{start: start, earliest: end, latest: end, cells: map[string]*cell{}}
+		p.slots[start.UnixNano()], cost = s, slotCost
+	}
+	s.earliest, s.latest = earlier(s.earliest, end), later(s.latest, end)
+	c := s.cells[name]
+	if c == nil {
+		c = &cell{}
+		s.cells[name], cost = c, cost+cellCost
+	}
+	if c.handler == "" {
+		c.handler, cost = strings.Clone(handler), cost+len(handler)
+	}
+	if c.latency.add(callgraph.BucketOf(took)) {
+		cost += bucketCost
+	}
+	if c.statuses.add(o.status) {
+		cost += statusCost
+	}
+	c.total, c.max, c.errors = max(c.total, c.total+took), max(c.max, took), c.errors+int64(bit(o.failed))
+	s.bytes += cost
+	p.charge(cost)
+	return true
+}
+
+func (p *spanPeriods) charge(bytes int) {
+	p.bytes += bytes
+	p.use.periodBytes += bytes
+}
+
+// take returns the periods that are due, with empty ones between them.
+func (p *spanPeriods) take(started, now time.Time, all bool) (periods []callgraph.Traffic) {
+	for _, key := range slices.Sorted(maps.Keys(p.slots)) {
+		s := p.slots[key]
+		if !all && s.start.Add(2*p.step).After(now) {
+			break
+		}
+		periods = append(periods, p.period(s, started, now))
+		delete(p.slots, key)
+		p.charge(-s.bytes)
+	}
+	if len(p.slots) == 0 {
+		p.slots = nil
+	}
+	if len(periods) == 0 {
+		return nil
+	}
+	periods = append(periods, p.gaps(periods, started)...)
+	slices.SortStableFunc(periods, byStart)
+	return periods
+}
+
+func byStart(a, b callgraph.Traffic) int { return a.From.Compare(b.From) }
+
+func (p *spanPeriods) period(s *slot, started, now time.Time) callgraph.Traffic {
+	t := callgraph.Traffic{From: s.start, To: earlier(s.start.Add(p.step), later(now, s.latest))}
+	// Time before the receiver started, or that a query has already been given, is
+	// left out unless a span ended in it.
+	for _, edge := range []time.Time{started, p.reached} {
+		if edge.After(t.From) && !edge.After(s.earliest) && edge.Before(t.To) {
+			t.From = edge
+		}
+	}
+	t.To = later(t.To, t.From.Add(time.Microsecond)) // the store's resolution
+	t.Measured = t.To.Sub(t.From)
+	for _, name := range slices.Sorted(maps.Keys(s.cells)) {
+		c := s.cells[name]
+		t.Endpoints = append(t.Endpoints, callgraph.Endpoint{
+			Name: name, Handler: c.handler, Latency: c.latency.asMap(), Statuses: c.statuses.asMap(), Total: c.total, Max: c.max, Errors: c.errors,
+		})
+	}
+	return t
+}
+
+// gaps returns the silences between new periods and those given before.
+func (p *spanPeriods) gaps(periods []callgraph.Traffic, started time.Time) (gaps []callgraph.Traffic) {
+	covered := slices.Clone(periods)
+	if !p.reached.IsZero() {
+		covered = append(covered, callgraph.Traffic{From: p.first, To: p.reached})
+	}
+	slices.SortFunc(covered, byStart)
+	p.first, p.reached = covered[0].From, covered[0].To
+	for _, t := range covered[1:] {
+		if from := later(p.reached, started); from.Before(t.From) && t.From.Sub(from) <= maxGap {
+			gaps = append(gaps, callgraph.Traffic{From: from, To: t.From, Measured: t.From.Sub(from)})
+		}
+		p.reached = later(p.reached, t.To)
+	}
+	return gaps
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

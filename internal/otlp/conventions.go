@@ -1,0 +1,187 @@
+package otlp
+
+import (
+	"cmp"
+	"math"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+
+	"github.com/probe/probe/internal/endpoint"
+)
+
+// attribute is one that probe reads.
+type attribute uint8
+
+const (
+	serviceName attribute = iota
+	executablePath
+	executableName
+	processID
+
+	httpMethod
+	oldHTTPMethod
+	httpStatus
+	oldHTTPStatus
+	httpRoute
+	urlPath
+	oldHTTPTarget
+	urlFull
+	oldHTTPURL
+
+	rpcSystem
+	oldRPCSystem
+	oldRPCService
+	rpcMethod
+	rpcStatus
+	rpcResponseStatus
+	oldGRPCStatus
+	oldConnectStatus
+
+	codeFunction
+	oldCodeNamespace
+	oldCodeFunction
+
+	storageSystem
+	numAttributes
+)
+
+// attributeKeys are those of https://opentelemetry.io/docs/specs/semconv/.
+var attributeKeys = map[string]attribute{
+	"service.name":            serviceName,
+	"process.executable.path": executablePath,
+	"process.executable.name": executableName,
+	"process.pid":             processID,
+
+	"http.request.method":       httpMethod,
+	"http.method":               oldHTTPMethod,
+	"http.response.status_code": httpStatus,
+	"http.status_code":          oldHTTPStatus,
+	"http.route":                httpRoute,
+	"url.path":                  urlPath,
+	"http.target":               oldHTTPTarget,
+	"url.full":                  urlFull,
+	"http.url":                  oldHTTPURL,
+
+	"rpc.system.name":            rpcSystem,
+	"rpc.system":                 oldRPCSystem,
+	"rpc.service":                oldRPCService,
+	"rpc.method":                 rpcMethod,
+	"rpc.status_code":            rpcStatus,
+	"rpc.response.status_code":   rpcResponseStatus,
+	"rpc.grpc.status_code":       oldGRPCStatus,
+	"rpc.connect_rpc.error_code": oldConnectStatus,
+
+	"code.function.name": codeFunction,
+	"code.namespace":     oldCodeNamespace,
+	"code.function":      oldCodeFunction,
+
+	"db.system.name":   storageSystem,
+	"db.system":        storageSystem,
+	"messaging.system": storageSystem,
+}
+
+// maxText is more than package endpoint keeps of any text.
+const maxText = 1024
+
+func clip(text []byte) string { return string(text[:min(len(text), maxText)]) }
+
+// attributes has numbers in decimal, since senders give them either way.
+type attributes [numAttributes]string
+
+// resource is the process from which spans come.
+type resource struct {
+	service, executable string
+	pid                 int
+}
+
+func (a *attributes) resource() *resource {
+	r := &resource{service: a[serviceName], executable: cmp.Or(a[executablePath], a[executableName]), pid: positive(a[processID])}
+	// An SDK that was given no name makes up one of these.
+	if name, found := strings.CutPrefix(r.service, "unknown_service:"); found && name != "" {
+		r.service = name
+	} else if (found || r.service == "unknown_service" || r.service == "") && r.executable != "" {
+		r.service = path.Base(r.executable)
+	}
+	return r
+}
+
+// positive returns a number from 1 to math.MaxInt32, or else zero.
+func positive(text string) int {
+	if text == "" {
+		return 0
+	}
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n >= 1 && n <= math.MaxInt32 {
+		return int(n)
+	}
+	return 0
+}
+
+// rawSpan is a span as either encoding gives it.
+type rawSpan struct {
+	trace, id, parent []byte
+	name              string
+	kind              tracepb.Span_SpanKind
+	status            tracepb.Status_StatusCode
+	start, end        uint64
+	attributes        attributes
+}
+
+func (r *rawSpan) convert(from *resource) endpoint.Span {
+	a := &r.attributes
+	s := endpoint.Span{
+		Service: from.service, Executable: from.executable, PID: from.pid,
+		Name: r.name, Start: unixTime(r.start), End: unixTime(r.end), Failed: r.status == tracepb.Status_STATUS_CODE_ERROR,
+		Function: a.function(),
+
+		Method: cmp.Or(a[httpMethod], a[oldHTTPMethod]), Route: a[httpRoute], Status: positive(cmp.Or(a[httpStatus], a[oldHTTPStatus])),
+		Path: pathOf(cmp.Or(a[urlPath], a[oldHTTPTarget], a[urlFull], a[oldHTTPURL])),
+
+		RPCSystem: cmp.Or(a[rpcSystem], a[oldRPCSystem]), RPCMethod: a[rpcMethod],
+		RPCStatus: cmp.Or(a[rpcStatus], a[rpcResponseStatus], a[oldGRPCStatus], a[oldConnectStatus]),
+	}
+	if a[oldRPCService] != "" && s.RPCMethod != "" && !strings.Contains(s.RPCMethod, "/") {
+		s.RPCMethod = a[oldRPCService] + "/" + s.RPCMethod
+	}
+	// With any id of the wrong length all stay zero, for which the span is rejected.
+	if len(r.trace) == len(s.Trace) && len(r.id) == len(s.ID) && (len(r.parent) == len(s.Parent) || len(r.parent) == 0) {
+		copy(s.Trace[:], r.trace)
+		copy(s.ID[:], r.id)
+		copy(s.Parent[:], r.parent)
+	}
+	switch {
+	case r.kind == tracepb.Span_SPAN_KIND_SERVER:
+		s.Kind = endpoint.SpanServer
+	case r.kind == tracepb.Span_SPAN_KIND_CLIENT && a[storageSystem] != "":
+		s.Kind = endpoint.SpanStorage
+	case r.kind == tracepb.Span_SPAN_KIND_CLIENT:
+		s.Kind = endpoint.SpanClient
+	}
+	return s
+}
+
+func unixTime(ns uint64) time.Time { return time.Unix(0, int64(min(ns, math.MaxInt64))) }
+
+func (a *attributes) function() string {
+	name, namespace := cmp.Or(a[codeFunction], a[oldCodeFunction]), a[oldCodeNamespace]
+	// For a few releases of the conventions, code.function.name was not yet qualified.
+	if name == "" || namespace == "" || strings.HasPrefix(name, namespace+".") || a[codeFunction] != "" && strings.ContainsAny(name, ".:") {
+		return name
+	}
+	return namespace + "." + name
+}
+
+// pathOf returns the path of a URL or a request's target.
+func pathOf(url string) string {
+	if i := strings.IndexAny(url, "?#"); i >= 0 {
+		url = url[:i]
+	}
+	if _, rest, absolute := strings.Cut(url, "://"); absolute && url[0] != '/' {
+		_, rest, _ = strings.Cut(rest, "/")
+		return "/" + rest
+	}
+	return url
+}

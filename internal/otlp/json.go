@@ -1,0 +1,133 @@
+package otlp
+
+import (
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+)
+
+// decodeJSON reads OTLP's JSON, which differs from protobuf's own in its hex ids.
+func decodeJSON(request []byte, each func(*resource, *rawSpan) error) error {
+	if !json.Valid(request) {
+		return json.Unmarshal(request, new(struct{})) // for its account of what is wrong
+	}
+	var span rawSpan
+	return value(bytes.TrimSpace(request)).list("resourceSpans", func(group value) error {
+		var a attributes
+		err := group.members(func(key []byte, v value) error {
+			if string(key) != "resource" {
+				return nil
+			}
+			return v.list("attributes", a.readJSON)
+		})
+		if err != nil {
+			return err
+		}
+		from := a.resource()
+		return group.list("scopeSpans", func(scope value) error {
+			return scope.list("spans", func(object value) error {
+				span = rawSpan{}
+				if err := object.members(span.readJSON); err != nil {
+					return err
+				}
+				return each(from, &span)
+			})
+		})
+	})
+}
+
+func (r *rawSpan) readJSON(key []byte, v value) (err error) {
+	switch string(key) {
+	case "traceId":
+		r.trace, err = v.id()
+	case "spanId":
+		r.id, err = v.id()
+	case "parentSpanId":
+		r.parent, err = v.id()
+	case "name":
+		r.name, err = v.scalar()
+	case "kind":
+		r.kind, err = enum[tracepb.Span_SpanKind](v, tracepb.Span_SpanKind_value)
+	case "startTimeUnixNano":
+		r.start, err = v.unsigned()
+	case "endTimeUnixNano":
+		r.end, err = v.unsigned()
+	case "attributes":
+		err = v.elements(r.attributes.readJSON)
+	case "status":
+		err = v.members(func(key []byte, v value) (err error) {
+			if string(key) == "code" {
+				r.status, err = enum[tracepb.Status_StatusCode](v, tracepb.Status_StatusCode_value)
+			}
+			return err
+		})
+	}
+	return err
+}
+
+// readJSON reads a KeyValue.
+func (a *attributes) readJSON(pair value) error {
+	var name string
+	var content value
+	err := pair.members(func(key []byte, v value) (err error) {
+		switch string(key) {
+		case "key":
+			name, err = v.scalar()
+		case "value":
+			content = v
+		}
+		return err
+	})
+	which, wanted := attributeKeys[name]
+	if err != nil || !wanted || content == nil {
+		return err
+	}
+	return content.members(func(key []byte, v value) (err error) {
+		switch string(key) {
+		case "stringValue", "intValue", "doubleValue":
+			a[which], err = v.scalar()
+		}
+		return err
+	})
+}
+
+// id returns one byte, which is no id's length, for what is not hex. That costs
+// the sender one span and not the request.
+func (v value) id() ([]byte, error) {
+	text, err := v.scalar()
+	id, notHex := hex.DecodeString(text)
+	if notHex != nil {
+		id = []byte{0}
+	}
+	return id, err
+}
+
+func (v value) unsigned() (uint64, error) {
+	text, err := v.scalar()
+	if err != nil {
+		return 0, err
+	}
+	if n, err := strconv.ParseUint(text, 10, 64); err == nil {
+		return n, nil
+	}
+	// A language with only floating-point numbers may write an exponent.
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n >= 0 && n < math.MaxUint64 {
+		return uint64(n), nil
+	}
+	return 0, fmt.Errorf("%.40q is no unsigned number", text)
+}
+
+// enum takes a name too, which OTLP forbids but protobuf's own encoders write.
+func enum[E ~int32](v value, names map[string]int32) (E, error) {
+	text, _ := v.scalar()
+	if n, named := names[text]; named {
+		return E(n), nil
+	}
+	n, err := v.unsigned()
+	return E(min(n, math.MaxInt32)), err
+}
