@@ -23,7 +23,7 @@ const (
 // Spans turns spans into traffic and links. It is safe for concurrent use.
 //
 // Whoever sends spans chooses how many there are and all that is in them, so each
-// part has a limit in bytes. Together they come to about 35 MB.
+// part has a limit in bytes. Together they come to about 30 MB.
 type Spans struct {
 	step time.Duration
 

@@ -47,11 +47,13 @@ const (
 
 	waitTimeout     = 2 * time.Second
 	headerTimeout   = 5 * time.Second
-	requestTimeout  = 15 * time.Second
 	idleTimeout     = 2 * time.Minute
 	shutdownTimeout = 5 * time.Second
 	retryAfter      = time.Second
 )
+
+// requestTimeout is how long a request may take to arrive. A test shortens it.
+var requestTimeout = 15 * time.Second
 
 // refusal is the failure of a whole request, in the terms of both transports.
 type refusal struct {
