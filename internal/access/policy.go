@@ -31,10 +31,14 @@ type Caller struct {
 // Right is something that a caller may do with a service.
 type Right string
 
-// The rights. Neither implies the other.
+// The rights. None implies another.
 const (
 	Read  Right = "read"
 	Probe Right = "probe"
+	// Report is an agent's right to store its measurements, and Spans that of a
+	// program to send spans.
+	Report Right = "report"
+	Spans  Right = "spans"
 )
 
 // Policy decides what callers may do.
@@ -67,7 +71,7 @@ func NewPolicy(settings config.Access) (*Policy, error) {
 }
 
 func (p *Policy) addGrant(given config.Grant) (err error) {
-	g := grant{tokens: given.Tokens, patterns: map[Right][]string{Read: given.Read, Probe: given.Probe}}
+	g := grant{tokens: given.Tokens, patterns: map[Right][]string{Read: given.Read, Probe: given.Probe, Report: given.Report, Spans: given.Spans}}
 	if g.users, err = resolve(given.Users, userID); err != nil {
 		return err
 	}
@@ -119,12 +123,30 @@ func groupID(name string) (string, error) {
 // Allows reports whether a caller has a right over a service whose processes
 // belong to owner.
 func (p *Policy) Allows(c Caller, right Right, service string, owner int) bool {
-	if c.UID == 0 || p.ownProcesses && c.UID != Nobody && c.UID == owner {
+	if c.UID == 0 || p.ownProcesses && (right == Read || right == Probe) && c.UID != Nobody && c.UID == owner {
 		return true
 	}
 	return slices.ContainsFunc(p.grants, func(g grant) bool {
 		return g.covers(c) && slices.ContainsFunc(g.patterns[right], func(pattern string) bool { return matches(pattern, service) })
 	})
+}
+
+// Holds reports whether a caller has a right over any service at all.
+func (p *Policy) Holds(c Caller, right Right) bool {
+	return c.UID == 0 || slices.ContainsFunc(p.grants, func(g grant) bool { return g.covers(c) && len(g.patterns[right]) > 0 })
+}
+
+// Grants reports whether a right is given to any token.
+func (p *Policy) Grants(right Right) bool {
+	return slices.ContainsFunc(p.grants, func(g grant) bool { return len(g.tokens) > 0 && len(g.patterns[right]) > 0 })
+}
+
+// ForColony returns the policy and the caller by which an agent serves one of its
+// colony's callers, who may probe the services that match some patterns.
+func ForColony(patterns []string, name string) (*Policy, Caller) {
+	const token = "colony"
+	p := &Policy{grants: []grant{{tokens: []string{token}, patterns: map[Right][]string{Read: patterns, Probe: patterns}}}}
+	return p, Caller{Name: "colony:" + name, UID: Nobody, Token: token}
 }
 
 func (g grant) covers(c Caller) bool {

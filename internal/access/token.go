@@ -33,7 +33,7 @@ func (p *Policy) addToken(given config.Token) error {
 	case (given.SHA256 == "") == (given.File == ""):
 		return errors.New("give either sha256 or file")
 	case given.File != "":
-		secret, err := readToken(given.File)
+		secret, err := ReadToken(given.File)
 		if err != nil {
 			return err
 		}
@@ -54,7 +54,8 @@ func (p *Policy) addToken(given config.Token) error {
 	return nil
 }
 
-func readToken(path string) ([]byte, error) {
+// ReadToken reads a token from a file, which other users must have no access to.
+func ReadToken(path string) ([]byte, error) {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err

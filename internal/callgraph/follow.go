@@ -8,8 +8,8 @@ import "slices"
 type Awaited struct {
 	// Stack indexes Profile.Stacks. If that goroutine waited for one of its own,
 	// the stack goes on with a GoFrame and that one's.
-	Stack int32
-	State State // empty if nothing was awaited
+	Stack int32 `json:"stack,omitzero"`
+	State State `json:"state,omitzero"` // empty if nothing was awaited
 }
 
 // GoFrame stands between the stack of a goroutine and that of one it waits for.

@@ -10,17 +10,17 @@ import (
 
 // Frame is one level of a stack, at one call site.
 type Frame struct {
-	Function  string // linker name, or a name in brackets for code without one
-	File      string
-	Line      int    // the line that was executing
-	StartLine int    // the line that declares the function; 0 if unknown
-	Inlined   bool   // the function was inlined into the frame before it
-	Address   uint64 // link-time address in its module; 0 for code without a file
+	Function  string `json:"function,omitzero"` // linker name, or a name in brackets for code without one
+	File      string `json:"file,omitzero"`
+	Line      int    `json:"line,omitzero"`       // the line that was executing
+	StartLine int    `json:"start_line,omitzero"` // the line that declares the function; 0 if unknown
+	Inlined   bool   `json:"inlined,omitzero"`    // the function was inlined into the frame before it
+	Address   uint64 `json:"address,omitzero"`    // link-time address in its module; 0 for code without a file
 	// Module is empty for the executable. Otherwise it is a library's path as the
 	// target sees it, or one of the names below.
-	Module string
+	Module string `json:"module,omitzero"`
 	// ModuleID is the GNU build ID of the executable or library in hex, if it has one.
-	ModuleID string
+	ModuleID string `json:"module_id,omitzero"`
 }
 
 // The modules that are not files.
@@ -72,40 +72,41 @@ func (f *Folds) Add(other *Folds) {
 
 // Sample is all that one instrument saw of one stack in one state.
 type Sample struct {
-	Kind  Kind
-	Stack int32 // index into Profile.Stacks
-	State State // Running for every CPU sample
-	Count int64 // observations behind Nanos
-	Nanos Folds
+	Kind  Kind  `json:"kind,omitzero"`
+	Stack int32 `json:"stack,omitzero"` // index into Profile.Stacks
+	State State `json:"state,omitzero"` // Running for every CPU sample
+	Count int64 `json:"count,omitzero"` // observations behind Nanos
+	Nanos Folds `json:"nanos,omitzero"`
 	Label
-	Awaited Awaited
+	Awaited Awaited `json:"awaited,omitzero"`
 }
 
 // Label says which request a goroutine served, itself or for the goroutine that
 // started it. It is zero if that is not known.
 type Label struct {
-	Endpoint string
+	Endpoint string `json:"endpoint,omitzero"`
 	// Slow marks the slowest twentieth of that endpoint's requests in one flush.
-	Slow bool
+	Slow bool `json:"slow,omitzero"`
 }
 
 // Wait describes the goroutines that had been waiting at one place, without
 // having moved, when the profile ended.
 type Wait struct {
-	Stack      int32 // index into Profile.Stacks
-	State      State
-	Goroutines int           // a lower bound where goroutines are read in part
-	Longest    time.Duration // a lower bound: the wait may predate the profile
+	Stack      int32         `json:"stack,omitzero"` // index into Profile.Stacks
+	State      State         `json:"state,omitzero"`
+	Goroutines int           `json:"goroutines,omitzero"` // a lower bound where goroutines are read in part
+	Longest    time.Duration `json:"longest_ns,omitzero"` // a lower bound: the wait may predate the profile
 }
 
 // Profile is a set of samples from one build over one period.
 type Profile struct {
-	From, To time.Time
-	Measured time.Duration // time under measurement; less than To-From across gaps
-	Frames   []Frame
-	Stacks   [][]int32 // indexes into Frames, outermost frame first
-	Samples  []Sample
-	Waits    []Wait
+	From     time.Time     `json:"from,omitzero"`
+	To       time.Time     `json:"to,omitzero"`
+	Measured time.Duration `json:"measured_ns,omitzero"` // time under measurement; less than To-From across gaps
+	Frames   []Frame       `json:"frames,omitzero"`
+	Stacks   [][]int32     `json:"stacks,omitzero"` // indexes into Frames, outermost frame first
+	Samples  []Sample      `json:"samples,omitzero"`
+	Waits    []Wait        `json:"waits,omitzero"`
 }
 
 // Check reports the first index in p that points nowhere.

@@ -8,45 +8,48 @@ import (
 
 // Timing is what uprobes measured of one function over one period.
 type Timing struct {
-	Function string
-	From, To time.Time
-	Measured time.Duration // time with probes live; less than To-From across gaps
+	Function string        `json:"function,omitzero"`
+	From     time.Time     `json:"from,omitzero"`
+	To       time.Time     `json:"to,omitzero"`
+	Measured time.Duration `json:"measured_ns,omitzero"` // time with probes live; less than To-From across gaps
 
-	Calls      int64 // calls that began
-	Unfinished int64 // of those, the ones that ended in a panic or Goexit
-	InFlight   int64 // of those, the ones still running at the end
-	Lost       int64 // events that could not be recorded
+	Calls      int64 `json:"calls,omitzero"`      // calls that began
+	Unfinished int64 `json:"unfinished,omitzero"` // of those, the ones that ended in a panic or Goexit
+	InFlight   int64 `json:"in_flight,omitzero"`  // of those, the ones still running at the end
+	Lost       int64 `json:"lost,omitzero"`       // events that could not be recorded
 
-	Latency Histogram // calls that were timed from entry to return
-	Max     time.Duration
+	Latency Histogram     `json:"latency,omitzero"` // calls that were timed from entry to return
+	Max     time.Duration `json:"max_ns,omitzero"`
 
 	// Checked counts the returns whose error result was read, and Errors those
 	// where it was not nil. With nothing checked, there is no error rate.
-	Checked, Errors int64
+	Checked int64 `json:"checked,omitzero"`
+	Errors  int64 `json:"errors,omitzero"`
 
 	// Time is the function's wall time in nanoseconds, by the duration of the
 	// call that spent it. A recursive call's time counts once. Time and
 	// Callees are empty unless the function's call sites were probed.
-	Time    Histogram
-	Callees []TimedCallee
+	Time    Histogram     `json:"time,omitzero"`
+	Callees []TimedCallee `json:"callees,omitzero"`
 }
 
 // TimedCallee is what the probes at a function's call sites measured of one
 // callee, over the calls of that function that returned.
 type TimedCallee struct {
-	Function string
-	Calls    int64 // calls of the callee
-	Within   int64 // calls of the caller that made at least one
-	Nanos    int64 // sum of the callee's durations
+	Function string `json:"function,omitzero"`
+	Calls    int64  `json:"calls,omitzero"`  // calls of the callee
+	Within   int64  `json:"within,omitzero"` // calls of the caller that made at least one
+	Nanos    int64  `json:"nanos,omitzero"`  // sum of the callee's durations
 	// Time is the part of the caller's Time that was spent in this callee,
 	// by the duration of the caller's call.
-	Time Histogram
+	Time Histogram `json:"time,omitzero"`
 
 	// Inlined marks a callee that has no call to probe. Only the calls that it
 	// makes itself were timed; FillInlined adds the rest from Samples samples,
 	// which leaves Time uncertain by Margin nanoseconds.
-	Inlined         bool
-	Samples, Margin int64
+	Inlined bool  `json:"inlined,omitzero"`
+	Samples int64 `json:"samples,omitzero"`
+	Margin  int64 `json:"margin,omitzero"`
 }
 
 // Merge adds a timing of the same function over another period.

@@ -8,30 +8,31 @@ import (
 
 // Traffic is the requests that a server answered over one period.
 type Traffic struct {
-	From, To time.Time
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to,omitzero"`
 	// Measured is the time in which requests were counted. It is less than To-From
 	// where heavy traffic was measured in windows.
-	Measured  time.Duration
-	Lost      int64      // requests that could not be recorded
-	Endpoints []Endpoint // sorted by name
+	Measured  time.Duration `json:"measured_ns,omitzero"`
+	Lost      int64         `json:"lost,omitzero"`      // requests that could not be recorded
+	Endpoints []Endpoint    `json:"endpoints,omitzero"` // sorted by name
 }
 
 // Endpoint is what was measured of one route.
 type Endpoint struct {
-	Name    string // such as "POST /api/checkout", or "gRPC /shop.Cart/Add"
-	Handler string // a linker name; empty if unknown
+	Name    string `json:"name,omitzero"`    // such as "POST /api/checkout", or "gRPC /shop.Cart/Add"
+	Handler string `json:"handler,omitzero"` // a linker name; empty if unknown
 
-	Latency Histogram // of the requests that ended
-	Total   time.Duration
-	Max     time.Duration
+	Latency Histogram     `json:"latency,omitzero"` // of the requests that ended
+	Total   time.Duration `json:"total_ns,omitzero"`
+	Max     time.Duration `json:"max_ns,omitzero"`
 	// Statuses counts those requests by HTTP status, by the name of their gRPC
 	// code, or under Aborted.
-	Statuses map[string]int64
+	Statuses map[string]int64 `json:"statuses,omitzero"`
 	// Errors counts those that the server failed: a 5xx status or its gRPC
 	// equivalent, or a panic.
-	Errors   int64
-	InFlight int64 // requests that had not ended when the period did
-	Panics   []Panic
+	Errors   int64   `json:"errors,omitzero"`
+	InFlight int64   `json:"in_flight,omitzero"` // requests that had not ended when the period did
+	Panics   []Panic `json:"panics,omitzero"`
 }
 
 // Aborted is the status of a request whose handler panicked and sent none.
@@ -39,11 +40,11 @@ const Aborted = "aborted"
 
 // Panic counts the panics, recovered or not, that began at one line.
 type Panic struct {
-	Function string // the innermost one outside the runtime
-	File     string
-	Line     int
-	Type     string // of the panic's value
-	Count    int64
+	Function string `json:"function,omitzero"` // the innermost one outside the runtime
+	File     string `json:"file,omitzero"`
+	Line     int    `json:"line,omitzero"`
+	Type     string `json:"type,omitzero"` // of the panic's value
+	Count    int64  `json:"count,omitzero"`
 }
 
 // Endpoint returns the named endpoint, or nil.
@@ -72,12 +73,17 @@ func (t *Traffic) Merge(later *Traffic) {
 		t.Endpoints[i].InFlight = 0
 	}
 	for _, e := range later.Endpoints {
-		i, found := t.search(e.Name)
-		if !found {
-			t.Endpoints = slices.Insert(t.Endpoints, i, Endpoint{Name: e.Name})
-		}
-		t.Endpoints[i].merge(&e)
+		t.Add(e)
 	}
+}
+
+// Add adds more requests of the same period.
+func (t *Traffic) Add(e Endpoint) {
+	i, found := t.search(e.Name)
+	if !found {
+		t.Endpoints = slices.Insert(t.Endpoints, i, Endpoint{Name: e.Name})
+	}
+	t.Endpoints[i].merge(&e)
 }
 
 func (e *Endpoint) merge(later *Endpoint) {
@@ -86,7 +92,7 @@ func (e *Endpoint) merge(later *Endpoint) {
 	e.Total += later.Total
 	e.Max = max(e.Max, later.Max)
 	e.Errors += later.Errors
-	e.InFlight = later.InFlight
+	e.InFlight += later.InFlight
 	for status, n := range later.Statuses {
 		if e.Statuses == nil {
 			e.Statuses = map[string]int64{}

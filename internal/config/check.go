@@ -52,8 +52,8 @@ func (s *Config) settle(c *checker) {
 	if budget := s.Probes.BudgetPct; !(budget > 0 && budget <= 10_000) {
 		c.fail("probes.budget_pct", "is %v; give a percentage of one core above 0, and at most 10000", budget)
 	}
-	c.path("store.path", &s.Store.Path)
+	s.Store.settle(c)
 	s.Serve.settle(c)
 	s.Access.settle(c)
-	s.Discovery().settle(c)
+	s.Colony.settle(c)
 }

@@ -19,15 +19,10 @@ type Config struct {
 		// may cost it.
 		BudgetPct Number `yaml:"budget_pct"`
 	} `yaml:"probes"`
-	Store struct {
-		// Path is the store's file, unless --db or $PROBE_DB names one.
-		Path string `yaml:"path"`
-	} `yaml:"store"`
+	Store  Store  `yaml:"store"`
 	Serve  Serve  `yaml:"serve"`
 	Access Access `yaml:"access"`
-	Colony struct {
-		Discovery Discovery `yaml:"discovery"`
-	} `yaml:"colony"`
+	Colony Colony `yaml:"colony"`
 }
 
 // Discovery returns the settings under colony.discovery.
@@ -40,7 +35,7 @@ func (c *Config) Search() *Search { return &c.Colony.Discovery.Search }
 func Default() Config {
 	var c Config
 	c.Probes.BudgetPct = 2
-	c.Serve, c.Access, *c.Discovery() = defaultServe(), defaultAccess(), defaultDiscovery()
+	c.Serve, c.Access, c.Colony = defaultServe(), defaultAccess(), defaultColony()
 	c.Search().Strategy = Keyword
 	return c
 }

@@ -16,6 +16,14 @@ type Serve struct {
 	Hosts   []string `yaml:"hosts"`
 	Origins []string `yaml:"origins"`
 
+	// OTLP has the addresses at which OpenTelemetry's spans are taken, if any.
+	OTLP struct {
+		HTTP string `yaml:"http"`
+		GRPC string `yaml:"grpc"`
+	} `yaml:"otlp"`
+	// HostName is what measurements call this host. It defaults to the kernel's name for it.
+	HostName string `yaml:"host_name"`
+
 	Watch []Watch `yaml:"watch"`
 	// Hz is the CPU sampler's rate on watched services, and twice the wall sampler's.
 	Hz Count `yaml:"hz"`
@@ -58,6 +66,8 @@ type Grant struct {
 	Tokens []string `yaml:"tokens"`
 	Read   []string `yaml:"read"`
 	Probe  []string `yaml:"probe"`
+	Report []string `yaml:"report"` // as an agent
+	Spans  []string `yaml:"spans"`  // to a receiver that is not on loopback
 }
 
 // DefaultSocket is where commands look for the daemon.

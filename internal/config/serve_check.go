@@ -13,11 +13,11 @@ func (s *Serve) settle(c *checker) {
 	c.path("serve.socket", &s.Socket)
 	within(c, "serve.hz", s.Hz, 1, 1000)
 	within(c, "serve.flush_interval", s.FlushInterval, second/10, 3600*second)
-	if s.Listen != "" {
-		host, port, err := net.SplitHostPort(s.Listen)
-		if _, notPort := strconv.ParseUint(port, 10, 16); err != nil || notPort != nil || strings.ContainsAny(host, "/ *") {
-			c.fail("serve.listen", "is %q; give a host and a port up to 65535, like 127.0.0.1:7070", s.Listen)
-		}
+	c.address("serve.listen", s.Listen)
+	c.address("serve.otlp.http", s.OTLP.HTTP)
+	c.address("serve.otlp.grpc", s.OTLP.GRPC)
+	if len(s.HostName) > 256 {
+		c.fail("serve.host_name", "has %d bytes; give it at most 256", len(s.HostName))
 	}
 	c.path("serve.tls.certificate", &s.TLS.Certificate)
 	c.path("serve.tls.key", &s.TLS.Key)
@@ -52,6 +52,13 @@ func (s *Serve) settle(c *checker) {
 	}
 }
 
+func (c *checker) address(key, address string) {
+	host, port, err := net.SplitHostPort(address)
+	if _, notPort := strconv.ParseUint(port, 10, 16); address != "" && (err != nil || notPort != nil || strings.ContainsAny(host, "/ *")) {
+		c.fail(key, "is %q; give a host and a port up to 65535, like 127.0.0.1:7070", address)
+	}
+}
+
 func (a *Access) settle(c *checker) {
 	within(c, "access.searches_per_minute", a.SearchesPerMinute, 1, 1_000_000)
 	c.path("access.audit_log", &a.AuditLog)
@@ -80,8 +87,8 @@ func (a *Access) settle(c *checker) {
 		switch {
 		case len(g.Users)+len(g.Groups)+len(g.Tokens) == 0:
 			c.fail(at, "is for nobody; give it users, groups or tokens")
-		case len(g.Read)+len(g.Probe) == 0:
-			c.fail(at, `grants nothing; list services under read or probe, or "*" for all`)
+		case len(g.Read)+len(g.Probe)+len(g.Report)+len(g.Spans) == 0:
+			c.fail(at, `grants nothing; list services under read, probe, report or spans, or "*" for all`)
 		}
 		for j, name := range g.Tokens {
 			if !named[name] {

@@ -6,41 +6,41 @@ import "github.com/probe/probe/internal/dwarf"
 
 // Index is the static data of one build.
 type Index struct {
-	Build     Build
-	Functions []Function // one for each name, sorted by name
-	Edges     []Edge     // one for each caller, callee and kind, sorted by caller, callee, kind
-	Texts     []Text     // for those functions that have any, sorted by function
-	Routes    []Route    // sorted by pattern and method
-	Tests     []Test     // from source only
-	Warnings  []string   // for the user who asked for the index; not stored
+	Build     Build      `json:"build,omitzero"`
+	Functions []Function `json:"functions,omitzero"` // one for each name, sorted by name
+	Edges     []Edge     `json:"edges,omitzero"`     // one for each caller, callee and kind, sorted by caller, callee, kind
+	Texts     []Text     `json:"texts,omitzero"`     // for those functions that have any, sorted by function
+	Routes    []Route    `json:"routes,omitzero"`    // sorted by pattern and method
+	Tests     []Test     `json:"tests,omitzero"`     // from source only
+	Warnings  []string   `json:"-"`                  // for the user who asked for the index; not stored
 }
 
 // Build describes an executable.
 type Build struct {
-	ID          string
-	Path        string
-	Arch        string // as GOARCH
-	GoVersion   string // empty if unknown, or if this is not a Go program
-	Module      string // path of the main module, if recorded
-	MainPackage string // import path of package main, if recorded
+	ID          string `json:"id,omitzero"`
+	Path        string `json:"path,omitzero"`
+	Arch        string `json:"arch,omitzero"`         // as GOARCH
+	GoVersion   string `json:"go_version,omitzero"`   // empty if unknown, or if this is not a Go program
+	Module      string `json:"module,omitzero"`       // path of the main module, if recorded
+	MainPackage string `json:"main_package,omitzero"` // import path of package main, if recorded
 	// OwnPrefix is the import path under which the program's own packages lie,
 	// besides main: Module, or failing that the repository of the main package.
-	OwnPrefix string
-	HasDWARF  bool
-	SourceDir string // the source that was analysed; empty if none was
+	OwnPrefix string `json:"own_prefix,omitzero"`
+	HasDWARF  bool   `json:"has_dwarf,omitzero"`
+	SourceDir string `json:"source_dir,omitzero"` // the source that was analysed; empty if none was
 	// SourceStamp is what SourceStamp gave for SourceDir before the analysis.
-	SourceStamp string
+	SourceStamp string `json:"source_stamp,omitzero"`
 }
 
 // Function is a function that has a body in the binary or was inlined into one.
 type Function struct {
-	Name    string // linker name
-	Package string // import path; empty for code that is not Go
-	File    string
-	Line    int
-	EndLine int          // the last line that is known to be the function's; 0 if unknown
-	Offset  dwarf.Offset // of the entry; 0 if the function exists only inlined
-	Flags   Flags
+	Name    string       `json:"name,omitzero"`    // linker name
+	Package string       `json:"package,omitzero"` // import path; empty for code that is not Go
+	File    string       `json:"file,omitzero"`
+	Line    int          `json:"line,omitzero"`
+	EndLine int          `json:"end_line,omitzero"` // the last line that is known to be the function's; 0 if unknown
+	Offset  dwarf.Offset `json:"offset,omitzero"`   // of the entry; 0 if the function exists only inlined
+	Flags   Flags        `json:"flags,omitzero"`
 }
 
 // Flags are facts about a function. Their values are part of the store's format.
@@ -60,39 +60,41 @@ const (
 
 // Edge is a call that the code can make. Caller and Callee index Index.Functions.
 type Edge struct {
-	Caller, Callee int32
-	Kind           EdgeKind
-	Origin         Origin
-	Line           int32 // of the first such call in the caller; 0 if unknown
+	Caller int32    `json:"caller,omitzero"`
+	Callee int32    `json:"callee,omitzero"`
+	Kind   EdgeKind `json:"kind,omitzero"`
+	Origin Origin   `json:"origin,omitzero"`
+	Line   int32    `json:"line,omitzero"` // of the first such call in the caller; 0 if unknown
 	// Targets is how many callees the call site may have, this one included. It
 	// is the least over the caller's sites, and 0 or 1 for a fixed callee.
-	Targets uint16
+	Targets uint16 `json:"targets,omitzero"`
 }
 
 // Text is the words that belong to a function, apart from its name.
 type Text struct {
-	Function       int32  // index in Index.Functions
-	Doc, Signature string // from source
-	Literals       []string
+	Function  int32    `json:"function,omitzero"` // index in Index.Functions
+	Doc       string   `json:"doc,omitzero"`      // from source
+	Signature string   `json:"signature,omitzero"`
+	Literals  []string `json:"literals,omitzero"`
 }
 
 // Route is a request that a function handles.
 type Route struct {
-	Method    string // such as GET; empty for any method, and "gRPC" for gRPC
-	Pattern   string // with its groups' prefixes; "/package.Service/Method" for gRPC
-	Handler   int32  // index in Index.Functions
-	Framework string // net/http, chi, gin, echo, gorilla/mux or grpc
+	Method    string `json:"method,omitzero"`    // such as GET; empty for any method, and "gRPC" for gRPC
+	Pattern   string `json:"pattern,omitzero"`   // with its groups' prefixes; "/package.Service/Method" for gRPC
+	Handler   int32  `json:"handler,omitzero"`   // index in Index.Functions
+	Framework string `json:"framework,omitzero"` // net/http, chi, gin, echo, gorilla/mux or grpc
 }
 
 // Test is a test function in the program's source.
 type Test struct {
 	Package string // import path of the package that `go test` takes
-	Name    string // such as TestCheckout
-	File    string
-	Line    int
+	Name    string `json:"name,omitzero"` // such as TestCheckout
+	File    string `json:"file,omitzero"`
+	Line    int    `json:"line,omitzero"`
 	// Calls are the functions of the binary that it can call, itself or through
 	// code that is not in the binary. They index Index.Functions.
-	Calls []int32
+	Calls []int32 `json:"calls,omitzero"`
 }
 
 // EdgeKind says how a call is made. Its values are part of the store's format.

@@ -56,7 +56,7 @@ func BenchmarkFlush(b *testing.B) {
 				write(b, s, func(tx *Tx) {
 					check(b, tx.AddProfile(id, p))
 					check(b, tx.PutTimings(id, timings))
-					check(b, tx.UpdateMeasurement(id, time.Now(), int64(round), 0))
+					check(b, tx.updateMeasurement(id, &Measurement{To: time.Now(), Taken: int64(round)}, 1))
 				})
 			})
 		})

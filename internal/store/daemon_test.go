@@ -66,11 +66,11 @@ func (s *service) profile(from, to time.Time) *callgraph.Profile {
 			seen[stack]++
 		}
 	}
-	frames := make(numbering)
+	frames := make(Numbering)
 	for i, id := range slices.Sorted(maps.Keys(seen)) {
 		var stack []int32
 		for _, frame := range s.code.Stacks[id] {
-			if stack = append(stack, frames.of(int64(frame))); len(frames) > len(p.Frames) {
+			if stack = append(stack, frames.Of(int64(frame))); len(frames) > len(p.Frames) {
 				p.Frames = append(p.Frames, s.code.Frames[frame])
 			}
 		}
@@ -123,7 +123,7 @@ func (p period) add(t testing.TB, tx *Tx, id int64) {
 	check(t, tx.AddProfile(id, p.profile))
 	check(t, tx.AddTraffic(id, p.traffic))
 	check(t, tx.AddTimings(id, p.timings))
-	check(t, tx.UpdateMeasurement(id, p.profile.To, 1, 0))
+	check(t, tx.updateMeasurement(id, &Measurement{To: p.profile.To, Taken: 1}, 1))
 }
 
 func TestPeriodsComeBackAcrossBuilds(t *testing.T) {
@@ -139,8 +139,9 @@ func TestPeriodsComeBackAcrossBuilds(t *testing.T) {
 		first.add(t, tx, old)
 	})
 	read(t, s, func(tx *Tx) {
-		traffic := []TrafficPeriod{{2, "b1", *first.traffic}, {3, "b2", *second.traffic}, {3, "b2", quiet}}
-		timings := []TimingPeriod{{2, "b1", first.timings[0]}, {2, "b1", first.timings[1]}, {3, "b2", second.timings[0]}, {3, "b2", second.timings[1]}}
+		b1, b2 := Origin{Measurement: 2, BuildID: "b1"}, Origin{Measurement: 3, BuildID: "b2"}
+		traffic := []TrafficPeriod{{b1, *first.traffic}, {b2, *second.traffic}, {b2, quiet}}
+		timings := []TimingPeriod{{b1, first.timings[0]}, {b1, first.timings[1]}, {b2, second.timings[0]}, {b2, second.timings[1]}}
 		for _, scope := range []Scope{{}, {Service: "shop"}} {
 			same(t, "traffic", must(tx.Traffic(scope)), traffic)
 			same(t, "timings", must(tx.TimingHistory(scope)), timings)
@@ -212,7 +213,7 @@ func TestViewsHaveARowForEachPeriodAndFollowTheWindow(t *testing.T) {
 				Callees: []callgraph.TimedCallee{{Function: "b", Time: callgraph.Histogram{5: ns}}},
 			}}))
 		}
-		check(t, tx.UpdateMeasurement(id, at(5000), 0, 0))
+		check(t, tx.updateMeasurement(id, &Measurement{To: at(5000)}, 1))
 		same(t, "activity", must(tx.Activity(Scope{Service: "shop", BuildID: "b", From: at(100)})), map[string]Activity{"a": {ErrorRate: 14.0 / 40}})
 	})
 	same(t, "periods", rowsOf(t, s, `SELECT calls FROM function_metrics ORDER BY "timestamp"`), [][]any{{int64(100)}, {int64(30)}, {int64(10)}})

@@ -1,146 +1,127 @@
 package store
 
 import (
-	"database/sql/driver"
-	"encoding/binary"
-	"maps"
-	"slices"
-
-	"github.com/zeebo/xxh3"
+	"errors"
 
 	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/static"
 )
 
-// AddProfile adds one period's samples to a measurement, and replaces the
-// measurement's waits with those of p.
-func (tx *Tx) AddProfile(id int64, p *callgraph.Profile) error {
-	if err := p.Check(); err != nil {
-		return tx.fail(err)
-	}
-	build, err := tx.buildOf(id)
-	if err != nil {
-		return err
-	}
-	stackIDs, err := tx.putStacks(build, p)
-	if err != nil {
-		return err
-	}
-	flush, err := tx.number("SELECT max(flush_id) FROM flushes")
-	if err != nil {
-		return err
-	}
-	flush++
-	err = tx.appendRows("flushes", 1, func(_ int, buf []driver.Value) []driver.Value {
-		return append(buf, flush, id, p.From.UTC(), p.To.UTC(), int64(p.Measured), int64(len(p.Samples)))
-	})
-	if err != nil {
-		return err
-	}
-	err = tx.appendRows("samples", len(p.Samples), func(i int, buf []driver.Value) []driver.Value {
-		s := &p.Samples[i]
-		var awaited int64
-		if s.Awaited.State != "" {
-			awaited = stackIDs[s.Awaited.Stack]
-		}
-		buf = append(buf, flush, uint8(s.Kind), stackIDs[s.Stack], string(s.State),
-			s.Endpoint, s.Slow, awaited, string(s.Awaited.State), s.Count)
-		for _, ns := range s.Nanos {
-			buf = append(buf, ns)
-		}
-		return buf
-	})
-	if err != nil {
-		return err
-	}
-	if err := tx.exec("DELETE FROM waits WHERE measurement_id = ?", id); err != nil {
-		return err
-	}
-	return tx.appendRows("waits", len(p.Waits), func(i int, buf []driver.Value) []driver.Value {
-		w := &p.Waits[i]
-		return append(buf, id, flush, stackIDs[w.Stack], string(w.State), int64(w.Goroutines), int64(w.Longest))
-	})
+// Flush is what a measurement has gained since its last flush. Its JSON is what
+// an agent sends to a colony.
+type Flush struct {
+	// Measurement is as it stands now. Its Key finds it, and its ID is not used.
+	Measurement Measurement  `json:"measurement"`
+	Build       static.Build `json:"build"`
+	// Sequence rises from 1 with each of the measurement's flushes.
+	Sequence int64    `json:"sequence"`
+	Periods  []Period `json:"periods,omitempty"`
+	// Links are the ends of calls between services that spans told of.
+	Links []callgraph.Link `json:"links,omitempty"`
+
+	// These are over the whole measurement so far, and replace what is stored, as
+	// PutTimings, PutSlowCalls and PutBusy say.
+	Timings   []callgraph.Timing `json:"timings,omitempty"`
+	SlowCalls []SlowCall         `json:"slow_calls,omitempty"`
+	Busy      map[string]float64 `json:"busy,omitempty"`
 }
 
-// putStacks stores those of the stacks in use that are new, with their frames.
-// It returns the ID of each stack in use, by its index in p.
-func (tx *Tx) putStacks(build int32, p *callgraph.Profile) (map[int32]int64, error) {
-	var buf []byte
-	frameIDs := make([]int64, len(p.Frames))
-	for i := range p.Frames {
-		buf = encodeFrame(buf[:0], build, &p.Frames[i])
-		frameIDs[i] = contentID(buf)
-	}
-	stackIDs := make(map[int32]int64)
-	stacks := make(map[int64]int32)
-	use := func(stack int32) {
-		if _, done := stackIDs[stack]; done {
-			return
-		}
-		buf = buf[:0]
-		for _, frame := range p.Stacks[stack] {
-			buf = binary.LittleEndian.AppendUint64(buf, uint64(frameIDs[frame]))
-		}
-		id := contentID(buf)
-		stackIDs[stack], stacks[id] = id, stack
-	}
-	for i := range p.Samples {
-		use(p.Samples[i].Stack)
-		if awaited := p.Samples[i].Awaited; awaited.State != "" {
-			use(awaited.Stack)
-		}
-	}
-	for i := range p.Waits {
-		use(p.Waits[i].Stack)
-	}
-
-	newStacks, err := tx.missing("stacks", "stack_id", build, stacks)
-	if err != nil {
-		return nil, err
-	}
-	frames := make(map[int64]int32)
-	err = tx.appendRows("stacks", len(newStacks), func(i int, buf []driver.Value) []driver.Value {
-		stack := p.Stacks[stacks[newStacks[i]]]
-		ids := make([]any, len(stack))
-		for depth, frame := range stack {
-			ids[depth], frames[frameIDs[frame]] = frameIDs[frame], frame
-		}
-		return append(buf, build, newStacks[i], ids)
-	})
-	if err != nil {
-		return nil, err
-	}
-	newFrames, err := tx.missing("frames", "frame_id", build, frames)
-	if err != nil {
-		return nil, err
-	}
-	return stackIDs, tx.appendRows("frames", len(newFrames), func(i int, buf []driver.Value) []driver.Value {
-		f := &p.Frames[frames[newFrames[i]]]
-		return append(buf, build, newFrames[i], f.Function, f.File, int64(f.Line), int64(f.StartLine), f.Inlined, f.Address, f.Module, f.ModuleID)
-	})
+// Period is what was collected at one time. Each part may be missing.
+type Period struct {
+	Profile *callgraph.Profile `json:"profile,omitempty"`
+	Traffic *callgraph.Traffic `json:"traffic,omitempty"`
+	Timings []callgraph.Timing `json:"timings,omitempty"`
 }
 
-// missing returns the keys of wanted that a table lacks.
-func (tx *Tx) missing(table, column string, build int32, wanted map[int64]int32) ([]int64, error) {
-	if len(wanted) == 0 {
-		return nil, nil
-	}
-	absent := maps.Clone(wanted)
-	err := tx.each("SELECT "+column+" FROM "+table+" WHERE build_key = $1 AND "+column+" IN "+listed("$2"),
-		[]any{build, commaList(maps.Keys(wanted))}, func(r *row) { delete(absent, r.int()) })
-	return slices.Sorted(maps.Keys(absent)), err
+// HasProfile reports whether the period's profile is worth storing.
+func (p *Period) HasProfile() bool { return p.Profile != nil && p.Profile.Measured > 0 }
+
+// HasTraffic reports whether its traffic is. A period without a request is, if
+// requests were being counted.
+func (p *Period) HasTraffic() bool {
+	return p.Traffic != nil && (p.Traffic.Measured > 0 || len(p.Traffic.Endpoints) > 0)
 }
 
-// encodeFrame appends the bytes that a frame's ID is the hash of. They are part
-// of the store's format.
-func encodeFrame(buf []byte, build int32, f *callgraph.Frame) []byte {
-	for _, n := range []int64{int64(build), int64(f.Line), int64(f.StartLine), int64(f.Address), int64(len(f.Function)), int64(len(f.Module)), int64(len(f.ModuleID))} {
-		buf = binary.AppendVarint(buf, n)
+// Rows returns roughly how many rows the flush adds.
+func (f *Flush) Rows() int {
+	rows := 1 + len(f.Links) + len(f.Timings) + len(f.SlowCalls) + len(f.Busy)
+	for _, p := range f.Periods {
+		if rows += len(p.Timings); p.Profile != nil {
+			rows += len(p.Profile.Samples)
+		}
+		if p.Traffic != nil {
+			rows += len(p.Traffic.Endpoints)
+		}
 	}
-	inlined := byte(0)
-	if f.Inlined {
-		inlined = 1
-	}
-	return append(append(buf, inlined), f.Function+f.Module+f.ModuleID+f.File...)
+	return rows
 }
 
-func contentID(content []byte) int64 { return int64(xxh3.Hash(content)) }
+// fewRows is how many a transaction can add within a writer's usual memory.
+const fewRows = 20_000
+
+// AddFlushes stores flushes, and reports for each whether it was new. One whose
+// Sequence is not past the last that its measurement has stored changes nothing,
+// so a flush that is sent twice counts once.
+//
+// The first flush of an unknown measurement begins it, and records that its service
+// was seen with its build when it began.
+func (tx *Tx) AddFlushes(flushes []*Flush) (added []bool, err error) {
+	rows := 0
+	for _, f := range flushes {
+		rows += f.Rows()
+	}
+	if len(flushes) > 1 && rows > fewRows {
+		if err := tx.limitMemory(querying); err != nil {
+			return nil, err
+		}
+	}
+	added = make([]bool, len(flushes))
+	for i, f := range flushes {
+		if added[i], err = tx.addFlush(f); err != nil {
+			return nil, err
+		}
+	}
+	return added, nil
+}
+
+func (tx *Tx) addFlush(f *Flush) (added bool, err error) {
+	m := &f.Measurement
+	var id, last int64
+	err = tx.each("SELECT measurement_id, last_sequence FROM measurements WHERE measurement_key = ? AND service_name = ?",
+		[]any{m.Key, m.Service}, func(r *row) { id, last = r.int(), r.int() })
+	if err != nil || id != 0 && f.Sequence <= last {
+		return false, err
+	}
+	if id == 0 {
+		if err := tx.PutService(m.Service, f.Build, m.From); err != nil {
+			return false, err
+		}
+		if id, err = tx.BeginMeasurement(*m); err != nil {
+			return false, err
+		}
+	}
+	for i := range f.Periods {
+		if err := tx.addPeriod(id, &f.Periods[i]); err != nil {
+			return false, err
+		}
+	}
+	err = errors.Join(tx.addLinks(id, f.Links), tx.PutTimings(id, f.Timings), tx.PutSlowCalls(id, f.SlowCalls), tx.PutBusy(id, f.Busy))
+	if err != nil {
+		return false, err
+	}
+	return true, tx.updateMeasurement(id, m, f.Sequence)
+}
+
+func (tx *Tx) addPeriod(id int64, p *Period) error {
+	if p.HasProfile() {
+		if err := tx.AddProfile(id, p.Profile); err != nil {
+			return err
+		}
+	}
+	if p.HasTraffic() {
+		if err := tx.AddTraffic(id, p.Traffic); err != nil {
+			return err
+		}
+	}
+	return tx.AddTimings(id, p.Timings)
+}

@@ -15,12 +15,7 @@ var indexTables = []string{"build_functions", "build_edges", "build_texts", "bui
 
 // PutIndex replaces the static data of a build.
 func (tx *Tx) PutIndex(index *static.Index) error {
-	for i, e := range index.Edges {
-		if min(e.Caller, e.Callee) < 0 || int(max(e.Caller, e.Callee)) >= len(index.Functions) {
-			return tx.fail(fmt.Errorf("edge %d joins functions %d and %d of %d", i, e.Caller, e.Callee, len(index.Functions)))
-		}
-	}
-	if err := checkAnnotations(index); err != nil {
+	if err := CheckIndex(index); err != nil {
 		return tx.fail(err)
 	}
 	key, old, err := tx.findBuild(index.Build.ID)

@@ -3,18 +3,56 @@ package store
 import (
 	"fmt"
 	"time"
+
+	"github.com/probe/probe/internal/static"
 )
 
-// Measurement is one run of attach or trace against one process, or one stretch
-// that the daemon spent on it.
+// The kinds of measurement that last as long as the daemon does.
+const (
+	// Continuous is one stretch that the daemon spent on a process.
+	Continuous = "serve"
+	// Spans is what one receiver was told of a service. It has only traffic and links.
+	Spans = "spans"
+)
+
+// SpanBuild is the build of every measurement of spans, which say nothing of a
+// binary. It is a service's newest build only if the service has no other.
+var SpanBuild = static.Build{ID: "spans"}
+
+// Measurement is one run of attach or trace against one process, or one of the
+// kinds above.
 type Measurement struct {
-	ID                     int64
-	Service, Host, BuildID string
-	Kind                   string // "attach", "trace" or "serve"
-	PID                    int
-	From, To               time.Time
-	CPUHz, WallHz          int
-	Taken, Lost            int64 // samples
+	ID int64 `json:"-"` // differs from store to store
+	// Key is random, and names the measurement in every store that it reaches.
+	Key     string    `json:"key"`
+	Service string    `json:"service"`
+	Host    string    `json:"host"`
+	BuildID string    `json:"build_id"`
+	Kind    string    `json:"kind"` // "attach", "trace", Continuous or Spans
+	PID     int       `json:"pid"`
+	From    time.Time `json:"from"`
+	To      time.Time `json:"to"`
+	CPUHz   int       `json:"cpu_hz"`
+	WallHz  int       `json:"wall_hz"`
+	Taken   int64     `json:"samples_taken"`
+	Lost    int64     `json:"samples_lost"`
+}
+
+// Origin says where a stored period came from.
+type Origin struct {
+	BuildID string
+	// A database may merge the periods of many processes that begin at about the
+	// same time. Then Spanned is the sum of their lengths, and the rest is zero.
+	Spanned     time.Duration
+	Measurement int64
+	Host        string
+	PID         int
+}
+
+const originColumns = "build_id, measurement_id, host, pid"
+
+func (r *row) origin() Origin {
+	return Origin{BuildID: r.text(), Measurement: r.int(), Host: r.text(), PID: int(r.int())}
 }
 
 // Scope selects measured data. A zero field selects everything, except that
@@ -22,7 +60,7 @@ type Measurement struct {
 // newest measurement that the scope selects. Traffic and TimingHistory keep to
 // its service.
 type Scope struct {
-	Service, BuildID string
+	Service, BuildID, Host string
 	// From and To select the measurements, flushes and timings that overlap
 	// the period between them. None of those is cut to fit.
 	From, To    time.Time
@@ -41,6 +79,7 @@ func (s Scope) where(period string) (condition string, args []any) {
 	}
 	and(s.Service != "", "m.service_name = ?", s.Service)
 	and(s.BuildID != "", "m.build_key IN (SELECT build_key FROM builds WHERE build_id = ?)", s.BuildID)
+	and(s.Host != "", "m.host = ?", s.Host)
 	and(s.Measurement != 0, "m.measurement_id = ?", s.Measurement)
 	// The second test admits a period of no length.
 	and(!s.From.IsZero(), fmt.Sprintf("(%[1]s.to_time > ? OR %[1]s.from_time >= ?)", period), s.From, s.From)
@@ -58,7 +97,7 @@ func (tx *Tx) narrow(s Scope) (Scope, error) {
 	where, args := s.where("m")
 	s.Measurement = -1 // selects nothing
 	err := tx.each("SELECT service_name, build_id FROM measurements m JOIN builds USING (build_key) WHERE "+
-		where+" ORDER BY "+newestMeasurementFirst+" LIMIT 1", args,
+		where+" ORDER BY kind = 'spans', "+newestMeasurementFirst+" LIMIT 1", args,
 		func(r *row) { s.Service, s.BuildID, s.Measurement = r.text(), r.text(), 0 })
 	return s, err
 }
@@ -90,18 +129,14 @@ func (tx *Tx) BeginMeasurement(m Measurement) (id int64, err error) {
 	if m.To.Before(m.From) {
 		m.To = m.From
 	}
-	return last + 1, tx.exec("INSERT INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-		last+1, m.Service, m.Host, key, m.Kind, m.PID, m.From, m.To, m.CPUHz, m.WallHz, m.Taken, m.Lost)
+	return last + 1, tx.exec("INSERT INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
+		last+1, m.Service, m.Host, key, m.Kind, m.PID, m.From, m.To, m.CPUHz, m.WallHz, m.Taken, m.Lost, m.Key)
 }
 
-// UpdateMeasurement sets the end of a measurement and its totals so far.
-func (tx *Tx) UpdateMeasurement(id int64, to time.Time, taken, lost int64) error {
-	updated, err := tx.number("UPDATE measurements SET to_time = ?, samples_taken = ?, samples_lost = ? WHERE measurement_id = ?",
-		to, taken, lost, id)
-	if err == nil && updated == 0 {
-		return tx.noMeasurement(id)
-	}
-	return err
+// updateMeasurement sets the end of a measurement and its totals so far.
+func (tx *Tx) updateMeasurement(id int64, m *Measurement, sequence int64) error {
+	return tx.exec("UPDATE measurements SET to_time = ?, samples_taken = ?, samples_lost = ?, last_sequence = ? WHERE measurement_id = ?",
+		m.To, m.Taken, m.Lost, sequence, id)
 }
 
 // buildOf returns the key of a measurement's build.
@@ -118,14 +153,18 @@ func (tx *Tx) noMeasurement(id int64) error {
 }
 
 // Measurements returns the measurements in scope, the one that began last first.
+// Those of spans are left out, unless the scope names SpanBuild.
 func (tx *Tx) Measurements(scope Scope) ([]Measurement, error) {
 	var all []Measurement
 	where, args := scope.where("m")
-	err := tx.each(`SELECT measurement_id, service_name, host, build_id, kind, pid, from_time, to_time,
+	if scope.BuildID == "" {
+		where += " AND kind <> 'spans'"
+	}
+	err := tx.each(`SELECT measurement_id, measurement_key, service_name, host, build_id, kind, pid, from_time, to_time,
 		cpu_hz, wall_hz, samples_taken, samples_lost
 		FROM measurements m JOIN builds USING (build_key) WHERE `+where+` ORDER BY `+newestMeasurementFirst, args, func(r *row) {
 		all = append(all, Measurement{
-			ID: r.int(), Service: r.text(), Host: r.text(), BuildID: r.text(), Kind: r.text(), PID: int(r.int()),
+			ID: r.int(), Key: r.text(), Service: r.text(), Host: r.text(), BuildID: r.text(), Kind: r.text(), PID: int(r.int()),
 			From: r.time(), To: r.time(), CPUHz: int(r.int()), WallHz: int(r.int()), Taken: r.int(), Lost: r.int(),
 		})
 	})

@@ -11,8 +11,8 @@ import (
 // FunctionID returns the function_id that the views give a service's function.
 // It is the same in every build.
 func FunctionID(service, function string) string {
-	service = storable(service)
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d:%s%s", len(service), service, storable(function)))
+	service = Storable(service)
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d:%s%s", len(service), service, Storable(function)))
 	return hex.EncodeToString(sum[:8])
 }
 
@@ -20,9 +20,9 @@ func isStorable(s string) bool {
 	return utf8.ValidString(s) && strings.IndexByte(s, 0) < 0
 }
 
-// storable spells as \xNN the bytes that DuckDB's text cannot carry. Unlike a
+// Storable spells as \xNN the bytes that DuckDB's text cannot carry. Unlike a
 // replacement character, that keeps different names apart.
-func storable(s string) string {
+func Storable(s string) string {
 	if isStorable(s) {
 		return s
 	}

@@ -14,6 +14,7 @@ import (
 // Extract says which rows of the documented tables to export.
 type Extract struct {
 	Service, BuildID string
+	Host             string // if not empty, narrows the tables that have hosts
 	From             time.Time
 	// Window is how far back from the last measurement call_graph's shares reach.
 	Window time.Duration
@@ -25,11 +26,11 @@ type Extract struct {
 
 // extracts has each table's condition, over the variables that Parquet sets.
 var extracts = map[string]string{
-	"stack_samples":       `service_name = getvariable('service') AND build_id = getvariable('build') AND "timestamp" > getvariable('since') AND (getvariable('focus') IS NULL OR list_has_any(stack, getvariable('focus')))`,
+	"stack_samples":       `service_name = getvariable('service') AND build_id = getvariable('build') AND getvariable('host') IN ('', host) AND "timestamp" > getvariable('since') AND (getvariable('focus') IS NULL OR list_has_any(stack, getvariable('focus')))`,
 	"functions":           `service_name = getvariable('service') AND wanted(function_name)`,
 	"call_graph":          `service_name = getvariable('service') AND wanted(caller_name) AND wanted(callee_name)`,
-	"function_metrics":    `service_name = getvariable('service') AND build_id = getvariable('build') AND "timestamp" > getvariable('since') AND wanted(function_name)`,
-	"endpoint_metrics":    `service_name = getvariable('service') AND build_id = getvariable('build') AND "timestamp" > getvariable('since')`,
+	"function_metrics":    `service_name = getvariable('service') AND build_id = getvariable('build') AND getvariable('host') IN ('', host) AND "timestamp" > getvariable('since') AND wanted(function_name)`,
+	"endpoint_metrics":    `service_name = getvariable('service') AND coalesce(build_id = getvariable('build'), true) AND getvariable('host') IN ('', host) AND "timestamp" > getvariable('since')`,
 	"cross_service_calls": `caller_service = getvariable('service')`,
 }
 
@@ -49,7 +50,7 @@ func (s *Store) Parquet(ctx context.Context, x Extract) (files map[string][]byte
 	return files, s.use(ctx, exporting, func(tx *Tx) error {
 		list := func(names []string) string {
 			for i := range names {
-				names[i] = storable(names[i])
+				names[i] = Storable(names[i])
 			}
 			text, _ := json.Marshal(names) // strings always encode
 			return string(text)
@@ -58,7 +59,7 @@ func (s *Store) Parquet(ctx context.Context, x Extract) (files map[string][]byte
 			name, value string
 			arg         any
 		}{
-			{"service", "?", x.Service}, {"build", "?", x.BuildID}, {"since", "?::TIMESTAMP", x.From},
+			{"service", "?", x.Service}, {"build", "?", x.BuildID}, {"host", "?", x.Host}, {"since", "?::TIMESTAMP", x.From},
 			{"contribution_window", "to_microseconds(?::BIGINT)", x.Window.Microseconds()},
 			{"focus", `from_json(?, '["VARCHAR"]')`, list(x.Focus)}, {"functions", `from_json(?, '["VARCHAR"]')`, list(x.Functions)},
 		} {

@@ -17,9 +17,9 @@ const (
 )
 
 // Profile merges the flushes in scope, into one Sample for each kind, stack,
-// state, label and awaited stack. Its Waits are those of the newest measurement
-// among them, if the scope reaches that measurement's last flush. With no flush,
-// the profile is empty.
+// state, label and awaited stack. Its Waits are those of each host's newest
+// measurement among them, if the scope reaches that measurement's last flush. With
+// no flush, the profile is empty.
 func (tx *Tx) Profile(scope Scope) (*callgraph.Profile, error) {
 	scope, err := tx.narrow(scope)
 	if err != nil {
@@ -30,27 +30,26 @@ func (tx *Tx) Profile(scope Scope) (*callgraph.Profile, error) {
 
 	p := new(callgraph.Profile)
 	var build int32
-	var lastFlush int64
-	err = tx.each(`SELECT min(f.from_time), max(f.to_time), sum(measured_ns)::BIGINT, any_value(build_key),
-		first(flush_id ORDER BY `+newestMeasurementFirst+`, f.to_time DESC, flush_id DESC)`+flushes, args, func(r *row) {
-		p.From, p.To, p.Measured, build, lastFlush = r.time(), r.time(), time.Duration(r.int()), next[int32](r), r.int()
+	var count int64
+	err = tx.each(`SELECT min(f.from_time), max(f.to_time), sum(measured_ns)::BIGINT, any_value(build_key), count(*)`+flushes, args, func(r *row) {
+		p.From, p.To, p.Measured, build, count = r.time(), r.time(), time.Duration(r.int()), next[int32](r), r.int()
 	})
 	if err != nil {
 		return nil, err
 	}
-	if lastFlush == 0 {
+	if count == 0 {
 		return p, nil
 	}
 
-	stacks := make(numbering)
+	stacks := make(Numbering)
 	err = tx.each("SELECT "+sampleKey+", "+sampleSums+" FROM samples WHERE flush_id IN (SELECT flush_id"+flushes+
 		") GROUP BY ALL ORDER BY "+sampleKey, args, func(r *row) {
 		s := callgraph.Sample{
-			Kind: callgraph.Kind(next[uint8](r)), Stack: stacks.of(r.int()), State: callgraph.State(r.text()),
+			Kind: callgraph.Kind(next[uint8](r)), Stack: stacks.Of(r.int()), State: callgraph.State(r.text()),
 			Label: callgraph.Label{Endpoint: r.text(), Slow: next[bool](r)},
 		}
 		if awaited, state := r.int(), r.text(); state != "" {
-			s.Awaited = callgraph.Awaited{Stack: stacks.of(awaited), State: callgraph.State(state)}
+			s.Awaited = callgraph.Awaited{Stack: stacks.Of(awaited), State: callgraph.State(state)}
 		}
 		s.Count = r.int()
 		for fold := range s.Nanos {
@@ -61,9 +60,11 @@ func (tx *Tx) Profile(scope Scope) (*callgraph.Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = tx.each("SELECT stack_id, state, goroutines, longest_ns FROM waits WHERE flush_id = ?", []any{lastFlush}, func(r *row) {
+	err = tx.each(`SELECT stack_id, state, sum(goroutines)::BIGINT, max(longest_ns) FROM waits WHERE flush_id IN (
+		SELECT first(flush_id ORDER BY `+newestMeasurementFirst+`, f.to_time DESC, flush_id DESC)`+flushes+` GROUP BY host)
+		GROUP BY ALL ORDER BY min(rowid)`, args, func(r *row) {
 		p.Waits = append(p.Waits, callgraph.Wait{
-			Stack: stacks.of(r.int()), State: callgraph.State(r.text()),
+			Stack: stacks.Of(r.int()), State: callgraph.State(r.text()),
 			Goroutines: int(r.int()), Longest: time.Duration(r.int()),
 		})
 	})
@@ -76,10 +77,11 @@ func (tx *Tx) Profile(scope Scope) (*callgraph.Profile, error) {
 	return p, nil
 }
 
-// numbering gives consecutive indexes to IDs, in order of appearance.
-type numbering map[int64]int32
+// Numbering gives consecutive indexes to IDs, in order of appearance.
+type Numbering map[int64]int32
 
-func (n numbering) of(id int64) int32 {
+// Of returns the index of an ID.
+func (n Numbering) Of(id int64) int32 {
 	index, ok := n[id]
 	if !ok {
 		index = int32(len(n))
@@ -89,17 +91,17 @@ func (n numbering) of(id int64) int32 {
 }
 
 // readStacks fills in the stacks and frames of p.
-func (tx *Tx) readStacks(p *callgraph.Profile, build int32, stacks numbering) error {
+func (tx *Tx) readStacks(p *callgraph.Profile, build int32, stacks Numbering) error {
 	if len(stacks) == 0 {
 		return nil
 	}
-	frames := make(numbering)
+	frames := make(Numbering)
 	p.Stacks = make([][]int32, len(stacks))
 	err := tx.lookUp("stacks", "stack_id", "frame_ids", build, stacks, func(index int32, r *row) {
 		ids := r.ints()
 		p.Stacks[index] = make([]int32, len(ids))
 		for depth, id := range ids {
-			p.Stacks[index][depth] = frames.of(id)
+			p.Stacks[index][depth] = frames.Of(id)
 		}
 	})
 	if err != nil {
@@ -123,7 +125,7 @@ func (tx *Tx) readStacks(p *callgraph.Profile, build int32, stacks numbering) er
 }
 
 // lookUp calls fn with the index and the columns of the row of each ID.
-func (tx *Tx) lookUp(table, key, columns string, build int32, ids numbering, fn func(int32, *row)) error {
+func (tx *Tx) lookUp(table, key, columns string, build int32, ids Numbering, fn func(int32, *row)) error {
 	found := 0
 	err := tx.each("SELECT "+key+", "+columns+" FROM "+table+" WHERE build_key = $1 AND "+key+" IN "+listed("$2"),
 		[]any{build, commaList(maps.Keys(ids))}, func(r *row) {

@@ -13,7 +13,7 @@ const (
 )
 
 // Retain deletes what ended more than keep before now, with all that only it
-// referred to, and merges the older periods of "serve" measurements.
+// referred to, and merges the older periods of the daemon's measurements.
 //
 // Unlike other methods it commits as it goes, so call it alone in its Write.
 // Every step leaves the store whole, and the next call does what is left.
@@ -28,6 +28,9 @@ func (tx *Tx) Retain(now time.Time, keep time.Duration) error {
 		if err := step(cutoff); err != nil {
 			return err
 		}
+	}
+	if err := tx.exec("DELETE FROM links WHERE end_time < ?", now.Add(-KeepLinks)); err != nil {
+		return err
 	}
 	return tx.rollUp(now)
 }
@@ -108,6 +111,9 @@ func (tx *Tx) expireMeasurements(cutoff time.Time) error {
 	if err := tx.deleteTraffic("to_time < ?", cutoff); err != nil {
 		return err
 	}
+	if err := tx.exec("DELETE FROM links WHERE end_time < ?", cutoff); err != nil {
+		return err
+	}
 	if err := tx.exec("DELETE FROM slow_calls WHERE start_time < ?", cutoff); err != nil {
 		return err
 	}
@@ -115,6 +121,7 @@ func (tx *Tx) expireMeasurements(cutoff time.Time) error {
 		SELECT measurement_id FROM measurements WHERE to_time < ?
 		EXCEPT SELECT measurement_id FROM flushes
 		EXCEPT SELECT measurement_id FROM timings
+		EXCEPT SELECT measurement_id FROM links
 		EXCEPT SELECT measurement_id FROM traffic)`, cutoff)
 }
 

@@ -31,7 +31,7 @@ func totalsOf(t testing.TB, s *Store, service string) (sum totals) {
 		for _, period := range must(tx.Traffic(scope)) {
 			sum.Traffic.Merge(&period.Traffic)
 		}
-		for _, timing := range must(tx.Timings(scope)) {
+		for _, timing := range bare(must(tx.Timings(scope))) {
 			if sum.Timings[timing.Function] == nil {
 				sum.Timings[timing.Function] = new(callgraph.Timing)
 			}

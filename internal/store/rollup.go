@@ -34,6 +34,9 @@ func (s slot) args() []any { return []any{s.measurement, s.from, s.to} }
 
 // rollUp merges the periods of each slot that has aged into a tier.
 func (tx *Tx) rollUp(now time.Time) error {
+	if err := tx.deleteCountedTwice(now.Add(-tiers[len(tiers)-1].age)); err != nil {
+		return err
+	}
 	for _, tier := range tiers {
 		for _, kind := range []struct {
 			table, series string
@@ -46,7 +49,7 @@ func (tx *Tx) rollUp(now time.Time) error {
 			var slots []slot
 			err := tx.each(`SELECT DISTINCT measurement_id, start FROM (
 				SELECT measurement_id, time_bucket(to_microseconds(?::BIGINT), from_time) AS start`+kind.series+`
-				FROM `+kind.table+` WHERE from_time < ? AND measurement_id IN (SELECT measurement_id FROM measurements WHERE kind = 'serve')
+				FROM `+kind.table+` WHERE from_time < ? AND measurement_id IN (SELECT measurement_id FROM measurements WHERE kind IN ('serve', 'spans'))
 				GROUP BY ALL HAVING count(*) > 1) ORDER BY start, measurement_id`,
 				[]any{tier.step.Microseconds(), now.Add(-tier.age).Truncate(tier.step)}, func(r *row) {
 					id, start := r.int(), r.time()
@@ -61,6 +64,17 @@ func (tx *Tx) rollUp(now time.Time) error {
 		}
 	}
 	return nil
+}
+
+// deleteCountedTwice deletes the periods of spans that ended before a time, and in
+// which probes counted the same service's requests. Nothing reads those.
+func (tx *Tx) deleteCountedTwice(before time.Time) error {
+	var ids []int64
+	err := tx.each("SELECT traffic_id FROM counted_twice WHERE to_time < ?", []any{before}, func(r *row) { ids = append(ids, r.int()) })
+	if err != nil || ids == nil {
+		return err
+	}
+	return tx.deleteTraffic("traffic_id IN "+listed("?"), commaList(slices.Values(ids)))
 }
 
 func (tx *Tx) mergeSlots(slots []slot, merge func(slot) error) error {
@@ -113,8 +127,14 @@ func (tx *Tx) mergeFlushes(s slot) error {
 }
 
 func (tx *Tx) mergeTraffic(s slot) error {
+	// Merged spans would all be left out for the sake of one short attach among them.
+	probed, err := tx.number(`SELECT count(*) FROM probed_periods p JOIN measurements m USING (service_name)
+		WHERE m.measurement_id = ? AND kind = 'spans' AND p.to_time > ? AND p.from_time < ?`, s.args()...)
+	if err != nil || probed > 0 {
+		return err
+	}
 	var ids []int64
-	err := tx.each("SELECT traffic_id FROM traffic t WHERE "+inSlot+" ORDER BY from_time, traffic_id", s.args(),
+	err = tx.each("SELECT traffic_id FROM traffic t WHERE "+inSlot+" ORDER BY from_time, traffic_id", s.args(),
 		func(r *row) { ids = append(ids, r.int()) })
 	if err != nil {
 		return err

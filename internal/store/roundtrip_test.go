@@ -74,12 +74,12 @@ func TestMeasurementAndTimingsComeBack(t *testing.T) {
 	m.To, m.Taken, m.Lost = at(30), 7, 1
 	write(t, s, func(tx *Tx) {
 		check(t, tx.PutTimings(m.ID, []callgraph.Timing{a}))
-		check(t, tx.UpdateMeasurement(m.ID, m.To, m.Taken, m.Lost))
+		check(t, tx.updateMeasurement(m.ID, &m, 1))
 	})
 	read(t, s, func(tx *Tx) {
 		same(t, "measurements", must(tx.Measurements(Scope{Service: "shop"}))[1:], []Measurement{m})
-		same(t, "timings", must(tx.Timings(Scope{})), []callgraph.Timing{a, b, later})
-		same(t, "late timings", must(tx.Timings(Scope{From: at(50)})), []callgraph.Timing{later})
+		same(t, "timings", bare(must(tx.Timings(Scope{}))), []callgraph.Timing{a, b, later})
+		same(t, "late timings", bare(must(tx.Timings(Scope{From: at(50)}))), []callgraph.Timing{later})
 	})
 }
 
@@ -163,7 +163,7 @@ func TestFailedWriteStoresNothing(t *testing.T) {
 	defer cancel()
 	steps := map[string]func(*Tx) error{
 		"own error":           func(*Tx) error { return stop },
-		"ignored error":       func(tx *Tx) error { _ = tx.UpdateMeasurement(9, noon, 0, 0); return nil },
+		"ignored error":       func(tx *Tx) error { _ = tx.AddTraffic(9, &callgraph.Traffic{}); return nil },
 		"unknown measurement": func(tx *Tx) error { return tx.AddProfile(9, randomProfile(1, 2)) },
 		"unknown build":       func(tx *Tx) error { _, err := tx.BeginMeasurement(Measurement{BuildID: "?"}); return err },
 		"bad profile":         func(tx *Tx) error { return tx.AddProfile(1, &callgraph.Profile{Samples: []callgraph.Sample{{}}}) },
@@ -206,7 +206,7 @@ func TestNamesStayText(t *testing.T) {
 	ids := make(map[any]any)
 	read(t, s, func(tx *Tx) {
 		for name, want := range stored {
-			p, timings := must(tx.Profile(Scope{Service: name})), must(tx.Timings(Scope{Service: name}))
+			p, timings := must(tx.Profile(Scope{Service: name})), bare(must(tx.Timings(Scope{Service: name})))
 			same(t, "name", []string{must(tx.Functions(name))[0].Name, p.Frames[0].Function, string(p.Samples[0].State), timings[0].Callees[0].Function},
 				slices.Repeat([]string{want}, 4))
 			same(t, "timings", len(timings), 1)

@@ -180,3 +180,11 @@ func spelled(p *callgraph.Profile) map[string]callgraph.Sample {
 	}
 	return out
 }
+
+// bare returns timings without their origins.
+func bare(periods []TimingPeriod) (timings []callgraph.Timing) {
+	for _, p := range periods {
+		timings = append(timings, p.Timing)
+	}
+	return timings
+}

@@ -12,8 +12,8 @@ type Service struct {
 	Name         string
 	Build        static.Build // the one seen last
 	Functions    int          // in that build
-	Builds       int
-	Measurements int // of all builds
+	Builds       int          // without SpanBuild
+	Measurements int          // of all builds
 	LastSeen     time.Time
 	LastMeasured time.Time // zero if never
 	Owner        int       // a uid, or -1 for nobody
@@ -128,11 +128,11 @@ func (tx *Tx) Services() ([]Service, error) {
 	var services []Service
 	err := tx.each(`
 		SELECT service_name, `+buildColumns+`, first_seen, last_seen,
-		       count(*) OVER (PARTITION BY service_name), measured, last_measured, coalesce(uid, -1)
+		       count(*) FILTER (build_id <> 'spans') OVER (PARTITION BY service_name), measured, last_measured, coalesce(uid, -1)
 		FROM `+servicesBuilds+` LEFT JOIN service_owners USING (service_name)
 		LEFT JOIN (SELECT service_name, count(*) AS measured, max(to_time) AS last_measured
 		           FROM measurements GROUP BY ALL) USING (service_name)
-		QUALIFY row_number() OVER (PARTITION BY service_name ORDER BY last_seen DESC, sequence DESC) = 1
+		QUALIFY row_number() OVER (PARTITION BY service_name ORDER BY build_id = 'spans', last_seen DESC, sequence DESC) = 1
 		ORDER BY last_seen DESC, sequence DESC`, nil, func(r *row) {
 		name, b := r.text(), r.build()
 		services = append(services, Service{
@@ -143,12 +143,13 @@ func (tx *Tx) Services() ([]Service, error) {
 	return services, err
 }
 
-// Builds returns the builds of a service, the one seen last first.
+// Builds returns the builds of a service, the one seen last first, and SpanBuild
+// after all others.
 func (tx *Tx) Builds(service string) ([]BuildRecord, error) {
 	var builds []BuildRecord
 	err := tx.each(`SELECT `+buildColumns+`, first_seen, last_seen
 		FROM `+servicesBuilds+`
-		WHERE service_name = ? ORDER BY last_seen DESC, sequence DESC`,
+		WHERE service_name = ? ORDER BY build_id = 'spans', last_seen DESC, sequence DESC`,
 		[]any{service}, func(r *row) { builds = append(builds, r.build()) })
 	return builds, err
 }

@@ -9,13 +9,13 @@ import (
 // SlowCall is one of a function's slowest calls. It has no place for a value from
 // the target's memory, because the right to read is not the right to capture.
 type SlowCall struct {
-	Function  string
-	Start     time.Time
-	Duration  time.Duration
-	Goroutine uint64
-	ErrorType string
-	Callers   []CallSite   // innermost first
-	Callees   []CalleeTime // longest first
+	Function  string        `json:"function,omitzero"`
+	Start     time.Time     `json:"start,omitzero"`
+	Duration  time.Duration `json:"duration_ns,omitzero"`
+	Goroutine uint64        `json:"goroutine,omitzero"`
+	ErrorType string        `json:"error_type,omitzero"`
+	Callers   []CallSite    `json:"callers,omitzero"` // innermost first
+	Callees   []CalleeTime  `json:"callees,omitzero"` // longest first
 }
 
 // CallSite is a caller, at the line of its call.
@@ -63,7 +63,7 @@ func (tx *Tx) SlowCalls(scope Scope, function string, limit int) (calls []SlowCa
 	// Two traces at once see the same call, a few microseconds apart; both are kept.
 	err = tx.each(`SELECT start_time, duration_ns, goroutine, error_type, callers, callees
 		FROM (SELECT *, start_time AS from_time, start_time AS to_time FROM slow_calls) c JOIN measurements m USING (measurement_id)
-		WHERE `+where+" AND function_name = ? ORDER BY duration_ns DESC, start_time LIMIT ?", append(args, storable(function), int64(limit)), func(r *row) {
+		WHERE `+where+" AND function_name = ? ORDER BY duration_ns DESC, start_time LIMIT ?", append(args, Storable(function), int64(limit)), func(r *row) {
 		c := SlowCall{Function: function, Start: r.time(), Duration: time.Duration(r.int()), Goroutine: next[uint64](r), ErrorType: r.text()}
 		r.decode(&c.Callers)
 		r.decode(&c.Callees)

@@ -66,7 +66,7 @@ func bind(args []any) []driver.NamedValue {
 	for i, arg := range args {
 		switch v := arg.(type) {
 		case string:
-			arg = storable(v)
+			arg = Storable(v)
 		case time.Time:
 			arg = duckdb.Typed(v.UTC(), duckdb.TYPE_TIMESTAMP)
 		}
@@ -107,7 +107,7 @@ func (tx *Tx) appendRows(table string, n int, values func(i int, buf []driver.Va
 		buf = values(i, buf[:0])
 		for j, value := range buf {
 			if s, ok := value.(string); ok && !isStorable(s) {
-				buf[j] = storable(s)
+				buf[j] = Storable(s)
 			}
 		}
 		err = appender.AppendRow(buf...)

@@ -12,8 +12,7 @@ import (
 
 // TimingPeriod is one stored timing, with where it came from.
 type TimingPeriod struct {
-	Measurement int64
-	BuildID     string
+	Origin
 	callgraph.Timing
 }
 
@@ -25,7 +24,7 @@ func (tx *Tx) PutTimings(id int64, timings []callgraph.Timing) error {
 	}
 	latest := make(map[string]callgraph.Timing)
 	for _, t := range timings {
-		latest[storable(t.Function)] = t
+		latest[Storable(t.Function)] = t
 	}
 	args, timings := []any{id}, nil
 	for _, name := range slices.Sorted(maps.Keys(latest)) {
@@ -77,18 +76,18 @@ func (tx *Tx) AddTimings(id int64, timings []callgraph.Timing) error {
 	return tx.appendRows("timed_callees", len(callees), func(i int, _ []driver.Value) []driver.Value { return callees[i] })
 }
 
-// Timings returns the timings in scope, unmerged, the one that began first first.
-func (tx *Tx) Timings(scope Scope) ([]callgraph.Timing, error) {
+// Timings returns the timings in scope, the one that began first first.
+func (tx *Tx) Timings(scope Scope) ([]TimingPeriod, error) {
 	scope, err := tx.narrow(scope)
 	if err != nil {
 		return nil, err
 	}
 	where, args := scope.where("t")
-	var timings []callgraph.Timing
+	var timings []TimingPeriod
 	position := make(map[int64]int)
 	err = tx.eachTiming(where, args, func(key int64, t TimingPeriod) {
 		position[key] = len(timings)
-		timings = append(timings, t.Timing)
+		timings = append(timings, t)
 	})
 	if err != nil || len(timings) == 0 {
 		return nil, err
@@ -116,11 +115,11 @@ func (tx *Tx) TimingHistory(scope Scope) (periods []TimingPeriod, err error) {
 
 // eachTiming reads the timings t, of measurements m, that meet a condition.
 func (tx *Tx) eachTiming(where string, args []any, fn func(key int64, t TimingPeriod)) error {
-	return tx.each(`SELECT timing_id, measurement_id, build_id, function_name, t.from_time, t.to_time, measured_ns,
+	return tx.each(`SELECT timing_id, `+originColumns+`, function_name, t.from_time, t.to_time, measured_ns,
 		calls, unfinished, in_flight, lost, max_ns, checked, errors, latency, time_buckets, time_ns
 		FROM timings t JOIN measurements m USING (measurement_id) JOIN builds USING (build_key) WHERE `+where+`
 		ORDER BY t.from_time, measurement_id, function_name, timing_id`, args, func(r *row) {
-		fn(r.int(), TimingPeriod{Measurement: r.int(), BuildID: r.text(), Timing: callgraph.Timing{
+		fn(r.int(), TimingPeriod{Origin: r.origin(), Timing: callgraph.Timing{
 			Function: r.text(), From: r.time(), To: r.time(), Measured: time.Duration(r.int()),
 			Calls: r.int(), Unfinished: r.int(), InFlight: r.int(), Lost: r.int(), Max: time.Duration(r.int()),
 			Checked: r.int(), Errors: r.int(), Latency: r.latency(), Time: r.histogram(),

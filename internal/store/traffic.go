@@ -13,8 +13,7 @@ import (
 
 // TrafficPeriod is one stored period of traffic, with where it came from.
 type TrafficPeriod struct {
-	Measurement int64
-	BuildID     string
+	Origin
 	callgraph.Traffic
 }
 
@@ -45,7 +44,7 @@ func (tx *Tx) AddTraffic(id int64, t *callgraph.Traffic) error {
 		e := &t.Endpoints[i]
 		statuses, panics := outcomes(e)
 		buf = append(buf, key, e.Name, e.Handler, e.Latency.Total(), e.Errors, e.InFlight, int64(e.Total), int64(e.Max), statuses, panics)
-		return append(appendLatency(buf, e.Latency, e.Max), baselines[storable(e.Name)].p95())
+		return append(appendLatency(buf, e.Latency, e.Max), baselines[Storable(e.Name)].p95())
 	})
 }
 
@@ -53,11 +52,11 @@ func (tx *Tx) AddTraffic(id int64, t *callgraph.Traffic) error {
 func outcomes(e *callgraph.Endpoint) (statuses, panics string) {
 	counts := make(map[string]int64, len(e.Statuses))
 	for status, n := range e.Statuses {
-		counts[storable(status)] += n
+		counts[Storable(status)] += n
 	}
 	list := make([]callgraph.Panic, len(e.Panics))
 	for i, p := range e.Panics {
-		p.Function, p.File, p.Type = storable(p.Function), storable(p.File), storable(p.Type)
+		p.Function, p.File, p.Type = Storable(p.Function), Storable(p.File), Storable(p.Type)
 		list[i] = p
 	}
 	// Text and integers always encode.
@@ -82,19 +81,21 @@ func (b *baseline) p95() driver.Value {
 	return percentile(h, b.longest, 0.95)
 }
 
-// baselines merges, for each endpoint of t, the service's periods that ended in
-// the day before t began. A view that did so for each row would take seconds.
+// baselines merges, for each endpoint of t, the service's periods on the same host
+// that ended in the day before t began. A view that did so for each row would take seconds.
 func (tx *Tx) baselines(id int64, t *callgraph.Traffic) (map[string]*baseline, error) {
 	if len(t.Endpoints) == 0 {
 		return nil, nil
 	}
 	all := make(map[string]*baseline, len(t.Endpoints))
 	for i := range t.Endpoints {
-		all[storable(t.Endpoints[i].Name)] = new(baseline)
+		all[Storable(t.Endpoints[i].Name)] = new(baseline)
 	}
 	err := tx.each(`SELECT endpoint, max_ns, latency FROM endpoint_traffic WHERE traffic_id IN (
-		SELECT traffic_id FROM traffic t JOIN measurements USING (measurement_id)
-		WHERE service_name = (SELECT service_name FROM measurements WHERE measurement_id = ?) AND t.to_time > ? AND t.to_time <= ?)`,
+		SELECT traffic_id FROM traffic t JOIN measurements m USING (measurement_id)
+		JOIN measurements own ON own.measurement_id = ? AND own.service_name = m.service_name AND own.host = m.host
+			AND (own.kind = 'spans') = (m.kind = 'spans')
+		WHERE t.to_time > ? AND t.to_time <= ?)`,
 		[]any{id, t.From.Add(-baselineWindow), t.From}, func(r *row) {
 			if b := all[r.text()]; b != nil {
 				b.longest = max(b.longest, time.Duration(r.int()))
@@ -104,8 +105,9 @@ func (tx *Tx) baselines(id int64, t *callgraph.Traffic) (map[string]*baseline, e
 	return all, err
 }
 
-// Traffic returns the periods in scope, unmerged, the oldest first. If the scope
-// names no build, it spans those of the service.
+// Traffic returns the periods in scope, the oldest first. If the scope names no
+// build, it takes in all of the service's. SpanBuild is among those, and its
+// periods may count requests that the others count too.
 func (tx *Tx) Traffic(scope Scope) ([]TrafficPeriod, error) {
 	scope, err := tx.narrowService(scope)
 	if err != nil {
@@ -119,10 +121,10 @@ func (tx *Tx) traffic(where string, args []any) ([]TrafficPeriod, error) {
 	from := " FROM traffic t JOIN measurements m USING (measurement_id) JOIN builds USING (build_key) WHERE " + where
 	var periods []TrafficPeriod
 	position := make(map[int64]int)
-	err := tx.each("SELECT traffic_id, measurement_id, build_id, t.from_time, t.to_time, measured_ns, lost"+from+
+	err := tx.each("SELECT traffic_id, "+originColumns+", t.from_time, t.to_time, measured_ns, lost"+from+
 		" ORDER BY t.from_time, traffic_id", args, func(r *row) {
 		position[r.int()] = len(periods)
-		periods = append(periods, TrafficPeriod{Measurement: r.int(), BuildID: r.text(), Traffic: callgraph.Traffic{
+		periods = append(periods, TrafficPeriod{Origin: r.origin(), Traffic: callgraph.Traffic{
 			From: r.time(), To: r.time(), Measured: time.Duration(r.int()), Lost: r.int(),
 		}})
 	})

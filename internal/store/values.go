@@ -52,7 +52,7 @@ func plain(value any, sqlType string) any {
 		if len(v) == len(duckdb.UUID{}) && strings.Contains(sqlType, "UUID") {
 			return (*duckdb.UUID)(v).String()
 		}
-		return storable(string(v))
+		return Storable(string(v))
 	case []any:
 		list := make([]any, len(v))
 		for i, element := range v {

@@ -17,7 +17,7 @@ CREATE OR REPLACE MACRO nearest_rank(percent, total) AS
 CREATE OR REPLACE VIEW newest_builds AS
 SELECT service_name, build_key, build_id, first_seen, last_seen
 FROM service_builds JOIN builds USING (build_key)
-QUALIFY row_number() OVER (PARTITION BY service_name ORDER BY last_seen DESC, sequence DESC) = 1;
+QUALIFY row_number() OVER (PARTITION BY service_name ORDER BY build_id = 'spans', last_seen DESC, sequence DESC) = 1;
 
 CREATE OR REPLACE VIEW functions AS
 WITH discovered AS (
@@ -163,8 +163,24 @@ SELECT function_id_of(service_name, function_name) AS function_id, t.to_time AS 
        ms_of(p50_ns) AS p50_latency_ms, ms_of(p95_ns) AS p95_latency_ms, ms_of(p99_ns) AS p99_latency_ms,
        per_minute(calls, measured_ns) AS calls_per_minute,
        errors / nullif(checked, 0) AS error_rate,
-       service_name, function_name, build_id, measurement_id, calls, t.from_time AS period_start
+       service_name, function_name, build_id, measurement_id, calls, t.from_time AS period_start, host
 FROM timings t JOIN measurements USING (measurement_id) JOIN builds USING (build_key);
+
+-- The periods in which probes saw requests.
+CREATE OR REPLACE VIEW probed_periods AS
+SELECT service_name, t.from_time, t.to_time
+FROM traffic t JOIN measurements USING (measurement_id)
+WHERE kind <> 'spans' AND traffic_id IN (SELECT traffic_id FROM endpoint_traffic WHERE calls > 0);
+
+-- The periods of spans that overlap one of those. Of the probed periods that began
+-- before one ended, it is enough to know how far they reach.
+CREATE OR REPLACE VIEW counted_twice AS
+SELECT traffic_id, s.to_time
+FROM (SELECT service_name, t.* FROM traffic t JOIN measurements USING (measurement_id) WHERE kind = 'spans') s
+ASOF JOIN (SELECT service_name, from_time, max(to_time) OVER (PARTITION BY service_name ORDER BY from_time) AS reach
+           FROM probed_periods WHERE service_name IN (SELECT service_name FROM measurements WHERE kind = 'spans')) p
+    ON s.service_name = p.service_name AND s.to_time > p.from_time
+WHERE reach > s.from_time;
 
 CREATE OR REPLACE VIEW endpoint_metrics AS
 SELECT service_name, endpoint, t.to_time AS "timestamp",
@@ -173,9 +189,39 @@ SELECT service_name, endpoint, t.to_time AS "timestamp",
        errors / nullif(calls, 0) AS error_rate,
        ms_of(p50_ns) AS p50_latency_ms, ms_of(p99_ns) AS p99_latency_ms,
        if(calls = 0, NULL, ms_of(max_ns)) AS max_latency_ms,
-       calls, errors, statuses, nullif(handler, '') AS handler, build_id, measurement_id, t.from_time AS period_start
-FROM endpoint_traffic JOIN traffic t USING (traffic_id)
+       calls, errors, statuses, nullif(handler, '') AS handler,
+       if(kind = 'spans', NULL, build_id) AS build_id, measurement_id, t.from_time AS period_start,
+       host, if(kind = 'spans', 'spans', 'probes') AS source
+FROM endpoint_traffic JOIN traffic t USING (traffic_id) ANTI JOIN counted_twice USING (traffic_id)
 JOIN measurements USING (measurement_id) JOIN builds USING (build_key);
+
+-- Each call between services since a time, of which both ends are stored. An end
+-- that was sent twice counts once. The callee's clock may be five minutes off.
+CREATE OR REPLACE MACRO linked_calls(since) AS TABLE
+WITH ends AS (
+    SELECT DISTINCT ON (link_id, is_served) service_name, l.*
+    FROM links l JOIN measurements USING (measurement_id)
+    WHERE end_time >= since - INTERVAL 5 MINUTE
+    ORDER BY duration_ns DESC
+)
+SELECT a.service_name AS caller_service, a.endpoint AS caller_endpoint, a.function_name AS caller_function,
+       b.service_name AS callee_service, b.endpoint AS callee_endpoint, a.end_time, a.duration_ns, a.bucket,
+       least(a.duration_ns, b.duration_ns) AS served_ns, b.failed, greatest(a.weight, b.weight) AS weight
+FROM ends a JOIN ends b USING (link_id)
+WHERE NOT a.is_served AND b.is_served AND a.service_name <> b.service_name AND a.end_time >= since;
+
+-- An edge leaves this view when the window has passed since its last call.
+CREATE OR REPLACE VIEW cross_service_calls AS
+WITH ranked AS (
+    SELECT *, sum(weight) OVER (edge ORDER BY duration_ns) AS reached, sum(weight) OVER edge AS total
+    FROM linked_calls(make_timestamp(epoch_us(now())) - coalesce(getvariable('contribution_window')::INTERVAL, INTERVAL 1 HOUR))
+    WINDOW edge AS (PARTITION BY caller_service, caller_function, callee_service, callee_endpoint)
+)
+SELECT caller_service, nullif(caller_function, '') AS caller_function, callee_service, nullif(callee_endpoint, '') AS callee_endpoint,
+       ms_of(sum(weight::DOUBLE * duration_ns) / sum(weight)) AS avg_latency_ms,
+       ms_of(min(duration_ns) FILTER (reached >= nearest_rank(95, total))) AS p95_latency_ms,
+       count(*) AS matched_calls, max(end_time) AS last_seen
+FROM ranked GROUP BY ALL;
 
 CREATE OR REPLACE VIEW stack_samples AS
 WITH named AS (
@@ -188,7 +234,7 @@ WITH named AS (
 SELECT service_name, build_id, measurement_id, f.to_time AS "timestamp",
        if(s.kind = 0, 'wall', 'cpu') AS kind, state, observations AS samples,
        (ns0 + ns1 + ns2 + ns3 + ns4 + ns5 + ns6 + ns7) / 1e6::DOUBLE AS time_ms,
-       stack[-1] AS leaf, stack, nullif(endpoint, '') AS endpoint
+       stack[-1] AS leaf, stack, nullif(endpoint, '') AS endpoint, host
 FROM samples s JOIN flushes f USING (flush_id) JOIN measurements USING (measurement_id)
 JOIN builds USING (build_key) JOIN named USING (stack_id);
 

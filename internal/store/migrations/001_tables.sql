@@ -119,7 +119,9 @@ CREATE TABLE measurements (
     cpu_hz         BIGINT    NOT NULL,
     wall_hz        BIGINT    NOT NULL,
     samples_taken  BIGINT    NOT NULL,
-    samples_lost   BIGINT    NOT NULL
+    samples_lost   BIGINT    NOT NULL,
+    measurement_key VARCHAR  NOT NULL USING COMPRESSION uncompressed,
+    last_sequence  BIGINT    NOT NULL -- of the flushes that are stored
 );
 
 CREATE TABLE flushes (
@@ -252,11 +254,17 @@ CREATE TABLE endpoint_traffic (
     baseline_p95_ns BIGINT
 );
 
-CREATE TABLE cross_service_calls (
-    caller_service  VARCHAR NOT NULL,
-    caller_function VARCHAR,
-    callee_service  VARCHAR NOT NULL,
-    callee_endpoint VARCHAR,
-    avg_latency_ms  DOUBLE,
-    p95_latency_ms  DOUBLE
+-- A callgraph.Link. The two ends of a call are joined when they are read, so they
+-- may arrive in any order.
+CREATE TABLE links (
+    measurement_id BIGINT    NOT NULL,
+    link_id        BIGINT    NOT NULL,
+    is_served      BOOLEAN   NOT NULL,
+    end_time       TIMESTAMP NOT NULL,
+    duration_ns    BIGINT    NOT NULL,
+    bucket         BIGINT    NOT NULL, -- of the duration
+    endpoint       VARCHAR   NOT NULL USING COMPRESSION dictionary,
+    function_name  VARCHAR   NOT NULL USING COMPRESSION dictionary,
+    failed         BOOLEAN   NOT NULL,
+    weight         BIGINT    NOT NULL
 );
