@@ -90,3 +90,19 @@ func (r *ContextReply) recommend(own discovery.Own, measured, since bool) string
 	}
 	return "These are static edges only. Measure the service with `sudo probe attach PID`."
 }
+
+// Whereabouts says which processes were measured: one, or at a colony several, whose
+// pid is 0.
+func Whereabouts(pid int, hosts []string) string {
+	switch {
+	case pid != 0 && len(hosts) == 0:
+		return fmt.Sprintf("pid %d", pid)
+	case len(hosts) > 3:
+		return fmt.Sprintf("%d hosts", len(hosts))
+	case pid != 0:
+		return fmt.Sprintf("pid %d on %s", pid, some(hosts))
+	case len(hosts) == 0:
+		return "several processes"
+	}
+	return some(hosts)
+}

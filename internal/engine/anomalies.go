@@ -98,5 +98,5 @@ func (r *AskReply) rankAnomalies() {
 	r.PerformanceAnomalies, left[0] = cut(r.PerformanceAnomalies, maxAnomalies)
 	r.FunctionAnomalies, left[1] = cut(r.FunctionAnomalies, maxAnomalies)
 	r.ErrorAnomalies, left[2] = cut(r.ErrorAnomalies, maxAnomalies)
-	r.AnomaliesOmitted = left[0] + left[1] + left[2]
+	r.AnomaliesOmitted += left[0] + left[1] + left[2]
 }

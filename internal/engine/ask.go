@@ -50,6 +50,8 @@ type AskReply struct {
 	Path                 []AskStep            `json:"path"`
 	PathOmitted          int                  `json:"path_omitted,omitempty"` // steps after the first
 	Bottleneck           *Bottleneck          `json:"bottleneck"`
+	// Hops are the calls by which the path leads from one service into another.
+	Hops []Hop `json:"hops,omitempty"`
 	// LockHolder is where time most likely goes under the lock that the bottleneck
 	// waits for. A Go mutex does not record its holder, so this is an inference.
 	LockHolder *LockHolder `json:"lock_holder,omitempty"`
@@ -75,15 +77,22 @@ func (e *Engine) Ask(ctx context.Context, req AskRequest) (*AskReply, error) {
 	if err := a.prepare(ctx); err != nil {
 		return nil, err
 	}
-	if err := a.look(ctx); err != nil {
+	if err := a.investigate(ctx); err != nil {
 		return nil, err
+	}
+	return a.finish(), nil
+}
+
+func (a *asking) investigate(ctx context.Context) error {
+	if err := a.look(ctx); err != nil {
+		return err
 	}
 	if a.wantsMeasuring() {
 		// An interrupted measurement is stored, and still gives an answer.
 		if err := a.measure(ctx); err != nil {
 			a.notes.warn("could not measure now: %v", err)
 		} else if err := a.look(context.WithoutCancel(ctx)); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if a.suspects != nil && ctx.Err() == nil {
@@ -91,7 +100,10 @@ func (e *Engine) Ask(ctx context.Context, req AskRequest) (*AskReply, error) {
 			a.notes.warn("could not trace the errors: %v", err)
 		}
 	}
-	return a.finish(), nil
+	if a.hop != nil {
+		a.followHop(ctx)
+	}
+	return nil
 }
 
 // asking is the state of one question.
@@ -103,6 +115,7 @@ type asking struct {
 	target   string // by which the service's process is found
 	notes    Notes  // that hold whatever a look finds
 	others   []string
+	visited  [][2]string // the services and endpoints whose waits led here
 
 	findings
 }
@@ -116,6 +129,8 @@ type findings struct {
 	// suspects are the functions to trace for errors.
 	suspects []string
 	graph    *discovery.Graph
+	// hop is the call to another service in which the path ends, if it does.
+	hop *Hop
 	// finding and next make the recommendation.
 	finding, next string
 }
@@ -129,8 +144,8 @@ func (a *asking) prepare(ctx context.Context) error {
 		}
 	}
 	sel.OrProcess = false
-	e.refresh(ctx, sel.Service)
-	err := e.store.Read(ctx, func(tx *store.Tx) error {
+	e.refresh(ctx, sel.Service, sel.Host)
+	err := e.store.Read(ctx, func(tx store.Reader) error {
 		services, err := tx.Services()
 		if err != nil {
 			return err
@@ -160,7 +175,7 @@ func (a *asking) prepare(ctx context.Context) error {
 
 // likeliest returns the service whose endpoints fit the question best, and of
 // equals the one in most trouble, and then the first.
-func (a *asking) likeliest(tx *store.Tx, names []string) (string, error) {
+func (a *asking) likeliest(tx store.Reader, names []string) (string, error) {
 	if len(names) == 1 {
 		return names[0], nil
 	}
@@ -209,7 +224,7 @@ func (a *asking) look(ctx context.Context) error {
 		}
 		r.addAnomalies(v.service, h)
 		for _, name := range a.others {
-			other, err := a.engine.newView(v.Tx, name, Selection{Since: a.req.Since}, &Notes{})
+			other, err := a.engine.newView(v.Reader, name, Selection{Since: a.req.Since}, &Notes{})
 			if err != nil {
 				return err
 			}
@@ -238,18 +253,20 @@ func (a *asking) search(v *view) ([]search.Hit, error) {
 // wantsMeasuring reports whether the present would answer better than the store.
 func (a *asking) wantsMeasuring() bool {
 	aboutThePast := !a.req.Since.IsZero() && !a.stale
-	return (a.stale || a.thin) && !aboutThePast && !a.question.LookUp
+	// A service that only spans tell of may be nowhere near.
+	elsewhere := isOfSpans(a.reply.BuildID) && (a.hop != nil || a.visited != nil)
+	return (a.stale || a.thin) && !elsewhere && !aboutThePast && !a.question.LookUp
 }
 
 // measure attaches to the service, and turns the question to the build that it runs.
 func (a *asking) measure(ctx context.Context) error {
-	m, err := a.engine.measure(ctx, a.engine.serviceProcess, AttachRequest{Target: a.target, Service: a.req.Service, Duration: a.duration}, true)
+	o, err := a.engine.observe(ctx, a.engine.serviceProcess, AttachRequest{Target: a.target, Host: a.req.Host, Service: a.req.Service, Duration: a.duration}, true)
 	if err != nil {
 		return err
 	}
-	defer m.close()
-	a.notes.Warnings = append(a.notes.Warnings, m.notes.Warnings...)
-	a.req.Build = m.record.BuildID
+	a.engine.refreshAgents(context.WithoutCancel(ctx), o.record.Service, a.req.Host, true)
+	a.notes.Warnings = append(a.notes.Warnings, o.notes.Warnings...)
+	a.req.Build = o.record.BuildID
 	return nil
 }
 

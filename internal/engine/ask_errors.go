@@ -110,7 +110,7 @@ func (a *asking) traceErrors(ctx context.Context) error {
 	r, finding := a.reply, a.finding
 	var chain []string
 	for range maxRounds {
-		origin, kinds, more, err := a.traceRound(ctx)
+		origin, found, err := a.traceRound(ctx)
 		if err != nil || origin == nil {
 			return err
 		}
@@ -121,7 +121,7 @@ func (a *asking) traceErrors(ctx context.Context) error {
 		}
 		last := origin.Chain[len(origin.Chain)-1]
 		r.ErrorOrigin = &ErrorOrigin{
-			Place: placeOf(lookup(a.graph.Functions, last.Function)), Error: kinds[[2]string{last.Function, last.Kind}],
+			Place: placeOf(lookup(a.graph.Functions, last.Function)), Error: found.Kinds[last.Function][last.Kind],
 			FailedPct: figure(100 * float64(origin.InFailed) / float64(origin.Failed)),
 			OtherPct:  figureIf(100*float64(origin.InOthers)/float64(origin.Others), origin.Others > 0),
 		}
@@ -137,7 +137,7 @@ func (a *asking) traceErrors(ctx context.Context) error {
 		a.next = fmt.Sprintf("See its arguments with `sudo probe trace PID %s --args`, or what it calls with `probe context %s`.", quoted(last.Function), quoted(last.Function))
 
 		a.suspects = a.graph.Below([]string{last.Function}, maxSuspects)
-		if ctx.Err() != nil || !slices.ContainsFunc(a.suspects, func(name string) bool { return slices.Contains(more, name) }) {
+		if ctx.Err() != nil || !slices.ContainsFunc(a.suspects, func(name string) bool { return slices.Contains(found.Rest, name) }) {
 			if origin.Votes < 3 || 2*origin.Votes < origin.Failed {
 				r.doubt("only %d of %d traced failures lead there", origin.Votes, origin.Failed)
 			}

@@ -27,6 +27,9 @@ const (
 // before, over the requests that were followed.
 type AskStep struct {
 	Callee
+	// ServiceName marks the first function in another service, which the step before
+	// called over the network.
+	ServiceName string `json:"service_name,omitempty"`
 	// Spawned marks the first function of a goroutine that the step before waited for.
 	Spawned bool `json:"spawned,omitempty"`
 	// MsPerRequest is its time in a mean request, and AddedMs the rise of that
@@ -118,10 +121,10 @@ func (t *trail) followTime() error {
 	if err != nil {
 		return err
 	}
-	over, regressed := "its time", baseline != nil
+	over, regressed, slowest := "its time", baseline != nil, false
 	if tail := t.tail(part); tail != nil && len(r.Stuck) == 0 {
 		// What makes a request slow is what it has more of than the others.
-		baseline, w, over = cmp.Or(baseline, w), tail, "its slowest requests' time"
+		baseline, w, over, slowest = cmp.Or(baseline, w), tail, "its slowest requests' time", true
 	}
 	d := w.Descend(baseline)
 	// Middleware that only passes requests on says nothing.
@@ -131,7 +134,7 @@ func (t *trail) followTime() error {
 	}
 	if t.thin = w.Samples() < enoughSamples; len(d.Stages) == 0 {
 		t.explainNothing()
-		return nil
+		return t.findHop(false)
 	}
 	for _, stage := range d.Stages {
 		f := stage.Frame
@@ -155,7 +158,7 @@ func (t *trail) followTime() error {
 		r.doubt("the time of %s is spread over many callees, and none dominates", ShortName(last.Frame.Function))
 	}
 	t.explainTime(over)
-	return nil
+	return t.findHop(slowest)
 }
 
 func (t *trail) findHolder() {

@@ -19,10 +19,12 @@ type AttachRequest struct {
 	// if there is one service.
 	Target string `json:"target"`
 	// ServiceFirst takes Target for a stored service before a process's name.
-	ServiceFirst bool          `json:"service_first,omitempty"`
-	Service      string        `json:"service"` // defaults to the executable's name
-	Duration     time.Duration `json:"duration_ns"`
-	Source       Source        `json:"source,omitzero"`
+	ServiceFirst bool `json:"service_first,omitempty"`
+	// Host narrows a colony's measurement to one of its agents.
+	Host     string        `json:"host,omitempty"`
+	Service  string        `json:"service"` // defaults to the executable's name
+	Duration time.Duration `json:"duration_ns"`
+	Source   Source        `json:"source,omitzero"`
 	// Functions are timed. If there are none, probe picks some unless NoUprobes,
 	// which also leaves requests unmeasured.
 	Functions []string `json:"functions,omitempty"`
@@ -51,18 +53,15 @@ func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, e
 	if req.ServiceFirst {
 		find = e.serviceProcess
 	}
-	m, err := e.measure(ctx, find, req, false)
+	o, err := e.observe(ctx, find, req, false)
 	if err != nil {
 		return nil, err
 	}
-	defer m.close()
-	reply := &AttachReply{Notes: m.notes}
-	if err := reply.fill(ctx, m, req); err != nil {
-		return nil, err
-	}
+	reply := &AttachReply{Notes: o.notes}
+	reply.fill(o, req)
 	if req.Format != "" {
 		exported := ExportReply{ServiceName: reply.ServiceName}
-		if err := e.writeProfile(output, &exported, m.indexer.build, m.all.Profile()); err != nil {
+		if err := e.writeProfile(output, &exported, o.build, o.all.Profile()); err != nil {
 			return nil, fmt.Errorf("the measurement is stored, and `probe export` can still write it: %w", err)
 		}
 		reply.Output = exported.Output
@@ -70,25 +69,34 @@ func (e *Engine) Attach(ctx context.Context, req AttachRequest) (*AttachReply, e
 	return reply, nil
 }
 
-// measure runs an attach to its end, and returns it for the caller to close.
-// wantRequests gives the probes on requests the whole budget.
-func (e *Engine) measure(ctx context.Context, find finder, req AttachRequest, wantRequests bool) (_ *measurement, err error) {
+// observe runs an attach to its end: on the agents that watch its target, if
+// there are any. wantRequests gives the probes on requests the whole budget.
+func (e *Engine) observe(ctx context.Context, find finder, req AttachRequest, wantRequests bool) (*observed, error) {
+	c, err := e.crewFor(ctx, req.Target, req.Host)
+	if err != nil {
+		return nil, err
+	} else if c != nil {
+		return c.attach(ctx, req, wantRequests)
+	}
+	return e.measure(ctx, find, req, wantRequests)
+}
+
+// measure is observe on this host.
+func (e *Engine) measure(ctx context.Context, find finder, req AttachRequest, wantRequests bool) (*observed, error) {
 	m, err := e.newMeasurement(ctx, "attach", find, req)
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			m.close()
-		}
-	}()
+	defer m.close()
 	if err := m.indexer.checkGivenSource(); err != nil {
 		return nil, err
 	}
 	if req.Focus != "" {
-		if _, err := m.resolve(ctx, req.Focus); err != nil {
+		match, err := m.resolve(ctx, req.Focus)
+		if err != nil {
 			return nil, err
 		}
+		m.focus, m.focusName = matcher(match.index.Functions, match.Match), match.Name
 	}
 
 	var warmedUp func()
@@ -121,7 +129,7 @@ func (e *Engine) measure(ctx context.Context, find finder, req AttachRequest, wa
 	if m.session != nil && m.record.To.Sub(m.record.From) > uprobe.MaxDuration {
 		m.notes.warn("timing ended after %.0f s, the limit of one session", uprobe.MaxDuration.Seconds())
 	}
-	return m, nil
+	return &m.observed, nil
 }
 
 func (req *AttachRequest) check() error {

@@ -8,6 +8,7 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/process"
+	"github.com/probe/probe/internal/store"
 )
 
 const (
@@ -21,15 +22,11 @@ const (
 // profileContinuously measures one process until it or ctx ends.
 func (e *Engine) profileContinuously(ctx context.Context, in instance, w config.Watch, log logger) error {
 	find := func(context.Context, string) (*process.Process, string, error) {
-		p, err := process.Open(in.pid)
-		if err == nil && p.StartTime != in.started {
-			p.Close()
-			return nil, "", process.ErrGone
-		}
+		p, err := openInstance(in.pid, in.started)
 		return p, "", err
 	}
 	source := Source{Dir: w.Source, None: w.Source == "", configured: true}
-	m, err := e.newMeasurement(ctx, continuous, find, AttachRequest{Target: strconv.Itoa(in.pid), Service: w.Service, Source: source})
+	m, err := e.newMeasurement(ctx, store.Continuous, find, AttachRequest{Target: strconv.Itoa(in.pid), Service: w.Service, Source: source})
 	if err != nil {
 		return err
 	}

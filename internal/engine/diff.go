@@ -18,6 +18,7 @@ const maxRegressions, maxImprovements, maxAdded = 12, 8, 7
 // @prev, @N, build:ID or TIME..TIME.
 type DiffRequest struct {
 	Service   string `json:"service"`
+	Host      string `json:"host,omitempty"`
 	OrProcess bool   `json:"or_process,omitempty"`
 	Old       string `json:"old"` // defaults to @prev
 	New       string `json:"new"` // defaults to @latest
@@ -92,7 +93,7 @@ func (e *Engine) Diff(ctx context.Context, req DiffRequest) (*DiffReply, error) 
 		return nil, BadRequest("a comparison is drawn as svg or html, not %s", output.Format)
 	}
 	var c *comparison
-	err := e.readFresh(ctx, Selection{Service: req.Service, OrProcess: req.OrProcess}, &reply.Notes, func(v *view) (err error) {
+	err := e.readFresh(ctx, Selection{Service: req.Service, Host: req.Host, OrProcess: req.OrProcess}, &reply.Notes, func(v *view) (err error) {
 		if c, err = v.compare(req.Old, req.New); err != nil {
 			return err
 		}

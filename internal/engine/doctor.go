@@ -162,7 +162,7 @@ func tryUprobes() (string, error) {
 }
 
 func (e *Engine) tryStore(ctx context.Context) (string, error) {
-	err := e.store.Read(ctx, func(*store.Tx) error { return nil })
+	err := e.store.Read(ctx, func(store.Reader) error { return nil })
 	if errors.Is(err, store.ErrEmpty) {
 		return e.storePath + " (not made yet)", nil
 	}

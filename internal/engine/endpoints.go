@@ -9,7 +9,6 @@ import (
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/static"
-	"github.com/probe/probe/internal/store"
 )
 
 // maxListedEndpoints is above the number that one measurement can name.
@@ -128,10 +127,4 @@ func (s *served) describe(e *callgraph.Endpoint, functions []static.Function) En
 		}
 	}
 	return out
-}
-
-// served returns the traffic that a measurement has counted, and the functions
-// that its samples can place.
-func (m *measurement) served() (*served, []static.Function) {
-	return merge([]store.TrafficPeriod{{Traffic: m.traffic}}), sampledFunctions(m.all.Profile())
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"os"
 	"sync"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/endpoint"
 	"github.com/probe/probe/internal/search"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
@@ -32,6 +34,11 @@ type Options struct {
 	StorePath string
 	// Daemon means that the store is shared among users.
 	Daemon bool
+	// Database, if not nil, is used instead of the file. StorePath then only names it.
+	Database store.Database
+	// Fleet is a colony's agents, and Colony an agent's colony. Either may be nil.
+	Fleet  Fleet
+	Colony Colony
 }
 
 // Engine works on one store for one caller. It is safe for concurrent use.
@@ -45,9 +52,17 @@ type Engine struct {
 type shared struct {
 	user      access.User
 	config    config.Config
-	store     *store.Store
+	store     store.Database
+	file      *store.Store // nil if the store is not a file
 	storePath string
 	daemon    bool
+	host      string
+	started   time.Time
+	fleet     Fleet
+	colony    Colony
+	intake    intake
+	spans     spanIntake
+	totals    totals
 
 	lifetime     context.Context
 	end          context.CancelCauseFunc
@@ -56,23 +71,36 @@ type shared struct {
 	nameCache    cache[[]static.Function]
 	zoomCache    zoomCache
 
-	mu       sync.Mutex
-	sessions []*session
-	live     []*measurement
-	indexing map[string]chan struct{} // by build ID; closed when that is done
-	lastPID  map[string]int           // by service, of the process that was last indexed for a query
+	mu        sync.Mutex
+	sessions  []*session
+	live      []*measurement
+	indexing  map[string]chan struct{} // by build ID; closed when that is done
+	refreshed map[string]time.Time     // by agent, of those that were told to report just now
+	lastPID   map[string]int           // by service, of the process that was last indexed for a query
 }
 
 // New returns an engine. It does not touch the store.
 func New(opts Options) *Engine {
 	s := &shared{
 		user: opts.User, config: opts.Config, storePath: opts.StorePath, daemon: opts.Daemon,
+		store: opts.Database, fleet: opts.Fleet, colony: opts.Colony,
 		sessionSlots: semaphore.NewWeighted(maxActiveSessions), indexing: map[string]chan struct{}{}, lastPID: map[string]int{},
 	}
-	s.store = store.New(store.Options{Path: s.storePath, As: s.user.Do, ContributionWindow: time.Duration(s.config.Discovery().CallGraph.ContributionWindow)})
+	if s.store == nil {
+		s.file = store.New(store.Options{Path: s.storePath, As: s.user.Do, ContributionWindow: time.Duration(s.config.Discovery().CallGraph.ContributionWindow)})
+		s.store = s.file.Database()
+	}
+	if s.host = s.config.Serve.HostName; s.host == "" {
+		s.host, _ = os.Hostname()
+	}
+	s.refreshed, s.intake.leases, s.started = map[string]time.Time{}, map[string]time.Time{}, time.Now()
+	s.spans.tally, s.spans.records = endpoint.NewSpans(s.spanStep()), map[string]*spanRecord{}
 	s.lifetime, s.end = context.WithCancelCause(context.Background())
 	return &Engine{shared: s}
 }
+
+// Host returns the name that measurements give this host.
+func (e *Engine) Host() string { return e.host }
 
 func (e *Engine) own(build static.Build) discovery.Own {
 	if len(e.config.OwnPackages) > 0 {

@@ -51,6 +51,8 @@ func (e *Engine) Export(ctx context.Context, req ExportRequest) (*ExportReply, e
 	}
 	reply, format := &ExportReply{Format: req.Format}, export.Format(req.Format)
 	var write func() error // once the store is free again
+	cleanUp := func() {}
+	defer func() { cleanUp() }()
 	err := e.readFresh(ctx, req.Selection, &reply.Notes, func(v *view) error {
 		scope, err := v.scope()
 		if err != nil {
@@ -80,7 +82,11 @@ func (e *Engine) Export(ctx context.Context, req ExportRequest) (*ExportReply, e
 		switch build := v.build.Build; format {
 		case export.Parquet:
 			extract, err := x.extract(v, scope)
-			write = func() error { return x.writeTables(ctx, e.store, extract) }
+			from := e.file
+			if from == nil && err == nil {
+				from, cleanUp, err = v.copyOut(ctx, scope, whole)
+			}
+			write = func() error { return x.writeTables(ctx, from, extract) }
 			return err
 		case export.Dot, export.JSON:
 			g, err := v.graph()

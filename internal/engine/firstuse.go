@@ -16,7 +16,7 @@ import (
 // that is indexed first.
 func (e *Engine) adopt(ctx context.Context, sel *Selection, notes *Notes) error {
 	var services []store.Service
-	err := e.store.Read(ctx, func(tx *store.Tx) (err error) { services, err = tx.Services(); return err })
+	err := e.store.Read(ctx, func(tx store.Reader) (err error) { services, err = tx.Services(); return err })
 	if err != nil && !errors.Is(err, store.ErrEmpty) {
 		return err
 	}
@@ -41,13 +41,13 @@ func (e *Engine) adopt(ctx context.Context, sel *Selection, notes *Notes) error 
 	c := t.claim("", x.build, access.Read)
 	known := false
 	if len(services) > 0 {
-		err = e.store.Read(ctx, func(tx *store.Tx) (err error) {
+		err = e.store.Read(ctx, func(tx store.Reader) (err error) {
 			sel.Service, known, err = e.storedAs(tx, c, t.Process.PID)
 			return err
 		})
 	}
 	if err == nil && !known {
-		err = e.store.Write(ctx, func(tx *store.Tx) (err error) {
+		err = e.store.Write(ctx, func(tx store.Writer) (err error) {
 			sel.Service, _, err = e.register(tx, c)
 			return err
 		})
@@ -71,8 +71,8 @@ func (e *Engine) adopt(ctx context.Context, sel *Selection, notes *Notes) error 
 }
 
 // storedAs returns the service under which a process is stored already, if it is.
-func (e *Engine) storedAs(tx *store.Tx, c claim, pid int) (name string, found bool, err error) {
-	measured, err := tx.Measurements(store.Scope{BuildID: c.build.ID})
+func (e *Engine) storedAs(tx store.Reader, c claim, pid int) (name string, found bool, err error) {
+	measured, err := tx.Measurements(store.Scope{BuildID: c.build.ID, Host: e.host})
 	if err != nil {
 		return "", false, err
 	}
@@ -122,6 +122,9 @@ func (v *view) checkIndexed() error {
 	switch {
 	case done != nil:
 		return &pendingIndex{done}
+	case isOfSpans(v.build.ID):
+		v.notes.warn("%s is known only from its spans, which tell of no function; watch it with `probe serve --watch`", v.service)
+		return nil
 	case v.build.Indexed:
 		return nil
 	case time.Since(v.build.LastSeen).Abs() < indexingTakes:

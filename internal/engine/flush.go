@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -20,25 +19,21 @@ const (
 	maxUnstored = 120
 )
 
-// period is what was collected at one time, and is not stored yet.
-type period struct {
-	profile *callgraph.Profile
-	traffic *callgraph.Traffic
-	timings []callgraph.Timing // of a continuous measurement only
-}
-
 // collect takes what the instruments have measured.
-func (m *measurement) collect() (err error) {
+func (m *measurement) collect() error { return m.collectPart(false) }
+
+// collectPart is collect. If unfinished, the next one adds to the same period.
+func (m *measurement) collectPart(unfinished bool) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.ended {
 		m.record.To = time.Now()
 	}
-	var p period
+	var p store.Period
 	var log *endpoint.Log
 	// Until the routes are known, requests wait where they are.
 	if m.requests != nil && isClosed(m.routed) {
-		if p.traffic, log, err = m.requests.Flush(); err != nil {
+		if p.Traffic, log, err = m.requests.Flush(); err != nil {
 			return err
 		}
 		if m.logs != nil {
@@ -46,59 +41,65 @@ func (m *measurement) collect() (err error) {
 		}
 	}
 	if m.sampler != nil {
-		p.profile, err = m.sampler.FlushLabelled(func(goroutine uint64, at int64) (callgraph.Label, bool) {
+		p.Profile, err = m.sampler.FlushLabelled(func(goroutine uint64, at int64) (callgraph.Label, bool) {
 			request, ok := log.At(goroutine, at)
 			return callgraph.Label{Endpoint: request.Endpoint, Slow: request.Slow}, ok
 		})
 		if err != nil {
 			return err
 		}
-		m.all.Append(p.profile)
+		m.all.Append(p.Profile)
 		stats, err := m.sampler.Stats()
 		if err != nil {
 			return err
 		}
+		m.engine.totals.addSamples(m.record.Service, stats.Taken-m.record.Taken, stats.Lost-m.record.Lost)
 		m.record.Taken, m.record.Lost = stats.Taken, stats.Lost
 	}
-	if p.traffic != nil {
-		if p.profile != nil {
-			discovery.FindHandlers(p.traffic, p.profile, m.own())
+	if p.Traffic != nil {
+		if p.Profile != nil {
+			discovery.FindHandlers(p.Traffic, p.Profile, m.own)
 		}
-		if m.record.Kind != continuous {
-			m.traffic.Merge(p.traffic)
+		if m.record.Kind != store.Continuous {
+			m.traffic[0].Merge(p.Traffic)
 		}
 	}
 	if m.session != nil {
-		p.timings, err = m.collectTimings()
+		p.Timings, err = m.collectTimings()
+	}
+	if m.record.Kind == store.Continuous {
+		m.engine.totals.add(&m.record, &p)
 	}
 	m.keep(p)
+	m.unfinished = unfinished
 	return err
 }
 
 // keep queues a period for the store.
-func (m *measurement) keep(p period) {
-	if len(m.unstored) < maxUnstored {
+func (m *measurement) keep(p store.Period) {
+	if len(m.unstored) == 0 || len(m.unstored) < maxUnstored && !m.unfinished {
 		m.unstored = append(m.unstored, p)
 		return
 	}
 	// Merging loses only detail in time.
 	last := &m.unstored[len(m.unstored)-1]
-	if p.profile != nil {
+	if p.Profile != nil {
 		var both callgraph.Builder
-		both.Append(last.profile)
-		both.Append(p.profile)
-		last.profile = both.Profile()
+		both.Append(last.Profile)
+		both.Append(p.Profile)
+		last.Profile = both.Profile()
 	}
-	if last.traffic == nil {
-		last.traffic = p.traffic
-	} else if p.traffic != nil {
-		last.traffic.Merge(p.traffic)
+	if last.Traffic == nil {
+		last.Traffic = p.Traffic
+	} else if p.Traffic != nil {
+		last.Traffic.Merge(p.Traffic)
 	}
-	for _, t := range p.timings {
-		if i := slices.IndexFunc(last.timings, func(old callgraph.Timing) bool { return old.Function == t.Function }); i >= 0 {
-			last.timings[i].Merge(&t)
+	for _, t := range p.Timings {
+		if i := slices.IndexFunc(last.Timings, func(old callgraph.Timing) bool { return old.Function == t.Function }); i >= 0 {
+			last.Timings[i].Merge(&t)
+			last.Timings[i].InFlight = t.InFlight
 		} else {
-			last.timings = append(last.timings, t)
+			last.Timings = append(last.Timings, t)
 		}
 	}
 }
@@ -122,61 +123,70 @@ func (m *measurement) flush(ctx context.Context) error {
 	return m.flushLocked(ctx)
 }
 
+// nextFlush returns a flush with only the measurement's totals so far.
+func (m *measurement) nextFlush() *store.Flush {
+	m.sequence++
+	return &store.Flush{Measurement: m.record, Build: m.build, Sequence: m.sequence}
+}
+
 func (m *measurement) flushLocked(ctx context.Context) error {
 	if err := m.collect(); err != nil {
 		return err
 	}
+	// A database on a network may have stored what it seemed to refuse, so that
+	// is tried again as it was.
+	if m.refused != nil {
+		if err := m.engine.storeOwn(ctx, m.refused); err != nil {
+			return err
+		}
+		m.refused = nil
+	}
 	// The store can keep a writer waiting, which must not hold up the results.
 	m.mu.Lock()
-	record, periods := m.record, m.unstored
-	m.unstored = nil
+	f := m.nextFlush()
+	f.Periods, m.unstored = m.unstored, nil
 	// Each table that a flush touches adds to its cost, and this one only tilts search.
-	var busy map[string]float64
-	if m.ended || record.Kind == continuous {
-		busy = discovery.Busiest(m.all.Profile(), m.own())
+	if m.ended || m.record.Kind == store.Continuous {
+		f.Busy = discovery.Busiest(m.all.Profile(), m.own)
 	}
-	var timings []callgraph.Timing
-	var slow []store.SlowCall
-	if record.Kind != continuous {
+	if m.record.Kind != store.Continuous {
 		for _, r := range m.results {
-			timings, slow = append(timings, r.Timing), append(slow, slowCalls(&r)...)
+			f.Timings, f.SlowCalls = append(f.Timings, r.Timing), append(f.SlowCalls, slowCalls(&r)...)
 		}
 	}
 	m.mu.Unlock()
 
-	err := m.engine.store.Write(ctx, func(tx *store.Tx) error {
-		for _, p := range periods {
-			if err := p.store(tx, record.ID); err != nil {
-				return err
-			}
-		}
-		if err := errors.Join(tx.PutTimings(record.ID, timings), tx.PutSlowCalls(record.ID, slow), tx.PutBusy(record.ID, busy)); err != nil {
-			return err
-		}
-		return tx.UpdateMeasurement(record.ID, record.To, record.Taken, record.Lost)
-	})
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if err != nil {
-		m.unstored = append(periods, m.unstored...)
+	if err := m.engine.storeOwn(ctx, f); err != nil {
+		m.refused = f
 		return err
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.stored = time.Now()
 	return nil
 }
 
-func (p *period) store(tx *store.Tx, id int64) error {
-	if p.profile != nil && p.profile.Measured > 0 {
-		if err := tx.AddProfile(id, p.profile); err != nil {
-			return err
-		}
+// storeOwn stores flushes that were made on this host, and reports them.
+func (e *Engine) storeOwn(ctx context.Context, flushes ...*store.Flush) error {
+	err := e.store.Write(ctx, func(tx store.Writer) error {
+		_, err := tx.AddFlushes(flushes)
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	if p.traffic != nil && (p.traffic.Measured > 0 || len(p.traffic.Endpoints) > 0) {
-		if err := tx.AddTraffic(id, p.traffic); err != nil {
-			return err
-		}
+	for _, f := range flushes {
+		e.report(f)
 	}
-	return tx.AddTimings(id, p.timings)
+	return nil
+}
+
+// report hands a flush to the colony, if there is one. What a local user may
+// measure only because the process is their own stays on this host.
+func (e *Engine) report(f *store.Flush) {
+	if e.colony != nil && e.allows(access.Probe, f.Measurement.Service, access.Nobody) {
+		e.colony.Report(f)
+	}
 }
 
 // measurements returns those that run in this process.
@@ -188,7 +198,13 @@ func (e *Engine) measurements() []*measurement {
 
 // refresh stores what is being measured of a service, or of any if that is not
 // the name of one. Flushes can then be rare, and queries still see the present.
-func (e *Engine) refresh(ctx context.Context, service string) {
+func (e *Engine) refresh(ctx context.Context, service, host string) {
+	e.refreshAgents(ctx, service, host, false)
+	e.refreshOwn(ctx, service)
+}
+
+func (e *Engine) refreshOwn(ctx context.Context, service string) {
+	e.refreshSpans(ctx)
 	live := e.measurements()
 	named := slices.ContainsFunc(live, func(m *measurement) bool { return m.record.Service == service })
 	for _, m := range live {

@@ -52,6 +52,16 @@ func instanceOf(pid int) (instance, error) {
 	return instance{pid: p.PID, owner: p.Owner(), started: p.StartTime, path: p.Path, args: fmt.Sprintf("%q", p.Args())}, nil
 }
 
+// openInstance opens a process, unless its pid has been given to another.
+func openInstance(pid int, started uint64) (*process.Process, error) {
+	p, err := process.Open(pid)
+	if err == nil && p.StartTime != started {
+		p.Close()
+		return nil, process.ErrGone
+	}
+	return p, err
+}
+
 func (e *Engine) newFollower(w config.Watch, log logger) (*follower, error) {
 	f := &follower{engine: e, watch: w, log: log, measuring: map[instance]bool{}, failed: map[instance]time.Time{}}
 	if pid, err := strconv.Atoi(w.Target); err == nil {

@@ -40,6 +40,17 @@ func (v *view) history() (_ *history, err error) {
 	if !slices.ContainsFunc(broad, func(r discovery.Run) bool { return r.Current }) {
 		broad = runs
 	}
+	if v.hasSpans() && !slices.ContainsFunc(h.runs, func(m store.Measurement) bool { return m.Kind == store.Continuous }) {
+		// Without a daemon that watches it, spans are its only unbroken history.
+		received, err := v.Measurements(store.Scope{Service: v.service, BuildID: store.SpanBuild.ID, To: v.until})
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range received {
+			broad = append(broad, discovery.Run{From: m.From, To: v.clip(m.To), Current: v.buildAt(v.clip(m.To)) == v.build.ID})
+		}
+		h.runs = append(h.runs, received...)
+	}
 	if h.epoch = discovery.FindEpoch(broad, time.Duration(settings.AnomalyWindow)); !v.since.IsZero() {
 		h.epoch = discovery.Epoch{Start: v.since}
 	}
@@ -109,23 +120,20 @@ func (h *history) between(from, to time.Time) *served {
 // served is the traffic of some periods, perhaps of several processes at once.
 type served struct {
 	callgraph.Traffic
-	spanned time.Duration // the sum of the periods
-	covered time.Duration // the time in one period or more
+	overlap
 }
 
 func merge(periods []store.TrafficPeriod) *served {
 	s := &served{}
 	for i := range periods {
-		p := &periods[i].Traffic
-		s.spanned += p.To.Sub(p.From)
-		s.covered += max(p.To.Sub(slices.MaxFunc([]time.Time{p.From, s.To}, time.Time.Compare)), 0)
-		s.Merge(p)
+		p := &periods[i]
+		s.add(p.Origin, p.From, p.To)
+		s.Merge(&p.Traffic)
 	}
 	return s
 }
 
 // perMinute returns the rate of n requests that were counted.
 func (s *served) perMinute(n int64) *float64 {
-	instances := s.spanned.Seconds() / s.covered.Seconds()
-	return figureIf(float64(n)/s.Measured.Minutes()*instances, s.Measured > 0 && s.covered > 0)
+	return figureIf(float64(n)/s.Measured.Minutes()*s.instances(), s.Measured > 0 && s.covered > 0)
 }

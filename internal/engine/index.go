@@ -78,7 +78,7 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 		return nil, err
 	}
 	reply := &IndexReply{BuildID: x.build.ID, GoVersion: x.build.GoVersion, Functions: x.stored.Functions}
-	build, put := x.stored.Build, func(*store.Tx) error { return nil }
+	build, put := x.stored.Build, func(store.Writer) error { return nil }
 	if reply.Unchanged = x.stored.Indexed && !x.wantsSource(); !reply.Unchanged {
 		index, err := static.Analyze(ctx, bin, x.options)
 		if err != nil {
@@ -87,7 +87,7 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 		build, put, reply.Functions, reply.Warnings = index.Build, e.putter(index), len(index.Functions), index.Warnings
 	}
 	reply.SourceDir, reply.SourceStamp = build.SourceDir, build.SourceStamp
-	err = e.store.Write(ctx, func(tx *store.Tx) (err error) {
+	err = e.store.Write(ctx, func(tx store.Writer) (err error) {
 		if err := put(tx); err != nil {
 			return err
 		}
@@ -105,22 +105,27 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 
 // putter makes an index's search index now, so that the store is not held
 // meanwhile, and returns the transaction that stores both.
-func (e *Engine) putter(index *static.Index) func(*store.Tx) error {
-	if most := int(e.config.Discovery().FunctionRegistry.MaxFunctionsPerService); len(index.Functions) > most {
-		return func(*store.Tx) error {
-			return fmt.Errorf("%s has %d functions, and function_registry.max_functions_per_service is %d; raise it in the configuration", index.Build.Path, len(index.Functions), most)
-		}
+func (e *Engine) putter(index *static.Index) func(store.Writer) error {
+	if err := e.checkSize(index); err != nil {
+		return func(store.Writer) error { return err }
 	}
 	// Each step's garbage is given back before the next one's comes on top of it.
 	debug.FreeOSMemory()
 	searchIndex := search.Build(index)
 	debug.FreeOSMemory()
-	return func(tx *store.Tx) error {
+	return func(tx store.Writer) error {
 		if err := tx.PutIndex(index); err != nil {
 			return err
 		}
 		return tx.PutSearchIndex(index.Build.ID, searchIndex)
 	}
+}
+
+func (e *Engine) checkSize(index *static.Index) error {
+	if most := int(e.config.Discovery().FunctionRegistry.MaxFunctionsPerService); len(index.Functions) > most {
+		return fmt.Errorf("%s has %d functions, and function_registry.max_functions_per_service is %d; raise it in the configuration", index.Build.Path, len(index.Functions), most)
+	}
+	return nil
 }
 
 func (s Source) check() error {

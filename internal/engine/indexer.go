@@ -57,7 +57,7 @@ func (e *Engine) newIndexer(bin *dwarf.Binary, source Source, service string) (*
 }
 
 func (x *indexer) readStored(ctx context.Context) error {
-	err := x.engine.store.Read(ctx, func(tx *store.Tx) (err error) {
+	err := x.engine.store.Read(ctx, func(tx store.Reader) (err error) {
 		x.stored, _, err = tx.Build(x.build.ID)
 		return err
 	})
@@ -92,7 +92,7 @@ func (x *indexer) machineIndex(ctx context.Context) (_ *static.Index, err error)
 		return x.index, err
 	}
 	var index *static.Index
-	err = x.engine.store.Read(ctx, func(tx *store.Tx) (err error) {
+	err = x.engine.store.Read(ctx, func(tx store.Reader) (err error) {
 		index, err = tx.Graph(x.build.ID)
 		return err
 	})
@@ -122,7 +122,13 @@ func (x *indexer) update(ctx context.Context) (_ []string, err error) {
 	index := x.index
 	x.index = nil
 	x.announce(index.Functions, index.Routes)
-	put := func() error { return x.engine.store.Write(context.WithoutCancel(ctx), x.engine.putter(index)) }
+	put := func() error {
+		err := x.engine.store.Write(context.WithoutCancel(ctx), x.engine.putter(index))
+		if colony := x.engine.colony; colony != nil && err == nil {
+			colony.Indexed(x.build.ID)
+		}
+		return err
+	}
 	if !x.stored.Indexed {
 		if err := put(); err != nil {
 			return nil, err
@@ -157,7 +163,7 @@ func (x *indexer) announceStored(ctx context.Context) error {
 	if x.routesKnown == nil {
 		return nil
 	}
-	return x.engine.store.Read(ctx, func(tx *store.Tx) error {
+	return x.engine.store.Read(ctx, func(tx store.Reader) error {
 		var functions []static.Function
 		routes, err := tx.Routes(x.build.ID)
 		if err == nil && len(routes) > 0 {

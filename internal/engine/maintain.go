@@ -3,14 +3,14 @@ package engine
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/probe/probe/internal/store"
 )
 
-const retainEvery = time.Hour
+// A fleet's database is given the second, which keeps what is not rolled up small.
+const retainEvery, rollUpEvery = time.Hour, 5 * time.Minute
 
 type logger = func(format string, args ...any)
 
@@ -39,13 +39,20 @@ func (e *Engine) maintain(ctx context.Context, followers []*follower, log logger
 			repeat(ctx, time.Duration(e.config.Search().Embeddings.RefreshInterval), func() { e.embedAll(ctx, log) })
 		})
 	}
-	keep := time.Duration(e.config.Discovery().FunctionRegistry.RetentionDays) * 24 * time.Hour
-	repeat(ctx, retainEvery, func() {
-		err := e.store.Write(ctx, func(tx *store.Tx) error { return tx.Retain(time.Now(), keep) })
+	every := retainEvery
+	if e.file == nil {
+		every = rollUpEvery
+	}
+	repeat(ctx, every, func() {
+		err := e.store.Write(ctx, func(tx store.Writer) error { return tx.Retain(time.Now(), e.retention()) })
 		if err != nil && ctx.Err() == nil {
 			log("applying retention: %v", err)
 		}
 	})
+}
+
+func (e *Engine) retention() time.Duration {
+	return time.Duration(e.config.Discovery().FunctionRegistry.RetentionDays) * 24 * time.Hour
 }
 
 // repeat calls fn now, and at intervals until ctx ends.
@@ -62,7 +69,7 @@ func repeat(ctx context.Context, interval time.Duration, fn func()) {
 // embedAll gives vectors to the functions of each service that lack them.
 func (e *Engine) embedAll(ctx context.Context, log logger) {
 	var services []store.Service
-	_ = e.store.Read(ctx, func(tx *store.Tx) (err error) { services, err = tx.Services(); return err })
+	_ = e.store.Read(ctx, func(tx store.Reader) (err error) { services, err = tx.Services(); return err })
 	for _, s := range services {
 		if s.Functions == 0 {
 			continue
@@ -73,14 +80,16 @@ func (e *Engine) embedAll(ctx context.Context, log logger) {
 	}
 }
 
-// watchedServices returns the services that are being profiled continuously.
+// watchedServices returns the services that are being profiled continuously, here
+// or by an agent.
 func (e *Engine) watchedServices() (names []string) {
-	for _, m := range e.measurements() {
-		if m.record.Kind == continuous && !slices.Contains(names, m.record.Service) {
-			names = append(names, m.record.Service)
-		}
+	for _, in := range e.Watched() {
+		names = append(names, in.Service)
 	}
-	return names
+	if e.fleet != nil {
+		names = append(names, e.fleet.Services()...)
+	}
+	return distinct(names)
 }
 
 // configuredSource returns the source that the daemon may load for a service.

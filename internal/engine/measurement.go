@@ -3,15 +3,14 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
-	"os"
+	"fmt"
 	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/callgraph"
-	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/endpoint"
 	"github.com/probe/probe/internal/sampler"
 	"github.com/probe/probe/internal/static"
@@ -23,9 +22,6 @@ const (
 	// flushEvery bounds what a kill -9 loses, leaving a second for the write.
 	flushEvery    = 9 * time.Second
 	progressEvery = 250 * time.Millisecond
-
-	// continuous is the kind of the daemon's own measurements.
-	continuous = "serve"
 )
 
 // measurement is one run of the instruments on one process, from its start to
@@ -37,29 +33,27 @@ type measurement struct {
 	index    *static.Index // nil unless a user named a function
 	observer Observer
 	duration time.Duration
-
 	sampler  *sampler.Sampler  // nil if nothing is sampled
 	requests *endpoint.Monitor // nil if no requests are counted
-	timed    []timedFunction
 
 	// storing is held through a flush, and taken before mu.
-	storing sync.Mutex
-	stored  time.Time
+	storing  sync.Mutex
+	stored   time.Time
+	sequence int64        // of the last flush that was made
+	refused  *store.Flush // that one, if it could not be stored
 
 	// mu guards what follows once the measurement has begun. In record, only the
 	// end and the counts change after that.
-	mu       sync.Mutex
-	record   store.Measurement
-	notes    Notes
+	mu sync.Mutex
+	observed
 	logged   string // the last warning, for a continuous one
 	ended    bool
-	all      callgraph.Builder // for a continuous one, only since the last flush
-	traffic  callgraph.Traffic
 	logs     []*endpoint.Log // kept only if not nil
-	unstored []period
-	session  *uprobe.Session // nil if nothing is timed
-	unasked  bool
-	results  []uprobe.Result
+	unstored []store.Period
+	// unfinished means that the last of those was cut short, and is to go on.
+	unfinished bool
+	session    *uprobe.Session // nil if nothing is timed
+	tripped    map[string]bool // the functions of that which went over the budget
 
 	routed        chan struct{} // closed once requests can be named
 	stopIndexing  context.CancelFunc
@@ -75,20 +69,18 @@ func (e *Engine) newMeasurement(ctx context.Context, kind string, find finder, r
 	if err != nil {
 		return nil, err
 	}
-	host, _ := os.Hostname()
 	m := &measurement{
 		engine: e, target: t, observer: ObserverOf(ctx), duration: req.Duration, routed: make(chan struct{}),
-		record: store.Measurement{Kind: kind, Service: req.Service, Host: host, PID: t.Process.PID},
 	}
+	m.record = store.Measurement{Key: rand.Text(), Kind: kind, Service: req.Service, Host: e.host, PID: t.Process.PID}
 	if m.indexer, err = e.newIndexer(t.Binary, req.Source, cmp.Or(req.Service, t.service)); err != nil {
 		t.close()
 		return nil, err
 	}
-	m.record.BuildID = m.indexer.build.ID
+	m.build, m.own, m.native = m.indexer.build, e.own(m.indexer.build), t.Go == nil
+	m.record.BuildID = m.build.ID
 	return m, nil
 }
-
-func (m *measurement) own() discovery.Own { return m.engine.own(m.indexer.build) }
 
 func (m *measurement) startSampling(cpuHz int) (err error) {
 	wallHz := max(cpuHz/2, 1)
@@ -96,6 +88,7 @@ func (m *measurement) startSampling(cpuHz int) (err error) {
 		m.record.WallHz = wallHz
 	}
 	m.sampler, err = sampler.Start(m.target.Image, sampler.Options{Layout: m.target.layout, CPUHz: cpuHz, WallHz: wallHz, Labelled: m.requests != nil})
+	m.sampled = err == nil
 	return err
 }
 
@@ -107,7 +100,7 @@ func (m *measurement) startRequests(asked bool) {
 	}
 	monitor, err := endpoint.Start(m.target.Image, endpoint.Options{Layout: m.target.layout, Budget: m.engine.budget(), Asked: asked})
 	if err == nil {
-		m.requests = monitor
+		m.requests, m.counted, m.traffic = monitor, true, make([]store.TrafficPeriod, 1)
 	} else if !errors.Is(err, endpoint.ErrNoServer) && m.target.Process.Alive() {
 		m.notes.warn("requests were not counted: %v", err)
 	}
@@ -123,9 +116,9 @@ func (m *measurement) begin(ctx context.Context) error {
 	}
 	e := m.engine
 	m.record.From = time.Now()
-	m.stored = m.record.From
+	m.stored, m.record.To = m.record.From, m.record.From
 	c := m.target.claim(m.record.Service, m.indexer.build, access.Probe)
-	err := e.store.Write(ctx, func(tx *store.Tx) (err error) {
+	err := e.store.Write(ctx, func(tx store.Writer) (err error) {
 		if m.record.Service, _, err = e.register(tx, c); err != nil {
 			return err
 		}
@@ -138,9 +131,12 @@ func (m *measurement) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	m.id = fmt.Sprintf("trace-%d", m.record.ID)
+	first := m.nextFlush()
 	e.mu.Lock()
 	e.live = append(e.live, m)
 	e.mu.Unlock()
+	e.report(first)
 	if m.observer.Attached != nil {
 		m.observer.Attached(m.record.Service, m.record.PID)
 	}
@@ -246,5 +242,3 @@ func (m *measurement) progress() Progress {
 	}
 	return p
 }
-
-func (m *measurement) period() Period { return Period{m.record.BuildID, m.record.From, m.record.To} }

@@ -49,7 +49,7 @@ func (m *measurement) halt(ctx context.Context) error {
 		m.session.Stop(why)
 	}
 	m.mu.Lock()
-	m.ended, m.record.To = true, time.Now()
+	m.ended, m.departed, m.record.To = true, !m.target.Process.Alive(), time.Now()
 	m.mu.Unlock()
 	if ctx.Err() != nil {
 		m.stopIndexing()

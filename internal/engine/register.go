@@ -14,9 +14,8 @@ import (
 )
 
 func checkServiceName(name string) error {
-	const maxLength = 256
-	if len(name) > maxLength {
-		return BadRequest("a service's name has at most %d bytes, not %d", maxLength, len(name))
+	if len(name) > store.MaxName {
+		return BadRequest("a service's name has at most %d bytes, not %d", store.MaxName, len(name))
 	}
 	return nil
 }
@@ -39,8 +38,8 @@ func (t *target) claim(name string, build static.Build, right access.Right) clai
 
 // runsElsewhere reports whether the process last measured as a service still runs,
 // outside the given container. Two builds that run side by side are taken for two programs.
-func runsElsewhere(tx *store.Tx, s *store.Service, container string) bool {
-	measured, _ := tx.Measurements(store.Scope{Service: s.Name, From: s.LastMeasured.Add(-flushEvery)})
+func (e *Engine) runsElsewhere(tx store.Reader, s *store.Service, container string) bool {
+	measured, _ := tx.Measurements(store.Scope{Service: s.Name, Host: e.host, From: s.LastMeasured.Add(-flushEvery)})
 	return slices.ContainsFunc(measured, func(m store.Measurement) bool {
 		p, err := process.Open(m.PID)
 		if err != nil {
@@ -54,7 +53,7 @@ func runsElsewhere(tx *store.Tx, s *store.Service, container string) bool {
 // serviceFor returns the service that a claim goes to, and what is stored under
 // that name. By default it is the executable's, qualified if another program or
 // another user has it.
-func (e *Engine) serviceFor(tx *store.Tx, c claim) (name string, stored *store.Service, err error) {
+func (e *Engine) serviceFor(tx store.Reader, c claim) (name string, stored *store.Service, err error) {
 	services, err := tx.Services()
 	if err != nil {
 		return "", nil, err
@@ -72,7 +71,7 @@ func (e *Engine) serviceFor(tx *store.Tx, c claim) (name string, stored *store.S
 	}
 	// Without a module to go by, a container tells programs apart.
 	if own := fmt.Sprintf("%s@%.12s", name, c.container); c.name+c.usual == "" && c.container != "" && stored != nil && !foreign() &&
-		(slices.Contains(serviceNames(services), own) || stored.Build.ID != c.build.ID && program(c.build) == "" && runsElsewhere(tx, stored, c.container)) {
+		(slices.Contains(serviceNames(services), own) || stored.Build.ID != c.build.ID && program(c.build) == "" && e.runsElsewhere(tx, stored, c.container)) {
 		choose(own)
 	}
 	if c.name == "" && foreign() && c.owner != access.Nobody {
@@ -86,7 +85,7 @@ func (e *Engine) serviceFor(tx *store.Tx, c claim) (name string, stored *store.S
 
 // register records that a service runs a build. It returns the service's name,
 // and whether it ran another before.
-func (e *Engine) register(tx *store.Tx, c claim) (name string, switched bool, err error) {
+func (e *Engine) register(tx store.Writer, c claim) (name string, switched bool, err error) {
 	name, stored, err := e.serviceFor(tx, c)
 	if err != nil {
 		return "", false, err
@@ -101,7 +100,7 @@ func (e *Engine) register(tx *store.Tx, c claim) (name string, switched bool, er
 		// It now holds what another user's process did.
 		err = tx.SetOwner(name, access.Nobody)
 	}
-	return name, stored.Build.ID != c.build.ID, err
+	return name, stored.Build.ID != c.build.ID && !isOfSpans(stored.Build.ID), err
 }
 
 // program names what a build is a build of, as far as it says.

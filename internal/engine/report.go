@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -43,6 +42,8 @@ type Stuck struct {
 
 // Bottleneck is the deepest of the service's own functions on the dominant path.
 type Bottleneck struct {
+	// ServiceName is set if ask has followed a wait into another service.
+	ServiceName  string   `json:"service_name,omitempty"`
 	FunctionName string   `json:"function_name"`
 	FilePath     string   `json:"file_path"`
 	LineNumber   int      `json:"line_number"`
@@ -57,8 +58,10 @@ type Bottleneck struct {
 type AttachReply struct {
 	ServiceName string `json:"service_name"`
 	PID         int    `json:"pid"`
-	GoVersion   string `json:"go_version,omitempty"`
-	Native      bool   `json:"native,omitempty"` // it is not a Go program
+	// Hosts are those that a colony has measured. PID is then 0, unless there was one process.
+	Hosts     []string `json:"hosts,omitempty"`
+	GoVersion string   `json:"go_version,omitempty"`
+	Native    bool     `json:"native,omitempty"` // it is not a Go program
 	Period
 	CPUSamples  int64 `json:"cpu_samples"`
 	WallSamples int64 `json:"wall_samples"`
@@ -92,48 +95,42 @@ func (r *AttachReply) Runners() string {
 	return "goroutines"
 }
 
-func (r *AttachReply) fill(ctx context.Context, m *measurement, req AttachRequest) error {
-	p := m.all.Profile()
-	shown, spawns := discovery.Through(p, m.own())
+func (r *AttachReply) fill(o *observed, req AttachRequest) {
+	p := o.all.Profile()
+	shown, spawns := discovery.Through(p, o.own)
 	if req.Type == callgraph.CPU.String() {
 		shown = shown.Filter(func(s *callgraph.Sample) bool { return s.Kind == callgraph.CPU })
 	}
-	s, functions := m.served()
+	s, functions := o.served()
 	r.Endpoints, r.EndpointsOmitted = cut(s.describeAll(functions), maxReportedEndpoints)
 	taken := 0
 	if len(r.Endpoints) > 0 {
 		taken = len(r.Endpoints) + min(r.EndpointsOmitted, 1) + 2 // with a heading and a gap
 	}
-	summary := discovery.SummariseBeside(shown, m.own(), taken)
-	if req.Focus != "" {
-		match, err := m.resolve(ctx, req.Focus)
-		if err != nil {
-			return err
-		}
-		if summary.Focus(shown, m.own(), matcher(match.index.Functions, match.Match)); len(summary.Paths) == 0 {
-			r.warn("no sample fell in %s", match.Name)
+	summary := discovery.SummariseBeside(shown, o.own, taken)
+	if o.focus != nil {
+		if summary.Focus(shown, o.own, o.focus); len(summary.Paths) == 0 {
+			r.warn("no sample fell in %s", o.focusName)
 		}
 	}
-	r.ServiceName, r.PID, r.GoVersion, r.Period = m.record.Service, m.record.PID, m.indexer.build.GoVersion, m.period()
-
-	r.Native = m.target.Go == nil
+	r.ServiceName, r.PID, r.GoVersion, r.Period = o.record.Service, o.record.PID, o.build.GoVersion, o.period()
+	r.Native, r.Hosts = o.native, o.hosts
 
 	var total callgraph.Usage
 	for i := range p.Samples {
 		total.Add(&p.Samples[i])
 	}
-	r.CPUSamples, r.WallSamples, r.LostSamples = total.CPU.Count, total.Wall.Count, m.record.Lost
+	r.CPUSamples, r.WallSamples, r.LostSamples = total.CPU.Count, total.Wall.Count, o.record.Lost
 	r.CPUCores = figureIf(total.CPU.Duration().Seconds()/p.To.Sub(p.From).Seconds(), p.Measured > 0)
 	r.IdleGoroutines = figureIf(summary.Idle, summary.Kind == callgraph.Wall)
 
 	r.Stuck, r.StuckOmitted = cut(describeStuck(summary.Stuck), maxStuck)
-	r.Paths, r.Bottleneck = m.paths(summary, spawns)
+	r.Paths, r.Bottleneck = o.paths(summary, spawns)
 	r.PathsOmitted = summary.OmittedPaths
-	if !m.unasked {
-		r.Results = m.traceResults(&r.Notes)
+	if !o.unasked {
+		r.Results = o.traceResults(&r.Notes)
 	}
-	r.Recommendation = r.recommend(!m.target.Process.Alive())
-	return nil
+	r.Recommendation = r.recommend(o.departed)
 }
 
 func describeStuck(stuck []discovery.Stuck) []Stuck {
@@ -145,13 +142,13 @@ func describeStuck(stuck []discovery.Stuck) []Stuck {
 }
 
 // paths describes a summary's paths, and the bottleneck of the first.
-func (m *measurement) paths(summary *discovery.Summary, spawns discovery.Spawns) ([]PathStep, *Bottleneck) {
+func (o *observed) paths(summary *discovery.Summary, spawns discovery.Spawns) ([]PathStep, *Bottleneck) {
 	paths := []PathStep{}
 	for _, path := range summary.Paths {
-		step := m.pathStep(path, path, summary.Kind, spawns)
+		step := o.pathStep(path, path, summary.Kind, spawns)
 		// The first function has no caller to be a share of.
 		step.ContributionPct, step.EstimatedContribution, step.CPUSharePct, step.MarginPct = nil, nil, nil, nil
-		step.Goroutines = figure(path.Of(summary.Kind).Duration().Seconds() / m.all.Profile().Measured.Seconds())
+		step.Goroutines = figure(path.Of(summary.Kind).Duration().Seconds() / o.all.Profile().Measured.Seconds())
 		paths = append(paths, step)
 	}
 	if len(paths) == 0 {
@@ -172,7 +169,7 @@ func newBottleneck(n, root *callgraph.Node, kind callgraph.Kind) *Bottleneck {
 	return b
 }
 
-func (m *measurement) pathStep(step, above *discovery.Step, kind callgraph.Kind, spawns discovery.Spawns) PathStep {
+func (o *observed) pathStep(step, above *discovery.Step, kind callgraph.Kind, spawns discovery.Spawns) PathStep {
 	f := step.Frame
 	out := PathStep{Callee: Callee{FunctionName: f.Function, FilePath: f.File, LineNumber: f.StartLine, Inlined: f.Inlined}, Via: step.Via}
 	chain := slices.Concat([]string{above.Frame.Function}, step.Via, []string{f.Function})
@@ -180,11 +177,11 @@ func (m *measurement) pathStep(step, above *discovery.Step, kind callgraph.Kind,
 		out.Spawned = out.Spawned || spawns[[2]string(chain[i:])]
 	}
 	out.setSampled(&step.Usage, &above.Usage, kind)
-	if i := slices.IndexFunc(m.results, func(r uprobe.Result) bool { return r.Function == f.Function }); i >= 0 && len(m.results[i].Latency) > 0 {
-		out.Performance = new(performance(&m.results[i].Timing))
+	if i := slices.IndexFunc(o.results, func(r uprobe.Result) bool { return r.Function == f.Function }); i >= 0 && len(o.results[i].Latency) > 0 {
+		out.Performance = new(performance(&o.results[i].Timing))
 	}
 	for _, below := range step.Steps {
-		out.Steps = append(out.Steps, m.pathStep(below, step, kind, spawns))
+		out.Steps = append(out.Steps, o.pathStep(below, step, kind, spawns))
 	}
 	return out
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -27,6 +26,9 @@ type TraceResult struct {
 	Errors        []ErrorCount      `json:"errors,omitempty"`
 	ErrorsOmitted int               `json:"errors_omitted,omitempty"`
 	SlowOutliers  []Outlier         `json:"slow_outliers"`
+	// Instances are the processes whose results a colony has merged, the slowest first.
+	Instances        []InstanceResult `json:"instances,omitempty"`
+	InstancesOmitted int              `json:"instances_omitted,omitempty"`
 }
 
 // Statistics counts a function's calls. TotalCalls counts those that began.
@@ -76,7 +78,8 @@ type ErrorCount struct {
 // Outlier is one of the slowest calls.
 type Outlier struct {
 	DurationMs float64       `json:"duration_ms"`
-	Timestamp  time.Time     `json:"timestamp"` // of its start
+	Timestamp  time.Time     `json:"timestamp"`      // of its start
+	Host       string        `json:"host,omitempty"` // only at a colony
 	Goroutine  uint64        `json:"goroutine,omitempty"`
 	Thread     int           `json:"thread,omitempty"` // in native code
 	Stack      []StackFrame  `json:"stack"`            // its callers, innermost first
@@ -111,11 +114,9 @@ type Value struct {
 	Redacted    bool   `json:"redacted,omitempty"`
 }
 
-func (m *measurement) sessionID() string { return fmt.Sprintf("trace-%d", m.record.ID) }
-
 // summarise returns a result with only its counts and latency.
-func (m *measurement) summarise(r *uprobe.Result) TraceResult {
-	out := TraceResult{SessionID: m.sessionID(), Function: r.Function, Status: "stopped", StopReason: r.Stop.Reason}
+func (o *observed) summarise(r *uprobe.Result) TraceResult {
+	out := TraceResult{SessionID: o.id, Function: r.Function, Status: "stopped", StopReason: r.Stop.Reason}
 	switch r.Stop.Cause {
 	case 0:
 		out.Status = "active"
@@ -135,12 +136,12 @@ func (m *measurement) summarise(r *uprobe.Result) TraceResult {
 }
 
 // traceResults returns the results in full, and passes their warnings on.
-func (m *measurement) traceResults(notes *Notes) (results []TraceResult) {
-	for i := range m.results {
-		r, f := &m.results[i], m.timed[i]
-		out := m.summarise(r)
+func (o *observed) traceResults(notes *Notes) (results []TraceResult) {
+	for i := range o.results {
+		r, f := &o.results[i], o.timed[i]
+		out := o.summarise(r)
 		out.Histogram, out.Calls, out.SlowOutliers = buckets(r.Latency), []Callee{}, []Outlier{}
-		if p := m.all.Profile(); m.sampler != nil {
+		if p := o.all.Profile(); o.sampled {
 			known := gather(f.functions, f.matches, p, []callgraph.Timing{r.Timing})
 			known.edges = f.edges
 			measured := slices.DeleteFunc(known.callees(), func(c Callee) bool { return c.Evidence == Static })
@@ -151,9 +152,12 @@ func (m *measurement) traceResults(notes *Notes) (results []TraceResult) {
 			out.Errors = append(out.Errors, ErrorCount{errorOf(kind.Error), kind.Count})
 		}
 		out.Errors, out.ErrorsOmitted = cut(out.Errors, maxErrorKinds)
-		for _, o := range r.Outliers {
-			out.SlowOutliers = append(out.SlowOutliers, outlierOf(o))
+		for _, slow := range r.Outliers {
+			outlier := outlierOf(slow)
+			outlier.Host = o.outlierHosts[slow.Start.UnixNano()]
+			out.SlowOutliers = append(out.SlowOutliers, outlier)
 		}
+		out.Instances, out.InstancesOmitted = cut(o.instances[r.Function], maxListedInstances)
 		notes.Warnings = append(notes.Warnings, r.Warnings...)
 		if r.Calls == 0 && r.Stop.Cause != uprobe.OverBudget {
 			notes.warn("no call of %s began while it was timed; send the service some load, or time it for longer", r.Function)

@@ -30,7 +30,7 @@ func (e *Engine) denied(what string) error {
 // the caller's choice, or a right over one service would reach every process.
 func (e *Engine) usualName(p *process.Process) string {
 	for _, m := range e.measurements() {
-		if m.record.Kind == continuous && m.target.Process.PID == p.PID && m.target.Process.StartTime == p.StartTime {
+		if m.record.Kind == store.Continuous && m.target.Process.PID == p.PID && m.target.Process.StartTime == p.StartTime {
 			return m.record.Service
 		}
 	}

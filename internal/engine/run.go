@@ -41,7 +41,7 @@ func Run(ctx context.Context, b Backend, user access.User, req RunRequest) (*Att
 		if err := bpf.CheckPrivileges(); err != nil {
 			return nil, err
 		}
-		if err := e.store.Write(ctx, func(*store.Tx) error { return nil }); err != nil {
+		if err := e.store.Write(ctx, func(store.Writer) error { return nil }); err != nil {
 			return nil, err
 		}
 	}

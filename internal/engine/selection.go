@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,9 @@ type Selection struct {
 	OrProcess bool `json:"or_process,omitempty"`
 	// Build is a build ID or its start. It defaults to the service's newest.
 	Build string `json:"build,omitempty"`
+	// Host leaves out what was measured on others. Build then defaults to the last
+	// one that was measured there.
+	Host string `json:"host,omitempty"`
 	// Since defaults to the contribution window before the build's latest
 	// measurement ended.
 	Since time.Time `json:"since,omitzero"`
@@ -34,10 +38,12 @@ type Selection struct {
 
 // view is one build of one service, inside a transaction.
 type view struct {
-	*store.Tx
+	store.Reader
 	engine  *Engine
 	service string
+	host    string // empty for all
 	build   store.BuildRecord
+	builds  []store.BuildRecord // all of the service's
 	own     discovery.Own
 	since   time.Time
 	until   time.Time
@@ -53,7 +59,7 @@ func (e *Engine) read(ctx context.Context, sel Selection, notes *Notes, query fu
 		}
 	}
 	for warnings := notes.Warnings; ; notes.Warnings = warnings {
-		err := e.store.Read(ctx, func(tx *store.Tx) error {
+		err := e.store.Read(ctx, func(tx store.Reader) error {
 			service, err := e.chooseService(tx, sel, notes)
 			if err != nil {
 				return err
@@ -62,6 +68,7 @@ func (e *Engine) read(ctx context.Context, sel Selection, notes *Notes, query fu
 			if err != nil {
 				return err
 			}
+			v.noteFleet()
 			return query(v)
 		})
 		pending, ok := errors.AsType[*pendingIndex](err)
@@ -74,25 +81,55 @@ func (e *Engine) read(ctx context.Context, sel Selection, notes *Notes, query fu
 	}
 }
 
-func (e *Engine) newView(tx *store.Tx, service string, sel Selection, notes *Notes) (*view, error) {
+func (e *Engine) newView(tx store.Reader, service string, sel Selection, notes *Notes) (*view, error) {
 	if !sel.Until.IsZero() && !sel.Since.Before(sel.Until) {
 		return nil, BadRequest("the window ends before it begins; give an until that is later than since")
 	}
-	if sel.Build == "" && !sel.Until.IsZero() {
-		measurements, err := tx.Measurements(store.Scope{Service: service, To: sel.Until})
+	builds, err := tx.Builds(service)
+	if err != nil {
+		return nil, err
+	}
+	v := &view{Reader: tx, engine: e, service: service, host: sel.Host, builds: builds, since: sel.Since, until: sel.Until, notes: notes}
+	if sel.Host != "" || sel.Build == "" && !sel.Until.IsZero() {
+		last, err := v.lastMeasuredBuild()
 		if err != nil {
 			return nil, err
+		}
+		sel.Build = cmp.Or(sel.Build, last)
+	}
+	v.build, err = v.chooseBuild(sel.Build)
+	v.own = e.own(v.build.Build)
+	return v, err
+}
+
+// lastMeasuredBuild returns the last one on the view's host and before its end, if
+// there is one. A host with nothing of the service is an error.
+func (v *view) lastMeasuredBuild() (string, error) {
+	for _, build := range []string{"", store.SpanBuild.ID} {
+		measurements, err := v.Measurements(store.Scope{Service: v.service, BuildID: build, To: v.until})
+		if err != nil || len(measurements) > 0 && build != "" {
+			return "", err
 		} else if len(measurements) > 0 {
-			sel.Build = measurements[0].BuildID
+			return measurements[0].BuildID, nil
 		}
 	}
-	build, err := chooseBuild(tx, service, sel.Build)
-	return &view{Tx: tx, engine: e, service: service, build: build, own: e.own(build.Build), since: sel.Since, until: sel.Until, notes: notes}, err
+	if v.host == "" {
+		return "", nil
+	}
+	everywhere, err := v.Reader.Measurements(store.Scope{Service: v.service, BuildID: v.builds[0].ID})
+	return "", cmp.Or(err, fmt.Errorf("nothing of %s was measured on a host %.100q; its hosts are: %s", v.service, v.host, cmp.Or(some(hostsOf(everywhere)), "none")))
+}
+
+func hostsOf(measurements []store.Measurement) (hosts []string) {
+	for _, m := range measurements {
+		hosts = append(hosts, m.Host)
+	}
+	return distinct(hosts)
 }
 
 // readFresh is read, after storing what is being measured right now.
 func (e *Engine) readFresh(ctx context.Context, sel Selection, notes *Notes, query func(*view) error) error {
-	e.refresh(ctx, sel.Service)
+	e.refresh(ctx, sel.Service, sel.Host)
 	return e.read(ctx, sel, notes, query)
 }
 
@@ -103,7 +140,7 @@ func (e *Engine) explainEmpty(err error) error {
 	return err
 }
 
-func (e *Engine) chooseService(tx *store.Tx, sel Selection, notes *Notes) (string, error) {
+func (e *Engine) chooseService(tx store.Reader, sel Selection, notes *Notes) (string, error) {
 	all, err := tx.Services()
 	if err != nil {
 		return "", err
@@ -136,14 +173,10 @@ func serviceNames(services []store.Service) (names []string) {
 	return names
 }
 
-func chooseBuild(tx *store.Tx, service, prefix string) (store.BuildRecord, error) {
-	builds, err := tx.Builds(service)
-	if err != nil {
-		return store.BuildRecord{}, err
-	}
+func (v *view) chooseBuild(prefix string) (store.BuildRecord, error) {
 	var ids []string
 	var matches []store.BuildRecord
-	for _, b := range builds {
+	for _, b := range v.builds {
 		if ids = append(ids, b.ID); strings.HasPrefix(b.ID, prefix) {
 			matches = append(matches, b)
 		}
@@ -151,7 +184,7 @@ func chooseBuild(tx *store.Tx, service, prefix string) (store.BuildRecord, error
 	if len(matches) == 1 || len(matches) > 1 && prefix == "" {
 		return matches[0], nil
 	}
-	return store.BuildRecord{}, fmt.Errorf("%d builds of %s start with %q; its builds, newest first, are: %s", len(matches), service, prefix, some(ids))
+	return store.BuildRecord{}, fmt.Errorf("%d builds of %s start with %q; its builds, newest first, are: %s", len(matches), v.service, prefix, some(ids))
 }
 
 // some lists the first few of many names.

@@ -14,7 +14,7 @@ import (
 // minuteOf is the traffic of one minute, in which requests to "GET /" took the given times.
 func minuteOf(minute int, build string, requests []time.Duration) store.TrafficPeriod {
 	from := time.Date(2026, 3, 1, 12, minute, 0, 0, time.UTC)
-	p := store.TrafficPeriod{BuildID: build, Traffic: callgraph.Traffic{From: from, To: from.Add(time.Minute), Measured: time.Minute}}
+	p := store.TrafficPeriod{Origin: store.Origin{BuildID: build}, Traffic: callgraph.Traffic{From: from, To: from.Add(time.Minute), Measured: time.Minute}}
 	e := callgraph.Endpoint{Name: "GET /", Latency: callgraph.Histogram{}}
 	for _, d := range requests {
 		e.Latency[callgraph.BucketOf(d)]++

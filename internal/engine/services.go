@@ -27,6 +27,9 @@ type Service struct {
 	LastMeasured *time.Time `json:"last_measured"`
 	// Watched means that the daemon profiles it continuously.
 	Watched bool `json:"watched,omitempty"`
+	// Hosts are those of the agents that watch it.
+	Hosts        []string `json:"hosts,omitempty"`
+	HostsOmitted int      `json:"hosts_omitted,omitempty"`
 }
 
 // ServicesRequest asks what is stored.
@@ -57,11 +60,13 @@ func (e *Engine) Services(ctx context.Context, req ServicesRequest) (*ServicesRe
 	if req.Processes {
 		reply.Processes, reply.ProcessesOmitted = cut(e.processes(), maxProcesses)
 	}
+	e.refreshSpans(ctx)
 	watched := e.watchedServices()
-	err := e.store.Read(ctx, func(tx *store.Tx) error {
+	err := e.store.Read(ctx, func(tx store.Reader) error {
 		services, err := tx.Services()
 		for _, s := range e.permitted(access.Read, services) {
-			out := Service{s.Name, s.Build.ID, s.Build.Path, s.Build.GoVersion, s.Functions, s.Builds, s.Measurements, s.LastSeen, nil, slices.Contains(watched, s.Name)}
+			out := Service{s.Name, s.Build.ID, s.Build.Path, s.Build.GoVersion, s.Functions, s.Builds, s.Measurements, s.LastSeen, nil, slices.Contains(watched, s.Name), nil, 0}
+			e.addHosts(&out, &reply.Notes)
 			if !s.LastMeasured.IsZero() {
 				out.LastMeasured = &s.LastMeasured
 			}
@@ -76,7 +81,19 @@ func (e *Engine) Services(ctx context.Context, req ServicesRequest) (*ServicesRe
 	return reply, err
 }
 
-const maxProcesses = 30
+func (e *Engine) addHosts(s *Service, notes *Notes) {
+	var silent []string
+	for _, in := range e.agentsOf(s.ServiceName, "") {
+		if s.Hosts = append(s.Hosts, in.Host); in.Silent {
+			silent = append(silent, in.Host)
+		}
+	}
+	if s.Hosts, s.HostsOmitted = cut(distinct(s.Hosts), maxListedHosts); silent != nil {
+		notes.warn("the agent on %s, which watches %s, does not answer", some(distinct(silent)), s.ServiceName)
+	}
+}
+
+const maxProcesses, maxListedHosts = 30, 100
 
 // processes returns those that the caller could attach to.
 func (e *Engine) processes() (all []Process) {

@@ -25,6 +25,7 @@ type SessionRequest struct {
 	// Service is a stored service, a pid or a process's name. It may be left out
 	// if there is one service.
 	Service  string `json:"service"`
+	Host     string `json:"host,omitempty"` // as for an AttachRequest
 	Function string `json:"function"`
 	TimingOptions
 }
@@ -34,6 +35,7 @@ type SessionInfo struct {
 	SessionID   string    `json:"session_id"`
 	ServiceName string    `json:"service_name"`
 	PID         int       `json:"pid"`
+	Hosts       []string  `json:"hosts,omitempty"` // as in an AttachReply
 	Function    string    `json:"function"`
 	Offset      *uint64   `json:"offset"`
 	Status      string    `json:"status"` // active, expired or stopped
@@ -76,6 +78,7 @@ type SessionsReply struct {
 // session is a trace that runs in the background.
 type session struct {
 	info    SessionInfo
+	began   StartSessionReply
 	owner   int    // of the process
 	starter string // the caller's name
 	stop    context.CancelCauseFunc
@@ -83,46 +86,75 @@ type session struct {
 	closed  chan struct{} // closed once the results are stored
 
 	mu      sync.Mutex
-	running *measurement // nil once it has ended
+	running tracer // nil once it has ended
 	final   *SessionReply
+	// last is kept for a colony that started the session, which renders it itself.
+	forColony bool
+	last      *Outcome
 }
 
-// StartSession begins a debug session, which outlives ctx.
-func (e *Engine) StartSession(ctx context.Context, req SessionRequest) (*StartSessionReply, error) {
+// settle fills in the request's defaults, and checks it.
+func (req *SessionRequest) settle() error {
 	req.Duration = cmp.Or(req.Duration, defaultSessionDuration)
 	if err := req.check(1); err != nil {
-		return nil, err
+		return err
 	}
 	if req.Function == "" {
-		return nil, BadRequest("name the function to time")
+		return BadRequest("name the function to time")
 	}
+	return nil
+}
+
+// StartSession begins a debug session, which outlives ctx. At a colony it runs on
+// the agents that watch the service.
+func (e *Engine) StartSession(ctx context.Context, req SessionRequest) (*StartSessionReply, error) {
+	if err := req.settle(); err != nil {
+		return nil, err
+	}
+	c, err := e.crewFor(ctx, req.Service, req.Host)
+	if err != nil {
+		return nil, err
+	}
+	s, err := e.startSession(req, false, func() (tracer, error) {
+		if c != nil {
+			return c.startSession(ctx, req)
+		}
+		return e.startOwnSession(ctx, e.serviceProcess, req)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &s.began, nil
+}
+
+func (e *Engine) startSession(req SessionRequest, forColony bool, start func() (tracer, error)) (*session, error) {
 	if !e.sessionSlots.TryAcquire(1) {
 		return nil, fmt.Errorf("%d debug sessions are active, which is the limit; detach one", maxActiveSessions)
 	}
-	m, err := e.startTrace(ctx, e.serviceProcess, TraceRequest{Target: req.Service, Functions: []string{req.Function}, TimingOptions: req.TimingOptions})
+	t, err := start()
 	if err != nil {
 		e.sessionSlots.Release(1)
 		return nil, err
 	}
-	m.observer = Observer{}
-	s := &session{owner: m.target.owner, starter: e.caller.Name, running: m, ended: make(chan struct{}), closed: make(chan struct{})}
-	s.info = SessionInfo{
-		SessionID: m.sessionID(), ServiceName: m.record.Service, PID: m.record.PID, Function: m.timed[0].name,
-		Offset: m.timed[0].offset, Status: "active", StartedAt: m.record.From, ExpiresAt: m.record.From.Add(req.Duration),
-	}
-	reply := &StartSessionReply{s.info, Notes{slices.Clone(m.notes.Warnings)}}
-	ctx, s.stop = context.WithCancelCause(e.lifetime)
+	s := &session{owner: t.owner(), starter: e.caller.Name, running: t, forColony: forColony, ended: make(chan struct{}), closed: make(chan struct{})}
+	_ = t.inspect(func(o *observed) { // an error shows again in its results
+		s.info = SessionInfo{
+			SessionID: o.id, ServiceName: o.record.Service, PID: o.record.PID, Hosts: o.hosts, Function: o.timed[0].name,
+			Offset: o.timed[0].offset, Status: "active", StartedAt: o.record.From, ExpiresAt: o.record.From.Add(req.Duration),
+		}
+		s.began = StartSessionReply{s.info, Notes{slices.Clone(o.notes.Warnings)}}
+	})
+	ctx, stop := context.WithCancelCause(e.lifetime)
+	s.stop = stop
 	e.remember(s)
 	go func() {
 		defer close(s.closed)
-		defer m.close()
-		m.run(ctx, m.session.Done(), nil)
-		s.end(m.halt(ctx))
+		defer t.release(ctx)
+		s.end(t.trace(ctx))
 		e.sessionSlots.Release(1)
 		close(s.ended)
-		m.awaitIndex(ctx)
 	}()
-	return reply, nil
+	return s, nil
 }
 
 func (e *Engine) remember(s *session) {
@@ -148,34 +180,40 @@ func isClosed(c <-chan struct{}) bool {
 func (s *session) end(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.final, s.running = s.running.sessionReply(), nil; err != nil {
-		s.final.warn("%v", err)
-	}
-	s.info.Status = s.final.Status
+	_ = s.running.inspect(func(o *observed) { // which has nothing more to collect
+		if err != nil {
+			o.notes.warn("%v", err)
+		}
+		if s.final = o.sessionReply(); s.forColony {
+			s.last = o.outcome()
+		}
+	})
+	s.running, s.info.Status = nil, s.final.Status
 }
 
-func (m *measurement) sessionReply() *SessionReply {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	reply := &SessionReply{ServiceName: m.record.Service, Period: m.period(), Notes: Notes{slices.Clone(m.notes.Warnings)}}
-	if results := m.traceResults(&reply.Notes); len(results) > 0 {
-		reply.TraceResult = results[0]
-	} else {
-		reply.SessionID, reply.Function, reply.Status = m.sessionID(), m.timed[0].name, "stopped"
-	}
-	return reply
-}
-
-func (s *session) results() (*SessionReply, error) {
+func (s *session) results() (reply *SessionReply, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.running == nil {
 		return s.final, nil
 	}
-	if err := s.running.collect(); err != nil {
+	if err := s.running.inspect(func(o *observed) { reply = o.sessionReply() }); err != nil {
 		return nil, err
 	}
-	return s.running.sessionReply(), nil
+	return reply, nil
+}
+
+func (s *session) outcome() (outcome *Outcome, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !s.forColony:
+		return nil, fmt.Errorf("%w: %s was not started by the colony", ErrDenied, s.info.SessionID)
+	case s.running == nil:
+		return s.last, nil
+	}
+	err = s.running.inspect(func(o *observed) { outcome = o.outcome() })
+	return outcome, err
 }
 
 // reaches reports whether the caller may look at a session, or stop it. Captured

@@ -46,7 +46,7 @@ func (v *view) side(text string) (*side, error) {
 		return nil, err
 	}
 	s := &side{}
-	if s.build, err = chooseBuild(v.Tx, v.service, scope.BuildID); err != nil {
+	if s.build, err = v.chooseBuild(scope.BuildID); err != nil {
 		return nil, err
 	}
 	if s.profile, err = v.Profile(scope); err != nil {
@@ -66,7 +66,7 @@ func (v *view) sideScope(text string) (scope store.Scope, err error) {
 	scope.Service = v.service
 	if id, ok := strings.CutPrefix(text, "build:"); ok && id != "" {
 		of := *v
-		if of.build, err = chooseBuild(v.Tx, v.service, id); err != nil {
+		if of.build, err = v.chooseBuild(id); err != nil {
 			return scope, err
 		}
 		return of.scope()
@@ -102,7 +102,7 @@ func stretches(measurements []store.Measurement) (all []store.Scope) {
 		switch {
 		case m.Kind == "attach":
 			all = append(all, store.Scope{Service: m.Service, BuildID: m.BuildID, Measurement: m.ID})
-		case m.Kind != continuous:
+		case m.Kind != store.Continuous:
 		case watching >= 0 && all[watching].BuildID == m.BuildID:
 			all[watching].From, all[watching].To = m.From, slices.MaxFunc([]time.Time{m.To, all[watching].To}, time.Time.Compare)
 		default:

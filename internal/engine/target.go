@@ -60,7 +60,7 @@ func (e *Engine) findProcess(name string) (*process.Process, error) {
 func (e *Engine) serviceProcess(ctx context.Context, name string) (*process.Process, string, error) {
 	var service *store.Service
 	var measured []store.Measurement
-	err := e.store.Read(ctx, func(tx *store.Tx) error {
+	err := e.store.Read(ctx, func(tx store.Reader) error {
 		services, err := tx.Services()
 		services = e.permitted(access.Probe, services)
 		if i := slices.IndexFunc(services, func(s store.Service) bool { return s.Name == name }); i >= 0 {
@@ -71,7 +71,7 @@ func (e *Engine) serviceProcess(ctx context.Context, name string) (*process.Proc
 			return BadRequest("say which service is meant: %s", some(serviceNames(services)))
 		}
 		if service != nil && err == nil {
-			measured, err = tx.Measurements(store.Scope{Service: service.Name, From: service.LastMeasured.Add(-flushEvery)})
+			measured, err = tx.Measurements(store.Scope{Service: service.Name, Host: e.host, From: service.LastMeasured.Add(-flushEvery)})
 		}
 		return err
 	})
@@ -80,7 +80,7 @@ func (e *Engine) serviceProcess(ctx context.Context, name string) (*process.Proc
 		return nil, "", err
 	case service == nil && name == "":
 		return nil, "", BadRequest("no service is stored yet; name a pid or a process")
-	case service == nil:
+	case service == nil || isOfSpans(service.Build.ID):
 		p, err := e.findProcess(name)
 		return p, "", err
 	}

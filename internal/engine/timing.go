@@ -12,6 +12,7 @@ import (
 	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/store"
 	"github.com/probe/probe/internal/uprobe"
 )
 
@@ -32,6 +33,20 @@ type timedFunction struct {
 	// functions is the build's, and edges are those from this one.
 	functions []static.Function
 	edges     []static.Edge
+}
+
+func newTimedFunction(index *static.Index, match discovery.Match) timedFunction {
+	first := index.Functions[match.Functions[0]]
+	timed := timedFunction{
+		name: match.Name, offset: describe("", first).Offset, matches: matcher(index.Functions, match), functions: index.Functions,
+		guessesErrors: first.Flags&(static.HasDWARF|static.Native) == 0,
+	}
+	for _, edge := range index.Edges {
+		if slices.Contains(match.Functions, edge.Caller) {
+			timed.edges = append(timed.edges, edge)
+		}
+	}
+	return timed
 }
 
 // startTiming probes the functions that a user named.
@@ -65,10 +80,10 @@ func (m *measurement) resolve(ctx context.Context, name string) (_ resolved, err
 			return resolved{}, err
 		}
 	}
-	match, err := discovery.Resolve(m.index.Functions, m.own().Package, name)
+	match, err := discovery.Resolve(m.index.Functions, m.own.Package, name)
 	_, unknown := errors.AsType[*discovery.UnknownError](err)
 	if imported := err == nil && m.index.Functions[match.Functions[0]].Flags&static.Imported != 0; imported || unknown {
-		if r, found := m.target.inLibraries(cmp.Or(match.Name, name), m.own()); found {
+		if r, found := m.target.inLibraries(cmp.Or(match.Name, name), m.own); found {
 			return r, nil
 		} else if imported {
 			return resolved{}, fmt.Errorf("%s is in a library that pid %d has not loaded, or that cannot be read", match.Name, m.record.PID)
@@ -79,6 +94,7 @@ func (m *measurement) resolve(ctx context.Context, name string) (_ resolved, err
 
 func (m *measurement) startSession(functions []uprobe.Function, opts uprobe.Options) (err error) {
 	opts.Layout, opts.Budget = m.target.layout, m.engine.budget()
+	m.tripped = map[string]bool{}
 	m.session, err = uprobe.Start(m.target.Image, functions, opts)
 	return err
 }
@@ -89,18 +105,13 @@ func (m *measurement) probeable(r resolved) (uprobe.Function, error) {
 	if r.module != nil {
 		bin = r.module.Binary
 	}
-	timed := timedFunction{name: match.Name, offset: describe("", index.Functions[match.Functions[0]]).Offset, matches: matcher(index.Functions, match), functions: index.Functions}
-	timed.guessesErrors = index.Functions[match.Functions[0]].Flags&(static.HasDWARF|static.Native) == 0
+	m.timed = append(m.timed, newTimedFunction(index, match))
 	var hosts []string
 	for _, edge := range index.Edges {
-		if slices.Contains(match.Functions, edge.Caller) {
-			timed.edges = append(timed.edges, edge)
-		}
 		if caller := index.Functions[edge.Caller].Name; edge.Kind == static.Inline && slices.Contains(match.Functions, edge.Callee) && !slices.Contains(hosts, caller) {
 			hosts = append(hosts, caller)
 		}
 	}
-	m.timed = append(m.timed, timed)
 
 	var names []string
 	for _, id := range match.Functions {
@@ -164,7 +175,7 @@ func (m *measurement) timeBusiest() {
 			if m.unasked = true; len(functions) == 0 {
 				return nil
 			}
-			return m.startSession(functions, uprobe.Options{Unasked: true, Endless: m.record.Kind == continuous})
+			return m.startSession(functions, uprobe.Options{Unasked: true, Endless: m.record.Kind == store.Continuous})
 		})
 	}
 	if err != nil && m.target.Process.Alive() {
@@ -173,7 +184,7 @@ func (m *measurement) timeBusiest() {
 }
 
 func (m *measurement) busiest() (functions []uprobe.Function) {
-	for _, path := range discovery.Summarise(m.all.Profile(), m.own()).Paths {
+	for _, path := range discovery.Summarise(m.all.Profile(), m.own).Paths {
 		steps := slices.SortedStableFunc(path.All(), func(a, b *discovery.Step) int { return cmp.Compare(b.Wall.Duration(), a.Wall.Duration()) })
 		for _, step := range steps {
 			name := step.Frame.Function
@@ -189,6 +200,16 @@ func (m *measurement) busiest() (functions []uprobe.Function) {
 	return functions
 }
 
+// countTrips counts each function that the budget has stopped, once.
+func (m *measurement) countTrips() {
+	for _, r := range m.results {
+		if r.Stop.Cause == uprobe.OverBudget && !m.tripped[r.Function] {
+			m.tripped[r.Function] = true
+			m.engine.totals.addTrip(m.record.Service)
+		}
+	}
+}
+
 // collectTimings brings m.results up to date. For a continuous measurement it
 // returns what they have gained.
 func (m *measurement) collectTimings() (gained []callgraph.Timing, err error) {
@@ -197,6 +218,7 @@ func (m *measurement) collectTimings() (gained []callgraph.Timing, err error) {
 		m.results = earlier
 		return nil, err
 	}
+	m.countTrips()
 	if !m.unasked {
 		for i := range m.timed {
 			m.results[i].FillInlined(m.all.Profile(), m.timed[i].matches)
@@ -206,7 +228,7 @@ func (m *measurement) collectTimings() (gained []callgraph.Timing, err error) {
 	// A function that was dropped was timed for a moment, at the probes' own
 	// pace, and one with no calls is a loop that began long ago.
 	m.results = slices.DeleteFunc(m.results, func(r uprobe.Result) bool { return r.Stop.Cause == uprobe.OverBudget || r.Calls == 0 })
-	if m.record.Kind != continuous {
+	if m.record.Kind != store.Continuous {
 		return nil, nil
 	}
 	for _, r := range m.results {

@@ -13,6 +13,7 @@ import (
 type TraceRequest struct {
 	Target    string   `json:"target"`
 	Service   string   `json:"service"`
+	Host      string   `json:"host,omitempty"` // as for an AttachRequest
 	Functions []string `json:"functions"`
 	TimingOptions
 }
@@ -30,8 +31,9 @@ type TimingOptions struct {
 
 // TraceReply has a result for each function named.
 type TraceReply struct {
-	ServiceName string `json:"service_name"`
-	PID         int    `json:"pid"`
+	ServiceName string   `json:"service_name"`
+	PID         int      `json:"pid"`
+	Hosts       []string `json:"hosts,omitempty"` // as in an AttachReply
 	Period
 	Results []TraceResult `json:"results"`
 	Notes
@@ -43,18 +45,32 @@ func (e *Engine) Trace(ctx context.Context, req TraceRequest) (*TraceReply, erro
 	if err := errors.Join(req.check(len(req.Functions)), checkServiceName(req.Service)); err != nil {
 		return nil, err
 	}
-	m, err := e.startTrace(ctx, e.namedProcess, req)
+	c, err := e.crewFor(ctx, req.Target, req.Host)
+	if err != nil {
+		return nil, err
+	}
+	var o *observed
+	if c != nil {
+		o, err = c.trace(ctx, req)
+	} else {
+		o, err = e.trace(ctx, e.namedProcess, req)
+	}
+	if err != nil {
+		return nil, err
+	}
+	reply := &TraceReply{ServiceName: o.record.Service, PID: o.record.PID, Hosts: o.hosts, Period: o.period(), Notes: o.notes}
+	reply.Results = o.traceResults(&reply.Notes)
+	return reply, nil
+}
+
+func (e *Engine) trace(ctx context.Context, find finder, req TraceRequest) (*observed, error) {
+	m, err := e.startTrace(ctx, find, req)
 	if err != nil {
 		return nil, err
 	}
 	defer m.close()
 	m.run(ctx, m.session.Done(), nil)
-	if err := m.finish(ctx); err != nil {
-		return nil, err
-	}
-	reply := &TraceReply{ServiceName: m.record.Service, PID: m.record.PID, Period: m.period(), Notes: m.notes}
-	reply.Results = m.traceResults(&reply.Notes)
-	return reply, nil
+	return &m.observed, m.finish(ctx)
 }
 
 func (o *TimingOptions) options() uprobe.Options {

@@ -114,7 +114,7 @@ func (e *Engine) embed(ctx context.Context, buildID string) (embedded int, warni
 func (e *Engine) unembedded(ctx context.Context, buildID string) (missing []embedding.Document, err error) {
 	model := e.embedder().Key()
 	var listed []store.Document
-	err = e.store.Read(ctx, func(tx *store.Tx) error {
+	err = e.store.Read(ctx, func(tx store.Reader) error {
 		if documents, embedded, err := tx.Coverage(buildID, model); err != nil || documents > 0 && embedded == documents {
 			return err
 		}
@@ -122,7 +122,7 @@ func (e *Engine) unembedded(ctx context.Context, buildID string) (missing []embe
 		if err != nil {
 			return err
 		}
-		index, err := (&view{Tx: tx, build: store.BuildRecord{Build: whole.Build}}).loadSearchIndex()
+		index, err := (&view{Reader: tx, build: store.BuildRecord{Build: whole.Build}}).loadSearchIndex()
 		if err != nil {
 			return err
 		}
@@ -138,7 +138,7 @@ func (e *Engine) unembedded(ctx context.Context, buildID string) (missing []embe
 	if err != nil || listed == nil {
 		return nil, err
 	}
-	return missing, e.store.Write(ctx, func(tx *store.Tx) error { return tx.PutDocuments(buildID, listed) })
+	return missing, e.store.Write(ctx, func(tx store.Writer) error { return tx.PutDocuments(buildID, listed) })
 }
 
 func (e *Engine) embedBatch(ctx context.Context, batch []embedding.Document) error {
@@ -156,5 +156,5 @@ func (e *Engine) embedBatch(ctx context.Context, batch []embedding.Document) err
 	for i, d := range batch {
 		embeddings[i] = store.Embedding{Hash: d.Hash, Vector: vectors[i]}
 	}
-	return e.store.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error { return tx.AddEmbeddings(e.embedder().Key(), embeddings) })
+	return e.store.Write(context.WithoutCancel(ctx), func(tx store.Writer) error { return tx.AddEmbeddings(e.embedder().Key(), embeddings) })
 }

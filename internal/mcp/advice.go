@@ -48,7 +48,7 @@ var flagPhrases = strings.NewReplacer(
 	"trace one of these with --callees", "attach to one of these",
 	"--callees", "callees:true", "--args", "capture_args:true", "--func ", attachTool+" ",
 	"--min-duration", `"min_duration"`, "--max-duration", `"max_duration"`, "--duration", `"duration"`,
-	"--service", `"service"`, "--files", `"files"`, "--focus", `"focus"`, "--limit", `"limit"`, "--type", `"type"`,
+	"--host or --build", `"host"`, ", or a --host", `, or a "host"`, "--service", `"service"`, "--files", `"files"`, "--focus", `"focus"`, "--limit", `"limit"`, "--type", `"type"`,
 )
 
 var (

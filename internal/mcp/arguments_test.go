@@ -46,7 +46,7 @@ func TestArgumentsReachTheEngine(t *testing.T) {
 	}
 
 	for _, c := range [][3]string{
-		{searchTool, `{"q":"pay"}`, `no argument "q"; this tool takes service, query (required), limit`},
+		{searchTool, `{"q":"pay"}`, `no argument "q"; this tool takes service, host, query (required), limit`},
 		{searchTool, `{"query":" "}`, "query is missing"},
 		{searchTool, `{"query":["pay"]}`, "query must be a string"},
 		{searchTool, `{"query":"` + strings.Repeat("x", 9000) + `"}`, "at most 8192 bytes"},

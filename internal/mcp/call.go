@@ -73,7 +73,7 @@ func (c *call) concerns(service string) {
 }
 
 func (c *call) selection() engine.Selection {
-	return engine.Selection{Service: c.text("service"), OrProcess: true}
+	return engine.Selection{Service: c.text("service"), Host: c.text("host"), OrProcess: true}
 }
 
 // handler makes every failure a result, because a model does not get to read

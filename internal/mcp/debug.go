@@ -14,7 +14,7 @@ const stopLimit = 20 * time.Second
 
 func attach(ctx context.Context, c *call) (reply, error) {
 	started, err := engine.StartSession.On(ctx, c.backend, engine.SessionRequest{
-		Service: c.text("service"), Function: c.text("function"),
+		Service: c.text("service"), Host: c.text("host"), Function: c.text("function"),
 		TimingOptions: engine.TimingOptions{
 			Duration: c.duration("duration"), Callees: c.on("callees"), Args: c.on("capture_args"), Every: arg[int](c.args, "sample_rate"),
 			MinDuration: c.duration("min_duration"), MaxDuration: c.duration("max_duration"),
@@ -41,7 +41,7 @@ func attach(ctx context.Context, c *call) (reply, error) {
 		defer release()
 		_, _ = await(stay, c.backend, started.SessionID)
 	}()
-	c.line("Timing %s in %s (pid %d).", name(started.Function), started.ServiceName, started.PID)
+	c.line("Timing %s in %s (%s).", name(started.Function), started.ServiceName, engine.Whereabouts(started.PID, started.Hosts))
 	c.line("Next: let calls happen, then %s; %s ends it early.", suggest(resultsTool, "session_id", started.SessionID), detachTool)
 	return started, nil
 }
@@ -83,7 +83,7 @@ func listSessions(ctx context.Context, c *call) (reply, error) {
 	r.Sessions = keep(r.Sessions, maxFunctions, &r.Omitted)
 	c.rows("Debug sessions, newest first", len(r.Sessions), r.Omitted, wideRoom, func(i int) string {
 		s := r.Sessions[i]
-		return entry(s.SessionID, s.Status, fmt.Sprintf("%s in %s (pid %d)", name(s.Function), s.ServiceName, s.PID),
+		return entry(s.SessionID, s.Status, fmt.Sprintf("%s in %s (%s)", name(s.Function), s.ServiceName, engine.Whereabouts(s.PID, s.Hosts)),
 			"began "+timestamp(s.StartedAt), flag(s.Status == "active", "expires "+timestamp(s.ExpiresAt)))
 	})
 	switch {

@@ -7,7 +7,7 @@ import (
 )
 
 func diff(ctx context.Context, c *call) (reply, error) {
-	r, err := engine.CompareMeasurements.On(ctx, c.backend, engine.DiffRequest{Service: c.text("service"), OrProcess: true, Old: c.text("old"), New: c.text("new")})
+	r, err := engine.CompareMeasurements.On(ctx, c.backend, engine.DiffRequest{Service: c.text("service"), Host: c.text("host"), OrProcess: true, Old: c.text("old"), New: c.text("new")})
 	if err != nil {
 		return nil, err
 	}

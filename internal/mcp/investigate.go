@@ -12,7 +12,9 @@ func investigate(ctx context.Context, c *call) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.concerns(r.ServiceName)
+	if c.concerns(r.ServiceName); r.Bottleneck != nil && r.Bottleneck.ServiceName != "" {
+		c.concerns(r.Bottleneck.ServiceName)
+	}
 	c.line("Service: %s, %s", r.ServiceName, span(r.Period))
 	c.line("Confidence: %s", r.Confidence)
 	c.bottleneck(r.Bottleneck)
@@ -35,7 +37,13 @@ func investigate(ctx context.Context, c *call) (reply, error) {
 	c.rows(heading, len(r.Path), 0, wideRoom, func(i int) string {
 		s := &r.Path[i]
 		return entry(located(s.FunctionName, s.FilePath, s.LineNumber), share(&s.Callee),
-			measured("%sms a request", s.MsPerRequest), measured("%sms more than before", s.AddedMs), flag(s.Spawned, spawned))
+			measured("%sms a request", s.MsPerRequest), measured("%sms more than before", s.AddedMs), flag(s.Spawned, spawned),
+			when("in the service %s, called over the network", s.ServiceName))
+	})
+	c.rows("Calls between services, from spans", len(r.Hops), 0, wideRoom/6, func(i int) string {
+		h := r.Hops[i]
+		return entry(fmt.Sprintf("%s calls %s of %s", h.CallerService, h.CalleeEndpoint, h.CalleeService),
+			fmt.Sprintf("mean %sms, p95 %sms over %d calls", number(h.AvgLatencyMs), number(h.P95LatencyMs), h.MatchedCalls))
 	})
 	c.places("Functions that match the question", r.Matches, 0)
 	c.advise(&r.Recommendation)

@@ -12,13 +12,13 @@ import (
 
 func profile(ctx context.Context, c *call) (reply, error) {
 	r, err := engine.AttachProcess.On(ctx, c.backend, engine.AttachRequest{ServiceFirst: true,
-		Target: c.text("service"), Duration: c.duration("duration"), Type: c.text("type"), Focus: c.text("focus"),
+		Target: c.text("service"), Host: c.text("host"), Duration: c.duration("duration"), Type: c.text("type"), Focus: c.text("focus"),
 	})
 	if err != nil {
 		return nil, err
 	}
 	c.concerns(r.ServiceName)
-	c.line("Service: %s", join(", ", fmt.Sprintf("%s (pid %d), %ss measured", r.ServiceName, r.PID, number(r.To.Sub(r.From).Seconds())),
+	c.line("Service: %s", join(", ", fmt.Sprintf("%s (%s), %ss measured", r.ServiceName, engine.Whereabouts(r.PID, r.Hosts), number(r.To.Sub(r.From).Seconds())),
 		measured("%s cores busy", r.CPUCores), measured("%s idle "+r.Runners()+" not shown", r.IdleGoroutines)))
 	c.rows("Endpoints, most time first", len(r.Endpoints), r.EndpointsOmitted, wideRoom/4, func(i int) string { return endpointText(&r.Endpoints[i]) })
 	c.stuck(r.Stuck, r.StuckOmitted)
@@ -30,7 +30,7 @@ func profile(ctx context.Context, c *call) (reply, error) {
 }
 
 func requestPath(ctx context.Context, c *call) (reply, error) {
-	r, err := engine.TraceRequestPath.On(ctx, c.backend, engine.RequestPathRequest{Service: c.text("service"), Path: c.text("path"), Duration: c.duration("duration")})
+	r, err := engine.TraceRequestPath.On(ctx, c.backend, engine.RequestPathRequest{Service: c.text("service"), Host: c.text("host"), Path: c.text("path"), Duration: c.duration("duration")})
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +100,7 @@ const spawned = "in a goroutine that was waited for"
 
 func (p *page) bottleneck(b *engine.Bottleneck) {
 	if b != nil {
-		p.line("Bottleneck: %s", entry(join(" ", name(b.FunctionName), position(b.FilePath, b.LineNumber)),
+		p.line("Bottleneck: %s", entry(join(" ", name(b.FunctionName), position(b.FilePath, b.LineNumber)), when("in the service %s", b.ServiceName),
 			when("%s%% of the path's time", flag(b.PathPct > 0, number(b.PathPct))), engine.Spent(b.CPUPct, b.WaitReason)))
 	}
 }

@@ -148,13 +148,15 @@ func listServices(ctx context.Context, c *call) (reply, error) {
 		if s.LastMeasured != nil {
 			last = fmt.Sprintf("measured %s ago", max(time.Since(*s.LastMeasured), 0).Round(time.Second))
 		}
-		return entry(s.ServiceName, s.Executable, s.GoVersion, fmt.Sprintf("%d functions", s.Functions), last, flag(s.Watched, "profiled continuously"))
+		return entry(s.ServiceName, s.Executable, s.GoVersion, fmt.Sprintf("%d functions", s.Functions), last, flag(s.Watched, "profiled continuously"),
+			flag(s.Hosts != nil, "on "+engine.Whereabouts(0, s.Hosts)))
 	})
 	c.rows("Running processes (give a pid or a name as service)", len(r.Processes), r.ProcessesOmitted, wideRoom/3, func(i int) string {
 		p := r.Processes[i]
 		return entry(fmt.Sprintf("%d %s", p.PID, p.Name), p.Executable, p.GoVersion, flag(p.GoVersion == "", "not Go"))
 	})
-	if !slices.ContainsFunc(r.Processes, func(p engine.Process) bool { return p.GoVersion != "" }) {
+	if !slices.ContainsFunc(r.Services, func(s engine.Service) bool { return s.Hosts != nil }) &&
+		!slices.ContainsFunc(r.Processes, func(p engine.Process) bool { return p.GoVersion != "" }) {
 		c.line("No Go process that you may measure is running. Ask the user to start the service, or for its pid.")
 	}
 	return r, nil

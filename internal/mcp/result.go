@@ -45,6 +45,14 @@ func (c *call) result(session *engine.SessionReply, format string) *result {
 	if s.TimedCalls > 0 {
 		c.line("Timed: %s", join(", ", performance(s.Performance), measured("max %sms", s.MaxLatencyMs)))
 	}
+	if n := len(r.Instances) + r.InstancesOmitted; full {
+		c.rows("By process, slowest first", len(r.Instances), r.InstancesOmitted, wideRoom/4, func(i int) string {
+			in := r.Instances[i]
+			return entry(engine.Whereabouts(in.PID, []string{in.Host}), fmt.Sprintf("%d calls", in.TotalCalls), measured("p95 %sms", in.P95LatencyMs))
+		})
+	} else if n > 1 {
+		c.line("Slowest of %d processes: %s", n, join(", ", "on "+clip(r.Instances[0].Host, 64), measured("p95 %sms", r.Instances[0].P95LatencyMs)))
+	}
 	if format != "summary" {
 		c.histogram(r.Histogram)
 	}
@@ -118,7 +126,7 @@ func outlierText(o *engine.Outlier, full bool) string {
 	if o.Error != nil {
 		failure = "error " + errorText(o.Error)
 	}
-	return join(" | ", fmt.Sprintf("%sms at %s", number(o.DurationMs), o.Timestamp.UTC().Format("15:04:05.000Z")), strings.Join(inside, ", "),
+	return join(" | ", fmt.Sprintf("%sms at %s", number(o.DurationMs), o.Timestamp.UTC().Format("15:04:05.000Z")), flag(full, when("on %s", o.Host)), strings.Join(inside, ", "),
 		failure, when("args %s", valuesText(o.Args)), when("results %s", valuesText(o.Results)), when("called from %s", strings.Join(from, " < ")))
 }
 

@@ -26,6 +26,7 @@ const (
 
 var (
 	serviceParam  = param{name: "service", about: "Service, pid or process name; optional if one is stored"}
+	hostParam     = param{name: "host", about: "Only this host of a fleet"}
 	functionParam = param{name: "function", required: true, about: functionSpelling}
 	sessionParam  = param{name: "session_id", required: true}
 	durationParam = param{name: "duration", kind: period, preset: "10s"}
@@ -37,20 +38,20 @@ var tools = sync.OnceValue(func() []*tool {
 		name: investigateTool, effect: measures, run: investigate, replies: []any{engine.AskReply{}},
 		about: "Start here. Finds why a service is slow or failing: anomalies, the call path with shares, and the guilty function. Measures now if nothing recent is stored.",
 		params: []param{
-			{name: "question", required: true, about: "Such as: why is checkout slow?"}, serviceParam,
+			{name: "question", required: true, about: "Such as: why is checkout slow?"}, serviceParam, hostParam,
 			{name: "duration", kind: period, about: "How long to measure, if needed (10s)"},
 		},
 	}, {
 		name: searchTool, run: search, replies: []any{engine.SearchReply{}},
 		about: "Finds functions by keywords, a route or a pasted log line, best first.",
 		params: []param{
-			serviceParam, {name: "query", required: true}, {name: "limit", kind: count, about: "20 by default, at most 50"},
+			serviceParam, hostParam, {name: "query", required: true}, {name: "limit", kind: count, about: "20 by default, at most 50"},
 		},
 	}, {
 		name: contextTool, run: functionContext, replies: []any{engine.ContextReply{}},
 		about: "Shows a function's callers, its callees with their shares of its wall time, and its latency, from stored measurements.",
 		params: []param{
-			serviceParam, functionParam,
+			serviceParam, hostParam, functionParam,
 			{name: "include_callers", kind: toggle, preset: true},
 			{name: "include_callees", kind: toggle, preset: true},
 			{name: "include_metrics", kind: toggle, preset: true},
@@ -58,12 +59,12 @@ var tools = sync.OnceValue(func() []*tool {
 	}, {
 		name: pathTool, run: callPath, replies: []any{engine.PathReply{}},
 		about:  "Shows how one function comes to call another.",
-		params: []param{serviceParam, {name: "from", required: true}, {name: "to", required: true}},
+		params: []param{serviceParam, hostParam, {name: "from", required: true}, {name: "to", required: true}},
 	}, {
 		name: attachTool, effect: measures, run: attach, replies: []any{engine.StartSessionReply{}, result{}},
 		about: "Times every call of a function in the live process: latency, errors, callee shares, slowest calls. Costs microseconds a call, and detaches by itself.",
 		params: []param{
-			serviceParam, functionParam,
+			serviceParam, hostParam, functionParam,
 			{name: "duration", kind: period, preset: "60s", about: "At most 600s"},
 			{name: "sample_rate", kind: count, about: "Time every Nth call"},
 			{name: "min_duration", kind: latency, about: "Keep only slower calls as outliers, such as 100ms"},
@@ -88,7 +89,7 @@ var tools = sync.OnceValue(func() []*tool {
 		name: profileTool, effect: measures, run: profile, replies: []any{engine.AttachReply{}},
 		about: "Measures a live process now, stores that for the other tools, and shows its busiest paths and stuck goroutines.",
 		params: []param{
-			serviceParam, durationParam,
+			serviceParam, hostParam, durationParam,
 			{name: "type", preset: "wall", oneOf: []string{"wall", "cpu"}, about: "wall includes waiting"},
 			{name: "focus", about: "Show only paths through this function"},
 		},
@@ -98,16 +99,16 @@ var tools = sync.OnceValue(func() []*tool {
 	}, {
 		name: requestPathTool, extra: true, effect: measures, run: requestPath, replies: []any{engine.RequestPathReply{}},
 		about:  "Measures the requests to one HTTP or gRPC endpoint now, and shows where their time goes.",
-		params: []param{serviceParam, {name: "path", required: true, about: "Such as POST /api/checkout"}, durationParam},
+		params: []param{serviceParam, hostParam, {name: "path", required: true, about: "Such as POST /api/checkout"}, durationParam},
 	}, {
 		name: impactTool, extra: true, run: impact, replies: []any{engine.ImpactReply{}},
 		about:  "Lists the callers, routes and tests that a change to a function, or to files, reaches.",
-		params: []param{serviceParam, {name: "function", about: functionSpelling}, {name: "files", kind: list}},
+		params: []param{serviceParam, hostParam, {name: "function", about: functionSpelling}, {name: "files", kind: list}},
 	}, {
 		name: diffTool, extra: true, run: diff, replies: []any{engine.DiffReply{}},
 		about: "Shows which functions became slower or faster, for each request or call, between two builds or times, and which were added or removed.",
 		params: []param{
-			serviceParam, {name: "old", preset: "@prev", about: "@latest, @prev, @N measurements back, build:ID, or a window such as 2h..1h"},
+			serviceParam, hostParam, {name: "old", preset: "@prev", about: "@latest, @prev, @N measurements back, build:ID, or a window such as 2h..1h"},
 			{name: "new", preset: "@latest"},
 		},
 	}}

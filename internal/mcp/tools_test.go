@@ -28,21 +28,21 @@ func listTools(t *testing.T, session *sdk.ClientSession) []*sdk.Tool {
 
 func TestToolsHaveThePublishedNamesAndArguments(t *testing.T) {
 	want := map[string]string{
-		"coral_investigate":          "duration question* service",
-		"coral_search_functions":     "limit query* service reads",
-		"coral_get_function_context": "function* include_callees include_callers include_metrics service reads",
-		"coral_find_call_path":       "from* service to* reads",
-		"coral_attach_uprobe":        "callees capture_args duration function* max_duration min_duration sample_rate service wait",
+		"coral_investigate":          "duration host question* service",
+		"coral_search_functions":     "host limit query* service reads",
+		"coral_get_function_context": "function* host include_callees include_callers include_metrics service reads",
+		"coral_find_call_path":       "from* host service to* reads",
+		"coral_attach_uprobe":        "callees capture_args duration function* host max_duration min_duration sample_rate service wait",
 		"coral_get_debug_results":    "format session_id* reads",
 		"coral_detach_uprobe":        "session_id*",
 		"coral_list_debug_sessions":  "service status reads",
-		"coral_profile":              "duration focus service type",
+		"coral_profile":              "duration focus host service type",
 		"coral_list_services":        "reads",
 	}
 	for _, all := range []bool{false, true} {
 		if all {
-			want["coral_trace_request_path"], want["coral_impact"] = "duration path* service", "files function service reads"
-			want["coral_diff"] = "new old service reads"
+			want["coral_trace_request_path"], want["coral_impact"] = "duration host path* service", "files function host service reads"
+			want["coral_diff"] = "host new old service reads"
 		}
 		got, list := map[string]string{}, listTools(t, connect(t, silent, Options{AllTools: all}, nil))
 		for _, tool := range list {

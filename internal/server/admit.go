@@ -28,7 +28,11 @@ func (s *Server) admit(next http.Handler) http.Handler {
 			w.WriteHeader(http.StatusNoContent)
 			return
 		}
-		if err == nil {
+		if route := s.opts.Agents[strings.TrimPrefix(r.URL.Path, apiPrefix)]; err == nil && route != nil && r.Method == http.MethodPost {
+			if err = s.serveAgent(w, r, caller, route); err == nil {
+				return
+			}
+		} else if err == nil {
 			err = readBody(w, r)
 		}
 		if err != nil {

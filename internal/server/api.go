@@ -37,6 +37,12 @@ func (s *Server) routes() http.Handler {
 	handle("/", func(_ http.ResponseWriter, r *http.Request, _ guard) error {
 		return fail(http.StatusNotFound, "there is nothing at %.100q; operations are at routes such as POST /v1/ListServices", r.URL.Path)
 	})
+	if s.opts.Metrics != nil {
+		handle("GET /metrics", func(w http.ResponseWriter, r *http.Request, g guard) error {
+			s.opts.Metrics(g.caller).ServeHTTP(w, r)
+			return nil
+		})
+	}
 	if s.opts.MCP != nil {
 		mux.Handle("/mcp", s.opts.MCP)
 	}
@@ -56,7 +62,9 @@ func (s *Server) status(w http.ResponseWriter, _ *http.Request, g guard) error {
 func (s *Server) operate(w http.ResponseWriter, r *http.Request, g guard) error {
 	name := r.PathValue("operation")
 	request, reply, known := engine.Messages(name)
-	if !known {
+	if strings.HasPrefix(name, "Report") && s.opts.Agents == nil {
+		return fail(http.StatusNotFound, "this daemon is not a colony; in its configuration, grant a token `report` and leave out colony.url")
+	} else if !known {
 		return fail(http.StatusNotFound, "this daemon has no operation %.100q; check the name, and that the daemon is as new as the client", name)
 	}
 	if r.Method != http.MethodPost {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"time"
 
@@ -26,7 +27,10 @@ type Client struct {
 	name, base, token string
 	transport         *http.Transport
 	patience          time.Duration
+	toColony          bool
 }
+
+func (c *Client) String() string { return c.name }
 
 // Local reports whether the daemon is reached by a socket.
 func (c *Client) Local() bool { return c.token == "" }
@@ -35,7 +39,7 @@ func (c *Client) Local() bool { return c.token == "" }
 func (c *Client) Status(ctx context.Context) (status Status, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, stopPatience, errors.New("it does not answer"))
 	defer cancel()
-	body, err := c.send(ctx, http.MethodGet, "status", nil)
+	body, err := c.send(ctx, http.MethodGet, "status", nil, nil)
 	if err != nil {
 		return status, err
 	}
@@ -64,7 +68,7 @@ func (c *Client) Call(ctx context.Context, name string, request, reply any) erro
 	if observer.Progress != nil {
 		name += "?progress"
 	}
-	body, err := c.send(wire, http.MethodPost, name, encoded)
+	body, err := c.send(wire, http.MethodPost, name, encoded, nil)
 	if err != nil {
 		return err
 	}
@@ -102,7 +106,7 @@ func (c *Client) stop(wire context.Context, hangUp context.CancelCauseFunc, star
 	defer cancel()
 	select {
 	case id := <-started:
-		if body, err := c.send(wire, http.MethodPost, "calls/"+id+"/stop", nil); err == nil {
+		if body, err := c.send(wire, http.MethodPost, "calls/"+id+"/stop", nil, nil); err == nil {
 			body.Close()
 		}
 	case <-wire.Done():
@@ -125,11 +129,12 @@ func (e *event) tell(o engine.Observer) {
 }
 
 // send returns the body of a successful response.
-func (c *Client) send(ctx context.Context, method, route string, body []byte) (io.ReadCloser, error) {
+func (c *Client) send(ctx context.Context, method, route string, body []byte, header http.Header) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.base+apiPrefix+route, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(request.Header, header)
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", streamType)
 	if c.token != "" {
@@ -141,6 +146,10 @@ func (c *Client) send(ctx context.Context, method, route string, body []byte) (i
 		return nil, fmt.Errorf("%w at %s; start one with `sudo probe serve`, or give --db to work alone", err, c.name)
 	case errors.Is(err, ErrUntrusted):
 		return nil, fmt.Errorf("the socket %s is not trusted, because %w; name it with --server to use it", c.name, err)
+	case errors.As(err, new(x509.UnknownAuthorityError)) && c.toColony:
+		return nil, fmt.Errorf("%s: %w; set colony.ca_file to its authority's certificate", c.name, err)
+	case err != nil && c.toColony:
+		return nil, fmt.Errorf("%s does not answer: %w", c.name, err)
 	case errors.As(err, new(x509.UnknownAuthorityError)):
 		return nil, fmt.Errorf("the daemon at %s: %w; set $SSL_CERT_FILE to its authority's certificate", c.name, err)
 	case err != nil:
@@ -158,5 +167,5 @@ func (c *Client) send(ctx context.Context, method, route string, body []byte) (i
 }
 
 func (c *Client) garbled(err error) error {
-	return fmt.Errorf("%s does not answer as probe's daemon does (%w); check --server", c.name, err)
+	return fmt.Errorf("%s does not answer as probe's daemon does (%w); check the address", c.name, err)
 }

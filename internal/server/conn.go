@@ -17,6 +17,8 @@ const (
 	// those of a listener, apart from root's.
 	maxPeerConns = 128
 	maxConns     = 1024
+	// A colony allows this many times more, because each agent holds two.
+	colonyScale = 48
 	// A client that takes less than writeChunk in writeTimeout has stopped reading.
 	writeChunk   = 32 << 10
 	writeTimeout = 10 * time.Second
@@ -28,6 +30,7 @@ const (
 type limited struct {
 	net.Listener
 	writeTimeout time.Duration
+	scale        int // of the bounds on connections
 
 	mu     sync.Mutex
 	byPeer map[string]int
@@ -35,7 +38,7 @@ type limited struct {
 }
 
 func limit(l net.Listener) *limited {
-	return &limited{Listener: l, writeTimeout: writeTimeout, byPeer: map[string]int{}}
+	return &limited{Listener: l, writeTimeout: writeTimeout, scale: 1, byPeer: map[string]int{}}
 }
 
 const rootPeer = "uid 0"
@@ -56,7 +59,7 @@ func (l *limited) Accept() (net.Conn, error) {
 			c.peer = sync.OnceValues(func() (access.Caller, error) { return access.Peer(accepted) })
 		case *net.TCPConn:
 			peer = accepted.RemoteAddr().(*net.TCPAddr).IP.String()
-			noticeSilence(accepted)
+			noticeSilence(accepted, silenceTimeout)
 		}
 		if l.enter(peer) {
 			c.release = sync.OnceFunc(func() { l.leave(peer) })
@@ -69,7 +72,7 @@ func (l *limited) Accept() (net.Conn, error) {
 func (l *limited) enter(peer string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.byPeer[peer] >= maxPeerConns || l.total >= maxConns && peer != rootPeer {
+	if l.byPeer[peer] >= l.scale*maxPeerConns || l.total >= l.scale*maxConns && peer != rootPeer {
 		return false
 	}
 	l.byPeer[peer]++
@@ -88,10 +91,10 @@ func (l *limited) leave(peer string) {
 
 // noticeSilence bounds the wait for keep-alive probes, which Go turns on, and
 // for unacknowledged data, which Linux would resend for 15 minutes.
-func noticeSilence(c *net.TCPConn) {
+func noticeSilence(c *net.TCPConn, after time.Duration) {
 	if raw, err := c.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(silenceTimeout.Milliseconds()))
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(after.Milliseconds()))
 		})
 	}
 }

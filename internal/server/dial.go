@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -47,6 +49,33 @@ func NewClient(address, token string) (*Client, error) {
 		transport.Proxy = http.ProxyFromEnvironment
 	}
 	return newClient(address, strings.TrimRight(address, "/"), token, transport), nil
+}
+
+// NewColonyClient returns an agent's client. If authorities is not nil, it trusts
+// those alone.
+func NewColonyClient(address, token string, authorities *x509.CertPool) (*Client, error) {
+	if u, err := url.Parse(address); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" {
+		return nil, engine.BadRequest("--colony takes a URL like https://colony.example.com:7070")
+	} else if strings.TrimSpace(token) == "" {
+		return nil, engine.BadRequest("the colony at %s needs a token; set colony.token_file in the configuration, or $PROBE_TOKEN", address)
+	}
+	c, err := NewClient(address, token)
+	if err != nil {
+		return nil, err
+	}
+	c.toColony, c.transport.TLSClientConfig = true, &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS12}
+	// Across a partition, Linux would go on resending for 15 minutes, ever more rarely.
+	dial := c.transport.DialContext
+	c.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err == nil {
+			noticeSilence(conn.(*net.TCPConn), dialTimeout)
+		}
+		return conn, err
+	}
+	// Reports are a minute apart, so most need a new connection.
+	c.transport.TLSClientConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	return c, nil
 }
 
 // NewWaryClient is NewClient for a socket that the user did not name, which

@@ -81,14 +81,54 @@ func removeStale(path string) error {
 // ListenTCP listens at settings.Listen, and reads TLS's files with a user's rights.
 // It also returns the URL that it serves.
 func ListenTCP(settings config.Serve, policy *access.Policy, user access.User) (_ net.Listener, url string, _ error) {
-	address, err := net.ResolveTCPAddr("tcp", settings.Listen)
-	if err != nil {
-		return nil, "", fmt.Errorf("cannot listen on %q: %w; give an address like 127.0.0.1:7070", settings.Listen, err)
-	}
 	if !policy.HasTokens() {
 		return nil, "", fmt.Errorf("callers on %s would need a token, and none is configured; add one under access.tokens, or leave out --listen", settings.Listen)
 	}
-	var secure *tls.Config
+	secure, err := loadTLS(settings, user)
+	if err != nil {
+		return nil, "", err
+	}
+	l, url, err := listen(settings.Listen, "--listen", secure != nil)
+	if err != nil {
+		return nil, "", err
+	}
+	if policy.Grants(access.Report) {
+		l.scale = colonyScale
+	}
+	if secure == nil {
+		return l, "http://" + url, nil
+	}
+	return tls.NewListener(l, secure), "https://" + url, nil
+}
+
+// SpanListener is where spans are taken.
+type SpanListener struct {
+	net.Listener
+	Address string
+	// TLS is nil on loopback, where no token is needed either.
+	TLS *tls.Config
+}
+
+// ListenForSpans listens at an address that the named flag gave.
+func ListenForSpans(address, flag string, settings config.Serve, policy *access.Policy, user access.User) (s SpanListener, err error) {
+	if resolved, err := net.ResolveTCPAddr("tcp", address); err == nil && !resolved.IP.IsLoopback() {
+		if !policy.Grants(access.Spans) {
+			return s, fmt.Errorf("%s is not a loopback address, so senders would need a token; grant one `spans` under access.grants, or give %s an address on 127.0.0.1", address, flag)
+		}
+		if s.TLS, err = loadTLS(settings, user); err != nil {
+			return s, err
+		}
+	}
+	l, address, err := listen(address, flag, s.TLS != nil)
+	if err != nil {
+		return s, err
+	}
+	s.Listener, s.Address, l.scale = l, address, colonyScale
+	return s, nil
+}
+
+// loadTLS returns nil if there is none configured.
+func loadTLS(settings config.Serve, user access.User) (secure *tls.Config, err error) {
 	if files := settings.TLS; files.Certificate != "" || files.Key != "" {
 		err := user.Do(func() error {
 			pair, err := tls.LoadX509KeyPair(files.Certificate, files.Key)
@@ -96,22 +136,29 @@ func ListenTCP(settings config.Serve, policy *access.Policy, user access.User) (
 			return err
 		})
 		if err != nil {
-			return nil, "", fmt.Errorf("serve.tls: %w; give a certificate and its key, as PEM files", err)
+			return nil, fmt.Errorf("serve.tls: %w; give a certificate and its key, as PEM files", err)
 		}
-	} else if !address.IP.IsLoopback() {
-		return nil, "", fmt.Errorf("%s is not a loopback address, so tokens would cross the network in the clear; set serve.tls.certificate and serve.tls.key, or listen on 127.0.0.1", settings.Listen)
 	}
-	l, err := net.ListenTCP("tcp", address)
+	return secure, nil
+}
+
+// listen also returns the address to tell callers.
+func listen(given, flag string, secure bool) (_ *limited, address string, _ error) {
+	resolved, err := net.ResolveTCPAddr("tcp", given)
 	if err != nil {
-		return nil, "", fmt.Errorf("%w; give --listen another address", err)
+		return nil, "", fmt.Errorf("cannot listen on %q: %w; give an address like 127.0.0.1:7070", given, err)
+	}
+	if !secure && !resolved.IP.IsLoopback() {
+		return nil, "", fmt.Errorf("%s is not a loopback address, so tokens would cross the network in the clear; set serve.tls.certificate and serve.tls.key, or listen on 127.0.0.1", given)
+	}
+	l, err := net.ListenTCP("tcp", resolved)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w; give %s another address", err, flag)
 	}
 	// A certificate is for the name that was given, and port 0 has now been chosen.
-	url = l.Addr().String()
-	if host, _, _ := strings.Cut(settings.Listen, ":"); host != "" && host[0] != '[' {
-		url = fmt.Sprint(host, ":", l.Addr().(*net.TCPAddr).Port)
+	address = l.Addr().String()
+	if host, _, _ := strings.Cut(given, ":"); host != "" && host[0] != '[' {
+		address = fmt.Sprint(host, ":", l.Addr().(*net.TCPAddr).Port)
 	}
-	if secure == nil {
-		return limit(l), "http://" + url, nil
-	}
-	return tls.NewListener(limit(l), secure), "https://" + url, nil
+	return limit(l), address, nil
 }

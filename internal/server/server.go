@@ -43,6 +43,10 @@ type Options struct {
 		http.Handler
 		Close()
 	}
+	// Agents has the routes that agents call, if this daemon is a colony.
+	Agents map[string]AgentRoute
+	// Metrics, if not nil, returns the page at /metrics as a caller may see it.
+	Metrics func(access.Caller) http.Handler
 	// Log takes what no caller can be told. Its string arguments are untrusted.
 	Log func(format string, args ...any)
 }
