@@ -1,0 +1,217 @@
+package clickhouse
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/probe/probe/internal/store"
+)
+
+const (
+	statementLimit = 5 * time.Minute
+	// usualQuerySize is the server's default for max_query_size.
+	usualQuerySize = 256 << 10
+)
+
+// client speaks to the server's HTTP interface.
+type client struct {
+	origin         url.URL // only a scheme and a host
+	database       string
+	user, password string
+	http           *http.Client
+	// failures counts the statements that failed. After one, the server may be
+	// another, or may have lost data.
+	failures atomic.Int64
+}
+
+var identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+func newClient(address, password string) (*client, error) {
+	// No error quotes the address: in a malformed one, any part may be the password.
+	refuse := func(why string) error {
+		return fmt.Errorf("the ClickHouse URL %s; give one like http://user@127.0.0.1:8123/probe", why)
+	}
+	u, err := url.Parse(address)
+	switch {
+	case err != nil:
+		return nil, refuse("cannot be parsed")
+	case u.Scheme != "http" && u.Scheme != "https":
+		return nil, refuse("must begin with http:// or https://, because probe uses the HTTP interface")
+	case u.Hostname() == "":
+		return nil, refuse("names no host")
+	case u.RawQuery != "" || u.Fragment != "":
+		return nil, refuse("takes nothing after ? or #")
+	}
+	database := cmp.Or(strings.Trim(u.Path, "/"), "probe")
+	if !identifier.MatchString(database) {
+		return nil, refuse("must have as its path a database's name of letters, digits and underscores")
+	}
+	inURL, _ := u.User.Password()
+	return &client{
+		origin: url.URL{Scheme: u.Scheme, Host: u.Host}, database: database,
+		user: u.User.Username(), password: cmp.Or(password, inURL),
+		http: &http.Client{
+			Timeout:       statementLimit,
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+			Transport: &http.Transport{
+				DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+				TLSHandshakeTimeout: 10 * time.Second,
+				MaxIdleConnsPerHost: 16,
+				// The server closes an idle connection after keep_alive_timeout, which can
+				// be 3 s, and a POST that meets the closing is not tried again.
+				IdleConnTimeout: 2 * time.Second,
+			},
+		},
+	}, nil
+}
+
+// String returns the database's URL without the password.
+func (c *client) String() string {
+	u := c.origin
+	if u.Path = "/" + c.database; c.user != "" {
+		u.User = url.User(c.user)
+	}
+	return u.String()
+}
+
+// fail adds the database's name to an error.
+func (c *client) fail(err error) error { return fmt.Errorf("ClickHouse at %s: %w", c, err) }
+
+// post sends one statement, which is in params or else is the body.
+func (c *client) post(ctx context.Context, params url.Values, body []byte) ([]byte, error) {
+	// Otherwise the server sends 200 with the first rows, and an error in their midst.
+	params.Set("wait_end_of_query", "1")
+	params.Set("buffer_size", strconv.Itoa(32<<20))
+	u := c.origin
+	u.Path, u.RawQuery = "/", params.Encode()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, u.String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, c.fail(err)
+	}
+	if c.user != "" || c.password != "" {
+		request.SetBasicAuth(cmp.Or(c.user, "default"), c.password)
+	}
+	var answer bytes.Buffer
+	reply, err := c.http.Do(request)
+	if err == nil {
+		_, err = io.Copy(&answer, reply.Body)
+		reply.Body.Close()
+	}
+	switch {
+	case err == nil && reply.StatusCode == http.StatusOK:
+		return answer.Bytes(), nil
+	case err == nil:
+		err = refusal(reply, answer.String())
+	case ctx.Err() != nil && !errors.Is(context.Cause(ctx), errSlow):
+		return nil, c.fail(ctx.Err())
+	default:
+		if inner := (*url.Error)(nil); errors.As(err, &inner) {
+			err = inner.Err
+		}
+		err = unavailable(err.Error())
+	}
+	c.failures.Add(1)
+	return nil, c.fail(err)
+}
+
+func unavailable(detail string) error {
+	return fmt.Errorf("%w (%s); check that it runs, and that store.clickhouse names its HTTP port", ErrUnavailable, detail)
+}
+
+var exceptionCode = regexp.MustCompile(`^Code: (\d+)`)
+
+// refusal explains an answer other than 200. The codes are those of the server's ErrorCodes.cpp.
+func refusal(reply *http.Response, text string) error {
+	text, _, _ = strings.Cut(strings.TrimSpace(text), "\n")
+	text = store.Storable(strings.TrimSuffix(text[:min(len(text), 500)], ", e.what() = DB::Exception"))
+	match := exceptionCode.FindStringSubmatch(text)
+	if match == nil { // a proxy, or another kind of server
+		return unavailable(strings.TrimSuffix(reply.Status+": "+text, ": "))
+	}
+	switch match[1] {
+	case "192", "193", "194", "195", "516":
+		return fmt.Errorf("%w (%s); check the user in store.clickhouse, and store.clickhouse_password_file", store.ErrPermission, text)
+	case "164", "291", "497":
+		return fmt.Errorf("%w (%s); let the user create, read, insert into and alter the database's tables", store.ErrPermission, text)
+	case "243":
+		return fmt.Errorf("%w (%s); free some space on the server, or shorten the retention", store.ErrDiskFull, text)
+	}
+	return errors.New(text)
+}
+
+// run sends a statement that carries no rows, and returns the answer.
+func (s *session) run(sql string) ([]byte, error) {
+	params := url.Values{"database": {s.database}}
+	if len(sql) >= usualQuerySize {
+		params.Set("max_query_size", strconv.Itoa(len(sql)+1))
+	}
+	return s.post(s.ctx, params, []byte(sql))
+}
+
+func (s *session) exec(sql string) error {
+	_, err := s.run(sql)
+	return err
+}
+
+// each calls fn with each row of a query. fn must read every column.
+func (s *session) each(sql string, fn func(*row)) error {
+	answer, err := s.run(sql + " FORMAT RowBinary")
+	if err != nil {
+		return err
+	}
+	r := row{rest: answer}
+	for len(r.rest) > 0 && r.err == nil {
+		fn(&r)
+	}
+	if r.err != nil {
+		return s.fail(fmt.Errorf("the answer to %.60q: %w", sql, r.err))
+	}
+	return nil
+}
+
+// numbers returns the one column of a query, which is an Int64.
+func (s *session) numbers(sql string) (all []int64, err error) {
+	err = s.each(sql, func(r *row) { all = append(all, r.int()) })
+	return all, err
+}
+
+// insert adds rows to several tables at once. After an error any of the rows may
+// be there, now or a little later: 18.16 takes a request that was cut between two
+// rows for a whole one.
+func (s *session) insert(tables ...*rows) error {
+	var steps []func() error
+	for _, t := range tables {
+		if len(t.data) > 0 {
+			steps = append(steps, func() error {
+				params := url.Values{"database": {s.database}, "query": {"INSERT INTO " + t.table + " FORMAT RowBinary"}}
+				_, err := s.post(s.ctx, params, t.data)
+				return err
+			})
+		}
+	}
+	return together(steps...)
+}
+
+// together runs steps at the same time, and returns the error of the first that has one.
+func together(steps ...func() error) error {
+	errs := make([]error, len(steps))
+	var group sync.WaitGroup
+	for i, step := range steps {
+		group.Go(func() { errs[i] = step() })
+	}
+	group.Wait()
+	return cmp.Or(errs...)
+}

@@ -1,0 +1,84 @@
+package clickhouse
+
+import (
+	"fmt"
+
+	"github.com/probe/probe/internal/store"
+)
+
+func (w *rows) measurement(m *store.Measurement, version int64, p *progress) *rows {
+	return w.int(keyOf(m.Service), keyOf(m.BuildID), keyOf(m.Service, m.Key), version).
+		text(m.Key, m.Service, m.Host, m.BuildID, m.Kind).int(int64(m.PID)).time(m.From, m.To).
+		int(int64(m.CPUHz), int64(m.WallHz), m.Taken, m.Lost, p.began, p.settled, p.tried, p.triedSince)
+}
+
+func (s *session) BeginMeasurement(m store.Measurement) (id int64, err error) {
+	if _, err := s.needBuild(m.BuildID); err != nil {
+		return 0, err
+	}
+	id = keyOf(m.Service, m.Key)
+	stored, err := s.numbers(fmt.Sprintf("SELECT version FROM measurements WHERE service = %d AND measurement = %d LIMIT 1", keyOf(m.Service), id))
+	if err != nil || len(stored) > 0 {
+		return id, err
+	}
+	if m.To.Before(m.From) {
+		m.To = m.From
+	}
+	version := s.ids.next()
+	return id, s.insert((&rows{table: "measurements"}).measurement(&m, version, &progress{began: version}))
+}
+
+func (s *session) Measurements(scope store.Scope) ([]store.Measurement, error) {
+	where := "1"
+	if scope.BuildID == "" {
+		where = "kind != " + quote(store.Spans)
+	}
+	return s.measurements(scope, where, "")
+}
+
+// measurements returns those in scope that meet a condition: the newest first, and
+// those of spans last.
+func (s *session) measurements(scope store.Scope, where, limit string) (all []store.Measurement, err error) {
+	b, err := s.boundsOf(scope)
+	if err != nil {
+		return nil, err
+	}
+	// A measurement only grows, so if any version of it is in scope then its newest is.
+	err = s.each(fmt.Sprintf(`SELECT measurement, measurement_key, service_name, host, build_id, kind, pid, from_time, to_time,
+		cpu_hz, wall_hz, samples_taken, samples_lost FROM measurements WHERE %s AND %s AND %s
+		ORDER BY kind = %s, from_time DESC, began DESC, version DESC LIMIT 1 BY measurement %s`,
+		ownerOf(scope)+sourceOf(scope), b.where(), where, quote(store.Spans), limit), func(r *row) {
+		all = append(all, store.Measurement{
+			ID: r.int(), Key: r.text(), Service: r.text(), Host: r.text(), BuildID: r.text(), Kind: r.text(), PID: int(r.int()),
+			From: r.time(), To: r.time(), CPUHz: int(r.int()), WallHz: int(r.int()), Taken: r.int(), Lost: r.int(),
+		})
+	})
+	return all, err
+}
+
+// narrow limits a scope to one service and one build, if it selects anything.
+func (s *session) narrow(scope store.Scope) (narrowed store.Scope, found bool, err error) {
+	if scope.Service != "" && scope.BuildID != "" {
+		return scope, true, nil
+	}
+	among := scope
+	if scope.Measurement != 0 { // its periods may reach past its own times
+		among = store.Scope{Service: scope.Service, BuildID: scope.BuildID, Measurement: scope.Measurement}
+	}
+	newest, err := s.measurements(among, "1", "LIMIT 1")
+	if err != nil || len(newest) == 0 {
+		return scope, false, err
+	}
+	scope.Service, scope.BuildID = newest[0].Service, newest[0].BuildID
+	return scope, true, nil
+}
+
+// narrowService limits a scope to one service, and leaves its builds open.
+func (s *session) narrowService(scope store.Scope) (narrowed store.Scope, found bool, err error) {
+	if scope.Service != "" {
+		return scope, true, nil
+	}
+	narrowed, found, err = s.narrow(scope)
+	narrowed.BuildID = scope.BuildID
+	return narrowed, found, err
+}

@@ -1,0 +1,111 @@
+package clickhouse
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/store"
+)
+
+func (b *batch) addProfile(f *attempt, p *callgraph.Profile, withWaits bool) {
+	stackIDs := b.stacks.add(f.build, p)
+	start := b.addPeriod(f, profilePeriod, p.From, p.To, p.Measured, 0)
+	for i := range p.Samples {
+		s := &p.Samples[i]
+		var awaited int64
+		if s.Awaited.State != "" {
+			awaited = stackIDs[s.Awaited.Stack]
+		}
+		start(samples).byte(uint8(s.Kind)).int(stackIDs[s.Stack]).text(string(s.State), s.Endpoint).bool(s.Slow).
+			int(awaited).text(string(s.Awaited.State)).int(s.Count).int(s.Nanos[:]...)
+	}
+	if withWaits {
+		content := new(rows).length(len(p.Waits))
+		for _, w := range p.Waits {
+			content.int(stackIDs[w.Stack]).text(string(w.State)).int(int64(w.Goroutines), int64(w.Longest))
+		}
+		b.putSnapshot(f, waitsSnapshot, "", p.From, p.To, content)
+	}
+}
+
+func (s *session) Profile(scope store.Scope) (*callgraph.Profile, error) {
+	p := new(callgraph.Profile)
+	scope, found, err := s.narrow(scope)
+	if !found {
+		return p, err
+	}
+	sel, err := s.selectPeriods(scope, profilePeriod)
+	if err != nil || sel.count == 0 {
+		return p, err
+	}
+	stacks := store.Numbering{}
+	var waits []*snapshot
+	err = together(func() error {
+		return s.each(fmt.Sprintf("SELECT %s FROM %s WHERE kind = %d GROUP BY kind", periods.sums(), sel.rowsOf(periods), profilePeriod),
+			func(r *row) { p.From, p.To, p.Measured = r.time(), r.time(), r.period().measured })
+	}, func() error {
+		return s.each(fmt.Sprintf("SELECT %[1]s, %[2]s FROM %[3]s GROUP BY %[1]s ORDER BY %[1]s", samples.keyNames(), samples.list("%[3]s(%[1]s)", ""), sel.rowsOf(samples)),
+			func(r *row) { p.Samples = append(p.Samples, r.sample(stacks)) })
+	}, func() (err error) {
+		waits, err = s.snapshots(scope, waitsSnapshot)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.Waits = mergeWaits(waits, scope.To, stacks)
+	if err := s.checkSnapshots(waits); err != nil {
+		return nil, err
+	}
+	if err := s.readStacks(p, scope.BuildID, stacks); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (r *row) sample(stacks store.Numbering) callgraph.Sample {
+	s := callgraph.Sample{
+		Kind: callgraph.Kind(r.byte()), Stack: stacks.Of(r.int()), State: callgraph.State(r.text()),
+		Label: callgraph.Label{Endpoint: r.text(), Slow: r.bool()},
+	}
+	if awaited, state := r.int(), r.text(); state != "" {
+		s.Awaited = callgraph.Awaited{Stack: stacks.Of(awaited), State: callgraph.State(state)}
+	}
+	s.Count = r.int()
+	for fold := range s.Nanos {
+		s.Nanos[fold] = r.int()
+	}
+	return s
+}
+
+// mergeWaits adds up the waits of each host's newest measurement that reaches into
+// the scope, if its last profile lies there.
+func mergeWaits(snapshots []*snapshot, until time.Time, stacks store.Numbering) (waits []callgraph.Wait) {
+	newest := map[string]*snapshot{}
+	for _, snap := range snapshots {
+		goesOn := !until.IsZero() && snap.measuredSince.Before(until) && !snap.from.Before(until)
+		if old := newest[snap.Host]; (snap.inScope || goesOn) && (old == nil || snap.measuredSince.After(old.measuredSince)) {
+			newest[snap.Host] = snap
+		}
+	}
+	position := map[callgraph.Wait]int{}
+	for _, snap := range slices.SortedFunc(maps.Values(newest), func(a, b *snapshot) int { return cmp.Compare(a.version, b.version) }) {
+		if !snap.inScope {
+			continue
+		}
+		for range snap.length() {
+			place := callgraph.Wait{Stack: stacks.Of(snap.int()), State: callgraph.State(snap.text())}
+			if _, seen := position[place]; !seen {
+				position[place], waits = len(waits), append(waits, place)
+			}
+			w := &waits[position[place]]
+			w.Goroutines += int(snap.int())
+			w.Longest = max(w.Longest, snap.duration())
+		}
+	}
+	return waits
+}

@@ -1,0 +1,83 @@
+package clickhouse
+
+import "fmt"
+
+// progress is how far a measurement's flushes have come. It is stored with the
+// measurement before each commit, and says where in flushes to look for the outcome.
+type progress struct {
+	began   int64 // the ID at which the measurement was first stored
+	settled int64 // a sequence that is known to be committed
+	// The sequences past settled, up to tried, have been attempted, with IDs from
+	// triedSince on.
+	tried, triedSince int64
+}
+
+func (p *progress) try(f *attempt) {
+	if p.tried <= p.settled {
+		p.triedSince = f.id
+	}
+	p.tried = max(p.tried, f.Sequence)
+}
+
+// readProgress returns the progress of those of the flushes' measurements that are
+// stored, each settled as far as it is committed.
+func (s *session) readProgress(flushes []*attempt) (map[int64]*progress, error) {
+	var services, measurements, doubtful []int64
+	for _, f := range flushes {
+		services, measurements = append(services, f.service), append(measurements, f.measurement)
+	}
+	known := map[int64]*progress{}
+	type idRange struct{ first, last int64 }
+	doubts := map[int64]idRange{} // by service
+	err := s.each("SELECT service, measurement, version, began, settled, tried, tried_since FROM measurements WHERE "+
+		in("service", services)+" AND "+in("measurement", measurements)+" ORDER BY version DESC LIMIT 1 BY measurement", func(r *row) {
+		service, id, version := r.int(), r.int(), r.int()
+		p := &progress{began: r.int(), settled: r.int(), tried: r.int(), triedSince: r.int()}
+		if known[id] = p; s.written.committed[id] == version {
+			p.settled = p.tried
+		}
+		if p.tried > p.settled {
+			ids, seen := doubts[service]
+			if !seen {
+				ids.first = p.triedSince
+			}
+			doubts[service], doubtful = idRange{min(ids.first, p.triedSince), max(ids.last, version)}, append(doubtful, id)
+		}
+	})
+	if err != nil || len(doubtful) == 0 {
+		return known, err
+	}
+	var ranges []string
+	for service, ids := range doubts {
+		ranges = append(ranges, fmt.Sprintf("service = %d AND flush BETWEEN %d AND %d", service, ids.first, ids.last))
+	}
+	return known, s.each("SELECT measurement, max(sequence) FROM flushes WHERE "+anyOf(ranges)+" AND "+in("measurement", doubtful)+" GROUP BY measurement", func(r *row) {
+		if p, sequence := known[r.int()], r.int(); p != nil {
+			p.settled = max(p.settled, sequence)
+		}
+	})
+}
+
+// written is what this process remembers having stored. Forgetting it costs only time.
+type written struct {
+	failures, week int64
+	content        map[int64]struct{} // the IDs of this week's stacks and frames
+	committed      map[int64]int64    // by measurement, a version with nothing left in doubt
+}
+
+// The bounds of written, which come to about 40 MB.
+const (
+	mostContent   = 1_500_000
+	mostCommitted = 100_000
+)
+
+// refresh forgets what is too much, too old, or may have been lost with a server.
+func (w *written) refresh(failures, week int64) {
+	if w.content == nil || failures != w.failures || week != w.week || len(w.content) > mostContent {
+		w.content = map[int64]struct{}{}
+	}
+	if w.committed == nil || failures != w.failures || len(w.committed) > mostCommitted {
+		w.committed = map[int64]int64{}
+	}
+	w.failures, w.week = failures, week
+}

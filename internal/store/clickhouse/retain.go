@@ -1,0 +1,111 @@
+package clickhouse
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/probe/probe/internal/store"
+)
+
+// Retain hides at once what ended more than keep before now, frees its space
+// later, and rolls up recent flushes. Other writers wait only for the first step.
+func (s *session) Retain(now time.Time, keep time.Duration) error {
+	if keep <= 0 {
+		return s.fail(fmt.Errorf("a retention of %v would delete everything; give a positive one", keep))
+	}
+	cutoff, linksCutoff := now.Add(-keep), now.Add(-min(keep, store.KeepLinks))
+	if err := s.insert((&rows{table: "cutoffs"}).byte(0).int(s.ids.next()).time(cutoff, linksCutoff)); err != nil {
+		return err
+	}
+	s.horizon = nil
+	if err := s.expireBuilds(cutoff); err != nil {
+		return err
+	}
+	limit := s.closeBatches(now)
+
+	s.unlock()
+	err := s.retaining.acquire(s.ctx)
+	if err == nil {
+		// Space is freed first, and a full disk stops neither of the other steps.
+		err = errors.Join(s.dropDays(cutoff, linksCutoff), s.rollUp(limit), s.sweep(now, cutoff, limit))
+		s.retaining.release()
+	}
+	s.horizon = nil
+	return errors.Join(err, s.lock())
+}
+
+// expireBuilds forgets that a service had a build, if it was last seen with it
+// before cutoff and no measurement of it is left. A build goes with the last
+// service that had it, and an owner with the service's last build.
+func (s *session) expireBuilds(cutoff time.Time) error {
+	uses, err := s.uses("1")
+	if err != nil {
+		return err
+	}
+	measured := map[useKey]bool{}
+	err = s.each(fmt.Sprintf("SELECT DISTINCT service, build FROM measurements WHERE to_time >= %d", cutoff.UnixMicro()),
+		func(r *row) { measured[useKey{r.int(), r.int()}] = true })
+	if err != nil {
+		return err
+	}
+	var stale []use
+	services, builds := map[int64]bool{}, map[int64]bool{} // that stay
+	for key := range measured {
+		builds[key.build] = true
+	}
+	for _, u := range uses {
+		if u.last.Before(cutoff) && !measured[u.useKey] {
+			stale = append(stale, u)
+		} else {
+			services[u.service], builds[u.build] = true, true
+		}
+	}
+	useRows, buildRows, ownerRows := &rows{table: "service_builds"}, &rows{table: "builds"}, &rows{table: "service_owners"}
+	for _, u := range stale {
+		u.version = s.ids.next()
+		useRows.use(&u, true)
+		if !builds[u.build] {
+			gone := new(build)
+			gone.ID = u.buildID
+			buildRows.build(gone, u.version, true)
+		}
+		if !services[u.service] {
+			ownerRows.int(u.service, u.version, -1)
+		}
+	}
+	// The uses go last, so that the next call finds what a failure leaves.
+	if err := s.insert(buildRows, ownerRows); err != nil {
+		return err
+	}
+	return s.insert(useRows)
+}
+
+// dropDays drops the partitions that hold only what is hidden. Those go by the time
+// of storing, which is after the end of a period unless an agent's clock is ahead.
+func (s *session) dropDays(cutoff, linksCutoff time.Time) error {
+	const ahead = time.Hour
+	dayOf := func(t time.Time) int64 { return min(idAt(t.Add(-ahead)), s.ids.next()) / idDay }
+	day := dayOf(cutoff)
+	// A batch that began in one week may end in the next.
+	week := (day - 1) / 7
+	firstKept := map[string]int64{"flushes": day, "rollups": day, "links": dayOf(linksCutoff), "stacks": week, "frames": week}
+	for _, of := range allSeries {
+		firstKept[of.table], firstKept[of.rolled()] = day, day
+	}
+	var drops []string
+	// Commits go before the rows that they commit.
+	err := s.each(`SELECT DISTINCT table, toInt64OrZero(partition) FROM system.parts WHERE active AND database = `+quote(s.database)+
+		` ORDER BY table NOT IN ('flushes', 'rollups')`, func(r *row) {
+		table, partition := r.text(), r.int()
+		if first, ours := firstKept[table]; ours && partition < first {
+			drops = append(drops, fmt.Sprintf("ALTER TABLE %s DROP PARTITION %d", table, partition))
+		}
+	})
+	for _, drop := range drops {
+		if err == nil {
+			err = s.exec(drop)
+		}
+	}
+	return err
+}

@@ -1,0 +1,235 @@
+package clickhouse
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/probe/probe/internal/store"
+)
+
+const (
+	minuteMicros = 60_000_000
+	slotMinutes  = 10
+	// minuteOfRow numbers the minute in which a period began.
+	minuteOfRow = "intDiv(from_time, 60000000)"
+)
+
+// horizon is how far retention and the roll-up have come.
+type horizon struct {
+	dataBefore, linksBefore int64 // what ended before is not read
+	rolledBefore            int64 // the flushes with lower IDs are rolled up
+}
+
+func (s *session) readHorizon() (*horizon, error) {
+	if s.horizon != nil {
+		return s.horizon, nil
+	}
+	h := &horizon{dataBefore: -math.MaxInt64, linksBefore: -math.MaxInt64}
+	err := together(func() error {
+		return s.each("SELECT data_before, links_before FROM cutoffs ORDER BY version DESC LIMIT 1",
+			func(r *row) { h.dataBefore, h.linksBefore = r.int(), r.int() })
+	}, func() error {
+		return s.each("SELECT batch FROM rollups ORDER BY batch DESC LIMIT 1", func(r *row) { h.rolledBefore = r.int() + batchIDs })
+	})
+	if err == nil {
+		s.horizon = h
+	}
+	return h, err
+}
+
+// bounds are the times of a scope, and the cutoff of retention.
+type bounds struct{ from, to, kept int64 }
+
+func (s *session) boundsOf(scope store.Scope) (bounds, error) {
+	h, err := s.readHorizon()
+	b := bounds{from: -math.MaxInt64, to: math.MaxInt64, kept: h.dataBefore}
+	if !scope.From.IsZero() {
+		b.from = scope.From.UnixMicro()
+	}
+	if !scope.To.IsZero() {
+		b.to = scope.To.UnixMicro()
+	}
+	return b, err
+}
+
+// admit reports whether a period is in scope. One of no length can be.
+func (b bounds) admit(from, to int64) bool {
+	return (to > b.from || from >= b.from) && from < b.to && to >= b.kept
+}
+
+// where is admit in SQL.
+func (b bounds) where() string {
+	return fmt.Sprintf("(to_time > %[1]d OR from_time >= %[1]d) AND from_time < %d AND to_time >= %d", b.from, b.to, b.kept)
+}
+
+// touching holds for every row whose times enclose a period that is admitted.
+func (b bounds) touching() string {
+	return fmt.Sprintf("to_time >= %d AND from_time < %d", max(b.from, b.kept), b.to)
+}
+
+// minute describes the rolled periods that began in one.
+type minute struct {
+	number                int64
+	whole                 bool // all of them are in scope
+	count, lastFrom       int64
+	firstFlush, lastFlush int64
+}
+
+// selection says which rows of a series make up a scope: rolled ones for the
+// minutes that lie wholly in it, and raw ones for the other minutes and for flushes
+// that are not yet rolled up.
+type selection struct {
+	bounds
+	owner        string // the condition on service and build
+	source       string // a further one on flushes, which rolled rows cannot answer
+	rolledBefore int64
+	minutes      []minute // ascending; with those out of scope that share a slot with one in it
+
+	count    int64 // of periods in scope
+	lastFrom int64
+	// lastFlush keeps a flush that is committed between two queries out of both.
+	lastFlush int64
+	// Rolled rows by slot are used before this minute, and those by minute from it on.
+	fineFrom int64
+}
+
+// selectPeriods finds the periods of a kind in a scope that names its service.
+// Any measurements that are given limit it further.
+func (s *session) selectPeriods(scope store.Scope, kind uint8, measurements ...int64) (*selection, error) {
+	b, err := s.boundsOf(scope)
+	if err != nil {
+		return nil, err
+	}
+	sel := &selection{
+		bounds: b, owner: ownerOf(scope), source: sourceOf(scope), rolledBefore: s.horizon.rolledBefore,
+		lastFrom: math.MinInt64, lastFlush: math.MaxInt64, fineFrom: math.MaxInt64,
+	}
+	if len(measurements) > 0 {
+		sel.source += " AND " + in("measurement", measurements)
+	}
+	rolled := fmt.Sprintf("%s AND %s AND kind = %d", sel.owner, sel.committedRuns(), kind)
+	err = s.each(fmt.Sprintf(`SELECT step, min(from_time), max(last_from), min(first_to), max(to_time), sum(period_count), min(first_flush), max(last_flush)
+		FROM rolled_periods WHERE minutes = 1 AND %[1]s
+		AND intDiv(step, %[2]d) IN (SELECT step FROM rolled_periods WHERE minutes = %[2]d AND %[1]s AND %[3]s) GROUP BY step ORDER BY step`,
+		rolled, slotMinutes, b.touching()), func(r *row) {
+		number, firstFrom, lastFrom, firstTo, lastTo := r.int(), r.int(), r.int(), r.int(), r.int()
+		m := minute{number: number, lastFrom: lastFrom, count: r.int(), firstFlush: r.int(), lastFlush: r.int()}
+		if lastTo < max(b.from, b.kept) || firstFrom >= b.to {
+			m.count = 0
+		} else if m.whole = sel.source == "" && b.admit(firstFrom, firstTo) && lastFrom < b.to; m.whole {
+			sel.count, sel.lastFrom = sel.count+m.count, lastFrom
+		}
+		sel.minutes = append(sel.minutes, m)
+	})
+	if err != nil {
+		return nil, err
+	}
+	lastFlush := sel.rolledBefore
+	err = s.each(fmt.Sprintf("SELECT toInt64(count()), max(from_time), max(flush) FROM periods WHERE kind = %d AND %s GROUP BY kind", kind, sel.raw()), func(r *row) {
+		sel.count, sel.lastFrom, lastFlush = sel.count+r.int(), max(sel.lastFrom, r.int()), max(lastFlush, r.int())
+	})
+	sel.lastFlush = lastFlush
+	return sel, err
+}
+
+func ownerOf(scope store.Scope) string {
+	where := "1"
+	if scope.Service != "" {
+		where = fmt.Sprintf("service = %d", keyOf(scope.Service))
+	}
+	if scope.BuildID != "" {
+		where += fmt.Sprintf(" AND build = %d", keyOf(scope.BuildID))
+	}
+	return where
+}
+
+// sourceOf returns further terms for a condition, or none.
+func sourceOf(scope store.Scope) (terms string) {
+	if scope.Host != "" {
+		terms += " AND host = " + quote(scope.Host)
+	}
+	if scope.Measurement != 0 {
+		terms += fmt.Sprintf(" AND measurement = %d", scope.Measurement)
+	}
+	return terms
+}
+
+// stretches calls fn with each longest run of neighbours that all pass a test.
+func stretches(minutes []minute, test func(minute) bool, fn func([]minute)) {
+	for start, i := 0, 0; i <= len(minutes); i++ {
+		if i == len(minutes) || !test(minutes[i]) {
+			if start < i {
+				fn(minutes[start:i])
+			}
+			start = i + 1
+		}
+	}
+}
+
+// rawStretches calls fn with the flushes and the minutes of each stretch that is
+// rolled up but must be read raw.
+func (sel *selection) rawStretches(fn func(firstFlush, lastFlush, firstMinute, lastMinute int64)) {
+	stretches(sel.minutes, func(m minute) bool { return m.count > 0 && !m.whole }, func(some []minute) {
+		first, last := some[0].firstFlush, some[0].lastFlush
+		for _, m := range some {
+			first, last = min(first, m.firstFlush), max(last, m.lastFlush)
+		}
+		fn(first, last, some[0].number, some[len(some)-1].number)
+	})
+}
+
+// raw returns the condition on the raw rows of a series.
+func (sel *selection) raw() string {
+	ranges := []string{fmt.Sprintf("flush >= %d", sel.rolledBefore)}
+	sel.rawStretches(func(firstFlush, lastFlush, firstMinute, lastMinute int64) {
+		ranges = append(ranges, fmt.Sprintf("flush BETWEEN %d AND %d AND %s BETWEEN %d AND %d", firstFlush, lastFlush, minuteOfRow, firstMinute, lastMinute))
+	})
+	return fmt.Sprintf("%s AND %s AND flush <= %d AND %s AND %s", sel.owner, anyOf(ranges), sel.lastFlush, sel.where(), committedFlushes(sel.flushes()))
+}
+
+// flushes returns a condition on the table flushes that holds for those that raw
+// reads, and for their rivals.
+func (sel *selection) flushes() string {
+	ranges := []string{fmt.Sprintf("flush >= %d", sel.rolledBefore-rivalIDs)}
+	sel.rawStretches(func(firstFlush, lastFlush, _, _ int64) {
+		ranges = append(ranges, fmt.Sprintf("flush BETWEEN %d AND %d", firstFlush-rivalIDs, lastFlush))
+	})
+	return sel.owner + sel.source + " AND " + anyOf(ranges) + " AND " + sel.touching()
+}
+
+// committedFlushes is the condition that a row belongs to the first committed
+// attempt at its flush, among the rows of flushes that meet a condition.
+func committedFlushes(where string) string {
+	return "flush IN (SELECT min(flush) FROM flushes WHERE " + where + " GROUP BY measurement, sequence)"
+}
+
+func (sel *selection) committedRuns() string {
+	return fmt.Sprintf("run IN (SELECT min(run) FROM rollups WHERE batch < %d GROUP BY batch)", sel.rolledBefore)
+}
+
+// rolled returns the condition on the rolled rows of a series.
+func (sel *selection) rolled() string {
+	broken := map[int64]bool{} // slots that must be read by minute
+	for _, m := range sel.minutes {
+		if !m.whole || m.number >= sel.fineFrom {
+			broken[m.number/slotMinutes] = true
+		}
+	}
+	var steps []string
+	for _, size := range []int64{1, slotMinutes} {
+		stretches(sel.minutes, func(m minute) bool { return m.whole && broken[m.number/slotMinutes] == (size == 1) }, func(some []minute) {
+			steps = append(steps, fmt.Sprintf("minutes = %d AND step BETWEEN %d AND %d", size, some[0].number/size, some[len(some)-1].number/size))
+		})
+	}
+	return sel.owner + " AND " + anyOf(steps) + " AND " + sel.committedRuns()
+}
+
+// rowsOf returns a subquery with the build and the columns of a series.
+func (sel *selection) rowsOf(of *series) string {
+	query := "SELECT build, " + of.columns() + " FROM " + of.table + " WHERE " + sel.raw()
+	if slices.ContainsFunc(sel.minutes, func(m minute) bool { return m.whole }) {
+		query += " UNION ALL SELECT build, " + of.columns() + " FROM " + of.rolled() + " WHERE " + sel.rolled()
+	}
+	return "(" + query + ")"
+}
