@@ -38,7 +38,7 @@ func ServeGRPC(ctx context.Context, l net.Listener, opts Options) error {
 		grpc.UnknownServiceHandler(newReceiver(opts).serveStream), grpc.ForceServerCodecV2(rawCodec{}),
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(maxHeaderBytes), grpc.MaxConcurrentStreams(maxStreams),
 		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
-		grpc.ConnectionTimeout(headerTimeout), grpc.InTapHandle(limitTime), grpc.SharedWriteBuffer(true), grpc.ReadBufferSize(8 << 10),
+		grpc.ConnectionTimeout(headerTimeout), grpc.InTapHandle(limitTime), grpc.ReadBufferSize(8 << 10),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: idleTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}
@@ -46,6 +46,7 @@ func ServeGRPC(ctx context.Context, l net.Listener, opts Options) error {
 		options = append(options, grpc.Creds(credentials.NewTLS(withProtocol(opts.TLS, "h2"))))
 	}
 	server := grpc.NewServer(options...)
+	defer l.Close() // in case Serve has yet to begin
 	ended := make(chan error, 1)
 	go func() { ended <- server.Serve(netutil.LimitListener(l, maxConnections)) }()
 	select {
@@ -54,9 +55,13 @@ func ServeGRPC(ctx context.Context, l net.Listener, opts Options) error {
 		return fmt.Errorf("receiving OTLP/gRPC on %s: %w", l.Addr(), err)
 	case <-ctx.Done():
 	}
-	go server.GracefulStop()
+	stopped := make(chan struct{})
+	go func() {
+		server.GracefulStop()
+		close(stopped)
+	}()
 	select {
-	case <-ended: // Serve returns once the stop is complete
+	case <-stopped:
 	case <-time.After(shutdownTimeout):
 		go server.Stop() // which can wait for GracefulStop, and that for a handler
 	}

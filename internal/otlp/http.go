@@ -37,6 +37,7 @@ func ServeHTTP(ctx context.Context, l net.Listener, opts Options) error {
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: 2 * requestTimeout, IdleTimeout: idleTimeout,
 	}
 	defer server.Close()
+	defer l.Close() // in case Serve has yet to begin
 	l = netutil.LimitListener(l, maxConnections)
 	if opts.TLS != nil {
 		l = tls.NewListener(l, withProtocol(opts.TLS, "http/1.1"))
@@ -51,7 +52,6 @@ func ServeHTTP(ctx context.Context, l net.Listener, opts Options) error {
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
 	_ = server.Shutdown(grace) // Close ends what is left
-	<-ended
 	return nil
 }
 
