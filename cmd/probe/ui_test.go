@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -144,14 +146,19 @@ func TestPageNeedsATokenAndAKnownSite(t *testing.T) {
 func TestDaemonsPageKeepsToItsRules(t *testing.T) {
 	t.Parallel()
 	d := startServing(t, tokenSettings, "--listen", "127.0.0.1:0")
-	_, pid := startDesk(t, fixture.Default, "serve")
+	// The reader's trace looks for a process by the service's name, and other tests
+	// run desks too. With several, it would be asked to choose and not be refused.
+	desk, service := built(t, "desk", fixture.Default), fmt.Sprint("desk", os.Getpid())
+	program := filepath.Join(fixture.PublicDir(t), service)
+	check(t, os.Link(desk, program))
+	pid := strconv.Itoa(fixture.Start(t, program, "serve").PID)
 	root := d.as(t, 0)
-	root.run(t, "index", built(t, "desk", fixture.Default), "--no-source", "--service", "hidden")
-	traced := ask[engine.TraceReply](t, root, "trace", pid, "login", "--args", "--duration", "500ms", "--service", "desk").Results[0]
+	root.run(t, "index", desk, "--no-source", "--service", "hidden")
+	traced := ask[engine.TraceReply](t, root, "trace", pid, "login", "--args", "--duration", "500ms", "--service", service).Results[0]
 
 	// The reader sees the same calls, but none of their values.
 	reader := &page{*d, readerToken}
-	stored := call(t, reader, engine.GetFunctionLatency, `{"service":"desk","function":"login"}`)
+	stored := call(t, reader, engine.GetFunctionLatency, fmt.Sprintf(`{"service":%q,"function":"login"}`, service))
 	if *stored.TotalCalls != traced.Statistics.TotalCalls || fmt.Sprint(stored.Histogram) != fmt.Sprint(traced.Histogram) || len(stored.SlowOutliers) != len(traced.SlowOutliers) {
 		t.Fatalf("stored %+v, but traced %+v", stored, traced)
 	}
@@ -171,7 +178,7 @@ func TestDaemonsPageKeepsToItsRules(t *testing.T) {
 	}
 
 	b := fixture.StartBrowser(t)
-	b.Open(d.url + "/#/function?service=desk&name=main.login")
+	b.Open(d.url + "/#/function?service=" + service + "&name=main.login")
 	b.Await("document.activeElement.id", "token")
 	b.Type("a wrong guess")
 	b.Press("Enter")
@@ -199,6 +206,6 @@ func TestDaemonsPageKeepsToItsRules(t *testing.T) {
 	b.Open(d.url + "/#/flame?service=hidden")
 	b.AwaitText("[role=alert]", "Not allowed")
 	d.terminate(t)
-	b.Open(d.url + "/#/overview?service=desk")
+	b.Open(d.url + "/#/overview?service=" + service)
 	b.AwaitText("[role=alert]", "does not answer")
 }
