@@ -11,6 +11,9 @@
 #  hz: 19                      # CPU samples a second
 #  flush_interval: 1m          # what a crash of the daemon can lose
 #  socket: /run/probe/probe.sock
+#  otlp:                       # where to take OpenTelemetry's spans
+#    http: 127.0.0.1:4318
+#    grpc: 127.0.0.1:4317
 #
 #  ## TCP is off unless this is set. It needs a token, and TLS off loopback.
 #  listen: 127.0.0.1:7070
@@ -30,7 +33,7 @@
 #    - name: assistant
 #      file: /etc/probe/assistant.token
 #
-#  ## Neither right implies the other. In a service's name, * is any text.
+#  ## No right implies another. In a service's name, * is any text.
 #  grants:
 #    - groups: [adm]
 #      read: ["*"]
@@ -38,14 +41,21 @@
 #      tokens: [assistant]
 #      read: ["shop*"]
 #      probe: ["shop*"]
+#      report: []              # as an agent; any makes this daemon a colony
 
 #store:
 #  path: /var/lib/probe/probe.duckdb
+#  clickhouse: http://127.0.0.1:8123/probe   # instead of the file, for a large colony
 
 #probes:
 #  budget_pct: 2               # of one core, for all probes on one process
 
 #colony:
+#  ## These make this host an agent.
+#  url: https://colony.example.com:7070
+#  token_file: /etc/probe/colony.token
+#  backlog_mb: 256             # what may wait on disk while the colony is away
+#  probe: ["*"]                # the watched services that the colony may probe
 #  discovery:
 #    function_registry:
 #      retention_days: 30

@@ -51,6 +51,9 @@ func writeAnswer(w io.Writer, r *engine.AskReply) {
 		if s.Spawned {
 			name = "go " + name
 		}
+		if s.ServiceName != "" {
+			name = s.ServiceName + ": " + name
+		}
 		if i > 0 {
 			name = strings.Repeat("  ", i-1) + "└ " + name
 		}
@@ -64,6 +67,12 @@ func writeAnswer(w io.Writer, r *engine.AskReply) {
 		path.add(name, share(&s.Callee), duration(s.MsPerRequest), added, engine.Spent(s.CPUPct, s.WaitReason), place(s.FilePath, s.LineNumber))
 	}
 	path.writeSection(w, 0)
+	hops := newTable("CALL BETWEEN SERVICES", "OF CALLER", "MEAN", "P95", "CALLS MATCHED")
+	for _, h := range r.Hops {
+		hops.add(fmt.Sprintf("%s → %s: %s", h.CallerService, h.CalleeService, h.CalleeEndpoint), percent(&h.ContributionPct),
+			duration(&h.AvgLatencyMs), duration(&h.P95LatencyMs), fmt.Sprint(h.MatchedCalls))
+	}
+	hops.writeSection(w, 0)
 	writePlaces(w, "MATCHES", r.Matches, 0)
 	writeAdvice(w, r.Recommendation)
 }

@@ -33,6 +33,7 @@ Ctrl-C ends the measurement early and keeps it.`,
 		}, writeReport),
 	}
 	a.attachFlags(cmd, &req, defaultDuration, "how long to measure; 0 is until Ctrl-C")
+	hostFlag(cmd, &req.Host)
 	return cmd
 }
 
@@ -116,7 +117,7 @@ func (a *app) observer(planned time.Duration) engine.Observer {
 			if planned > 0 {
 				until = "for " + planned.String()
 			}
-			printf(stderr, "attached to %s (pid %d) %s\n", service, pid, until)
+			printf(stderr, "attached to %s (%s) %s\n", service, engine.Whereabouts(pid, nil), until)
 		},
 		Indexing: func() { a.status.show("measured; still indexing (Ctrl-C skips the source)") },
 	}

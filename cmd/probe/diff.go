@@ -41,6 +41,7 @@ The default is @prev @latest.`,
 		}, writeDiff),
 	}
 	cmd.Flags().StringVar(&req.Service, "service", "", "the service's `name` (default the one stored last)")
+	hostFlag(cmd, &req.Host)
 	cmd.Flags().StringVarP(&a.output, "output", "o", "", "also write a differential flame graph to this `file` (.svg or .html)")
 	return cmd
 }

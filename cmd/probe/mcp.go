@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -33,10 +32,7 @@ The assistant's client starts this command. It measures through the daemon
 				printf(stderr, "waiting for an MCP client's messages on stdin; Ctrl-D ends\n")
 			}
 			keepVigil()
-			opts := mcp.Options{AllTools: tools == "all", Version: "(unknown)"}
-			if info, ok := debug.ReadBuildInfo(); ok {
-				opts.Version = info.Main.Version
-			}
+			opts := mcp.Options{AllTools: tools == "all", Version: version()}
 			return mcp.ServeStdio(cmd.Context(), b, os.Stdin, stdout, opts)
 		},
 	}

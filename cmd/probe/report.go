@@ -8,7 +8,10 @@ import (
 )
 
 func writeReport(w io.Writer, r *engine.AttachReply) {
-	printf(w, "%s: %.1f s", r.ServiceName, r.To.Sub(r.From).Seconds())
+	if printf(w, "%s", r.ServiceName); r.Hosts != nil {
+		printf(w, " (%s)", engine.Whereabouts(r.PID, r.Hosts))
+	}
+	printf(w, ": %.1f s", r.To.Sub(r.From).Seconds())
 	if r.CPUCores != nil {
 		printf(w, ", %.2f cores busy", *r.CPUCores)
 	}

@@ -26,6 +26,7 @@ func writeTrace(w io.Writer, r *engine.TraceReply) {
 		if few && len(result.Histogram) > 0 {
 			writeHistogram(&details, result.Histogram)
 		}
+		writeInstances(&details, result)
 		writeCallees(&details, result.Calls, result.CallsOmitted, result.SelfPct)
 		writeErrors(&details, result)
 		if len(result.SlowOutliers) > 0 && (few || result.SlowOutliers[0].Args != nil) {
@@ -36,6 +37,14 @@ func writeTrace(w io.Writer, r *engine.TraceReply) {
 		}
 		fmt.Fprint(w, details.String())
 	}
+}
+
+func writeInstances(w io.Writer, r *engine.TraceResult) {
+	t := newTable("HOST", "PID", "CALLS", "P50", "P95", "P99")
+	for _, in := range r.Instances {
+		t.add(in.Host, fmt.Sprint(in.PID), fmt.Sprint(in.TotalCalls), duration(in.P50LatencyMs), duration(in.P95LatencyMs), duration(in.P99LatencyMs))
+	}
+	t.writeSection(w, r.InstancesOmitted)
 }
 
 func writeStatistics(w io.Writer, results []engine.TraceResult) {
@@ -113,6 +122,9 @@ func writeOutliers(w io.Writer, outliers []engine.Outlier) {
 		runner := fmt.Sprint("goroutine ", o.Goroutine)
 		if o.Goroutine == 0 {
 			runner = fmt.Sprint("thread ", o.Thread)
+		}
+		if o.Host != "" {
+			runner += " on " + o.Host
 		}
 		printf(w, "%s at %s, %s\n", duration(&o.DurationMs), o.Timestamp.Local().Format("15:04:05.000"), runner)
 		var callers, callees []string

@@ -140,10 +140,15 @@ func notZero(name, instead string) runFunc {
 	}
 }
 
+func hostFlag(cmd *cobra.Command, host *string) {
+	cmd.Flags().StringVar(host, "host", "", "at a colony, keep to the host of this `name` (default all)")
+}
+
 // selectionFlags adds the flags that choose stored data.
 func selectionFlags(cmd *cobra.Command, sel *engine.Selection) {
 	cmd.Flags().StringVar(&sel.Service, "service", "", "the service's `name` (default the one stored last)")
 	cmd.Flags().StringVar(&sel.Build, "build", "", "a build's `ID`, or its start (default the newest)")
+	hostFlag(cmd, &sel.Host)
 	cmd.Flags().Func("since", "read measurements from this `time` on, as 15m, 2d or 2026-01-02T15:04:05Z (default the last measured hour)",
 		func(text string) (err error) {
 			sel.Since, err = engine.ParseTime(text, time.Now())

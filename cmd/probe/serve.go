@@ -7,18 +7,13 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/config"
-	"github.com/probe/probe/internal/engine"
-	"github.com/probe/probe/internal/mcp"
 	"github.com/probe/probe/internal/server"
-	"github.com/probe/probe/internal/web"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -31,8 +26,9 @@ func (a *app) serveCommand() *cobra.Command {
 Other commands use it whenever it is there. Users may read and probe their own
 processes, and whatever the configuration grants them. Its store is
 ` + daemonStore + ` and its configuration ` + daemonConfig + `.`,
-		Example: "  sudo probe serve --watch shop --watch prometheus\n  sudo probe serve --listen 127.0.0.1:7070",
-		Args:    arguments(0, 0),
+		Example: "  sudo probe serve --watch shop --watch prometheus\n  sudo probe serve --listen 127.0.0.1:7070\n" +
+			"  sudo probe serve --watch shop --otlp-grpc 127.0.0.1:4317 --colony https://colony.example.com:7070",
+		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			a.began = true
 			settings, err := a.daemonSettings(given)
@@ -46,7 +42,10 @@ processes, and whatever the configuration grants them. Its store is
 	flags.StringArrayVar(&given.watch, "watch", nil, "profile this `target` continuously, through restarts (repeatable)")
 	flags.StringVar(&given.service, "service", "", "the `name` to store a single --watch under (default the executable's)")
 	flags.StringVar(&given.socket, "socket", "", "the socket's `path` (default $PROBE_SOCKET, or "+config.DefaultSocket+")")
-	flags.StringVar(&given.listen, "listen", "", "also serve the web page, and holders of a token, at this TCP `address`")
+	flags.StringVar(&given.listen, "listen", "", "also serve the web page, /metrics, agents and other holders of a token at this TCP `address`")
+	flags.StringVar(&given.colony, "colony", "", "report to the daemon at this `URL`, with the token in colony.token_file or $PROBE_TOKEN")
+	flags.StringVar(&given.otlpHTTP, "otlp-http", "", "take OpenTelemetry spans over HTTP at this `address`, such as 127.0.0.1:4318")
+	flags.StringVar(&given.otlpGRPC, "otlp-grpc", "", "take OpenTelemetry spans over gRPC at this `address`, such as 127.0.0.1:4317")
 	return cmd
 }
 
@@ -76,39 +75,28 @@ func serve(ctx context.Context, s daemonSettings) error {
 		listeners, where = append(listeners, tcp), where+" and "+url
 	}
 
-	e := engine.New(engine.Options{User: s.store.user, Config: s.Config, StorePath: s.store.path, Daemon: true})
-	defer e.Close()
-	// A store that cannot be used is refused now, and not at each call.
-	if _, err := e.Services(ctx, engine.ServicesRequest{}); err != nil {
-		return err
+	receivers, err := s.listenForSpans(policy)
+	for _, r := range receivers {
+		defer r.Close()
 	}
-	maintain, err := e.Maintainer(logLine)
 	if err != nil {
 		return err
 	}
-	audit, err := access.OpenAudit(s.audit.path, s.audit.user)
-	if err != nil {
-		return advise(s.audit.user, err)
+	d := &daemon{settings: s, policy: policy}
+	if err := d.open(ctx); err != nil {
+		return err
 	}
-	var tools mcp.Options
-	if info, ok := debug.ReadBuildInfo(); ok {
-		tools.Version = info.Main.Version
+	printf(stderr, "serving %s on %s\n", d.storeName, where)
+	for _, r := range receivers {
+		printf(stderr, "taking spans over OTLP/%s at %s\n", r.protocol, r.Address)
 	}
-	api := server.New(server.Options{
-		Config: s.Config, Policy: policy, Audit: audit, StorePath: s.store.path, Log: logLine,
-		Engine: func(c access.Caller) engine.Backend { return e.For(policy, c) },
-		MCP:    mcp.NewHTTP(server.BackendOf, tools),
-		Page:   web.Files(),
-	})
-
-	printf(stderr, "serving %s on %s\n", s.store.path, where)
-	if privileges != nil {
+	if privileges != nil && d.hub == nil {
 		printf(stderr, "note: nothing can be measured: %s\n", privileges.Error())
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return api.Serve(ctx, listeners...) })
-	group.Go(func() error { maintain(ctx); return nil })
-	return group.Wait()
+	if d.storeErr != nil {
+		printf(stderr, "note: %s\n", d.storeErr.Error())
+	}
+	return d.run(ctx, listeners, receivers)
 }
 
 // logLine writes one line, whatever a target or a caller has put in args.

@@ -21,8 +21,9 @@ const (
 
 // serveFlags override the daemon's configuration.
 type serveFlags struct {
-	watch                   []string
-	service, socket, listen string
+	watch                      []string
+	service, socket, listen    string
+	colony, otlpHTTP, otlpGRPC string
 }
 
 // file is a path, and the user with whose rights it is opened.
@@ -85,6 +86,8 @@ func (a *app) daemonSettings(flags serveFlags) (s daemonSettings, err error) {
 	s.socket = choose(file{config.DefaultSocket, self}, file{flags.socket, invoker}, file{os.Getenv("PROBE_SOCKET"), invoker}, file{s.Serve.Socket, s.author})
 	s.audit = choose(file{filepath.Join(filepath.Dir(s.store.path), "audit.log"), s.store.user}, file{s.Access.AuditLog, s.author})
 	s.Serve.Listen = cmp.Or(flags.listen, s.Serve.Listen)
+	s.Serve.OTLP.HTTP, s.Serve.OTLP.GRPC = cmp.Or(flags.otlpHTTP, s.Serve.OTLP.HTTP), cmp.Or(flags.otlpGRPC, s.Serve.OTLP.GRPC)
+	s.Colony.URL = cmp.Or(flags.colony, s.Colony.URL)
 	if len(flags.watch) > 0 {
 		s.Serve.Watch = nil
 	}

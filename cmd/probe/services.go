@@ -32,6 +32,9 @@ func writeServices(w io.Writer, r *engine.ServicesReply) {
 		if s.Watched {
 			measured = "now (watched)"
 		}
+		if len(s.Hosts) > 0 {
+			measured = "now (watched on " + engine.Whereabouts(0, s.Hosts) + ")"
+		}
 		t.add(s.ServiceName, fmt.Sprintf("%.12s", s.BuildID), s.GoVersion, fmt.Sprint(s.Functions), fmt.Sprint(s.Builds), fmt.Sprint(s.Measurements), measured)
 	}
 	if len(t.rows) > 0 {

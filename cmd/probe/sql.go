@@ -41,7 +41,7 @@ func (a *app) storeReader() (*engine.Engine, error) {
 	case a.local != nil:
 		return a.local, nil
 	case a.storePath == "":
-		return nil, engine.BadRequest("a daemon never runs SQL; run this on its host, or give --db a copy of its store")
+		return nil, engine.BadRequest("a daemon never runs SQL; run this on its host, or give --db a copy of its store. If that is ClickHouse, use its own client")
 	case errors.Is(checkReadable(a.user, a.storePath), fs.ErrPermission):
 		return nil, fmt.Errorf("a daemon never runs SQL, and %s has no permission to read its store %s; "+
 			"run `sudo env -u SUDO_UID probe sql QUERY`, or give --db a store of your own", a.user.Name, a.storePath)

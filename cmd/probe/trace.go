@@ -34,5 +34,6 @@ function is dropped.`,
 	flags.IntVar(&req.Every, "sample-rate", 1, "time one call in `N`; all are still counted")
 	cmd.PreRunE = notZero("sample-rate", "1 times every call")
 	serviceFlag(cmd, &req.Service)
+	hostFlag(cmd, &req.Host)
 	return cmd
 }

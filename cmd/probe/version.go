@@ -8,6 +8,13 @@ import (
 	"github.com/spf13/cobra"
 )
 
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "(unknown)"
+}
+
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
@@ -19,10 +26,7 @@ func (a *app) versionCommand() *cobra.Command {
 				Version   string `json:"version"`
 				GoVersion string `json:"go_version"`
 				Arch      string `json:"arch"`
-			}{"(unknown)", runtime.Version(), runtime.GOARCH}
-			if info, ok := debug.ReadBuildInfo(); ok {
-				reply.Version = info.Main.Version
-			}
+			}{version(), runtime.Version(), runtime.GOARCH}
 			return a.print(reply, func(w io.Writer) {
 				printf(w, "probe %s, built with %s for %s\n", reply.Version, reply.GoVersion, reply.Arch)
 			})

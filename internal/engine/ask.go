@@ -264,7 +264,9 @@ func (a *asking) measure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// A watch of the same process has the requests.
 	a.engine.refreshAgents(context.WithoutCancel(ctx), o.record.Service, a.req.Host, true)
+	a.engine.refreshOwn(context.WithoutCancel(ctx), o.record.Service)
 	a.notes.Warnings = append(a.notes.Warnings, o.notes.Warnings...)
 	a.req.Build = o.record.BuildID
 	return nil

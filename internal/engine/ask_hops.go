@@ -31,8 +31,8 @@ type Hop struct {
 	AvgLatencyMs   float64 `json:"avg_latency_ms"`
 	P95LatencyMs   float64 `json:"p95_latency_ms"`
 	MatchedCalls   int64   `json:"matched_calls"`
-	// ContributionPct is the share of the calling function's time, or of the request's
-	// if no function is known, in which the callee worked on these calls.
+	// ContributionPct is the share of the time of the caller's last function on the
+	// path, or of the request's if it has none, in which the callee worked on these calls.
 	ContributionPct float64 `json:"contribution_pct"`
 }
 
@@ -81,7 +81,7 @@ func (t *trail) findHop(slowest bool) error {
 		served := *millis(each, true) * perRequest * float64(c.Served) / float64(max(c.Total, 1))
 		if pct := min(100*served/waited, 100); best == nil || pct > best.ContributionPct {
 			best = &Hop{
-				t.view.service, cmp.Or(caller, c.CallerFunction), c.CalleeService, c.CalleeEndpoint,
+				t.view.service, cmp.Or(c.CallerFunction, caller), c.CalleeService, c.CalleeEndpoint,
 				*millis(c.Total/time.Duration(n), true), *millis(p95, true), c.Matched, *figure(pct),
 			}
 		}
@@ -159,6 +159,9 @@ func (a *asking) join(hop *Hop, next *asking) {
 	if b := there.Bottleneck; b != nil {
 		b.ServiceName, b.PathPct = cmp.Or(b.ServiceName, hop.CalleeService), *figure(b.PathPct * share)
 		r.Bottleneck, r.LockHolder = b, there.LockHolder
+	}
+	for i := range there.Stuck {
+		there.Stuck[i].ServiceName = cmp.Or(there.Stuck[i].ServiceName, hop.CalleeService)
 	}
 	r.Path, r.PathOmitted, r.Hops = append(r.Path, there.Path...), r.PathOmitted+there.PathOmitted, append(r.Hops, there.Hops...)
 	if r.Stuck, _ = cut(append(r.Stuck, there.Stuck...), maxStuck); r.Confidence != doubtful {

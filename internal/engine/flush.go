@@ -60,8 +60,10 @@ func (m *measurement) collectPart(unfinished bool) (err error) {
 		if p.Profile != nil {
 			discovery.FindHandlers(p.Traffic, p.Profile, m.own)
 		}
-		if m.record.Kind != store.Continuous {
-			m.traffic[0].Merge(p.Traffic)
+		if m.record.Kind == store.Continuous {
+			m.countsFew.Store(2*p.Traffic.Measured < p.Traffic.To.Sub(p.Traffic.From))
+		} else if m.traffic[0].Merge(p.Traffic); m.countedByWatch() {
+			p.Traffic = nil
 		}
 	}
 	if m.session != nil {
@@ -73,6 +75,15 @@ func (m *measurement) collectPart(unfinished bool) (err error) {
 	m.keep(p)
 	m.unfinished = unfinished
 	return err
+}
+
+// countedByWatch reports whether the daemon stores the same requests already. If it
+// is counting few of them, to keep to its budget, these are worth more.
+func (m *measurement) countedByWatch() bool {
+	return slices.ContainsFunc(m.engine.measurements(), func(watch *measurement) bool {
+		return watch.record.Kind == store.Continuous && watch.record.PID == m.record.PID && watch.record.Service == m.record.Service &&
+			watch.requests != nil && !watch.countsFew.Load()
+	})
 }
 
 // keep queues a period for the store.

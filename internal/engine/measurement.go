@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/probe/probe/internal/access"
@@ -35,6 +36,8 @@ type measurement struct {
 	duration time.Duration
 	sampler  *sampler.Sampler  // nil if nothing is sampled
 	requests *endpoint.Monitor // nil if no requests are counted
+	// countsFew means that a continuous one counted for under half of its last period.
+	countsFew atomic.Bool
 
 	// storing is held through a flush, and taken before mu.
 	storing  sync.Mutex

@@ -29,6 +29,7 @@ type PathStep struct {
 
 // Stuck is goroutines that hang at one line.
 type Stuck struct {
+	ServiceName  string `json:"service_name,omitempty"` // as for a Bottleneck
 	FunctionName string `json:"function_name"`
 	FilePath     string `json:"file_path"`
 	LineNumber   int    `json:"line_number"`
@@ -136,7 +137,7 @@ func (r *AttachReply) fill(o *observed, req AttachRequest) {
 func describeStuck(stuck []discovery.Stuck) []Stuck {
 	out := []Stuck{}
 	for _, s := range stuck {
-		out = append(out, Stuck{s.At.Function, s.At.File, s.At.Line, s.Entry.Function, string(s.State), s.Goroutines, *millis(s.Longest, true)})
+		out = append(out, Stuck{"", s.At.Function, s.At.File, s.At.Line, s.Entry.Function, string(s.State), s.Goroutines, *millis(s.Longest, true)})
 	}
 	return out
 }

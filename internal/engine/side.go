@@ -53,6 +53,12 @@ func (v *view) side(text string) (*side, error) {
 		return nil, err
 	}
 	periods, err := v.Traffic(scope)
+	if err == nil && len(periods) == 0 && scope.Measurement != 0 && s.profile.Measured > 0 {
+		// An attach leaves its requests to a watch of the same process.
+		on := *v
+		on.host = scope.Host
+		periods, err = on.Traffic(store.Scope{Service: v.service, BuildID: scope.BuildID, From: s.profile.From, To: s.profile.To})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +107,7 @@ func stretches(measurements []store.Measurement) (all []store.Scope) {
 	for _, m := range measurements {
 		switch {
 		case m.Kind == "attach":
-			all = append(all, store.Scope{Service: m.Service, BuildID: m.BuildID, Measurement: m.ID})
+			all = append(all, store.Scope{Service: m.Service, BuildID: m.BuildID, Host: m.Host, Measurement: m.ID})
 		case m.Kind != store.Continuous:
 		case watching >= 0 && all[watching].BuildID == m.BuildID:
 			all[watching].From, all[watching].To = m.From, slices.MaxFunc([]time.Time{m.To, all[watching].To}, time.Time.Compare)

@@ -26,7 +26,7 @@ type Options struct {
 	URL string
 	// Password overrides one in the URL.
 	Password string
-	// Log, if set, is told when tables are created and when stored data is missing.
+	// Log, if set, is told when stored data is missing.
 	Log func(format string, args ...any)
 }
 

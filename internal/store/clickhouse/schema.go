@@ -81,17 +81,12 @@ func (s *session) createTables() error {
 	if err := s.checkFormat(); err != nil {
 		return err
 	}
-	created := 0
 	for _, table := range tables {
 		if !slices.Contains(existing, table[1]) {
 			if err := s.exec(table[0]); err != nil {
 				return err
 			}
-			created++
 		}
-	}
-	if created > 0 {
-		s.log("created %d tables in ClickHouse at %s", created, s.client)
 	}
 	return nil
 }

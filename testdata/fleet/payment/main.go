@@ -3,6 +3,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"sync/atomic"
@@ -12,6 +13,8 @@ import (
 )
 
 var screened atomic.Int64
+
+var screening = flag.Duration("screening", 40*time.Millisecond, "how long screenForFraud takes")
 
 func main() {
 	s := service.New("payment")
@@ -27,7 +30,7 @@ func charge(w http.ResponseWriter, _ *http.Request) {
 
 //go:noinline
 func screenForFraud() {
-	time.Sleep(40 * time.Millisecond)
+	time.Sleep(*screening)
 	screened.Add(1)
 }
 

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/colony"
+	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/otlp"
+	"github.com/probe/probe/internal/server"
+	"github.com/probe/probe/internal/store/clickhouse"
+)
+
+// clickHouse returns the database that the configuration names.
+func (s *daemonSettings) clickHouse() (*clickhouse.DB, error) {
+	opts := clickhouse.Options{URL: s.Store.ClickHouse, Log: logLine}
+	if path := s.Store.ClickHousePasswordFile; path != "" {
+		text, err := s.readNamed("store.clickhouse_password_file", path, os.ReadFile)
+		if err != nil {
+			return nil, err
+		}
+		opts.Password = strings.TrimRight(string(text), "\r\n")
+	}
+	return clickhouse.New(opts)
+}
+
+// readNamed reads the file at a key of the configuration, with its author's rights.
+func (s *daemonSettings) readNamed(key, path string, read func(string) ([]byte, error)) (content []byte, err error) {
+	if err := s.author.Do(func() (err error) { content, err = read(path); return err }); err != nil {
+		return nil, advise(s.author, fmt.Errorf("%s: %w", key, err))
+	}
+	return content, nil
+}
+
+// colonyClient returns the client by which the daemon is an agent.
+func (s *daemonSettings) colonyClient() (_ *server.Client, err error) {
+	var token []byte
+	var authorities *x509.CertPool
+	if path := s.Colony.TokenFile; path != "" {
+		if token, err = s.readNamed("colony.token_file", path, access.ReadToken); err != nil {
+			return nil, err
+		}
+	}
+	if path := s.Colony.CAFile; path != "" {
+		pem, err := s.readNamed("colony.ca_file", path, os.ReadFile)
+		if err != nil {
+			return nil, err
+		}
+		if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("colony.ca_file: %s holds no certificate in PEM", path)
+		}
+	}
+	return server.NewColonyClient(s.Colony.URL, cmp.Or(string(token), os.Getenv("PROBE_TOKEN")), authorities)
+}
+
+func (s *daemonSettings) newAgent(client *server.Client, audit func(access.Caller, access.Record)) (*colony.Agent, error) {
+	agent, err := colony.NewAgent(colony.AgentOptions{
+		Client: client, Backlog: s.store.path + ".backlog", User: s.store.user, BacklogBytes: int64(s.Colony.BacklogMB * (1 << 20)),
+		Audit: audit, Log: logLine,
+	})
+	return agent, advise(s.store.user, err)
+}
+
+// spanReceiver is one of OTLP's two protocols, at an address.
+type spanReceiver struct {
+	server.SpanListener
+	protocol string
+	serve    func(context.Context, net.Listener, otlp.Options) error
+}
+
+// listenForSpans returns the receivers that were asked for. After an error, it also
+// returns those that the caller must close.
+func (s *daemonSettings) listenForSpans(policy *access.Policy) (receivers []spanReceiver, err error) {
+	for i, r := range []spanReceiver{{protocol: "HTTP", serve: otlp.ServeHTTP}, {protocol: "gRPC", serve: otlp.ServeGRPC}} {
+		address := []string{s.Serve.OTLP.HTTP, s.Serve.OTLP.GRPC}[i]
+		if address == "" {
+			continue
+		}
+		if r.SpanListener, err = server.ListenForSpans(address, "--otlp-"+strings.ToLower(r.protocol), s.Serve, policy, s.author); err != nil {
+			return receivers, advise(s.author, err)
+		}
+		receivers = append(receivers, r)
+	}
+	return receivers, nil
+}
+
+func (r spanReceiver) run(ctx context.Context, e *engine.Engine, policy *access.Policy) error {
+	opts := otlp.Options{TLS: r.TLS, Accept: e.AcceptSpans, Log: logLine}
+	if r.TLS != nil {
+		opts.Authenticate = func(token string) (func(string) bool, bool) {
+			caller, known := policy.Authenticate(token)
+			return func(service string) bool { return policy.Allows(caller, access.Spans, service, access.Nobody) }, known && policy.Holds(caller, access.Spans)
+		}
+	}
+	return r.serve(ctx, r.Listener, opts)
+}
