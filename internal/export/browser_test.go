@@ -51,10 +51,9 @@ func TestFlameGraphZoomsAndSearchesInABrowser(t *testing.T) {
 	b.Expect(widthOf("main.worker"), 20)
 
 	b.Resize(400)
-	b.Eval("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
-	b.Expect(rectOf("all")+".getBoundingClientRect().right <= 400", true)
+	b.Await(rectOf("all")+".getBoundingClientRect().right <= 400", true)
 	// How many letters fit depends on the machine's font.
-	b.Expect("/^val[a-z]*…$/.test("+rectOf("main.validate")+".nextSibling.textContent)", true)
+	b.Await("/^val[a-z]*…$/.test("+rectOf("main.validate")+".nextSibling.textContent)", true)
 }
 
 func TestHostileNamesRunNoScriptInABrowser(t *testing.T) {

@@ -44,27 +44,31 @@ export function askView({ main, params, signal }) {
 
 /** @param {Answer} reply */
 function findings({ bottleneck, error_origin: origin, lock_holder: holder, stuck = [] }) {
-  /** @param {string} role @param {Place} place @param {string} detail */
-  const finding = (role, place, detail) => h("div", { class: "finding" },
-    h("span", { class: "label" }, role), functionLink(place.function_name), h("span", { class: "muted", title: source(place) }, dotted(detail, shortSource(place))));
+  /** @param {string} role @param {Place} place @param {string} detail @param {string} [service] if it is not the one that was asked about */
+  const finding = (role, place, detail, service) => h("div", { class: "finding" },
+    h("span", { class: "label" }, role), functionLink(place.function_name, service),
+    h("span", { class: "muted", title: source(place) }, dotted(service && `in ${visible(service)}`, detail, shortSource(place))));
   return [
     origin && finding(origin.panic ? "Panics in" : "The error arises in", origin, visible(dotted(origin.sentinel ?? origin.error_type, origin.text))),
-    bottleneck && finding("Bottleneck", bottleneck, dotted(`${percent(bottleneck.path_pct)} of the time`, activity(bottleneck))),
-    holder && finding("Likely holder of the lock", holder, ""),
-    holder?.bottleneck && holder.bottleneck.function_name !== holder.function_name && finding("Its time goes to", holder.bottleneck, activity(holder.bottleneck)),
-    ...stuck.map((s) => finding("Stuck", s, `${plural(s.goroutines, "goroutine")} on ${visible(s.wait_reason)} for at least ${duration(s.waited_ms)}`)),
+    bottleneck && finding("Bottleneck", bottleneck, dotted(`${percent(bottleneck.path_pct)} of the time`, activity(bottleneck)), bottleneck.service_name),
+    holder && finding("Likely holder of the lock", holder, "", bottleneck?.service_name),
+    holder?.bottleneck && holder.bottleneck.function_name !== holder.function_name && finding("Its time goes to", holder.bottleneck, activity(holder.bottleneck), bottleneck?.service_name),
+    ...stuck.map((s) => finding("Stuck", s, `${plural(s.goroutines, "goroutine")} on ${visible(s.wait_reason)} for at least ${duration(s.waited_ms)}`, s.service_name)),
   ];
 }
 
 /** @param {Answer} reply */
 function path({ path: steps, path_omitted: left, endpoint }) {
   if (!steps?.length) return null;
+  /** @param {number} i */
+  const serviceOf = (i) => steps.slice(0, i + 1).reverse().find((step) => step.service_name)?.service_name;
   return h("section", { class: "panel" },
     panelHead("Where the time goes",
       endpoint && h("span", { class: "muted" }, dotted(visible(endpoint.endpoint), `p95 ${duration(endpoint.p95_latency_ms)}`, `${count(endpoint.calls_per_minute)} a minute`)),
       h("a", { class: "grow right", href: href("flame", endpoint ? { endpoint: endpoint.endpoint } : { focus: steps[0].function_name }) }, "Flame graph")),
     table(["Function", "Of its caller:num", ":wide", "Each request:num wide", "State:wide", "Evidence:wide"], steps.map((step, i) => [
-      [i > 0 && h("span", { class: "muted" }, "↳ "), functionLink(step.function_name), step.spawned && badge("goroutine")],
+      [i > 0 && h("span", { class: "muted" }, "↳ "), functionLink(step.function_name, serviceOf(i)),
+        step.spawned && badge("goroutine"), step.service_name && badge(`in ${visible(step.service_name)}`)],
       percent(step.contribution_pct), shareBar(step.contribution_pct, step.cpu_pct),
       [duration(step.ms_per_request), step.added_ms != null && badge(change(step.added_ms), step.added_ms > 0 ? "bad" : "")], activity(step),
       h("span", { class: "muted" }, step.evidence, step.margin_pct != null && ` ±${percent(step.margin_pct)}`),

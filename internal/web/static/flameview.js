@@ -15,12 +15,12 @@ const maxShifts = 5;
 
 /** @param {import("./route.js").Context} context */
 export function flameView({ main, params, signal: leaving, follow }) {
-  const diff = params.type === "diff", { service, type, endpoint, focus } = params;
+  const diff = params.type === "diff", { service, host, type, endpoint, focus } = params;
   const caption = h("span", { id: "caption", class: "muted grow right" }), graph = h("div", { class: "stack" }), problem = h("div");
   const form = controls(params, caption), next = successive(leaving);
   fill(main, form, problem, graph);
 
-  const request = diff ? { service, type, endpoint, focus, old: params.old, new: params.new } : { ...selection(params), type, endpoint, focus, idle: Boolean(params.idle) };
+  const request = diff ? { service, host, type, endpoint, focus, old: params.old, new: params.new } : { ...selection(params), type, endpoint, focus, idle: Boolean(params.idle) };
   /** @type {Map<string | undefined, Tree>} */
   const trees = new Map();
   /** @type {ReturnType<typeof flame> | undefined} */
@@ -98,7 +98,7 @@ function controls(params, caption) {
 
 /** The graph colours every change, and this lists those beyond the noise. @param {Params} params @param {AbortSignal} signal */
 async function shifts(params, signal) {
-  const reply = await call("CompareMeasurements", { service: params.service, old: params.old, new: params.new }, { signal });
+  const reply = await call("CompareMeasurements", { service: params.service, host: params.host, old: params.old, new: params.new }, { signal });
   const rows = [...reply.regressions, ...reply.improvements].filter((s) => !s.inherited && (!params.endpoint || s.per === params.endpoint));
   return h("section", { id: "shifts", class: "panel" },
     rows.length === 0 ? panelHead("No function changed by more than the noise") :

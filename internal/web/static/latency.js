@@ -58,7 +58,7 @@ export function latencyPanel(params, leaving, traced) {
     fill(problem);
     say("Attaching…");
     try {
-      const final = await trace({ service: params.service, function: params.name, duration_ns: Number(length.value) * 1e9, callees: true }, {
+      const final = await trace({ service: params.service, host: params.host, function: params.name, duration_ns: Number(length.value) * 1e9, callees: true }, {
         leaving, stop: stop.signal,
         onStart: () => {
           nextLoad();

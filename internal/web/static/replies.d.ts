@@ -14,7 +14,7 @@ interface Performed {
 
 interface Service {
   service_name: string; build_id: string; go_version?: string; functions: number; builds: number;
-  measurements: number; last_measured: string | null; watched?: boolean;
+  measurements: number; last_measured: string | null; watched?: boolean; hosts?: string[]; hosts_omitted?: number;
 }
 
 interface Endpoint extends Performed { endpoint: string; handler: Place | null; total_calls: Figure }
@@ -38,7 +38,7 @@ interface Outlier {
 }
 
 interface Statistics extends Performed { total_calls: Figure; max_latency_ms: Figure }
-interface Bottleneck extends Place { path_pct: number; cpu_pct: Figure; wait_reason?: string; call?: string }
+interface Bottleneck extends Place { service_name?: string; path_pct: number; cpu_pct: Figure; wait_reason?: string; call?: string }
 interface Shift extends Place { per: string; old_ms: number; new_ms: number; added_ms: number; margin_ms: Figure; inherited?: boolean }
 interface Progress { elapsed_ns: number; duration_ns: number; timings?: { statistics: Statistics }[] }
 
@@ -66,10 +66,10 @@ interface Replies {
   CompareMeasurements: { regressions: Shift[]; improvements: Shift[] };
   Investigate: Period & {
     confidence: string; recommendation: string; endpoint?: Endpoint; matches?: Place[]; path_omitted?: number;
-    path: (Callee & { spawned?: boolean; ms_per_request?: number; added_ms?: number })[] | null;
+    path: (Callee & { service_name?: string; spawned?: boolean; ms_per_request?: number; added_ms?: number })[] | null;
     bottleneck: Bottleneck | null; lock_holder?: Place & { bottleneck: Bottleneck | null };
     error_origin: (Place & Returned & { panic?: boolean }) | null;
-    stuck?: (Place & { wait_reason: string; goroutines: number; waited_ms: number })[];
+    stuck?: (Place & { service_name?: string; wait_reason: string; goroutines: number; waited_ms: number })[];
     performance_anomalies: (Regression & { service_name: string; endpoint: string })[] | null;
     function_anomalies: (Regression & { service_name: string; function_name: string; error_rate?: number })[] | null;
     error_anomalies: { service_name: string; endpoint: string; error_rate: number }[] | null;

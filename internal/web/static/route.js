@@ -17,10 +17,12 @@ export function current() {
   return { view, params: Object.fromEntries(new URLSearchParams(query)) };
 }
 
-/** Returns the link to a view of the same service and window. @param {string} view @param {Params} [params] */
+/** Returns the link to a view of the same service, host and window. @param {string} view @param {Params} [params] */
 export function href(view, params = {}) {
   const { service, since, until } = current().params;
-  const given = Object.entries({ service, since, until, ...params }).flatMap(([name, value]) => (value ? [[name, value]] : []));
+  // Another service need not run on this host.
+  const host = (params.service ?? service) === service ? current().params.host : undefined;
+  const given = Object.entries({ service, host, since, until, ...params }).flatMap(([name, value]) => (value ? [[name, value]] : []));
   return `#/${view}${given.length > 0 ? `?${new URLSearchParams(given)}` : ""}`;
 }
 
@@ -36,11 +38,11 @@ export function go(link) {
 const unitMs = { s: 1e3, m: 60e3, h: 3600e3, d: 86400e3 };
 
 /** Returns the fields of a request that choose stored data. A time may be an age, such as 15m. @param {Params} params */
-export function selection({ service, since, until }) {
+export function selection({ service, host, since, until }) {
   /** @param {string | undefined} text */
   const time = (text) => {
     const age = /^(\d{1,4})([smhd])$/.exec(text ?? "");
     return age ? new Date(Date.now() - Number(age[1]) * unitMs[age[2]]).toISOString() : text;
   };
-  return { service, since: time(since), until: time(until) };
+  return { service, host, since: time(since), until: time(until) };
 }
