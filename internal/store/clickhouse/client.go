@@ -146,6 +146,8 @@ func refusal(reply *http.Response, text string) error {
 		return fmt.Errorf("%w (%s); check the user in store.clickhouse, and store.clickhouse_password_file", store.ErrPermission, text)
 	case "164", "291", "497":
 		return fmt.Errorf("%w (%s); let the user create, read, insert into and alter the database's tables", store.ErrPermission, text)
+	case "359":
+		return fmt.Errorf("retention cannot drop a day (%s); set max_partition_size_to_drop to 0 in the server's configuration", text)
 	case "243":
 		return fmt.Errorf("%w (%s); free some space on the server, or shorten the retention", store.ErrDiskFull, text)
 	}

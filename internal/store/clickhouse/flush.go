@@ -81,9 +81,11 @@ func (s *session) AddFlushes(flushes []*store.Flush) (added []bool, err error) {
 		if p == nil {
 			p = &progress{began: f.id}
 			known[f.measurement] = p
-			begun = append(begun, sighting{f.Measurement.Service, f.Build, f.Measurement.From})
 		} else if last := latest[f.measurement]; f.Sequence <= p.settled || last != nil && f.Sequence <= last.Sequence {
 			continue
+		}
+		if !p.listed {
+			p.listed, begun = true, append(begun, sighting{f.Measurement.Service, f.Build, f.Measurement.From})
 		}
 		p.try(f)
 		b.add(f)

@@ -53,7 +53,8 @@ func (s *session) openHistory(scope store.Scope, kind uint8) (*history, error) {
 		if h.merged {
 			return nil
 		}
-		return s.each("SELECT flush, measurement, host, pid FROM flushes WHERE "+sel.flushes(), func(r *row) {
+		return s.each(fmt.Sprintf("SELECT flush, measurement, host, pid FROM flushes WHERE %s AND flush IN (SELECT flush FROM periods WHERE kind = %d AND %s)",
+			sel.flushes(), kind, sel.raw()), func(r *row) {
 			flush := r.int()
 			h.sources[flush] = store.Origin{Measurement: r.int(), Host: r.text(), PID: int(r.int())}
 		})

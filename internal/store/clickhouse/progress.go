@@ -10,6 +10,9 @@ type progress struct {
 	// The sequences past settled, up to tried, have been attempted, with IDs from
 	// triedSince on.
 	tried, triedSince int64
+	// listed is not stored. It is false if the measurement is new, or was idle for so
+	// long that retention may have removed its service.
+	listed bool
 }
 
 func (p *progress) try(f *attempt) {
@@ -29,10 +32,11 @@ func (s *session) readProgress(flushes []*attempt) (map[int64]*progress, error) 
 	known := map[int64]*progress{}
 	type idRange struct{ first, last int64 }
 	doubts := map[int64]idRange{} // by service
-	err := s.each("SELECT service, measurement, version, began, settled, tried, tried_since FROM measurements WHERE "+
+	err := s.each(`SELECT service, measurement, version, began, settled, tried, tried_since,
+		to_time >= ifNull((SELECT argMax(data_before, version) FROM cutoffs), 0) FROM measurements WHERE `+
 		in("service", services)+" AND "+in("measurement", measurements)+" ORDER BY version DESC LIMIT 1 BY measurement", func(r *row) {
 		service, id, version := r.int(), r.int(), r.int()
-		p := &progress{began: r.int(), settled: r.int(), tried: r.int(), triedSince: r.int()}
+		p := &progress{began: r.int(), settled: r.int(), tried: r.int(), triedSince: r.int(), listed: r.bool()}
 		if known[id] = p; s.written.committed[id] == version {
 			p.settled = p.tried
 		}

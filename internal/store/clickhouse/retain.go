@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -15,24 +16,25 @@ func (s *session) Retain(now time.Time, keep time.Duration) error {
 		return s.fail(fmt.Errorf("a retention of %v would delete everything; give a positive one", keep))
 	}
 	cutoff, linksCutoff := now.Add(-keep), now.Add(-min(keep, store.KeepLinks))
-	if err := s.insert((&rows{table: "cutoffs"}).byte(0).int(s.ids.next()).time(cutoff, linksCutoff)); err != nil {
-		return err
+	err := s.insert((&rows{table: "cutoffs"}).byte(0).int(s.ids.next()).time(cutoff, linksCutoff))
+	if err == nil {
+		err = s.expireBuilds(cutoff)
 	}
-	s.horizon = nil
-	if err := s.expireBuilds(cutoff); err != nil {
+	if errors.Is(err, ErrUnavailable) {
 		return err
 	}
 	limit := s.closeBatches(now)
 
 	s.unlock()
-	err := s.retaining.acquire(s.ctx)
-	if err == nil {
-		// Space is freed first, and a full disk stops neither of the other steps.
-		err = errors.Join(s.dropDays(cutoff, linksCutoff), s.rollUp(limit), s.sweep(now, cutoff, limit))
-		s.retaining.release()
+	if err := s.retaining.acquire(s.ctx); err != nil {
+		return err
 	}
+	// No failure stops the next step: with a full disk, only dropDays can work.
 	s.horizon = nil
-	return errors.Join(err, s.lock())
+	err = cmp.Or(err, s.dropDays(cutoff, linksCutoff), s.rollUp(limit), s.sweep(now, cutoff, limit))
+	s.horizon = nil
+	s.retaining.release()
+	return cmp.Or(err, s.lock())
 }
 
 // expireBuilds forgets that a service had a build, if it was last seen with it
@@ -103,9 +105,7 @@ func (s *session) dropDays(cutoff, linksCutoff time.Time) error {
 		}
 	})
 	for _, drop := range drops {
-		if err == nil {
-			err = s.exec(drop)
-		}
+		err = cmp.Or(err, s.exec(drop))
 	}
 	return err
 }

@@ -222,7 +222,8 @@ func (sel *selection) rolled() string {
 			steps = append(steps, fmt.Sprintf("minutes = %d AND step BETWEEN %d AND %d", size, some[0].number/size, some[len(some)-1].number/size))
 		})
 	}
-	return sel.owner + " AND " + anyOf(steps) + " AND " + sel.committedRuns()
+	// A stretch may pass over slots that are out of scope, after one with a long period.
+	return sel.owner + " AND " + anyOf(steps) + " AND " + sel.touching() + " AND " + sel.committedRuns()
 }
 
 // rowsOf returns a subquery with the build and the columns of a series.

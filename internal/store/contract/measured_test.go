@@ -240,3 +240,25 @@ func retentionRemovesTheOld(t *testing.T, s *subject) {
 		t.Error("a retention of zero was accepted")
 	}
 }
+
+func longPeriodReachesIntoScope(_ *testing.T, s *subject) {
+	m := model{flushes: []*store.Flush{
+		newAgent(1, "shop", "b", "h1", start).flush(1, time.Hour),
+		newAgent(2, "shop", "b", "h2", at(700)).flush(1, time.Minute),
+		newAgent(3, "shop", "b", "h3", at(1900)).flush(1, time.Minute),
+	}}
+	s.add(m.flushes...)
+	s.rollUp()
+	s.matches(m, query{Scope: store.Scope{Service: "shop", From: at(1800)}})
+}
+
+func idleMeasurementComesBack(t *testing.T, s *subject) {
+	a := newAgent(1, "shop", "b", "h", start)
+	s.add(a.flush(1, time.Minute))
+	s.retain(at(600))
+	a.To = at(900)
+	m := model{flushes: []*store.Flush{a.flush(1, time.Minute)}}
+	s.add(m.flushes...)
+	s.matches(m, shop)
+	s.read(func(r store.Reader) { same(t, "services", len(must(r.Services())), 1) })
+}

@@ -25,7 +25,8 @@ import (
 var contract = []func(*testing.T, *subject){
 	emptyStoreHasNothing, servicesFollowTheirBuilds, indexIsReplacedWhole, vectorsFindTheNearest,
 	scopesSelectWhatTheModelDoes, flushSentTwiceCountsOnce, snapshotsReplace, activityIsOfTheLatest,
-	hostileNamesSurvive, linksJoinInAnyOrder, retentionRemovesTheOld,
+	hostileNamesSurvive, linksJoinInAnyOrder, retentionRemovesTheOld, longPeriodReachesIntoScope,
+	idleMeasurementComesBack,
 }
 
 func TestDuckDB(t *testing.T) {
