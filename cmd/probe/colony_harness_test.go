@@ -98,6 +98,12 @@ func serveOn(t *testing.T, host *fixture.Host, settings string, args ...string) 
 	return sh.serves(t, append(args, "--config", "daemon.yaml")...)
 }
 
+// onThisHost returns a shell on the same store, outside any namespace.
+func (s shell) onThisHost() shell {
+	s.through = nil
+	return s
+}
+
 func (f *fleet) awaitAgents(t *testing.T) {
 	t.Helper()
 	root := f.colony.as(t, 0)

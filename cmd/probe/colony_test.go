@@ -55,6 +55,11 @@ func TestFleetOnDuckDB(t *testing.T) {
 	}, edges); diff != "" {
 		t.Error(diff)
 	}
+	b, ui := fixture.StartBrowser(t), f.colony.own.onThisHost().startUI(t)
+	b.Open(ui.url + "/#/ask?service=checkout&host=api&q=why+is+checkout+slow&token=" + ui.token)
+	b.AwaitText(".finding", "in payment")
+	b.Expect(`document.querySelector("#host").value`, "api")
+	b.Expect(`document.querySelector(".finding a").hash`, "#/function?service=payment&name="+screen)
 }
 
 func (f *fleet) asksAcrossServices(t *testing.T) {
@@ -101,13 +106,15 @@ func (f *fleet) offersEveryTool(t *testing.T) {
 		{"coral_trace_request_path", toolArgs{"service": "payment", "path": "/charge", "duration": "2s"}, screen},
 		{"coral_attach_uprobe", toolArgs{"service": "frontend", "host": "web", "function": "home", "duration": "1s", "wait": true}, "Status: expired"},
 		{"coral_list_debug_sessions", toolArgs{"status": "all"}, " on web)"},
-		{"coral_diff", toolArgs{"service": "payment"}, "payment"},
+		{"coral_diff", toolArgs{"service": "frontend"}, "frontend"},
 	} {
 		if result := a.try(t, c.tool, c.args); result.IsError || !strings.Contains(a.text, c.want) {
 			t.Errorf("%s does not say %q:\n%s", c.tool, c.want, a.text)
 		}
 	}
 	root := f.colony.as(t, 0)
+	// The watch, and one attach on two hosts.
+	root.refuses(t, 1, []string{"diff", "--service", "frontend", "@2", "@latest"}, "and 2 are stored")
 	root.run(t, "export", "--service", "payment", "--format", "parquet", "-o", "samples.parquet")
 	if content := string(readFile(t, root.path("samples.parquet"))); !strings.HasPrefix(content, "PAR1") {
 		t.Errorf("the export begins with %.20q", content)

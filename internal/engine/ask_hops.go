@@ -91,7 +91,7 @@ func (t *trail) findHop(slowest bool) error {
 	case best.ContributionPct >= dominantHop:
 		t.hop = best
 	case caller != "":
-		t.finding += fmt.Sprintf(" %s answers its calls in %.0f%% of that time, so the wait is elsewhere.", best.CalleeService, best.ContributionPct)
+		t.finding += fmt.Sprintf(" Spans explain only %.0f%% of that, as work in %s.", best.ContributionPct, best.CalleeService)
 	}
 	return nil
 }

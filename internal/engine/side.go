@@ -103,10 +103,15 @@ func (v *view) sideScope(text string) (scope store.Scope, err error) {
 // stretches returns each attach, and each stretch that the daemon spent on one
 // build, the newest first.
 func stretches(measurements []store.Measurement) (all []store.Scope) {
-	watching := -1
+	watching, attached := -1, -1
+	var last store.Measurement // of the attaches
 	for _, m := range measurements {
 		switch {
+		case m.Kind == "attach" && attached >= 0 && m.Host != last.Host && m.BuildID == last.BuildID && m.To.After(last.From):
+			// A colony's attach is one on each host, and they are read together by their time.
+			all[attached] = store.Scope{Service: m.Service, BuildID: m.BuildID, From: m.From, To: later(m.To, last.To)}
 		case m.Kind == "attach":
+			attached, last = len(all), m
 			all = append(all, store.Scope{Service: m.Service, BuildID: m.BuildID, Host: m.Host, Measurement: m.ID})
 		case m.Kind != store.Continuous:
 		case watching >= 0 && all[watching].BuildID == m.BuildID:
