@@ -45,6 +45,7 @@ type Agent struct {
 	opts    AgentOptions
 	backlog *backlog
 	host    Host
+	send    func(ctx context.Context, route string, body []byte, reply any) error
 	// queued and changed wake the sending of reports and the polling for tasks.
 	queued, changed chan struct{}
 
@@ -62,7 +63,7 @@ func NewAgent(opts AgentOptions) (*Agent, error) {
 		return nil, err
 	}
 	return &Agent{
-		opts: opts, backlog: b, queued: make(chan struct{}, 1), changed: make(chan struct{}, 1),
+		opts: opts, backlog: b, send: opts.Client.Report, queued: make(chan struct{}, 1), changed: make(chan struct{}, 1),
 		builds: map[string]*ownBuild{}, tasks: map[string]*ownTask{},
 	}, nil
 }
@@ -136,6 +137,7 @@ func (a *Agent) drop(entries []entry, why string) {
 	if before := gap.Flushes - int64(len(entries)); began || gap.Flushes^before > before {
 		a.opts.Log("dropped %s: %s", describe(gap), why)
 	}
+	signal(a.changed)
 }
 
 func describe(gap engine.Gap) string {
@@ -147,7 +149,7 @@ func (a *Agent) post(ctx context.Context, route string, request, reply any) erro
 	if err != nil {
 		return err
 	}
-	return a.opts.Client.Report(ctx, route, frame, reply)
+	return a.send(ctx, route, frame, reply)
 }
 
 // pauses waits ever longer between tries, and not in step with other agents.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"syscall"
 	"time"
 
 	"github.com/probe/probe/internal/engine"
@@ -25,9 +26,10 @@ func (a *Agent) offer(b serviceBuild) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.builds[b.BuildID] == nil {
-		a.builds[b.BuildID] = &ownBuild{service: b.Service}
+		a.builds[b.BuildID] = &ownBuild{}
 	}
-	a.builds[b.BuildID].due = true
+	// Of several services that run one build, the token may cover only some.
+	a.builds[b.BuildID].service, a.builds[b.BuildID].due = b.Service, true
 }
 
 // Indexed implements engine.Colony.
@@ -47,6 +49,9 @@ func (a *Agent) sendReports(ctx context.Context) {
 		offerErr := a.offerBuilds(ctx)
 		entries, frames, err := a.backlog.oldest(most)
 		switch {
+		case isShortage(err):
+			retry.wait(ctx)
+			continue
 		case err != nil:
 			a.backlog.remove(entries, false)
 			a.drop(entries, err.Error())
@@ -73,6 +78,8 @@ func (a *Agent) sendReports(ctx context.Context) {
 			a.backlog.remove(entries, false)
 			a.drop(entries, "the colony refused it: "+err.Error())
 		default:
+			// A slow link or a proxy may never pass a batch of this size.
+			most = max(most/2, 1)
 			a.note(err)
 			retry.wait(ctx)
 		}
@@ -84,6 +91,11 @@ func (a *Agent) sendReports(ctx context.Context) {
 func isFinal(err error) bool {
 	status := server.StatusOf(err)
 	return status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge
+}
+
+// isShortage reports whether a file could not be read for a reason that passes.
+func isShortage(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
 }
 
 // note logs the changes in how the colony answers.
@@ -99,6 +111,7 @@ func (a *Agent) note(err error) {
 	switch {
 	case changed && err == nil:
 		a.opts.Log("reporting to the colony at %s", a.opts.Client)
+		signal(a.changed) // the poll may not have told of the whole gap
 	case changed:
 		a.opts.Log("keeping reports for the colony, and trying again: %v", err)
 	}
@@ -108,14 +121,18 @@ func (a *Agent) sendBatch(ctx context.Context, entries []entry, frames []byte) e
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
 	var reply batchReply
-	if err := a.opts.Client.Report(ctx, reportMeasurements, frames, &reply); err != nil {
+	if err := a.send(ctx, reportMeasurements, frames, &reply); err != nil {
 		return err
+	}
+	// A colony refuses an empty batch, so this reply is something else's.
+	if len(reply.Receipts) == 0 {
+		return fmt.Errorf("%s gave no receipts; check that it is a colony", a.opts.Client)
 	}
 	if len(reply.Receipts) != len(entries) {
 		return server.Refusal(http.StatusBadRequest, "it found %d flushes in %d files", len(reply.Receipts), len(entries))
 	}
 	a.backlog.mu.Lock()
-	gap, losing := a.backlog.state.Gap, a.backlog.lossOpen
+	gap, losing := a.backlog.state.Gap, a.backlog.state.Losing
 	a.backlog.mu.Unlock()
 	refused := false
 	for i, r := range reply.Receipts {
@@ -145,7 +162,9 @@ func (a *Agent) offerBuilds(ctx context.Context) (failures error) {
 	a.mu.Unlock()
 	for _, b := range due {
 		err := a.offerBuild(ctx, b)
-		if err == nil {
+		// The build's flushes meet the same denial, and tell of it. Once one of them is
+		// taken, its receipt asks for the functions.
+		if err == nil || server.StatusOf(err) == http.StatusForbidden {
 			continue
 		}
 		if isFinal(err) {

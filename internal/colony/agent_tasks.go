@@ -41,7 +41,13 @@ func (a *Agent) pollTasks(ctx context.Context) poll {
 		}
 		a.mu.Unlock()
 		began := time.Now()
-		o, err := a.poll(ctx, p)
+		// Only a poll that runs to its end shows whether the colony is there, so a host
+		// whose processes keep changing must not cut them all short while it has tasks.
+		changed := a.changed
+		if len(p.Running) > 0 && began.Sub(heard) > pollFor {
+			changed = nil
+		}
+		o, err := a.poll(ctx, p, changed)
 		switch {
 		case errors.Is(err, errOutdated):
 			continue
@@ -68,8 +74,8 @@ func (a *Agent) pollTasks(ctx context.Context) poll {
 
 var errOutdated = errors.New("the poll is out of date")
 
-// poll waits for orders, for as long as p is true of the host.
-func (a *Agent) poll(ctx context.Context, p poll) (o orders, err error) {
+// poll waits for orders, or until a change makes p untrue of the host.
+func (a *Agent) poll(ctx context.Context, p poll, changed <-chan struct{}) (o orders, err error) {
 	ctx, cancel := context.WithTimeout(ctx, pollFor+patience)
 	defer cancel()
 	ended := make(chan error, 1)
@@ -78,7 +84,7 @@ func (a *Agent) poll(ctx context.Context, p poll) (o orders, err error) {
 		select {
 		case err := <-ended:
 			return o, err
-		case <-a.changed:
+		case <-changed:
 			// A colony that cannot be reached would hear of the gap at each flush in vain.
 			if stats := a.Stats(); !slices.Equal(p.Instances, a.host.Watched()) || stats.Reached && stats.Gap != p.Gap {
 				cancel()

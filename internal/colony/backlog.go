@@ -36,15 +36,15 @@ type backlog struct {
 	bytes   int64
 	next    int64
 	state   backlogState
-	// lossOpen means that no flush has been delivered since the last was dropped.
-	lossOpen bool
-	dropped  int64 // since the start
+	dropped int64 // since the start
 }
 
 // backlogState outlasts the agent.
 type backlogState struct {
 	ID  string     `json:"agent"`
 	Gap engine.Gap `json:"gap,omitzero"`
+	// Losing means that no flush has been delivered since the last was dropped.
+	Losing bool `json:"losing,omitempty"`
 }
 
 type entry struct {
@@ -167,7 +167,10 @@ func (b *backlog) remove(entries []entry, delivered bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.removeLocked(entries)
-	b.lossOpen = b.lossOpen && !delivered
+	if delivered && b.state.Losing {
+		b.state.Losing = false
+		_ = b.user.Do(b.saveState) // or else the next gap is joined to this one
+	}
 }
 
 func (b *backlog) removeLocked(entries []entry) {
@@ -186,11 +189,12 @@ func (b *backlog) lose(entries []entry) (gap engine.Gap, began bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	g := &b.state.Gap
-	if began = !b.lossOpen; began {
-		*g, b.lossOpen = engine.Gap{From: time.Unix(entries[0].from, 0).UTC()}, true
+	if began = !b.state.Losing; began {
+		*g, b.state.Losing = engine.Gap{From: time.Unix(entries[0].from, 0).UTC()}, true
 	}
 	for _, e := range entries {
-		g.Flushes, g.To = g.Flushes+1, time.Unix(max(e.to, g.To.Unix()), 0).UTC()
+		g.Flushes++
+		g.From, g.To = time.Unix(min(e.from, g.From.Unix()), 0).UTC(), time.Unix(max(e.to, g.To.Unix()), 0).UTC()
 	}
 	b.dropped += int64(len(entries))
 	_ = b.user.Do(b.saveState) // the log says it too

@@ -125,10 +125,12 @@ func (h *Hub) hear(key string, p *poll) (*link, error) {
 		}
 		c.taken = running
 	}
+	h.agents[key] = l
 	if p.Leaving {
+		// The link stays until a sweep, or a poll that this one overtook would bring the agent back.
+		p.Instances, l.due = nil, now
 		return nil, nil
 	}
-	h.agents[key] = l
 	for _, in := range p.Instances {
 		if h.byService[in.Service] == nil {
 			h.byService[in.Service] = map[string]*link{}
@@ -153,7 +155,7 @@ func (h *Hub) sweep(now time.Time) {
 	}
 	h.swept = now
 	for key, l := range h.agents {
-		if now.Sub(l.due) > forgetAfter {
+		if away := now.Sub(l.due); away > forgetAfter || l.last.Leaving && away > patience {
 			h.forget(key)
 		}
 	}
@@ -199,7 +201,7 @@ func (h *Hub) Run(ctx context.Context, agent string, task engine.Task, began fun
 	id, c := rand.Text(), &call{task: task, given: time.Now(), begun: make(chan *answer, 1), ended: make(chan *answer, 1)}
 	h.mu.Lock()
 	l := h.agents[agent]
-	if l == nil || c.given.After(l.due) {
+	if l == nil || l.last.Leaving || c.given.After(l.due) {
 		h.mu.Unlock()
 		return nil, engine.ErrSilent
 	}
@@ -304,11 +306,14 @@ type HubStats struct {
 func (h *Hub) Stats() HubStats {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	stats := HubStats{Agents: len(h.agents), Flushes: map[string]int64{engine.Stored: 0, engine.Duplicate: 0, engine.Refused: 0, delayed: 0}}
+	stats := HubStats{Flushes: map[string]int64{engine.Stored: 0, engine.Duplicate: 0, engine.Refused: 0, delayed: 0}}
 	maps.Copy(stats.Flushes, h.receipts)
 	now := time.Now()
 	for _, l := range h.agents {
-		if l.silent(now) {
+		if l.last.Leaving {
+			continue
+		}
+		if stats.Agents++; l.silent(now) {
 			stats.Silent++
 		}
 	}

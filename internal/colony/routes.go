@@ -25,18 +25,23 @@ const (
 	// roomBytes bounds the requests that a colony holds at once. Agents that find it
 	// full keep their reports, and try again.
 	roomBytes = 2 * maxIndexBytes
+	// Polls have room of their own. They hold it for long, and an agent whose polls
+	// were turned away would seem silent.
+	pollRoomBytes = 128 << 20
 	// A body may be this much smaller than its limit while it is compressed.
 	leastCompression = 4
 )
 
 // reception reads agents' requests within bounds on memory.
 type reception struct {
-	room, decoders *semaphore.Weighted
+	room     *semaphore.Weighted
+	decoders *semaphore.Weighted // nil for requests that must not wait behind others
 }
 
 // Routes returns those that agents call. log takes what the colony has stored of a build.
 func (h *Hub) Routes(e *engine.Engine, policy *access.Policy, log func(format string, args ...any)) map[string]server.AgentRoute {
 	in := reception{semaphore.NewWeighted(roomBytes), semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))}
+	polling := reception{room: semaphore.NewWeighted(pollRoomBytes)}
 	return map[string]server.AgentRoute{
 		reportFunctions: route(in, maxIndexBytes, 1, func(ctx context.Context, caller access.Caller, reports []*engine.FunctionsReport) (any, error) {
 			r := reports[0]
@@ -57,7 +62,7 @@ func (h *Hub) Routes(e *engine.Engine, policy *access.Policy, log func(format st
 			}
 			return reply, err
 		}),
-		awaitTasks: route(in, maxPollBytes, 1, func(ctx context.Context, caller access.Caller, polls []*poll) (any, error) {
+		awaitTasks: route(polling, maxPollBytes, 1, func(ctx context.Context, caller access.Caller, polls []*poll) (any, error) {
 			p := polls[0]
 			p.Instances = slices.DeleteFunc(p.Instances, func(i engine.Instance) bool { return !policy.Allows(caller, access.Report, i.Service, access.Nobody) })
 			return h.await(ctx, caller.Name, p)
@@ -118,10 +123,10 @@ func (in reception) read(r *http.Request, limit int64, parse func(plain []byte) 
 	// Only after a body's end does net/http watch for its sender to vanish.
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
-		return nil, server.Refusal(http.StatusBadRequest, "reading the request: %v", err)
+		// The fault is the network's, and after a 400 the agent would drop what it sent.
+		return nil, server.Refusal(http.StatusRequestTimeout, "reading the request: %v", err)
 	}
-	// Polls must not wait behind batches, or their agents would seem silent.
-	if limit > maxPollBytes {
+	if in.decoders != nil {
 		if err := in.decoders.Acquire(r.Context(), 1); err != nil {
 			return nil, err
 		}
@@ -133,7 +138,7 @@ func (in reception) read(r *http.Request, limit int64, parse func(plain []byte) 
 		}
 	}
 	size := int64(len(body))
-	if size > limit || int64(bytes.Count(body, []byte("{"))+bytes.Count(body, []byte("["))) > limit/maxValueRatio {
+	if size > limit || hasMoreValues(body, limit/maxValueRatio) {
 		return nil, tooLarge
 	}
 	if !in.room.TryAcquire(size) {

@@ -27,8 +27,8 @@ const (
 	maxBatchFlushes = 64
 	maxIndexBytes   = 256 << 20
 	maxPollBytes    = 1 << 20
-	// maxValueRatio bounds the objects and lists in a request, to one for so many bytes
-	// of its limit. Each takes far more memory than its brackets do.
+	// maxValueRatio bounds the objects, lists and items of lists in a request, to one for
+	// so many bytes of its limit. Each takes far more memory than its text does.
 	maxValueRatio = 32
 )
 

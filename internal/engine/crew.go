@@ -23,6 +23,9 @@ const (
 	missedFor = 15 * time.Minute
 	// lateAfter is how long past its duration a task is stopped.
 	lateAfter = time.Minute
+	// maxReportedErrorKinds is far above what a session keeps. Merging them takes
+	// quadratic time.
+	maxReportedErrorKinds = 5000
 )
 
 // crew is the processes of one build of a service, on several hosts, that a colony
@@ -113,10 +116,15 @@ func (e *Engine) missingHosts(ctx context.Context, service, host string, known [
 	return hosts, err
 }
 
-// choose keeps to the build that was started last, because builds do not blend.
+// choose keeps to the build that was started last, because builds do not blend. A
+// host that has gone silent does not get to choose.
 func (c *crew) choose(instances []Instance) {
 	slices.SortFunc(instances, func(a, b Instance) int { return cmp.Or(strings.Compare(a.Host, b.Host), a.PID-b.PID) })
-	newest := slices.MaxFunc(instances, func(a, b Instance) int { return a.Since.Compare(b.Since) })
+	answering := slices.DeleteFunc(slices.Clone(instances), func(in Instance) bool { return in.Silent })
+	if len(answering) == 0 {
+		answering = instances
+	}
+	newest := slices.MaxFunc(answering, func(a, b Instance) int { return a.Since.Compare(b.Since) })
 	var others []string
 	for _, in := range instances {
 		if in.BuildID != newest.BuildID {
@@ -149,8 +157,8 @@ func (c *crew) ask(ctx context.Context, m *member, task Task, began func(*Outcom
 
 // update records what a member has answered.
 func (c *crew) update(m *member, outcome *Outcome, err error, ended bool) {
-	if err == nil && outcome.Measurement.Key != "" {
-		if err = outcome.check(); err != nil {
+	if err == nil {
+		if err = checkOutcome(outcome, ended); err != nil {
 			err = fmt.Errorf("its answer cannot be used: %w", err)
 		}
 	}
@@ -162,6 +170,29 @@ func (c *crew) update(m *member, outcome *Outcome, err error, ended bool) {
 	if m.err, m.ended = err, ended; err == nil && (m.outcome == nil || len(outcome.Results) >= len(m.outcome.Results)) {
 		m.outcome = outcome
 	}
+}
+
+// checkOutcome refuses what merge could not use. Only the news that a task has begun,
+// and the errors that one has found, come without a measurement.
+func checkOutcome(o *Outcome, last bool) error {
+	if o.Measurement.Key == "" {
+		if len(o.Results) > 0 || last && o.Errors == nil {
+			return errors.New("it has no measurement")
+		}
+		return nil
+	}
+	// Reports divide by both.
+	if p := o.Profile; p != nil && (len(p.Samples) > 0 || p.Measured > 0) && (p.Measured <= 0 || !p.To.After(p.From)) {
+		return errors.New("its profile took no time")
+	}
+	kinds := 0
+	for _, r := range o.Results {
+		kinds += len(r.ErrorKinds)
+	}
+	if kinds > maxReportedErrorKinds {
+		return fmt.Errorf("it has %d kinds of error, and the limit is %d", kinds, maxReportedErrorKinds)
+	}
+	return o.check()
 }
 
 // start gives every member a task that lasts for a duration, or until ctx ends. It

@@ -127,6 +127,10 @@ func (o *observed) add(host string, out *Outcome) []callgraph.Wait {
 	}
 	o.sampled = true
 	o.all.Append(out.Profile)
+	// Append takes each profile to be later than the last.
+	if p := o.all.Profile(); !out.Profile.From.IsZero() && out.Profile.From.Before(p.From) {
+		p.From = out.Profile.From
+	}
 	return o.all.Profile().Waits
 }
 

@@ -94,15 +94,12 @@ func (e *Engine) commitWaiting() {
 	time.Sleep(time.Until(in.last.Add(commitEvery)))
 	in.last = time.Now()
 	var group []*delivery
-	var flushes []*store.Flush
-	var receipts []*Receipt
 	in.mu.Lock()
-	for rows := 0; len(in.waiting) > 0 && len(flushes) < commitFlushes && rows < commitRows; {
+	for flushes, rows := 0, 0; len(in.waiting) > 0 && flushes < commitFlushes && rows < commitRows; {
 		d := in.waiting[0]
 		group, in.waiting = append(group, d), slices.Delete(in.waiting, 0, 1)
-		flushes, receipts = append(flushes, d.flushes...), append(receipts, d.receipts...)
 		for _, f := range d.flushes {
-			rows += f.Rows()
+			flushes, rows = flushes+1, rows+f.Rows()
 		}
 	}
 	if len(in.waiting) > 0 {
@@ -110,14 +107,42 @@ func (e *Engine) commitWaiting() {
 	}
 	in.mu.Unlock()
 
-	err := errors.New("storing failed inside the colony, which is a bug in probe") // stays after a panic
-	defer func() {
-		for _, d := range group {
-			d.done, d.err = true, err
-		}
-	}()
-	if err = e.store.Write(e.lifetime, func(tx store.Writer) error { return addReported(tx, flushes, receipts) }); err != nil {
+	for _, d := range group {
+		d.done, d.err = true, errCommitPanicked
+	}
+	if e.commit(group) {
 		return
+	}
+	// One agent's flush must not hold up the others', so the half that fails is split
+	// again. If both halves fail, it is most likely the store that does.
+	for len(group) > 1 {
+		first, second := group[:len(group)/2], group[len(group)/2:]
+		switch firstStored, secondStored := e.commit(first), e.commit(second); {
+		case firstStored == secondStored:
+			return
+		case firstStored:
+			group = second
+		default:
+			group = first
+		}
+	}
+}
+
+var errCommitPanicked = errors.New("storing failed inside the colony, which is a bug in probe")
+
+// commit stores deliveries in one transaction, and gives each its error.
+func (e *Engine) commit(group []*delivery) (stored bool) {
+	var flushes []*store.Flush
+	var receipts []*Receipt
+	for _, d := range group {
+		flushes, receipts = append(flushes, d.flushes...), append(receipts, d.receipts...)
+	}
+	err := e.store.Write(e.lifetime, func(tx store.Writer) error { return addReported(tx, flushes, receipts) })
+	for _, d := range group {
+		d.err = err
+	}
+	if err != nil {
+		return false
 	}
 	for i, f := range flushes {
 		if kind := f.Measurement.Kind; receipts[i].Status == Stored && (kind == store.Continuous || kind == store.Spans) {
@@ -126,6 +151,7 @@ func (e *Engine) commitWaiting() {
 			}
 		}
 	}
+	return true
 }
 
 func addReported(tx store.Writer, flushes []*store.Flush, receipts []*Receipt) error {

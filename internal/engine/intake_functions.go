@@ -49,7 +49,10 @@ func (e *Engine) ReceiveFunctions(ctx context.Context, report *FunctionsReport) 
 	case !slices.IsSortedFunc(report.Functions, func(a, b static.Function) int { return strings.Compare(a.Name, b.Name) }):
 		return nil, BadRequest("the functions are not in the order of their names")
 	}
-	if err := errors.Join(store.CheckIndex(&report.Index), e.checkSize(&report.Index), e.intake.names.admit(report.Service, time.Now())); err != nil {
+	if err := errors.Join(store.CheckIndex(&report.Index), e.checkSize(&report.Index)); err != nil {
+		return nil, RequestError{err}
+	}
+	if err := e.intake.names.admit(report.Service, time.Now()); err != nil {
 		return nil, RequestError{err}
 	}
 	receipt := &FunctionsReceipt{}

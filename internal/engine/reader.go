@@ -156,7 +156,7 @@ func withoutCountedTwice(periods []store.TrafficPeriod) []store.TrafficPeriod {
 	var starts, reaches []time.Time // of the probed periods
 	var reach time.Time
 	for _, p := range periods {
-		if !isOfSpans(p.BuildID) && slices.ContainsFunc(p.Endpoints, func(e callgraph.Endpoint) bool { return len(e.Latency) > 0 }) {
+		if !isOfSpans(p.BuildID) && slices.ContainsFunc(p.Endpoints, func(e callgraph.Endpoint) bool { return e.Latency.Total() > 0 }) {
 			reach = later(reach, p.To)
 			starts, reaches = append(starts, p.From), append(reaches, reach)
 		}

@@ -60,6 +60,10 @@ func (t ownTracer) release(ctx context.Context) {
 	t.close()
 }
 
+// peekPatience bounds the wait for a member's figures so far. The session is locked
+// meanwhile, and cannot even end.
+const peekPatience = 10 * time.Second
+
 // crewTracer traces a service on its agents.
 type crewTracer struct {
 	*crew
@@ -91,6 +95,8 @@ func (c *crew) startSession(ctx context.Context, req SessionRequest) (tracer, er
 func (t *crewTracer) owner() int { return access.Nobody }
 
 func (t *crewTracer) inspect(fn func(*observed)) error {
+	ctx, cancel := context.WithTimeout(t.engine.lifetime, peekPatience)
+	defer cancel()
 	var peeking sync.WaitGroup
 	t.mu.Lock()
 	for _, m := range t.members {
@@ -99,7 +105,7 @@ func (t *crewTracer) inspect(fn func(*observed)) error {
 		}
 		task := Task{Peek: m.outcome.SessionID}
 		peeking.Go(func() {
-			outcome, err := t.ask(t.engine.lifetime, m, task, nil)
+			outcome, err := t.ask(ctx, m, task, nil)
 			if err != nil {
 				err = fmt.Errorf("%w, so its figures may be behind", err)
 			}

@@ -133,6 +133,14 @@ func (tx *Tx) mergeTraffic(s slot) error {
 	if err != nil || probed > 0 {
 		return err
 	}
+	// So would the spans of a time that probes missed, once merged periods covered it.
+	between, err := tx.number(`SELECT count(*) FROM traffic s JOIN measurements USING (measurement_id)
+		JOIN (SELECT service_name, min(t.from_time) AS first, max(t.to_time) AS last FROM traffic t JOIN measurements USING (measurement_id)
+		      WHERE `+inSlot+` AND kind <> 'spans' GROUP BY ALL) USING (service_name)
+		WHERE kind = 'spans' AND s.to_time > first AND s.from_time < last AND traffic_id IN (SELECT traffic_id FROM endpoint_traffic WHERE calls > 0)`, s.args()...)
+	if err != nil || between > 0 {
+		return err
+	}
 	var ids []int64
 	err = tx.each("SELECT traffic_id FROM traffic t WHERE "+inSlot+" ORDER BY from_time, traffic_id", s.args(),
 		func(r *row) { ids = append(ids, r.int()) })
