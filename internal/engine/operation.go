@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 )
 
 // Backend carries out operations: an Engine, or the client of a daemon that has one.
@@ -91,3 +93,6 @@ func (e *Engine) Call(ctx context.Context, name string, request, reply any) erro
 	}
 	return d.run(e, ctx, request, reply)
 }
+
+// Operations returns the names of all.
+func Operations() []string { return slices.Sorted(maps.Keys(definitions)) }
