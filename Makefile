@@ -6,7 +6,7 @@ PACKAGES ?= ./...
 # Test programs run as root, with the environment that finds their tools.
 AS_ROOT := $(if $(SUDO),-exec "$(CURDIR)/scripts/as-root")
 
-.PHONY: build demo test test-matrix test-qemu test-arm64 lint lint-web web generate bench soak clean
+.PHONY: build demo dist test test-dist test-matrix test-qemu test-arm64 lint lint-web web generate bench soak fuzz clean
 
 build:
 	$(GO) build -o bin/probe ./cmd/probe
@@ -14,6 +14,12 @@ build:
 demo: build
 	cd testdata/shop && $(GO) build -o ../../bin/shop .
 	SUDO=$(SUDO) scripts/demo
+
+dist:
+	GO=$(GO) scripts/dist
+
+test-dist: dist
+	GO=$(GO) SUDO=$(SUDO) scripts/test-dist
 
 test:
 	$(GO) test $(AS_ROOT) $(TESTFLAGS) -timeout 20m $(PACKAGES)
@@ -34,6 +40,7 @@ test-qemu test-arm64:
 lint:
 	$(GO) vet ./...
 	golangci-lint run
+	GO=$(GO) scripts/lint-imports
 
 # These two need Node 18.18 or later. What `make web` writes is committed.
 WEB_TOOLS := internal/web/node_modules/.package-lock.json
@@ -59,6 +66,5 @@ soak:
 clean:
 	rm -rf bin dist
 
-.PHONY: fuzz
 fuzz:
 	GO=$(GO) scripts/fuzz $(PACKAGES)

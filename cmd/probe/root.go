@@ -51,7 +51,7 @@ stores a call graph in which each callee has its share of its caller's wall time
 		a.attachCommand(), a.runCommand(), a.traceCommand(), a.indexCommand(),
 		a.searchCommand(), a.contextCommand(), a.pathCommand(), a.impactCommand(), a.endpointsCommand(), a.askCommand(), a.diffCommand(),
 		a.exportCommand(), a.servicesCommand(), a.sqlCommand(),
-		a.uiCommand(), a.serveCommand(), a.mcpCommand(), a.doctorCommand(), a.versionCommand(),
+		a.uiCommand(), a.serveCommand(), a.mcpCommand(), a.doctorCommand(), a.versionCommand(), a.manualCommand(),
 	)
 	root.InitDefaultHelpCmd()
 	if help, _, err := root.Find([]string{"help"}); err == nil {
