@@ -23,7 +23,7 @@ type cache[T any] struct {
 func (c *cache[T]) get(build store.BuildRecord, load func() (T, error)) (T, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.value == nil || c.buildID != build.ID || c.generation != build.Generation {
+	if !c.holds(build) {
 		value, err := load()
 		if err != nil {
 			return value, err
@@ -35,6 +35,21 @@ func (c *cache[T]) get(build store.BuildRecord, load func() (T, error)) (T, erro
 	}
 	c.expiry.Reset(cacheFor)
 	return *c.value, nil
+}
+
+// peek is get for a caller that cannot load.
+func (c *cache[T]) peek(build store.BuildRecord) (value T, kept bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.holds(build) {
+		return value, false
+	}
+	c.expiry.Reset(cacheFor)
+	return *c.value, true
+}
+
+func (c *cache[T]) holds(build store.BuildRecord) bool {
+	return c.value != nil && c.buildID == build.ID && c.generation == build.Generation
 }
 
 func (c *cache[T]) drop() {

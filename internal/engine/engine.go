@@ -12,6 +12,7 @@ import (
 	"math"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -68,6 +69,7 @@ type shared struct {
 	end          context.CancelCauseFunc
 	sessionSlots *semaphore.Weighted
 	searchCache  cache[*search.Index]
+	lastSearched atomic.Pointer[searchSubject]
 	nameCache    cache[[]static.Function]
 	zoomCache    zoomCache
 

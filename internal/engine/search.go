@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/probe/probe/internal/search"
 	"github.com/probe/probe/internal/static"
@@ -78,16 +77,13 @@ func (e *Engine) Search(ctx context.Context, req SearchRequest) (*SearchReply, e
 	limit := min(cmp.Or(req.Limit, int(settings.DefaultLimit)), int(settings.MaxLimit))
 	// The server is asked first, so that the store is not held while it thinks.
 	vector := e.embedQuery(ctx, req.Query, &reply.Notes)
+	withSubject := e.recallSubject
+	if vector != nil {
+		withSubject = e.readSubject
+	}
 
-	return reply, e.read(ctx, req.Selection, &reply.Notes, func(v *view) error {
-		index, err := v.searchIndex()
-		if err != nil {
-			return err
-		}
-		opts := search.Options{Limit: limit, MinScore: float64(settings.MinScore), Own: v.own.Package}
-		if opts.Heat, err = v.heat(); err != nil {
-			return err
-		}
+	return reply, withSubject(ctx, req.Selection, &reply.Notes, func(v *view, index *search.Index, heat map[string]search.Heat) error {
+		opts := search.Options{Limit: limit, MinScore: float64(settings.MinScore), Own: v.own.Package, Heat: heat}
 		if vector != nil {
 			opts.Limit = max(limit, fusionDepth)
 		}
@@ -116,37 +112,4 @@ func resultOf(service string, hit search.Hit, explain bool) SearchResult {
 		}
 	}
 	return result
-}
-
-func (v *view) searchIndex() (*search.Index, error) {
-	if err := v.checkIndexed(); err != nil {
-		return nil, err
-	}
-	return v.engine.searchCache.get(v.build, v.loadSearchIndex)
-}
-
-// loadSearchIndex opens the stored index. One of another version of probe's is
-// made again, in memory, from the build's static data.
-func (v *view) loadSearchIndex() (*search.Index, error) {
-	stored, err := v.SearchIndex(v.build.ID)
-	if err != nil {
-		return nil, err
-	}
-	if index, err := search.Open(stored); err == nil {
-		return index, nil
-	}
-	whole, err := v.Index(v.build.ID)
-	if err != nil {
-		return nil, err
-	}
-	return search.Open(search.Build(whole))
-}
-
-func (v *view) heat() (map[string]search.Heat, error) {
-	activity, err := v.Activity(store.Scope{Service: v.service, BuildID: v.build.ID, From: cmp.Or(v.since, time.Unix(0, 0))})
-	heat := make(map[string]search.Heat, len(activity))
-	for name, a := range activity {
-		heat[name] = search.Heat{Time: a.Share, ErrorRate: a.ErrorRate}
-	}
-	return heat, err
 }

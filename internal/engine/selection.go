@@ -39,15 +39,16 @@ type Selection struct {
 // view is one build of one service, inside a transaction.
 type view struct {
 	store.Reader
-	engine  *Engine
-	service string
-	host    string // empty for all
-	build   store.BuildRecord
-	builds  []store.BuildRecord // all of the service's
-	own     discovery.Own
-	since   time.Time
-	until   time.Time
-	notes   *Notes
+	engine   *Engine
+	services []store.Service // all that are stored
+	service  string
+	host     string // empty for all
+	build    store.BuildRecord
+	builds   []store.BuildRecord // all of the service's
+	own      discovery.Own
+	since    time.Time
+	until    time.Time
+	notes    *Notes
 }
 
 // read runs a query on the selected data. A query that needs an index which is
@@ -60,7 +61,11 @@ func (e *Engine) read(ctx context.Context, sel Selection, notes *Notes, query fu
 	}
 	for warnings := notes.Warnings; ; notes.Warnings = warnings {
 		err := e.store.Read(ctx, func(tx store.Reader) error {
-			service, err := e.chooseService(tx, sel, notes)
+			services, err := tx.Services()
+			if err != nil {
+				return err
+			}
+			service, err := e.chooseService(services, sel, notes)
 			if err != nil {
 				return err
 			}
@@ -68,6 +73,7 @@ func (e *Engine) read(ctx context.Context, sel Selection, notes *Notes, query fu
 			if err != nil {
 				return err
 			}
+			v.services = services
 			v.noteFleet()
 			return query(v)
 		})
@@ -140,11 +146,7 @@ func (e *Engine) explainEmpty(err error) error {
 	return err
 }
 
-func (e *Engine) chooseService(tx store.Reader, sel Selection, notes *Notes) (string, error) {
-	all, err := tx.Services()
-	if err != nil {
-		return "", err
-	}
+func (e *Engine) chooseService(all []store.Service, sel Selection, notes *Notes) (string, error) {
 	names, watched := serviceNames(e.permitted(access.Read, all)), e.watchedServices()
 	watched = slices.DeleteFunc(watched, func(name string) bool { return !slices.Contains(names, name) })
 	switch name := sel.Service; {

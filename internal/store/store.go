@@ -147,7 +147,3 @@ func (s *Store) confirm(ctx context.Context, path string) error {
 	s.known.Store(&info)
 	return nil
 }
-
-func unchanged(a, b fs.FileInfo) bool {
-	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
-}
