@@ -88,8 +88,8 @@ type Route struct {
 
 // Test is a test function in the program's source.
 type Test struct {
-	Package string // import path of the package that `go test` takes
-	Name    string `json:"name,omitzero"` // such as TestCheckout
+	Package string `json:"package,omitzero"` // import path of the package that `go test` takes
+	Name    string `json:"name,omitzero"`    // such as TestCheckout
 	File    string `json:"file,omitzero"`
 	Line    int    `json:"line,omitzero"`
 	// Calls are the functions of the binary that it can call, itself or through

@@ -100,10 +100,8 @@ func (tx *Tx) addFlush(f *Flush) (added bool, err error) {
 			return false, err
 		}
 	}
-	for i := range f.Periods {
-		if err := tx.addPeriod(id, &f.Periods[i]); err != nil {
-			return false, err
-		}
+	if err := tx.addPeriods(id, f.Periods); err != nil {
+		return false, err
 	}
 	err = errors.Join(tx.addLinks(id, f.Links), tx.PutTimings(id, f.Timings), tx.PutSlowCalls(id, f.SlowCalls), tx.PutBusy(id, f.Busy))
 	if err != nil {
@@ -112,16 +110,24 @@ func (tx *Tx) addFlush(f *Flush) (added bool, err error) {
 	return true, tx.updateMeasurement(id, m, f.Sequence)
 }
 
-func (tx *Tx) addPeriod(id int64, p *Period) error {
-	if p.HasProfile() {
-		if err := tx.AddProfile(id, p.Profile); err != nil {
-			return err
+func (tx *Tx) addPeriods(id int64, periods []Period) error {
+	var profiles []*callgraph.Profile
+	var traffic []*callgraph.Traffic
+	var timings []callgraph.Timing
+	for _, p := range periods {
+		if p.HasProfile() {
+			profiles = append(profiles, p.Profile)
 		}
-	}
-	if p.HasTraffic() {
-		if err := tx.AddTraffic(id, p.Traffic); err != nil {
-			return err
+		if p.HasTraffic() {
+			traffic = append(traffic, p.Traffic)
 		}
+		timings = append(timings, p.Timings...)
 	}
-	return tx.AddTimings(id, p.Timings)
+	if err := tx.AddProfile(id, profiles...); err != nil {
+		return err
+	}
+	if err := tx.AddTraffic(id, traffic...); err != nil {
+		return err
+	}
+	return tx.AddTimings(id, timings)
 }

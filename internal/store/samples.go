@@ -11,38 +11,51 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 )
 
-// AddProfile adds one period's samples to a measurement, and replaces the
-// measurement's waits with those of p.
-func (tx *Tx) AddProfile(id int64, p *callgraph.Profile) error {
-	if err := p.Check(); err != nil {
-		return tx.fail(err)
+// AddProfile adds the samples of periods to a measurement, and replaces the
+// measurement's waits with those of the last. A statement costs more than a period's
+// rows do, so each serves all the periods.
+func (tx *Tx) AddProfile(id int64, periods ...*callgraph.Profile) error {
+	if len(periods) == 0 {
+		return nil
+	}
+	type place struct{ period, sample int }
+	var places []place
+	for i, p := range periods {
+		if err := p.Check(); err != nil {
+			return tx.fail(err)
+		}
+		for j := range p.Samples {
+			places = append(places, place{i, j})
+		}
 	}
 	build, err := tx.buildOf(id)
 	if err != nil {
 		return err
 	}
-	stackIDs, err := tx.putStacks(build, p)
+	stackIDs, err := tx.putStacks(build, periods)
 	if err != nil {
 		return err
 	}
-	flush, err := tx.number("SELECT max(flush_id) FROM flushes")
+	before, err := tx.number("SELECT max(flush_id) FROM flushes")
 	if err != nil {
 		return err
 	}
-	flush++
-	err = tx.appendRows("flushes", 1, func(_ int, buf []driver.Value) []driver.Value {
-		return append(buf, flush, id, p.From.UTC(), p.To.UTC(), int64(p.Measured), int64(len(p.Samples)))
+	flushOf := func(period int) int64 { return before + 1 + int64(period) }
+	err = tx.appendRows("flushes", len(periods), func(i int, buf []driver.Value) []driver.Value {
+		p := periods[i]
+		return append(buf, flushOf(i), id, p.From.UTC(), p.To.UTC(), int64(p.Measured), int64(len(p.Samples)))
 	})
 	if err != nil {
 		return err
 	}
-	err = tx.appendRows("samples", len(p.Samples), func(i int, buf []driver.Value) []driver.Value {
-		s := &p.Samples[i]
+	err = tx.appendRows("samples", len(places), func(i int, buf []driver.Value) []driver.Value {
+		period := places[i].period
+		s := &periods[period].Samples[places[i].sample]
 		var awaited int64
 		if s.Awaited.State != "" {
-			awaited = stackIDs[s.Awaited.Stack]
+			awaited = stackIDs[period][s.Awaited.Stack]
 		}
-		buf = append(buf, flush, uint8(s.Kind), stackIDs[s.Stack], string(s.State),
+		buf = append(buf, flushOf(period), uint8(s.Kind), stackIDs[period][s.Stack], string(s.State),
 			s.Endpoint, s.Slow, awaited, string(s.Awaited.State), s.Count)
 		for _, ns := range s.Nanos {
 			buf = append(buf, ns)
@@ -55,9 +68,10 @@ func (tx *Tx) AddProfile(id int64, p *callgraph.Profile) error {
 	if err := tx.exec("DELETE FROM waits WHERE measurement_id = ?", id); err != nil {
 		return err
 	}
-	return tx.appendRows("waits", len(p.Waits), func(i int, buf []driver.Value) []driver.Value {
-		w := &p.Waits[i]
-		return append(buf, id, flush, stackIDs[w.Stack], string(w.State), int64(w.Goroutines), int64(w.Longest))
+	last := len(periods) - 1
+	return tx.appendRows("waits", len(periods[last].Waits), func(i int, buf []driver.Value) []driver.Value {
+		w := &periods[last].Waits[i]
+		return append(buf, id, flushOf(last), stackIDs[last][w.Stack], string(w.State), int64(w.Goroutines), int64(w.Longest))
 	})
 }
 
@@ -94,23 +108,27 @@ func ContentIDs(build int64, p *callgraph.Profile) (frameIDs []int64, stackIDs m
 }
 
 // putStacks stores those of the stacks in use that are new, with their frames.
-// It returns the ID of each stack in use, by its index in p.
-func (tx *Tx) putStacks(build int32, p *callgraph.Profile) (map[int32]int64, error) {
-	frameIDs, stackIDs := ContentIDs(int64(build), p)
-	stacks := make(map[int64]int32, len(stackIDs))
-	for stack, id := range stackIDs {
-		stacks[id] = stack
+// It returns the ID of each stack in use, by its period and its index there.
+func (tx *Tx) putStacks(build int32, periods []*callgraph.Profile) ([]map[int32]int64, error) {
+	frameIDs, stackIDs, stacks := make([][]int64, len(periods)), make([]map[int32]int64, len(periods)), map[int64]entry{}
+	for i, p := range periods {
+		frameIDs[i], stackIDs[i] = ContentIDs(int64(build), p)
+		for stack, id := range stackIDs[i] {
+			stacks[id] = entry{int32(i), stack}
+		}
 	}
 	newStacks, err := tx.missing("stacks", "stack_id", build, stacks)
 	if err != nil {
 		return nil, err
 	}
-	frames := make(map[int64]int32)
+	frames := map[int64]entry{}
 	err = tx.appendRows("stacks", len(newStacks), func(i int, buf []driver.Value) []driver.Value {
-		stack := p.Stacks[stacks[newStacks[i]]]
+		at := stacks[newStacks[i]]
+		stack := periods[at.period].Stacks[at.index]
 		ids := make([]any, len(stack))
 		for depth, frame := range stack {
-			ids[depth], frames[frameIDs[frame]] = frameIDs[frame], frame
+			id := frameIDs[at.period][frame]
+			ids[depth], frames[id] = id, entry{at.period, frame}
 		}
 		return append(buf, build, newStacks[i], ids)
 	})
@@ -122,13 +140,17 @@ func (tx *Tx) putStacks(build int32, p *callgraph.Profile) (map[int32]int64, err
 		return nil, err
 	}
 	return stackIDs, tx.appendRows("frames", len(newFrames), func(i int, buf []driver.Value) []driver.Value {
-		f := &p.Frames[frames[newFrames[i]]]
+		at := frames[newFrames[i]]
+		f := &periods[at.period].Frames[at.index]
 		return append(buf, build, newFrames[i], f.Function, f.File, int64(f.Line), int64(f.StartLine), f.Inlined, f.Address, f.Module, f.ModuleID)
 	})
 }
 
+// entry is where a stack or a frame is among some periods.
+type entry struct{ period, index int32 }
+
 // missing returns the keys of wanted that a table lacks.
-func (tx *Tx) missing(table, column string, build int32, wanted map[int64]int32) ([]int64, error) {
+func (tx *Tx) missing(table, column string, build int32, wanted map[int64]entry) ([]int64, error) {
 	if len(wanted) == 0 {
 		return nil, nil
 	}

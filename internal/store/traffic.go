@@ -17,35 +17,47 @@ type TrafficPeriod struct {
 	callgraph.Traffic
 }
 
-// baselineWindow is how far back the baseline in endpoint_metrics reaches.
-const baselineWindow = 24 * time.Hour
-
-// AddTraffic adds one period to a measurement, even one without a request.
-func (tx *Tx) AddTraffic(id int64, t *callgraph.Traffic) error {
+// AddTraffic adds periods to a measurement, even those without a request.
+func (tx *Tx) AddTraffic(id int64, periods ...*callgraph.Traffic) error {
+	if len(periods) == 0 {
+		return nil
+	}
 	if _, err := tx.buildOf(id); err != nil {
 		return err
 	}
-	baselines, err := tx.baselines(id, t)
+	before, err := tx.number("SELECT max(traffic_id) FROM traffic")
 	if err != nil {
 		return err
 	}
-	key, err := tx.number("SELECT max(traffic_id) FROM traffic")
+	for some := range slices.Chunk(periods, baselinesAtOnce) {
+		if err := tx.appendTraffic(id, before+1, some); err != nil {
+			return err
+		}
+		before += int64(len(some))
+	}
+	return nil
+}
+
+func (tx *Tx) appendTraffic(id, firstKey int64, periods []*callgraph.Traffic) error {
+	baselines, err := tx.baselines(id, periods)
 	if err != nil {
 		return err
 	}
-	key++
-	err = tx.appendRows("traffic", 1, func(_ int, buf []driver.Value) []driver.Value {
+	var endpoints [][]driver.Value
+	err = tx.appendRows("traffic", len(periods), func(i int, buf []driver.Value) []driver.Value {
+		t, key := periods[i], firstKey+int64(i)
+		for j := range t.Endpoints {
+			e := &t.Endpoints[j]
+			statuses, panics := outcomes(e)
+			values := []driver.Value{key, e.Name, e.Handler, e.Latency.Total(), e.Errors, e.InFlight, int64(e.Total), int64(e.Max), statuses, panics}
+			endpoints = append(endpoints, append(appendLatency(values, e.Latency, e.Max), baselines[i][Storable(e.Name)].p95()))
+		}
 		return append(buf, key, id, t.From.UTC(), t.To.UTC(), int64(t.Measured), t.Lost)
 	})
 	if err != nil {
 		return err
 	}
-	return tx.appendRows("endpoint_traffic", len(t.Endpoints), func(i int, buf []driver.Value) []driver.Value {
-		e := &t.Endpoints[i]
-		statuses, panics := outcomes(e)
-		buf = append(buf, key, e.Name, e.Handler, e.Latency.Total(), e.Errors, e.InFlight, int64(e.Total), int64(e.Max), statuses, panics)
-		return append(appendLatency(buf, e.Latency, e.Max), baselines[Storable(e.Name)].p95())
-	})
+	return tx.appendRows("endpoint_traffic", len(endpoints), func(i int, _ []driver.Value) []driver.Value { return endpoints[i] })
 }
 
 // outcomes returns an endpoint's statuses and panics as JSON.
@@ -63,46 +75,6 @@ func outcomes(e *callgraph.Endpoint) (statuses, panics string) {
 	object, _ := json.Marshal(counts)
 	array, _ := json.Marshal(list)
 	return string(object), string(array)
-}
-
-// baseline is the merged latency of an endpoint's earlier periods.
-type baseline struct {
-	calls   [callgraph.NumBuckets]int64
-	longest time.Duration
-}
-
-func (b *baseline) p95() driver.Value {
-	h := callgraph.Histogram{}
-	for bucket, n := range b.calls {
-		if n > 0 {
-			h[callgraph.Bucket(bucket)] = n
-		}
-	}
-	return percentile(h, b.longest, 0.95)
-}
-
-// baselines merges, for each endpoint of t, the service's periods on the same host
-// that ended in the day before t began. A view that did so for each row would take seconds.
-func (tx *Tx) baselines(id int64, t *callgraph.Traffic) (map[string]*baseline, error) {
-	if len(t.Endpoints) == 0 {
-		return nil, nil
-	}
-	all := make(map[string]*baseline, len(t.Endpoints))
-	for i := range t.Endpoints {
-		all[Storable(t.Endpoints[i].Name)] = new(baseline)
-	}
-	err := tx.each(`SELECT endpoint, max_ns, latency FROM endpoint_traffic WHERE traffic_id IN (
-		SELECT traffic_id FROM traffic t JOIN measurements m USING (measurement_id)
-		JOIN measurements own ON own.measurement_id = ? AND own.service_name = m.service_name AND own.host = m.host
-			AND (own.kind = 'spans') = (m.kind = 'spans')
-		WHERE t.to_time > ? AND t.to_time <= ?)`,
-		[]any{id, t.From.Add(-baselineWindow), t.From}, func(r *row) {
-			if b := all[r.text()]; b != nil {
-				b.longest = max(b.longest, time.Duration(r.int()))
-				r.unpack(func(bucket callgraph.Bucket, n int64) { b.calls[bucket] += n })
-			}
-		})
-	return all, err
 }
 
 // Traffic returns the periods in scope, the oldest first. If the scope names no
