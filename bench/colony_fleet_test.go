@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"bufio"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
@@ -38,35 +37,6 @@ const (
 	fleetServices, hostsOfOne = 10, 20
 	fleetHosts, minutesInDay  = fleetServices * hostsOfOne, 24 * 60
 )
-
-func (p probe) socket() string { return filepath.Join(filepath.Dir(p.db), "probe.sock") }
-
-// serve returns once a daemon with these settings listens.
-func (p probe) serve(b *testing.B, settings string, args ...string) *exec.Cmd {
-	config := filepath.Join(filepath.Dir(p.db), "daemon.yaml")
-	must(0, os.WriteFile(config, []byte(settings), 0o600))
-	cmd := p.command(append([]string{"serve", "--config", config, "--socket", p.socket()}, args...)...)
-	cmd.Env = append(cmd.Env, "PROBE_TOKEN="+fleetToken)
-	stderr := bufio.NewReader(must(cmd.StderrPipe()))
-	fixture.Background(b, cmd)
-	if line, _ := stderr.ReadString('\n'); !strings.HasPrefix(line, "serving") {
-		b.Fatal(line)
-	}
-	go func() {
-		for lines := bufio.NewScanner(stderr); lines.Scan(); {
-			if !strings.Contains(lines.Text(), "functions registered") {
-				fmt.Fprintln(os.Stderr, lines.Text())
-			}
-		}
-	}()
-	return cmd
-}
-
-// indexed reports whether the daemon has the functions of its one service.
-func (p probe) indexed(b *testing.B) bool {
-	reply := must(engine.ListServices.On(b.Context(), must(server.NewClient(p.socket(), "")), engine.ServicesRequest{}))
-	return len(reply.Services) > 0 && reply.Services[0].Functions > 0
-}
 
 // totals are what was sent, or what is stored.
 type totals struct{ observations, nanos, requests int64 }

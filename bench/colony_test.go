@@ -147,12 +147,6 @@ func describe(b *testing.B, t *template) {
 	b.ReportMetric(float64(bytes)/fleetHosts, "variant-zstd-bytes")
 }
 
-// memoryMB returns a field of a process's status.
-func memoryMB(pid int, field string) float64 {
-	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), "\n"+field+":")
-	return must(strconv.ParseFloat(strings.Fields(rest)[0], 64)) / 1024
-}
-
 // clickHousePID finds the server among this process's children.
 func clickHousePID(b *testing.B) int {
 	for _, name := range must(filepath.Glob("/proc/[0-9]*/stat")) {

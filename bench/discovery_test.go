@@ -4,17 +4,27 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/fixture"
+	"github.com/probe/probe/internal/server"
 )
+
+var prometheusQueries = []string{"range query", "compact blocks on disk", "scrape target is down", "out of order sample", "walreplay"}
+
+func compilerSource() string {
+	return filepath.Join(strings.TrimSpace(string(must(exec.Command("go", "env", "GOROOT").Output()))), "src", "cmd", "compile")
+}
 
 // BenchmarkIndex indexes and stores Go's compiler, which has some 20,000
 // functions. If codegraph is on PATH, it indexes the same program's source.
 func BenchmarkIndex(b *testing.B) {
 	p := buildProbe(b)
-	source := filepath.Join(strings.TrimSpace(string(must(exec.Command("go", "env", "GOROOT").Output()))), "src", "cmd", "compile")
+	source := compilerSource()
 	exe := fixture.BuildDir(b, source, fixture.Default)
 
 	var seconds []float64
@@ -53,7 +63,7 @@ func BenchmarkColdSearch(b *testing.B) {
 	indexing := run(b, p.command("index", fixture.Packaged(b, "prometheus"), "--no-source"))
 	var millis []float64
 	for range 5 {
-		for _, query := range []string{"range query", "compact blocks on disk", "scrape target is down", "out of order sample", "walreplay"} {
+		for _, query := range prometheusQueries {
 			millis = append(millis, 1000*run(b, p.command("search", query)).wall.Seconds())
 		}
 	}
@@ -61,4 +71,25 @@ func BenchmarkColdSearch(b *testing.B) {
 	b.ReportMetric(median(millis), "ms")
 	b.ReportMetric(indexing.wall.Seconds(), "s-to-index")
 	b.ReportMetric(indexing.peakMB, "peak-MB-to-index")
+}
+
+// BenchmarkWarmSearch asks a daemon that has prometheus, from the sending of a request on
+// its socket to the decoded reply. The queries are those of BenchmarkColdSearch.
+func BenchmarkWarmSearch(b *testing.B) {
+	p := buildProbe(b)
+	run(b, p.command("index", fixture.Packaged(b, "prometheus"), "--no-source"))
+	p.serve(b, "access.searches_per_minute: 100000\n")
+	client := must(server.NewClient(p.socket(), ""))
+	// The daemon writes once as it starts.
+	time.Sleep(time.Second)
+	var millis []float64
+	for i := range 2000 {
+		began := time.Now()
+		must(engine.SearchFunctions.On(b.Context(), client, engine.SearchRequest{Query: prometheusQueries[i%len(prometheusQueries)]}))
+		millis = append(millis, 1000*time.Since(began).Seconds())
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(millis[0], "first-ms")
+	b.ReportMetric(median(millis), "p50-ms")
+	b.ReportMetric(slices.Sorted(slices.Values(millis))[len(millis)*99/100], "p99-ms")
 }

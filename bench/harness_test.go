@@ -26,12 +26,12 @@ func median(values []float64) float64 { return slices.Sorted(slices.Values(value
 // probe is the command, with a store of its own.
 type probe struct{ path, db string }
 
-func buildProbe(b *testing.B) probe {
+func buildProbe(b testing.TB) probe {
 	path := fixture.BuildDir(b, filepath.Join(fixture.Root(), "cmd", "probe"), fixture.Mode{Name: "cgo", Env: []string{"CGO_ENABLED=1"}})
 	return probe{path: path}.fresh(b)
 }
 
-func (p probe) fresh(b *testing.B) probe {
+func (p probe) fresh(b testing.TB) probe {
 	return probe{p.path, filepath.Join(b.TempDir(), "probe.duckdb")}
 }
 
@@ -42,7 +42,7 @@ func (p probe) command(args ...string) *exec.Cmd {
 }
 
 // attach returns once the measurement has begun.
-func (p probe) attach(b *testing.B, args ...string) *exec.Cmd {
+func (p probe) attach(b testing.TB, args ...string) *exec.Cmd {
 	cmd := p.command(append([]string{"attach", "--no-source"}, args...)...)
 	stderr := bufio.NewReader(must(cmd.StderrPipe()))
 	fixture.Background(b, cmd)
@@ -58,7 +58,7 @@ type usage struct {
 	peakMB    float64
 }
 
-func wait(b *testing.B, cmd *exec.Cmd, started time.Time) usage {
+func wait(b testing.TB, cmd *exec.Cmd, started time.Time) usage {
 	if err := cmd.Wait(); err != nil {
 		b.Fatalf("%v: %v", cmd.Args, err)
 	}
@@ -66,7 +66,7 @@ func wait(b *testing.B, cmd *exec.Cmd, started time.Time) usage {
 	return usage{time.Since(started), state.UserTime() + state.SystemTime(), float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024}
 }
 
-func run(b *testing.B, cmd *exec.Cmd) usage {
+func run(b testing.TB, cmd *exec.Cmd) usage {
 	started := time.Now()
 	if err := cmd.Start(); err != nil {
 		b.Fatal(err)

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"os"
+	"os/exec"
 	"testing"
 	"time"
 
@@ -91,6 +93,36 @@ func BenchmarkTargetThroughput(b *testing.B) {
 			}
 			b.ReportMetric(median(losses), "pct-lost")
 			b.ReportMetric(median(alone), "pct-delayed-alone")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+// BenchmarkFirstSample reports how long after the command a first attach is sampling. The
+// targets are Go's compiler, which waits for its source, and Debian's Prometheus, whose
+// requests are probed first.
+func BenchmarkFirstSample(b *testing.B) {
+	fixture.NeedKernel(b)
+	p := buildProbe(b)
+	for _, name := range []string{"compile", "prometheus"} {
+		b.Run(name, func(b *testing.B) {
+			var pid int
+			if name == "compile" {
+				cmd := exec.Command(fixture.BuildDir(b, compilerSource(), fixture.Default), "-o", os.DevNull, "/dev/stdin")
+				must(cmd.StdinPipe())
+				fixture.Background(b, cmd)
+				pid = cmd.Process.Pid
+			} else {
+				pid = fixture.StartPrometheus(b).PID
+			}
+			var millis []float64
+			for range 5 {
+				var reply engine.AttachReply
+				began := time.Now()
+				must(0, json.Unmarshal(must(p.fresh(b).command("attach", "--no-source", "--duration=200ms", "--json", fmt.Sprint(pid)).Output()), &reply))
+				millis = append(millis, 1000*reply.From.Sub(began).Seconds())
+			}
+			b.ReportMetric(median(millis), "ms")
 			b.ReportMetric(0, "ns/op")
 		})
 	}

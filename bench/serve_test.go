@@ -1,14 +1,8 @@
 package bench
 
 import (
-	"bufio"
-	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,25 +11,6 @@ import (
 
 // settling covers the daemon's indexing, and its choice of functions to time.
 const settling = 15 * time.Second
-
-// watch returns once a daemon measures a process.
-func (p probe) watch(b *testing.B, pid int) *exec.Cmd {
-	cmd := p.command("serve", "--watch", fmt.Sprint(pid), "--socket", filepath.Join(filepath.Dir(p.db), "probe.sock"))
-	stderr := bufio.NewReader(must(cmd.StderrPipe()))
-	fixture.Background(b, cmd)
-	for line := ""; !strings.HasPrefix(line, "watching"); {
-		line = must(stderr.ReadString('\n'))
-	}
-	go func() { _, _ = io.Copy(os.Stderr, stderr) }()
-	return cmd
-}
-
-func stop(b *testing.B, cmd *exec.Cmd) usage {
-	if err := cmd.Process.Signal(syscall.SIGTERM); err != nil {
-		b.Fatal(err)
-	}
-	return wait(b, cmd, time.Now())
-}
 
 // BenchmarkServe reports what the daemon takes to watch one service for two
 // minutes, which hold two flushes. Its peak memory includes indexing.

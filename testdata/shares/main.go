@@ -210,6 +210,7 @@ func main() {
 
 	fmt.Println("ready")
 	for input := bufio.NewScanner(os.Stdin); input.Scan(); {
+		profileSelf(input.Text())
 		report := map[string]map[string]int64{}
 		for e, total := range totals {
 			if report[e.caller] == nil {
