@@ -32,7 +32,7 @@ func (b *Binary) Itab(a Addr) (Itab, bool) {
 	}
 	// An itab repeats its type's hash, which tells it from other lists of types.
 	t.Type, _ = b.Pointer(a + itabType)
-	if b.KindAt(t.Type) == reflect.Invalid || le.Uint32(b.Bytes(t.Type+typeHash, 4)) != le.Uint32(head[itabHash:]) {
+	if b.KindAt(t.Type) == reflect.Invalid || le.Uint32(b.bytesFrom(t.Type)[typeHash:]) != le.Uint32(head[itabHash:]) {
 		return Itab{}, false
 	}
 	_, count := b.interfaceRecords(t.Interface)

@@ -2,6 +2,7 @@ package dwarf
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -58,5 +59,18 @@ func TestItabsAgreeWithTheSymbolTableAndMethodTables(t *testing.T) {
 				t.Errorf("a cube as a solid has %q, want %q", cube, want)
 			}
 		})
+	}
+}
+
+func TestItabSurvivesASegmentInsideADescriptor(t *testing.T) {
+	const descriptor, itab = 0x1000, 0x1080
+	data := make([]byte, 256)
+	data[typeAlign], data[typeFieldAlign], data[typeKind] = 8, 8, byte(reflect.Interface)
+	le.PutUint64(data[itab-descriptor:], descriptor)
+	le.PutUint64(data[itab-descriptor+8:], descriptor)
+	b := &Binary{layout: Layout{Types: Range{descriptor, descriptor + 256}}}
+	b.elf.segments = []segment{{addr: descriptor + typeHash, data: []byte{0}}, {addr: descriptor, data: data}}
+	if found, ok := b.Itab(itab); ok {
+		t.Errorf("an interface without methods has the itab %+v", found)
 	}
 }

@@ -55,7 +55,12 @@ func (b *Binary) readGo() ([]Func, error) {
 	for i := range words {
 		words[i], _ = b.Pointer(module + Addr(8*i))
 	}
-	header, magic := words[0], le.Uint32(b.Bytes(words[0], 4))
+	// findModule saw either the stored words or the relocations, and they can differ.
+	start := b.Bytes(words[0], 4)
+	if start == nil {
+		return nil, errNoModule
+	}
+	header, magic := words[0], le.Uint32(start)
 	size := words[1] // if it is a slice
 	if magic == magicGo12 {
 		copy(words[oldModShift:], words[:])

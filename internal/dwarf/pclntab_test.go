@@ -476,3 +476,17 @@ func TestPrometheusMatchesGosym(t *testing.T) {
 	}
 	checkLocator(t, b, 50)
 }
+
+func TestRelocationsCannotLeadTheModuleDataOutOfTheFile(t *testing.T) {
+	const header, nowhere = smallData + 8*modWords, 0x9000
+	for name, relocations := range map[string][]relocation{
+		"its first word": {{smallData, nowhere}},
+		"all of it":      {{nowhere, header}, {nowhere + 8*modFuncNames, header + pclntabHeaderSize}},
+	} {
+		b, _ := readSmall(smallProgram(magicGo120))
+		b.relocations = relocations
+		if funcs, err := b.readGo(); !errors.Is(err, errNoModule) {
+			t.Errorf("%s: got %+v, %v", name, funcs, err)
+		}
+	}
+}
