@@ -103,7 +103,10 @@ func (w *flow) call(in disasm.Inst, now *facts) bool {
 	now.unread = 0
 	r := unknownReturns
 	if f := w.bin.FuncAt(in.Target); in.Op == disasm.Call && f != nil {
-		name, _ := strings.CutPrefix(f.Name, "runtime.")
+		name, inRuntime := strings.CutPrefix(f.Name, "runtime.")
+		if !inRuntime {
+			name = "" // an import path can begin as the names below do
+		}
 		switch {
 		case name == "gopanic" || name == "block" || strings.HasPrefix(name, "panic") || strings.HasPrefix(name, "goPanic") || strings.HasPrefix(name, "morestack"):
 			return false

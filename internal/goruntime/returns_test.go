@@ -1,7 +1,10 @@
 package goruntime
 
 import (
+	"errors"
 	"flag"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -71,6 +74,38 @@ func TestErrorResultsProvedWhenStrippedAgreeWithDWARF(t *testing.T) {
 			t.Errorf("proved %d, and %d on %s", found, native, runtime.GOARCH)
 		}
 	})
+}
+
+func TestProofsDoNotTakeOtherPackagesForTheRuntime(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"go.mod": "module panics\ngo 1.18\n",
+		"check/check.go": `package check
+//go:noinline
+func Bad(n int) bool { return n < 0 }`,
+		"main.go": `package main
+import "panics/check"
+type bad struct{}
+func (bad) Error() string { return "bad" }
+//go:noinline
+func validate(n int) error {
+	if check.Bad(n) {
+		return bad{}
+	}
+	return nil
+}
+func main() { println(validate(1)) }`,
+	} {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	bin := open(t, fixture.BuildDir(t, dir, fixture.Stripped))
+	if slot, ok := NewSignatures(bin).ErrorResult(bin.Lookup("main.validate")[0]); !ok || slot != (ErrorSlot{}) {
+		t.Errorf("the error is at %+v, %t; want the first register", slot, ok)
+	}
 }
 
 func TestCapturesOfAStrippedProgramSayHowToRebuild(t *testing.T) {
