@@ -6,8 +6,6 @@ import (
 	"slices"
 	"testing"
 
-	"golang.org/x/arch/arm64/arm64asm"
-
 	"github.com/probe/probe/internal/dwarf"
 )
 
@@ -42,15 +40,9 @@ func TestLiteralPoolsAreNotInstructions(t *testing.T) {
 	var got []Op
 	for _, in := range insts {
 		got = append(got, in.Op)
-		if _, ok := DetailARM64(pooled, origin, in); ok == (in.Op == Data) {
-			t.Errorf("%+v has details: %v", in, ok)
-		}
 	}
 	if want := []Op{Other, Jump, Data, Data, Ret}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
-	}
-	if d, _ := DetailARM64(pooled, origin, insts[0]); d.Op != arm64asm.LDR || d.Args[0] != arm64asm.X0 {
-		t.Errorf("got %v, want a load of x0", d)
 	}
 }
 
@@ -89,7 +81,6 @@ func FuzzDecodeARM64(f *testing.F) {
 			if in.Addr != origin+dwarf.Addr(i*wordSize) || in.Len != wordSize || in.Reg != NoReg && in.Reg > StackOrZero {
 				t.Fatalf("word %d is %+v", i, in)
 			}
-			DetailARM64(code, origin, in)
 			w := WordAt(code, i)
 			if _, ok := w.Constant(); ok && w.Rd() != StackOrZero && w.Writes() != 1<<w.Rd() {
 				t.Fatalf("%#x sets a constant, but writes %#x", w, w.Writes())

@@ -1,14 +1,10 @@
 package disasm
 
-import (
-	"golang.org/x/arch/arm64/arm64asm"
-
-	"github.com/probe/probe/internal/dwarf"
-)
+import "github.com/probe/probe/internal/dwarf"
 
 // Word is the encoding of an arm64 instruction, as chapter C4 of Arm's
 // Architecture Reference Manual lays it out. Its methods serve passes over whole
-// programs, for which DetailARM64 is too slow.
+// programs, for which package arm64asm is too slow.
 type Word uint32
 
 // The arm64 registers that have a fixed role.
@@ -189,15 +185,4 @@ func (w Word) memoryWrites() (set uint32) {
 		return set
 	}
 	return 1 << w.Rd()
-}
-
-// DetailARM64 is Detail for arm64. It reports false for Data, and for what
-// arm64asm does not know, which includes atomics and pointer authentication.
-func DetailARM64(code []byte, at dwarf.Addr, in Inst) (arm64asm.Inst, bool) {
-	start := uint64(in.Addr - at)
-	if in.Op == Data || start%wordSize != 0 || start >= uint64(len(code)) {
-		return arm64asm.Inst{}, false
-	}
-	full, err := arm64asm.Decode(code[start:])
-	return full, err == nil
 }

@@ -38,7 +38,7 @@ type Binary struct {
 	Path     string
 	BuildID  string  // 32 hex digits that differ if code, offsets or debug data do
 	Arch     string  // "amd64" or "arm64"
-	HasDWARF bool    // the sections are there; DWARF tells whether they decode
+	HasDWARF bool    // the sections are there, though they may not decode
 	Go       *GoInfo // nil unless this is a Go program
 
 	file     *os.File // nil if data is on the heap
@@ -102,9 +102,6 @@ func OpenRegular(path string) (*os.File, error) {
 }
 
 var errNotRegular = fmt.Errorf("%w; give the path of an executable", ErrNotRegular)
-
-// New is NewWith that opens no other file.
-func New(f *os.File, path string) (*Binary, error) { return NewWith(f, path, Options{}) }
 
 // NewWith is Open for a file that is already open, which it owns from then on,
 // even if it fails. The path is for messages, and for finding debug files.
@@ -171,8 +168,8 @@ func load(b *Binary, options Options) (*Binary, error) {
 }
 
 // Close unmaps and closes the file. Strings, and the Func values that hold
-// them, stay valid. Byte slices and DWARF data do not, and no method that reads
-// the file may be running or be called afterwards.
+// them, stay valid. Byte slices do not, and no method that reads the file may
+// be running or be called afterwards.
 func (b *Binary) Close() (err error) {
 	if b.closed.Swap(true) {
 		return nil

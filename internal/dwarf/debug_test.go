@@ -97,7 +97,7 @@ func TestStrippedLibraryHasItsExports(t *testing.T) {
 	if _, found := b.Symbol("abort"); found {
 		t.Error("an import has an address")
 	}
-	if _, err := b.DWARF(); !errors.Is(err, ErrNoDWARF) {
+	if _, err := b.dwarf(); !errors.Is(err, ErrNoDWARF) {
 		t.Errorf("DWARF: %v", err)
 	}
 }

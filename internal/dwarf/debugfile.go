@@ -35,14 +35,6 @@ type debugFile struct {
 	data []byte
 }
 
-// DebugFile returns the path of the separate debug file that is in use, or "".
-func (b *Binary) DebugFile() string {
-	if b.debug.separate == nil {
-		return ""
-	}
-	return b.debug.separate.path
-}
-
 func (b *Binary) findDebugFiles(roots []Root) {
 	d := &b.debug
 	if b.elf.debugSection("info") == nil {

@@ -52,6 +52,14 @@ func openIn(t testing.TB, path string, roots ...Root) *Binary {
 	return b
 }
 
+// debugPath returns the path of the separate debug file that is in use, or "".
+func (b *Binary) debugPath() string {
+	if b.debug.separate == nil {
+		return ""
+	}
+	return b.debug.separate.path
+}
+
 func TestDebugFilesAreUsedOnlyIfTheyMatch(t *testing.T) {
 	t.Parallel()
 	path := compileC(t, "gcc", "-g")
@@ -62,8 +70,8 @@ func TestDebugFilesAreUsedOnlyIfTheyMatch(t *testing.T) {
 		right, wrong := tree(t, map[string][]byte{place: debug}), tree(t, map[string][]byte{place: other})
 		b := openIn(t, stripped, wrong, right)
 		checkAddr2line(t, b, path, 3, "work")
-		if b.DebugFile() != place || !b.HasDWARF || b.BuildID == bare.BuildID || b.ContentID() == bare.ContentID() || len(b.Warnings()) > 0 {
-			t.Errorf("%s: read %q, with the IDs %s and %s, and warnings %q", place, b.DebugFile(), b.BuildID, bare.BuildID, b.Warnings())
+		if b.debugPath() != place || !b.HasDWARF || b.BuildID == bare.BuildID || b.ContentID() == bare.ContentID() || len(b.Warnings()) > 0 {
+			t.Errorf("%s: read %q, with the IDs %s and %s, and warnings %q", place, b.debugPath(), b.BuildID, bare.BuildID, b.Warnings())
 		}
 		if b = openIn(t, stripped, wrong); b.HasDWARF || b.Lookup("work") != nil || b.BuildID != bare.BuildID {
 			t.Errorf("%s of another build was used", place)

@@ -16,7 +16,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// ErrNoDWARF is the error of Binary.DWARF for a file that has none.
+// ErrNoDWARF is the error of SignatureReader.Read for a file that has none.
 var ErrNoDWARF = errors.New("no DWARF debug information")
 
 const (
@@ -38,16 +38,8 @@ type debugInfo struct {
 	work atomic.Int64
 }
 
-// DWARF returns the debug information, without location lists and call-frame
-// tables. The first call decompresses it. It is valid until Close.
-func (b *Binary) DWARF() (*godwarf.Data, error) {
-	info, err := b.dwarf()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", b.Path, err)
-	}
-	return info.Data, nil
-}
-
+// loadDWARF decompresses the debug information, without location lists and
+// call-frame tables.
 func (b *Binary) loadDWARF() (info *debugInfo, err error) {
 	if !b.HasDWARF {
 		return nil, ErrNoDWARF

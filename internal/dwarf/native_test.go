@@ -223,10 +223,10 @@ func TestLibcHasItsPublicNamesAndDebugFile(t *testing.T) {
 			t.Fatalf("%s at %x is %+v", name, exported[name], f)
 		}
 	}
-	if b.DebugFile() == "" {
+	if b.debugPath() == "" {
 		fixture.Unavailable(t, "libc6-dbg is not installed")
 	}
-	if checkPlaces(t, b, "llvm-addr2line-14", b.DebugFile(), append(funcs, only(t, b, "_int_malloc")), 3) < 100 {
+	if checkPlaces(t, b, "llvm-addr2line-14", b.debugPath(), append(funcs, only(t, b, "_int_malloc")), 3) < 100 {
 		t.Error("hardly anything is inlined")
 	}
 	if only(t, b, "__libc_read") != funcs[0] || len(b.Warnings()) > 0 {

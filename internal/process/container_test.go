@@ -78,7 +78,7 @@ func TestFindInRealCgroups(t *testing.T) {
 			start(idle, "echo ready; read -r line")
 
 			for _, given := range []string{id, id[:40], strings.ToUpper(id), "containerd://" + id} {
-				p := must(Find(ContainerPrefix + given))
+				p := must(findAny(ContainerPrefix + given))
 				parent := must(readStatus(p.PID))["PPid"]
 				if p.Path != exe || parent != strconv.Itoa(wrapper.PID) || p.Container() != id || !slices.Equal(Named(ContainerPrefix+given), []int{p.PID}) {
 					t.Errorf("%s is %+v, a child of %s in %q", given, p, parent, p.Container())
@@ -91,7 +91,7 @@ func TestFindInRealCgroups(t *testing.T) {
 			for given, want := range map[string]string{
 				id[:20]: "more digits", twin: "2 programs", idle: "only wrappers", fixture.ContainerID(): "check that it runs", "web": "not a name", "": "not a name",
 			} {
-				_, err := Find(ContainerPrefix + given)
+				_, err := findAny(ContainerPrefix + given)
 				if missing := want == "only wrappers" || want == "check that it runs"; err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, ErrNotFound) != missing {
 					t.Errorf("%q: %v, want %q", given, err, want)
 				}

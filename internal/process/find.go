@@ -15,14 +15,9 @@ import (
 // maxListed bounds the candidates in an error.
 const maxListed = 10
 
-// Find opens the process that target names: a pid, the name of a program that
-// exactly one process runs, or container:ID for a container's main program.
-func Find(target string) (*Process, error) {
-	return FindAmong(target, func(*Process) bool { return true })
-}
-
-// FindAmong is Find, but where several processes have the name, it looks only
-// at those that accept takes.
+// FindAmong opens the process that target names: a pid, the name of a program that
+// exactly one process runs, or container:ID for a container's main program. Where
+// several processes have the name, it looks only at those that accept takes.
 func FindAmong(target string, accept func(*Process) bool) (*Process, error) {
 	if pid, err := strconv.Atoi(target); err == nil {
 		return Open(pid)

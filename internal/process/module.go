@@ -43,13 +43,12 @@ const (
 
 // moduleList is the code of a process as last read, apart from the executable.
 type moduleList struct {
-	mu         sync.Mutex
-	mapped     []*Module // in address order; replaced, and never changed
-	unloaded   []*Module // oldest first
-	generation uint64
-	read       time.Time
-	rest       time.Duration
-	final      bool // the process has ended, or the Image is closed
+	mu       sync.Mutex
+	mapped   []*Module // in address order; replaced, and never changed
+	unloaded []*Module // oldest first
+	read     time.Time
+	rest     time.Duration
+	final    bool // the process has ended, or the Image is closed
 }
 
 // ModuleAt returns the module that holds pc, or nil if no code is mapped there.
@@ -102,14 +101,6 @@ func (im *Image) Modules() []*Module {
 	return all
 }
 
-// Generation changes whenever a library is found to have been unloaded, after
-// which its addresses may mean other code.
-func (im *Image) Generation() uint64 {
-	im.modules.mu.Lock()
-	defer im.modules.mu.Unlock()
-	return im.modules.generation
-}
-
 func find(modules []*Module, pc Addr) *Module {
 	i := sort.Search(len(modules), func(i int) bool { return modules[i].End > pc })
 	if i == len(modules) || pc < modules[i].Start {
@@ -154,7 +145,6 @@ func (im *Image) readModules() {
 	for _, old := range l.mapped {
 		if old.inode != 0 && find(mapped, old.Start) != old {
 			l.unloaded = append(l.unloaded, old)
-			l.generation++
 		}
 	}
 	l.mapped = mapped

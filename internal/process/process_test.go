@@ -24,6 +24,10 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+func findAny(target string) (*Process, error) {
+	return FindAmong(target, func(*Process) bool { return true })
+}
+
 func open(t *testing.T, pid int) *Process {
 	t.Helper()
 	p, err := Open(pid)
@@ -48,7 +52,7 @@ func TestFindByPidThreadNameOrPath(t *testing.T) {
 	built := fixture.Build(t, "reexec", fixture.Stripped)
 	// The kernel cuts a command's name at 15 bytes.
 	for _, name := range []string{fmt.Sprint("a) Z ", os.Getpid()), fmt.Sprint("longer-than-a-command-", os.Getpid())} {
-		if _, err := Find(name); !errors.Is(err, ErrNotFound) {
+		if _, err := findAny(name); !errors.Is(err, ErrNotFound) {
 			t.Errorf("before %q runs: %v", name, err)
 		}
 		path := linked(t, built, name)
@@ -58,7 +62,7 @@ func TestFindByPidThreadNameOrPath(t *testing.T) {
 			targets = append(targets, thread.Name())
 		}
 		for _, target := range targets {
-			p, err := Find(target)
+			p, err := findAny(target)
 			if err != nil {
 				t.Fatalf("%q: %v", target, err)
 			}
@@ -68,12 +72,12 @@ func TestFindByPidThreadNameOrPath(t *testing.T) {
 			p.Close()
 		}
 		twin := fixture.Start(t, path).PID
-		if _, err := Find(name); err == nil || !strings.Contains(err.Error(), fmt.Sprint(" ", pid, " ")) || !strings.Contains(err.Error(), fmt.Sprint(" ", twin, " ")) {
+		if _, err := findAny(name); err == nil || !strings.Contains(err.Error(), fmt.Sprint(" ", pid, " ")) || !strings.Contains(err.Error(), fmt.Sprint(" ", twin, " ")) {
 			t.Errorf("with pids %d and %d: %v", pid, twin, err)
 		}
 	}
 	for _, target := range []string{"", "0", "-1", "99999999", "99999999999999999999"} {
-		if _, err := Find(target); !errors.Is(err, ErrNotFound) {
+		if _, err := findAny(target); !errors.Is(err, ErrNotFound) {
 			t.Errorf("%q: %v", target, err)
 		}
 	}
@@ -99,7 +103,7 @@ func TestExitEndsAliveAndAZombieIsRefused(t *testing.T) {
 	if _, err := Open(p.PID); !errors.Is(err, ErrGone) || !strings.Contains(err.Error(), "zombie") {
 		t.Errorf("opening: %v", err)
 	}
-	if _, err := Find(name); !errors.Is(err, ErrNotFound) {
+	if _, err := findAny(name); !errors.Is(err, ErrNotFound) {
 		t.Errorf("finding: %v", err)
 	}
 }

@@ -110,11 +110,10 @@ func TestLibrariesComeAndGo(t *testing.T) {
 		t.Errorf("work at %#x is in %+v, with %q", work, m.Mapping, l.innermost(work))
 	}
 
-	generation := l.image.Generation()
 	l.ask("close")
 	fixture.Eventually(t, "the library is gone", func() bool { return l.image.ModuleAt(work) == nil })
-	if f := l.Frames(work)[0]; f.Function != "work" || l.image.Generation() == generation {
-		t.Errorf("after dlclose, an earlier sample is %+v in generation %d", f, l.image.Generation())
+	if f := l.Frames(work)[0]; f.Function != "work" {
+		t.Errorf("after dlclose, an earlier sample is %+v", f)
 	}
 	for _, path := range []string{second, first} { // the second time, with no look in between
 		l.ask("open " + path)

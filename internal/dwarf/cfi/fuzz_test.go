@@ -25,8 +25,8 @@ func exercise(t *testing.T, s Sections, pc uint64) {
 		if !ok {
 			continue
 		}
-		if code, _ := table.RangeAt(pc); !code.Contains(pc) {
-			t.Fatalf("the rule at %#x is from %x", pc, code)
+		if d, _ := table.find(pc); !d.Contains(pc) {
+			t.Fatalf("the rule at %#x is from %x", pc, d.Range)
 		}
 		f := Frame{PC: pc, Known: 1<<NumRegisters - 1}
 		if r.Step(&f, Memory{Bytes: s.EHFrame}) != nil && f.PC != pc {

@@ -173,8 +173,8 @@ func TestRulesAgreeWithReadelf(t *testing.T) {
 				t.Errorf("%d ranges differ from readelf's %d", len(got), len(ranges))
 			}
 			for i, r := range ranges {
-				if got, _ := table.RangeAt(r.End - 1); got != r {
-					t.Fatalf("the range at %#x is %x, want %x", r.End-1, got, r)
+				if got, _ := table.find(r.End - 1); got.Range != r {
+					t.Fatalf("the range at %#x is %x, want %x", r.End-1, got.Range, r)
 				}
 				if _, ok := table.At(r.End); ok != (i+1 < len(ranges) && ranges[i+1].Start == r.End) {
 					t.Fatalf("having a rule at %#x, past a range, is %t", r.End, ok)

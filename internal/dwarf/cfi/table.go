@@ -64,12 +64,6 @@ func (t *Table) At(pc uint64) (Rule, bool) {
 	return d.ruleAt(t.arch, pc)
 }
 
-// RangeAt returns the function, or the part of one, that holds pc.
-func (t *Table) RangeAt(pc uint64) (Range, bool) {
-	d, ok := t.find(pc)
-	return d.Range, ok
-}
-
 // Ranges returns the code that has rules, in order of address. Each range is a
 // function, a part of one that the compiler moved away, or a table of stubs.
 func (t *Table) Ranges() []Range {
