@@ -2,20 +2,15 @@ package bpf
 
 import (
 	"fmt"
-	"os"
 	"sync"
 )
 
 // TaskOffsets finds the fields that tasks.h reads. Only a target with native
 // code needs them.
 var TaskOffsets = sync.OnceValues(func() (t SamplerTasks, err error) {
-	raw, err := os.ReadFile(BTFPath)
+	types, err := readKernelTypes()
 	if err != nil {
-		return t, fmt.Errorf("probe needs a kernel built with CONFIG_DEBUG_INFO_BTF: %w", err)
-	}
-	types, err := scanBTF(raw)
-	if err != nil {
-		return t, fmt.Errorf("%s: %w", BTFPath, err)
+		return t, err
 	}
 	for path, offset := range map[string]*uint32{
 		"task_struct.mm":            &t.TaskMm,

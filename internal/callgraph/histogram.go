@@ -89,3 +89,10 @@ func (h Histogram) Quantile(q float64) (Bucket, bool) {
 	}
 	return 0, false
 }
+
+// percentile is Quantile as a duration. A bucket's midpoint can lie past the
+// longest call, which is known exactly.
+func (h Histogram) percentile(q float64, longest time.Duration) (time.Duration, bool) {
+	bucket, ok := h.Quantile(q)
+	return min(bucket.Mid(), longest), ok
+}

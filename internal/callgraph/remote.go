@@ -40,6 +40,5 @@ type RemoteCall struct {
 
 // Percentile returns the duration within which a fraction q of the calls ended.
 func (c *RemoteCall) Percentile(q float64) (time.Duration, bool) {
-	bucket, ok := c.Latency.Quantile(q)
-	return min(bucket.Mid(), c.Max), ok
+	return c.Latency.percentile(q, c.Max)
 }

@@ -122,8 +122,7 @@ func (t *Timing) AddCallee(c TimedCallee) {
 // Percentile returns the duration within which a fraction q of the timed calls
 // returned, or false if none has.
 func (t *Timing) Percentile(q float64) (time.Duration, bool) {
-	bucket, ok := t.Latency.Quantile(q)
-	return min(bucket.Mid(), t.Max), ok
+	return t.Latency.percentile(q, t.Max)
 }
 
 // Self returns the part of Time that is in no callee.

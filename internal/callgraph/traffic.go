@@ -120,6 +120,5 @@ func (e *Endpoint) AddPanic(p Panic) {
 // Percentile returns the duration within which a fraction q of the requests
 // ended, or false if none has.
 func (e *Endpoint) Percentile(q float64) (time.Duration, bool) {
-	bucket, ok := e.Latency.Quantile(q)
-	return min(bucket.Mid(), e.Max), ok
+	return e.Latency.percentile(q, e.Max)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"sort"
 	"strings"
 )
 
@@ -93,12 +92,10 @@ func (s *SignatureReader) Read(f *Func) (sig Signature, err error) {
 var errNotInDWARF = errors.New("DWARF does not describe the function")
 
 func (s *SignatureReader) find(f *Func) (godwarf.Offset, error) {
-	units := s.binary.units()
-	i := sort.Search(len(units), func(i int) bool { return units[i].Start > f.Entry }) - 1
-	if i < 0 || !units[i].Contains(f.Entry) {
+	unit := s.binary.unitOf(f)
+	if unit == nil {
 		return 0, errNotInDWARF
 	}
-	unit := units[i].unit
 	if s.funcs[unit] == nil {
 		funcs := map[Addr]godwarf.Offset{}
 		r := s.info.Reader()
@@ -162,7 +159,7 @@ func (s *SignatureReader) entry(offset godwarf.Offset, withChildren bool) (e *go
 }
 
 func (s *SignatureReader) variable(e *godwarf.Entry, references, depth int) (v Variable, err error) {
-	v.Name, _ = e.Val(godwarf.AttrName).(string)
+	v.Name = text(e, godwarf.AttrName)
 	v.Offset = uint64(number(e, godwarf.AttrDataMemberLoc))
 	v.Type, err = s.typeOf(e, godwarf.AttrType, references, depth)
 	return v, err
@@ -195,7 +192,7 @@ func (s *SignatureReader) readType(offset godwarf.Offset, references, depth int)
 		return nil, err
 	}
 	t := &VarType{Kind: reflect.Kind(number(e, attrGoKind) & typeKindMask), Size: uint64(number(e, godwarf.AttrByteSize))}
-	t.Name, _ = e.Val(godwarf.AttrName).(string)
+	t.Name = text(e, godwarf.AttrName)
 	if e.Tag == godwarf.TagPointerType {
 		t.Kind = reflect.Pointer
 	}

@@ -163,16 +163,24 @@ func (b *Binary) unitBodies(u *debugUnit) []bodyRange {
 	return u.bodies
 }
 
-// dwarfBody returns what DWARF says of f, which is empty if that is nothing.
-func (b *Binary) dwarfBody(f *Func) *dwarfBody {
+// unitOf returns the unit that holds f's code, or nil.
+func (b *Binary) unitOf(f *Func) *debugUnit {
 	units := b.units()
 	if i := sort.Search(len(units), func(i int) bool { return units[i].Start > f.Entry }) - 1; i >= 0 && units[i].Contains(f.Entry) {
-		bodies := b.unitBodies(units[i].unit)
+		return units[i].unit
+	}
+	return nil
+}
+
+// dwarfBody returns what DWARF says of f, which is empty if that is nothing.
+func (b *Binary) dwarfBody(f *Func) *dwarfBody {
+	if unit := b.unitOf(f); unit != nil {
+		bodies := b.unitBodies(unit)
 		if i := sort.Search(len(bodies), func(i int) bool { return bodies[i].Start > f.Entry }) - 1; i >= 0 && bodies[i].Contains(f.Entry) {
 			return bodies[i].body
 		}
-		if rest := units[i].unit.rest; rest != nil {
-			return rest
+		if unit.rest != nil {
+			return unit.rest
 		}
 	}
 	return &dwarfBody{}

@@ -141,7 +141,7 @@ func (b *Binary) readFuncs() error {
 
 	switch {
 	case pclntabErr != nil && !slices.ContainsFunc(b.funcs, func(f Func) bool { return f.Flags&FuncNative == 0 }):
-		return fmt.Errorf("%w (%w), and there is no DWARF or symbol table to use instead; rebuild it with Go 1.18 to 1.27, or without -ldflags='-s -w'", ErrUnknownGo, pclntabErr)
+		return fmt.Errorf("%w (%w), and there is no DWARF or symbol table to use instead; rebuild it with Go 1.%d to 1.%d, or without -ldflags='-s -w'", ErrUnknownGo, pclntabErr, OldestGo, NewestGo)
 	case pclntabErr != nil:
 		b.warnf("%v (%v); functions come from DWARF or the symbol table, and goroutine stacks cannot be unwound", ErrUnknownGo, pclntabErr)
 	case named == 0:

@@ -1,11 +1,6 @@
 package dwarf
 
-import (
-	"cmp"
-	"iter"
-	"reflect"
-	"slices"
-)
+import "reflect"
 
 // Itab is the table through which an interface calls the methods of one type.
 type Itab struct {
@@ -16,12 +11,15 @@ type Itab struct {
 	Methods []Addr
 }
 
-// ItabMethods is the position in an itab of the first method's code.
-const ItabMethods = 24
+// Byte positions in an itab, which starts with the interface's descriptor.
+const (
+	ItabType    = 8 // the concrete type's descriptor
+	itabHash    = 16
+	ItabMethods = 24 // the first method's code
+)
 
 // Itab reads the itab at a, if the file has one there.
 func (b *Binary) Itab(a Addr) (Itab, bool) {
-	const itabType, itabHash = 8, 16
 	head := b.Bytes(a, ItabMethods)
 	if head == nil || a%8 != 0 {
 		return Itab{}, false
@@ -31,7 +29,7 @@ func (b *Binary) Itab(a Addr) (Itab, bool) {
 		return Itab{}, false
 	}
 	// An itab repeats its type's hash, which tells it from other lists of types.
-	t.Type, _ = b.Pointer(a + itabType)
+	t.Type, _ = b.Pointer(a + ItabType)
 	if b.KindAt(t.Type) == reflect.Invalid || le.Uint32(b.bytesFrom(t.Type)[typeHash:]) != le.Uint32(head[itabHash:]) {
 		return Itab{}, false
 	}
@@ -62,25 +60,4 @@ func (b *Binary) Itabs() []Itab {
 		}
 	}
 	return itabs
-}
-
-// Pointers yields the address and value of each aligned word of r that is not
-// zero, as Pointer would read it. It yields nothing unless r is in the file.
-func (b *Binary) Pointers(r Range) iter.Seq2[Addr, Addr] {
-	return func(yield func(Addr, Addr) bool) {
-		start := r.Start + -r.Start%8
-		data := b.Bytes(start, int(r.End-start))
-		next, _ := slices.BinarySearchFunc(b.relocations, start, func(r relocation, a Addr) int { return cmp.Compare(r.at, a) })
-		for i := 0; i+8 <= len(data); i += 8 {
-			at, value := start+Addr(i), Addr(le.Uint64(data[i:]))
-			for ; next < len(b.relocations) && b.relocations[next].at <= at; next++ {
-				if b.relocations[next].at == at {
-					value = b.relocations[next].value
-				}
-			}
-			if value != 0 && !yield(at, value) {
-				return
-			}
-		}
-	}
 }

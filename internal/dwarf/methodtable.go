@@ -162,27 +162,3 @@ func (t *Type) Package() string {
 	}
 	return string(t.binary.reflectName(t.binary.layout.Types.Start + Addr(le.Uint32(data))))
 }
-
-// Parameters returns the descriptors of a func type's parameters and results. It
-// returns nothing for other types.
-func (t *Type) Parameters() (params, results []Addr) {
-	const countsSize, variadic, maxParameters = 8, 1 << 15, 256
-	b := t.binary
-	data := b.Bytes(t.Addr, typeCommonSize+countsSize)
-	if t.Kind != reflect.Func || data == nil {
-		return nil, nil
-	}
-	in, out := int(le.Uint16(data[typeCommonSize:])), int(le.Uint16(data[typeCommonSize+2:])&^variadic)
-	if in+out > maxParameters {
-		return nil, nil
-	}
-	at := t.Addr + typeCommonSize + countsSize
-	if data[typeFlags]&typeHasUncommon != 0 {
-		at += uncommonTypeSize
-	}
-	all := make([]Addr, in+out)
-	for i := range all {
-		all[i], _ = b.Pointer(at + Addr(8*i))
-	}
-	return all[:in:in], all[in:]
-}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"debug/elf"
 	"fmt"
+	"iter"
 	"slices"
 )
 
@@ -22,26 +23,42 @@ func (b *Binary) Pointer(a Addr) (Addr, bool) {
 	if word == nil {
 		return 0, false
 	}
-	i, found := slices.BinarySearchFunc(b.relocations, a, func(r relocation, a Addr) int { return cmp.Compare(r.at, a) })
-	if found {
+	if i, found := b.searchRelocations(a); found {
 		return b.relocations[i].value, true
 	}
 	return Addr(le.Uint64(word)), true
 }
 
+// Pointers yields the address and value of each aligned word of r that is not
+// zero, as Pointer would read it. It yields nothing unless r is in the file.
+func (b *Binary) Pointers(r Range) iter.Seq2[Addr, Addr] {
+	return func(yield func(Addr, Addr) bool) {
+		start := r.Start + -r.Start%8
+		data := b.Bytes(start, int(r.End-start))
+		next, _ := b.searchRelocations(start)
+		for i := 0; i+8 <= len(data); i += 8 {
+			at, value := start+Addr(i), Addr(le.Uint64(data[i:]))
+			for ; next < len(b.relocations) && b.relocations[next].at <= at; next++ {
+				if b.relocations[next].at == at {
+					value = b.relocations[next].value
+				}
+			}
+			if value != 0 && !yield(at, value) {
+				return
+			}
+		}
+	}
+}
+
+func (b *Binary) searchRelocations(a Addr) (int, bool) {
+	return slices.BinarySearchFunc(b.relocations, a, func(r relocation, a Addr) int { return cmp.Compare(r.at, a) })
+}
+
 // readRelocations collects the relative relocations with addends. Those of DT_RELR
 // need no reading, since their values are always stored in place.
 func (b *Binary) readRelocations() error {
-	var start, size uint64
-	for d := b.elf.dynamic; len(d) >= 16 && elf.DynTag(le.Uint64(d)) != elf.DT_NULL; d = d[16:] {
-		switch elf.DynTag(le.Uint64(d)) {
-		case elf.DT_RELA: //nolint:misspell // the ELF name
-			start = le.Uint64(d[8:])
-		case elf.DT_RELASZ:
-			size = le.Uint64(d[8:])
-		}
-	}
-	table := slice(b.bytesFrom(Addr(start)), 0, size)
+	size := b.elf.dynamicValue(elf.DT_RELASZ)
+	table := slice(b.dynamicTable(elf.DT_RELA), 0, size) //nolint:misspell // the ELF name
 	if table == nil && size > 0 {
 		b.warnf("the relocations are not in the file, so stored pointers may read as zero")
 	}

@@ -117,7 +117,7 @@ func startsWithText(t *dwarf.Type) bool {
 // dynamicType returns the type that the first word of an interface stands for,
 // or nil. That word is an itab, or for an empty interface the type itself.
 func (e *Errors) dynamicType(first process.Addr, isItab bool) *dwarf.Type {
-	const itabType, maxItabs = 8, 1 << 14
+	const maxItabs = 1 << 14
 	if !isItab {
 		t, _ := e.image.Type(e.image.Linked(first))
 		return t
@@ -125,9 +125,9 @@ func (e *Errors) dynamicType(first process.Addr, isItab bool) *dwarf.Type {
 	if t := e.itabs[first]; t != nil {
 		return t
 	}
-	descriptor, static := e.image.Pointer(e.image.Linked(first) + itabType)
+	descriptor, static := e.image.Pointer(e.image.Linked(first) + dwarf.ItabType)
 	if !static {
-		word, err := e.image.Process.ReadWord(first + itabType)
+		word, err := e.image.Process.ReadWord(first + dwarf.ItabType)
 		if err != nil {
 			return nil
 		}

@@ -152,9 +152,8 @@ func isErrorItab(bin *dwarf.Binary, a dwarf.Addr) bool {
 	}
 	// Other tables point at that descriptor too, but only an itab goes on to a
 	// concrete type and a method.
-	const itabType, itabMethods = 8, 24
-	concrete, _ := bin.Pointer(a + itabType)
-	method, _ := bin.Pointer(a + itabMethods)
+	concrete, _ := bin.Pointer(a + dwarf.ItabType)
+	method, _ := bin.Pointer(a + dwarf.ItabMethods)
 	_, err = bin.Type(concrete)
 	return err == nil && bin.Layout().Text.Contains(method)
 }

@@ -35,27 +35,48 @@ func (b *Binary) MethodTypes() map[Addr]*Type {
 	return found
 }
 
+// parameterList finds the descriptors of a func type's parameters, which those of
+// its results follow.
+func (t *Type) parameterList() (at Addr, params, results int, ok bool) {
+	const countsSize, variadic = 8, 1 << 15
+	data := t.binary.Bytes(t.Addr, typeCommonSize+countsSize)
+	if t.Kind != reflect.Func || data == nil {
+		return 0, 0, 0, false
+	}
+	at = t.Addr + typeCommonSize + countsSize
+	if data[typeFlags]&typeHasUncommon != 0 {
+		at += uncommonTypeSize
+	}
+	return at, int(le.Uint16(data[typeCommonSize:])), int(le.Uint16(data[typeCommonSize+2:]) &^ variadic), true
+}
+
+// Parameters returns the descriptors of a func type's parameters and results. It
+// returns nothing for other types.
+func (t *Type) Parameters() (params, results []Addr) {
+	const maxParameters = 256
+	at, in, out, ok := t.parameterList()
+	if !ok || in+out > maxParameters {
+		return nil, nil
+	}
+	all := make([]Addr, in+out)
+	for i := range all {
+		all[i], _ = t.binary.Pointer(at + Addr(8*i))
+	}
+	return all[:in:in], all[in:]
+}
+
 // Results returns the results of a func type, without what their pointers and
 // slices refer to.
 func (t *Type) Results() ([]Variable, error) {
-	const (
-		countsSize, uncommonSize = 8, 16
-		hasUncommon, variadic    = 1 << 0, 1 << 15
-	)
 	b := t.binary
-	data := b.Bytes(t.Addr, typeCommonSize+countsSize)
-	if t.Kind != reflect.Func || data == nil {
+	at, params, count, ok := t.parameterList()
+	if !ok {
 		return nil, errDamagedType
-	}
-	params, count := le.Uint16(data[typeCommonSize:]), le.Uint16(data[typeCommonSize+2:])&^variadic
-	at := t.Addr + typeCommonSize + countsSize + 8*Addr(params)
-	if data[typeFlags]&hasUncommon != 0 {
-		at += uncommonSize
 	}
 	results := make([]Variable, count)
 	budget := maxTypeFootprint
 	for i := range results {
-		descriptor, _ := b.Pointer(at + Addr(8*i))
+		descriptor, _ := b.Pointer(at + Addr(8*(params+i)))
 		var err error
 		if results[i].Type, err = b.varType(descriptor, 0, &budget); err != nil {
 			return nil, err
