@@ -117,6 +117,9 @@ func roleOf(function string) role {
 	return 0
 }
 
+// Serves reports whether all that a function calls serves one request.
+func Serves(function string) bool { return roleOf(function)&roleServer != 0 }
+
 // ownPlaces visits the service's own frames in a stack, outermost first. It
 // stops at a request, where most stacks differ and all of them are work.
 func (c *Classifier) ownPlaces(stack []int32, visit func(at place, line int)) {

@@ -15,9 +15,6 @@ type Awaited struct {
 // GoFrame stands between the stack of a goroutine and that of one it waits for.
 const GoFrame = "[go]"
 
-// Serves reports whether all that a function calls serves one request.
-func Serves(function string) bool { return roleOf(function)&roleServer != 0 }
-
 // Followed returns p with each wait for another goroutine continued, after a
 // GoFrame, into that goroutine's stack and state. Every total stays the same.
 func (p *Profile) Followed() *Profile {

@@ -8,7 +8,7 @@ import (
 
 // Detail returns the operands of one instruction of code, which starts at the
 // address at. It reports false if x86asm does not know the instruction, or
-// disagrees on its length. It is about ten times slower than Decode.
+// disagrees on its length. It is far slower than Decode; see BenchmarkDecode.
 func Detail(code []byte, at dwarf.Addr, in Inst) (x86asm.Inst, bool) {
 	start := uint64(in.Addr - at)
 	if start >= uint64(len(code)) || uint64(in.Len) > uint64(len(code))-start {

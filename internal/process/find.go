@@ -89,6 +89,19 @@ func Named(name string) []int {
 	return byCommand
 }
 
+// All returns the pids that probe can see, in rising order.
+func All() []int {
+	entries, _ := os.ReadDir("/proc")
+	var pids []int
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	slices.Sort(pids)
+	return pids
+}
+
 var interpreters = regexp.MustCompile(`^(sh|ash|bash|dash|zsh|ksh|fish|busybox|[gm]?awk|node|(python|perl|ruby|php|lua)[0-9.]*)$`)
 
 // Interpreted reports whether the process's executable is a shell or another

@@ -74,16 +74,3 @@ func soleID(list string) int {
 	}
 	return NoOwner
 }
-
-// All returns the pids that probe can see, in rising order.
-func All() []int {
-	entries, _ := os.ReadDir("/proc")
-	var pids []int
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			pids = append(pids, pid)
-		}
-	}
-	slices.Sort(pids)
-	return pids
-}

@@ -1,5 +1,6 @@
 // Package unwind turns registers and a copy of a stack into the addresses of
-// its frames. It does no I/O.
+// its frames. It reads code and tables through a process.Image, and never the
+// stack of a running thread.
 //
 // Go frames are unwound with pclntab's pc-to-sp table, as the runtime does it.
 // Frame pointers would skip the caller of a frameless leaf, and are wrong for
