@@ -98,17 +98,34 @@ func (s *Session) readFrames(addr process.Addr, unwinder *unwind.Unwinder) (fram
 	if again, err := readG(); err != nil || stackErr != nil || again != g || end == unwind.Foreign {
 		return frames{g: g}, err
 	}
-	found := frames{g: g, entries: map[uint32]dwarf.Addr{}}
-	sp, pushed := g.SP, process.Addr(cfi.ArchOf(s.image.Arch).Pushed)
-	for _, pc := range pcs {
-		fn := s.image.FuncAt(s.image.Linked(pc))
-		size, _ := s.image.SPDelta(fn, s.image.Linked(pc))
-		found.reached = uint32(g.StackHi - (sp + process.Addr(size) + 8))
-		sp += process.Addr(size) + pushed
-		found.entries[found.reached] = fn.Entry
+	linked := make([]dwarf.Addr, len(pcs))
+	for i, pc := range pcs {
+		linked[i] = s.image.Linked(pc)
 	}
+	found := framesAt(s.image.Binary, g, linked)
 	if end == unwind.Complete {
 		found.reached = 0
 	}
 	return found, nil
+}
+
+// injected are the functions whose calls a signal handler fakes. On arm64 it first
+// saves the link register in 16 bytes that belong to no frame: see pushCall in
+// runtime/signal_arm64.go.
+var injected = []string{"runtime.asyncPreempt", "runtime.sigpanic", "runtime.sigpanic0"}
+
+// framesAt works out the depths of a goroutine's frames, given innermost first.
+func framesAt(bin *dwarf.Binary, g goruntime.G, pcs []dwarf.Addr) frames {
+	found := frames{g: g, entries: map[uint32]dwarf.Addr{}}
+	sp, pushed := g.SP, process.Addr(cfi.ArchOf(bin.Arch).Pushed)
+	for _, pc := range pcs {
+		fn := bin.FuncAt(pc)
+		size, _ := bin.SPDelta(fn, pc)
+		found.reached = uint32(g.StackHi - (sp + process.Addr(size) + 8))
+		if sp += process.Addr(size) + pushed; bin.Arch == "arm64" && slices.Contains(injected, fn.Name) {
+			sp += 16
+		}
+		found.entries[found.reached] = fn.Entry
+	}
+	return found
 }
