@@ -52,6 +52,19 @@ func FuzzFromMachineCode(f *testing.F) {
 	})
 }
 
+func TestACallThroughAHugeOffsetIsNoMethodCall(t *testing.T) {
+	path := buildOf(t, "indirect", forArch("amd64", fixture.Stripped))
+	bin, data := open(t, path), read(t, path)
+	entry, _ := bin.Offset(bin.Lookup("main.main")[0].Entry)
+	copy(data[entry:], []byte{
+		0x48, 0x81, 0xc3, 0xf8, 0xff, 0xff, 0x7f, // add $0x7ffffff8, %rbx
+		0x48, 0x8b, 0x8b, 0xf8, 0xff, 0xff, 0x7f, // mov 0x7ffffff8(%rbx), %rcx
+		0xff, 0xd1, // call *%rcx
+		0xc3, // ret
+	})
+	wantWellFormed(t, analyze(t, writeTemp(t, data), Options{NoSource: true}))
+}
+
 func FuzzRustTemplate(f *testing.F) {
 	f.Add([]byte("\x06order \xc0\x05 was \xc3\x20\x00\x00\x48\x08\x00\x01\n\x00"))
 	f.Add([]byte("\x80\xff\xff\xcf"))

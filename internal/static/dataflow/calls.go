@@ -229,7 +229,7 @@ func (r *run) callIndirect(target term) {
 		} else {
 			kind = ThroughInterface
 		}
-	case code.kind != loadTerm:
+	case code.kind != loadTerm, code.n != int64(int32(code.n)): // or the offset does not fit in a site
 		s.holder = r.nodeOf(r.registers[rdx])
 	default:
 		s.holder, s.offset = r.nodeOf(code.a), int32(code.n)
