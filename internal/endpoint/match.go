@@ -14,7 +14,7 @@ func Match(endpoints []string, text string) []string {
 	if fields := strings.Fields(text); len(fields) == 2 {
 		method, path = fields[0], fields[1]
 	}
-	asked := requestedPath(path)
+	asked := "/" + strings.TrimPrefix(PathOf(path), "/")
 
 	type match struct {
 		name  string
@@ -47,13 +47,14 @@ func Match(endpoints []string, text string) []string {
 	return names
 }
 
-// requestedPath returns the path in a URL, or in a path that lacks its first slash.
-func requestedPath(text string) string {
-	if i := strings.IndexAny(text, "?#"); i >= 0 {
-		text = text[:i]
+// PathOf returns the path of a URL or a request's target.
+func PathOf(url string) string {
+	if i := strings.IndexAny(url, "?#"); i >= 0 {
+		url = url[:i]
 	}
-	if _, address, isURL := strings.Cut(text, "://"); isURL {
-		_, text, _ = strings.Cut(address, "/")
+	if _, rest, absolute := strings.Cut(url, "://"); absolute && url[0] != '/' {
+		_, rest, _ = strings.Cut(rest, "/")
+		return "/" + rest
 	}
-	return "/" + strings.TrimPrefix(text, "/")
+	return url
 }

@@ -1,5 +1,6 @@
-// Package endpoint measures the HTTP and gRPC requests that a live Go process
-// answers, with uprobes on its servers.
+// Package endpoint measures the HTTP and gRPC requests that a service answers. A
+// Monitor does so with uprobes on the servers of a live Go process, and Spans from
+// OpenTelemetry's spans, which also show the calls between services.
 package endpoint
 
 import (

@@ -109,7 +109,8 @@ func (n *names) assign(targets []*target) {
 	var unrouted []*target
 	routed, grpc := map[string]bool{}, map[string]bool{}
 	for _, t := range targets {
-		if t.method == grpcMethod {
+		// A request with a specific pattern has no path either, and is no gRPC call.
+		if t.method == grpcMethod && t.path != "" {
 			grpc[t.path] = true
 		}
 	}

@@ -164,6 +164,17 @@ func TestRoutesAreBoundedToo(t *testing.T) {
 	}
 }
 
+func TestAGRPCCallWithoutAPathHidesNoPOST(t *testing.T) {
+	tally := newTally()
+	call := newRecord("", "", "", grpcUnimplemented)
+	call.Flags |= uint32(bpf.RequestsFlagFLAG_GRPC)
+	tally.add(call, outcomeOf(call, panicked{}, true))
+	tally.request("POST", "/pay/7", "POST /pay/{id}", 200)
+	if got := tally.counts(); got["POST /pay/{id}"] != 1 || got[NotFound] != 1 {
+		t.Errorf("the requests are named %v", got)
+	}
+}
+
 func TestLog(t *testing.T) {
 	tally := newTally()
 	for i := range int64(100) {
@@ -207,6 +218,7 @@ func TestMatch(t *testing.T) {
 		"GET /users/me":                     {"GET /users/me", "GET /users/{id}"},
 		"/users/:id":                        {"PUT /users/:id", "GET /users/{id}"},
 		"/files/a/b/c":                      {"GET /files/{dir}/{rest...}", "GET /files/*rest"},
+		"/files/http://example.com/a":       {"GET /files/{dir}/{rest...}", "GET /files/*rest"},
 		"shop.Cart/Add":                     {"gRPC /shop.Cart/Add"},
 		NotFound:                            {NotFound},
 		"/users":                            nil,

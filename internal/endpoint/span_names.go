@@ -103,7 +103,7 @@ func (n *spanNames) propose(s *Span) (text string, guessed bool) {
 			return n.fromName(s.Name), true
 		}
 		plain := method + " /" + strings.Join(n.paths.words(s.path()), "/")
-		if name := n.given[plain]; name != nil && name.requests >= established {
+		if name := n.given[plain]; name != nil && name.requests >= established && s.Path[0] == '/' {
 			return plain, true
 		}
 		return method + " " + n.paths.name(s.path()), true

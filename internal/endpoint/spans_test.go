@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -110,6 +111,19 @@ func TestSpanNamesAndStatuses(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%+v: got %q, want %q", c.span, got, c.want)
 		}
+	}
+}
+
+func TestATargetThatIsNoPathIsNotCountedAsTheRoot(t *testing.T) {
+	s := spansFrom(second(0))
+	for i, path := range append(slices.Repeat([]string{"/"}, established), "*") {
+		span := serverSpan(1+i, "", second(1))
+		span.Method, span.Path = "OPTIONS", path
+		s.Add([]Span{span}, second(2))
+	}
+	want := map[string]int64{"OPTIONS /": established, "OPTIONS *": 1}
+	if diff := cmp.Diff(want, requestCounts(s.Take(second(3), true), "shop")); diff != "" {
+		t.Error(diff)
 	}
 }
 

@@ -138,7 +138,7 @@ func (r *rawSpan) convert(from *resource) endpoint.Span {
 		Function: a.function(),
 
 		Method: cmp.Or(a[httpMethod], a[oldHTTPMethod]), Route: a[httpRoute], Status: positive(cmp.Or(a[httpStatus], a[oldHTTPStatus])),
-		Path: pathOf(cmp.Or(a[urlPath], a[oldHTTPTarget], a[urlFull], a[oldHTTPURL])),
+		Path: endpoint.PathOf(cmp.Or(a[urlPath], a[oldHTTPTarget], a[urlFull], a[oldHTTPURL])),
 
 		RPCSystem: cmp.Or(a[rpcSystem], a[oldRPCSystem]), RPCMethod: a[rpcMethod],
 		RPCStatus: cmp.Or(a[rpcStatus], a[rpcResponseStatus], a[oldGRPCStatus], a[oldConnectStatus]),
@@ -172,16 +172,4 @@ func (a *attributes) function() string {
 		return name
 	}
 	return namespace + "." + name
-}
-
-// pathOf returns the path of a URL or a request's target.
-func pathOf(url string) string {
-	if i := strings.IndexAny(url, "?#"); i >= 0 {
-		url = url[:i]
-	}
-	if _, rest, absolute := strings.Cut(url, "://"); absolute && url[0] != '/' {
-		_, rest, _ = strings.Cut(rest, "/")
-		return "/" + rest
-	}
-	return url
 }
