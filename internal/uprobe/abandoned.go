@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cilium/ebpf"
+
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/dwarf/cfi"
@@ -128,4 +130,34 @@ func framesAt(bin *dwarf.Binary, g goruntime.G, pcs []dwarf.Addr) frames {
 		found.entries[found.reached] = fn.Entry
 	}
 	return found
+}
+
+// sweep takes abandoned calls off the kernel's record, which a target that
+// panics now and then would fill in the end. What fails waits for the next sweep.
+func (s *Session) sweep() {
+	_ = s.findAbandoned(s.active())
+	for _, f := range s.functions {
+		for key, start := range f.abandoned {
+			var call bpf.TimerCall
+			if s.objects.Calls.Lookup(key, &call) == nil && call.Start == start {
+				// A new call can take the place at any moment, and the kernel then
+				// counts the old one itself.
+				err := s.objects.Calls.LookupAndDelete(key, &call)
+				if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+					// Hash maps lack that before Linux 5.14, so the rare new call counts as the old.
+					err = s.objects.Calls.Delete(key)
+				}
+				switch {
+				case errors.Is(err, ebpf.ErrKeyNotExist):
+				case err != nil:
+					continue
+				case call.Start == start:
+					f.swept++
+				default:
+					f.displaced++
+				}
+			}
+			delete(f.abandoned, key)
+		}
+	}
 }

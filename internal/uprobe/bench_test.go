@@ -22,7 +22,7 @@ import (
 // time under R14, and takes it out again.
 func (x *target) textbook(name string) (detach func()) {
 	starts := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Hash, KeySize: 8, ValueSize: 8, MaxEntries: 1024}))
-	l := linker{multi: MultiLinks() == nil}
+	l := newLinker(false)
 	program := func(helper asm.BuiltinFunc) *ebpf.Program {
 		return must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.Kprobe, AttachType: l.attachType(), License: "GPL", Instructions: asm.Instructions{
 			asm.LoadMem(asm.R0, asm.R1, 8*int16(registerWords[14]), asm.DWord),

@@ -11,8 +11,8 @@ import (
 	"github.com/probe/probe/internal/symbols"
 )
 
-// OtherCallees names the callees of one call past the first 31 distinct ones.
-const OtherCallees = "[other callees]"
+// otherCallees names the callees of one call past the first 31 distinct ones.
+const otherCallees = "[other callees]"
 
 const (
 	calleeAll   = uint64(bpf.TimerPseudoCalleeCALLEE_ALL)
@@ -87,7 +87,7 @@ func (n *calleeNames) imported(bin *dwarf.Binary, addr dwarf.Addr) string {
 
 func (n *calleeNames) name(callee uint64) (name string, inlined bool) {
 	if callee == calleeOther {
-		return OtherCallees, false
+		return otherCallees, false
 	}
 	if i := callee - firstNamed; i < uint64(len(n.named)) {
 		return n.named[i].name, n.named[i].inlined

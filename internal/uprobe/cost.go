@@ -33,7 +33,7 @@ var HitCosts = sync.OnceValues(func() (Costs, error) {
 		return Costs{}, err
 	}
 	defer exe.Close()
-	l := linker{multi: MultiLinks() == nil}
+	l := newLinker(false)
 	prog, err := l.emptyProgram()
 	if err != nil {
 		return Costs{}, bpf.Explain("loading a uprobe program", err)

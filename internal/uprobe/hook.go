@@ -79,7 +79,7 @@ type Attacher struct {
 // NewAttacher returns an Attacher that uses uprobe_multi links if it can, unless
 // singleLinks is set.
 func NewAttacher(image *process.Image, singleLinks bool) Attacher {
-	return Attacher{image, linker{multi: !singleLinks && MultiLinks() == nil}}
+	return Attacher{image, newLinker(singleLinks)}
 }
 
 // AttachType is the one that programs must be loaded with.

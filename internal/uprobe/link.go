@@ -27,9 +27,11 @@ type linker struct {
 	multi bool // one uprobe_multi link for many sites, instead of a link for each
 }
 
-// MultiLinks returns the reason why this kernel's uprobe_multi links cannot be
-// used, or nil. Single links cover every thread on all kernels.
-func MultiLinks() error { return bpf.Features().ProcessFilter.Err() }
+// newLinker takes uprobe_multi links where the kernel's cover every thread of a
+// process, unless singleLinks is set. Single links do so on all kernels.
+func newLinker(singleLinks bool) linker {
+	return linker{multi: !singleLinks && bpf.Features().ProcessFilter.Err() == nil}
+}
 
 func (l linker) attachType() ebpf.AttachType {
 	if l.multi {

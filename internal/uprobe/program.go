@@ -24,6 +24,10 @@ const (
 	maxSeenCallers  = 1 << 12 // probed or not
 )
 
+// spareOutliers is room for those that races leave behind. In a burst of calls that
+// each take longer than the last, two processors often displace the same one.
+const spareOutliers = 1024
+
 // body is one compiled instance of a timed function.
 type body struct {
 	*plan
@@ -133,15 +137,6 @@ func (s *Session) hasNative() bool {
 	return slices.ContainsFunc(s.bodies, func(b body) bool { return b.native() })
 }
 
-func fill[K comparable, V any](m *ebpf.Map, entries map[K]V) error {
-	for key, value := range entries {
-		if err := m.Put(key, value); err != nil {
-			return fmt.Errorf("filling %v: %w", m, err)
-		}
-	}
-	return nil
-}
-
 func (s *Session) settings() bpf.TimerSettings {
 	layout := s.image.Layout()
 	settings := bpf.TimerSettings{
@@ -189,25 +184,3 @@ func (s *Session) capturePlans() map[uint32]bpf.TimerPlan {
 	}
 	return plans
 }
-
-// entries calls visit for each entry of a hash map, which may be changing.
-func entries[K, V any](m *ebpf.Map, visit func(*K, *V)) error {
-	batch := min(m.MaxEntries(), max(64<<10/m.ValueSize(), 32))
-	keys, values := make([]K, batch), make([]V, batch)
-	for cursor := new(ebpf.MapBatchCursor); ; {
-		n, err := m.BatchLookup(cursor, keys, values, nil)
-		for i := range n {
-			visit(&keys[i], &values[i])
-		}
-		if errors.Is(err, ebpf.ErrKeyNotExist) {
-			return nil
-		}
-		if err != nil {
-			return fmt.Errorf("reading %v: %w", m, err)
-		}
-	}
-}
-
-// spareOutliers is room for those that races leave behind. In a burst of calls that
-// each take longer than the last, two processors often displace the same one.
-const spareOutliers = 1024

@@ -146,7 +146,7 @@ func Start(image *process.Image, functions []Function, opts Options) (_ *Session
 	}
 	opts.Duration, opts.Budget = cmp.Or(opts.Duration, MaxDuration), cmp.Or(opts.Budget, DefaultBudget)
 	s := &Session{
-		image: image, opts: opts, linker: linker{multi: !opts.singleLinks && MultiLinks() == nil}, done: make(chan struct{}),
+		image: image, opts: opts, linker: newLinker(opts.singleLinks), done: make(chan struct{}),
 		callees: newCalleeNames(image), unwinder: unwind.New(image), errors: goruntime.NewErrors(image), callerSites: map[uint64]bpf.TimerCallerSite{},
 	}
 	defer func() {

@@ -23,7 +23,7 @@ func conditionOf(in disasm.Inst) bpf.TimerCondition {
 func (s *Session) describeSite(bodyID, i int) bpf.TimerSite {
 	b := s.bodies[bodyID]
 	f, in := s.functions[b.function], b.insts[i]
-	register, offset, _ := b.frame(i) // planSites has checked it
+	register, offset, _ := b.frame(i) // placeSites has checked it
 	site := bpf.TimerSite{
 		Function: uint8(b.function), Body: uint32(bodyID), FrameRegister: b.dwarfWord(register), FrameOffset: offset,
 		Actions: b.sites[i], Condition: conditionOf(in), Target: bpf.TimerOperand{Base: noRegister, Index: noRegister},
