@@ -40,7 +40,7 @@ func buildTags(settings map[string]string) string {
 // namesOnePackage reports whether the go command takes path for a package, and
 // not for a flag, a file, a pattern or a query.
 func namesOnePackage(path string) bool {
-	reserved := []string{"command-line-arguments", "all", "cmd", "main", "std", "tool", "work"}
+	reserved := []string{namedFiles, "all", "cmd", "main", "std", "tool", "work"}
 	return len(path) < 1000 && importPath.MatchString(path) && !strings.Contains(path, "..") &&
 		!strings.HasSuffix(path, ".go") && !slices.Contains(reserved, path)
 }

@@ -51,8 +51,7 @@ func (m *merger) addTexts(declarations []declaration) {
 				t := text(id)
 				literal = clipText(literal, maxSourceLiteral)
 				if !slices.Contains(t.Literals, literal) {
-					// The binary's side may have cut several lists from one array.
-					t.Literals = append(slices.Clip(t.Literals), literal)
+					t.Literals = append(t.Literals, literal)
 				}
 			}
 		}

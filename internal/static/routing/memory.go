@@ -14,48 +14,6 @@ const (
 	maxSlice = 1024
 )
 
-// A value is one machine word: an offset from a base. The zero value is a word
-// of which nothing is known.
-type value struct {
-	base *object
-	n    int64
-}
-
-// An object is an allocation, or a symbol: a word whose content is unknown but
-// whose identity is, so that what is stored through it can be loaded again.
-type object struct {
-	allocated bool
-	isRouter  bool
-	written   []int64 // the offsets that have been stored to
-	text      string  // of a string that was put together, with Unknown for missing parts
-
-	// A symbol may remember where it came from, to be worked out on demand.
-	loadedFrom value
-	call       *skippedCall
-	result     int
-}
-
-// The bases that are not objects on the heap.
-var integers, image, stack = new(object), new(object), new(object)
-
-func number(n int64) value       { return value{integers, n} }
-func address(a dwarf.Addr) value { return value{image, int64(a)} }
-func symbol() value              { return value{base: new(object)} }
-func allocate() value            { return value{base: &object{allocated: true}} }
-
-func (v value) known() bool { return v.base != nil }
-
-func (v value) onHeap() bool {
-	return v.known() && v.base != integers && v.base != image && v.base != stack
-}
-
-func (v value) plus(n int64) value {
-	if v.known() {
-		v.n += n
-	}
-	return v
-}
-
 // A state is what differs between paths. The heap does not: all paths share it.
 type state struct {
 	regs    [32]value

@@ -39,35 +39,6 @@ func vector(operand x86asm.Arg) (int, bool) {
 	return int(r - x86asm.X0), r >= x86asm.X0 && r <= x86asm.X15
 }
 
-// narrowed returns what is left of v in an operand of a size. Only counters
-// matter among the small ones, so flags and bytes are never known.
-func narrowed(v value, size int) value {
-	switch {
-	case size == word:
-		return v
-	case size == 4 && v.base == integers && v.n >= 0 && v.n < 1<<31:
-		return v
-	}
-	return value{}
-}
-
-func sum(a, b value) value {
-	switch {
-	case b.base == integers:
-		return a.plus(b.n)
-	case a.base == integers:
-		return b.plus(a.n)
-	}
-	return value{}
-}
-
-func product(a, b value) value {
-	if a.base != integers || b.base != integers {
-		return value{}
-	}
-	return number(a.n * b.n)
-}
-
 func (s *state) locate(in disasm.Inst, operand x86asm.Arg) value {
 	if in.Ref != 0 {
 		return address(in.Ref)
