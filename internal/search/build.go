@@ -38,7 +38,7 @@ type builder struct {
 	calls *callTable
 	*vocabulary
 	identifiers map[string][]occurrence
-	postings    []gapList // by term
+	postings    []postingList // by term
 	messages    messageList
 
 	// The entry in hand.
@@ -61,7 +61,7 @@ func Build(x *static.Index) []byte {
 	b.heads = fold(x.Functions, b.names)
 	var functions []int32 // by entry
 	for i, head := range b.heads {
-		if head == int32(i) {
+		if head == int32(i) && len(functions) < maxEntries {
 			functions = append(functions, head)
 			b.learn(b.names[i].Base)
 		}
@@ -221,7 +221,7 @@ func (b *builder) addCallees(function int32) {
 func (b *builder) endField(f field) {
 	if missing := len(b.terms) - len(b.counts); missing > 0 {
 		b.counts = append(b.counts, make([]fieldTally, missing)...)
-		b.postings = append(b.postings, make([]gapList, missing)...)
+		b.postings = append(b.postings, make([]postingList, missing)...)
 	}
 	var length float32
 	for _, o := range b.text {
@@ -242,9 +242,7 @@ func (b *builder) endField(f field) {
 
 func (b *builder) endEntry(entry int32) {
 	for _, term := range b.touched {
-		list := &b.postings[term]
-		list.add(entry)
-		list.bytes = append(list.bytes, byte(newPosting(b.counts[term].best, b.counts[term].count)))
+		b.postings[term] = b.postings[term].append(entry, newPosting(b.counts[term].best, b.counts[term].count))
 		b.counts[term] = fieldTally{}
 	}
 	b.touched = b.touched[:0]

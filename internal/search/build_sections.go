@@ -1,7 +1,6 @@
 package search
 
 import (
-	"encoding/binary"
 	"math"
 	"slices"
 )
@@ -16,16 +15,15 @@ func (b *builder) writeEntries(sections [][]byte, functions []int32) {
 		var mass float64
 		for _, o := range b.identifier(b.names[function].Base) {
 			if o.share == 1 {
-				mass += rarity(int(b.postings[o.term].count), len(functions))
+				mass += rarity(b.postings[o.term].len(), len(functions))
 			}
 		}
 		entries = entry{
-			function: function,
 			pkg:      uint32(packages.of(f.Home())),
 			nameMass: uint8(min(math.Round(mass*massScale), 255)),
 			bulk:     b.calls.bulk(function),
 			class:    classOf(f, b.names[function]),
-		}.append(entries)
+		}.append(entries, function)
 		if i%placesPerBlock == 0 {
 			previous = ""
 		}
@@ -41,7 +39,7 @@ func (b *builder) writeEntries(sections [][]byte, functions []int32) {
 func (b *builder) writeTerms(sections [][]byte) {
 	var terms []string
 	for n, list := range b.postings {
-		if list.count > 0 {
+		if list.len() > 0 {
 			terms = append(terms, b.terms[n])
 		}
 	}
@@ -49,8 +47,7 @@ func (b *builder) writeTerms(sections [][]byte) {
 	postings, mentions := make([][]byte, len(terms)), make([][]byte, len(terms))
 	for i, term := range terms {
 		n := b.numbers[term]
-		postings[i] = append(binary.AppendUvarint(nil, uint64(b.postings[n].count)), b.postings[n].bytes...)
-		b.postings[n].bytes = nil
+		postings[i], b.postings[n] = b.postings[n].byField(), nil
 		if int(n) < len(b.messages.mentions) {
 			mentions[i] = b.messages.mentions[n].bytes
 		}

@@ -2,7 +2,6 @@ package search
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -20,24 +19,24 @@ type wordMatch struct {
 
 // explain turns candidates into hits.
 func (x *Index) explain(shown []candidate, t *tally, j *judge) []Hit {
-	matched := x.wordMatches(shown, j.q)
+	matched := x.wordMatches(shown, t, j.q)
 	hits := make([]Hit, len(shown))
 	for i, c := range shown {
-		e, tally := x.entry(int(c.entry)), &t.entries[c.entry]
-		m := tally.match(e, j.q)
-		hit := x.place(int(c.entry))
+		e := x.entry(int(c.number))
+		m := t.match(c.number, e, j.q)
+		hit := x.place(int(c.number))
 		hit.Score = c.score
 
 		var reasons []string
 		if m.quote > 0 {
-			message := fmt.Sprintf("%.*q", maxReasonQuote, x.messages.text(int(tally.message)))
+			message := fmt.Sprintf("%.*q", maxReasonQuote, x.messages.text(int(t.quotes[c.number].message)))
 			hit.Parts = append(hit.Parts, Part{Name: "message: " + message, Value: m.quote})
 			if m.quote > m.words/3 {
 				reasons = append(reasons, "has the message "+message)
 			}
 		}
 		for _, w := range matched[i] {
-			hit.Parts = append(hit.Parts, Part{Name: fields[w.field].label + ": " + w.label, Value: m.words * w.value / float64(tally.words)})
+			hit.Parts = append(hit.Parts, Part{Name: fields[w.field].label + ": " + w.label, Value: m.words * w.value / float64(t.words[c.number].total)})
 		}
 		if m.name > 0 {
 			hit.Parts = append(hit.Parts, Part{Name: "share of the name matched", Value: m.name})
@@ -50,9 +49,9 @@ func (x *Index) explain(shown []candidate, t *tally, j *judge) []Hit {
 			reasons = append(reasons, wordReasons(matched[i], reasons != nil)...)
 		}
 
-		hit.Parts = append(hit.Parts, j.origin(e.pkg).part(), Part{"size", j.q.bulkFactor(e), true})
+		hit.Parts = append(hit.Parts, standingParts[j.origin(e.pkg)], Part{"size", j.q.bulkFactor(e), true})
 		if s := j.authorship(e.class); s != ownCode {
-			hit.Parts = append(hit.Parts, s.part())
+			hit.Parts = append(hit.Parts, standingParts[s])
 		}
 		if c.lift > 1 {
 			hit.Parts = append(hit.Parts, Part{"measured time or errors", c.lift, true})
@@ -66,12 +65,12 @@ func (x *Index) explain(shown []candidate, t *tally, j *judge) []Hit {
 
 // wordMatches reads the postings again, to find what each candidate matched.
 // Keeping that for every entry would cost more.
-func (x *Index) wordMatches(shown []candidate, q *query) [][]wordMatch {
-	order := make([]int, len(shown))
-	for i := range order {
-		order[i] = i
+func (x *Index) wordMatches(shown []candidate, t *tally, q *query) [][]wordMatch {
+	places := make(map[int32]int, len(shown))
+	for i, c := range shown {
+		t.shown[c.number], places[c.number] = true, i
 	}
-	slices.SortFunc(order, func(a, b int) int { return int(shown[a].entry - shown[b].entry) })
+	defer clear(t.shown)
 
 	matched := make([][]wordMatch, len(shown))
 	best := make([]wordMatch, len(shown))
@@ -79,23 +78,14 @@ func (x *Index) wordMatches(shown []candidate, q *query) [][]wordMatch {
 		clear(best)
 		own := stem(c.word)
 		for _, s := range c.terms {
-			next := order
-			for entry, p := range x.postingsOf(s) {
-				for len(next) > 0 && int(shown[next[0]].entry) < entry {
-					next = next[1:]
-				}
-				if len(next) == 0 {
-					break
-				}
-				if int(shown[next[0]].entry) != entry {
-					continue
-				}
-				if value := c.weight * s.share * float64(q.impacts[p]); value > best[next[0]].value {
+			for list := x.postingsOf(s).skipTo(t.shown); list.len() > 0; list = list[postingBytes:].skipTo(t.shown) {
+				entry, p := list.at(0)
+				if value := c.weight * s.share * float64(q.impacts[p]); value > best[places[entry]].value {
 					label := c.word
 					if term := x.terms.text(s.term); term != own {
 						label += " (as " + term + ")"
 					}
-					best[next[0]] = wordMatch{label, p.field(), value}
+					best[places[entry]] = wordMatch{label, p.field(), value}
 				}
 			}
 		}

@@ -18,7 +18,7 @@ import (
 //
 // The magic's number must change with the layout, and with anything that decides
 // terms or their impacts.
-const magic = "probe search 1\n\x00"
+const magic = "probe search 2\n\x00"
 
 // The sections.
 const (
@@ -27,7 +27,7 @@ const (
 	fileSection             // a table of paths
 	packageSection          // a table of import paths
 	termSection             // a sorted table of stems
-	postingSection          // by term: a count, and for each entry a gap and a posting
+	postingSection          // by term: a postingList
 	mentionSection          // by term: the gaps between the messages that have it
 	messageSection          // by message: its text
 	writerSection           // by message: the gaps between the entries that use it
@@ -152,18 +152,17 @@ func uvarint(b []byte) (uint64, []byte) {
 
 // A gapList builds a rising list of numbers, each stored as its distance from the last.
 type gapList struct {
-	bytes       []byte
-	last, count int32
+	bytes []byte
+	last  int32
 }
 
 // add appends n unless it is the last number already, and reports whether it did.
 func (l *gapList) add(n int32) bool {
-	if l.count > 0 && n == l.last {
+	if len(l.bytes) > 0 && n == l.last {
 		return false
 	}
 	l.bytes = binary.AppendUvarint(l.bytes, uint64(n-l.last))
 	l.last = n
-	l.count++
 	return true
 }
 
@@ -180,9 +179,9 @@ func gaps(b []byte, limit int) iter.Seq[int] {
 }
 
 // An entry is what one hit stands for: a function with its closures and its
-// other instantiations.
+// other instantiations. It is stored after its function's number, which is not a
+// field because the compiler keeps a struct of up to four in registers.
 type entry struct {
-	function int32
 	pkg      uint32
 	nameMass uint8 // the sum of the rarities of its name's terms, times massScale
 	bulk     uint8 // 0 for the smallest of functions, to 255
@@ -191,8 +190,8 @@ type entry struct {
 
 const massScale = 6
 
-func (e entry) append(out []byte) []byte {
-	out = binary.LittleEndian.AppendUint32(out, uint32(e.function))
+func (e entry) append(out []byte, function int32) []byte {
+	out = binary.LittleEndian.AppendUint32(out, uint32(function))
 	out = binary.LittleEndian.AppendUint32(out, e.pkg)
 	return append(out, e.nameMass, e.bulk, byte(e.class))
 }
@@ -201,7 +200,12 @@ func (x *Index) size() int { return len(x.entries) / entryBytes }
 
 func (x *Index) entry(i int) entry {
 	b := x.entries[i*entryBytes:][:entryBytes]
-	return entry{int32(binary.LittleEndian.Uint32(b)), binary.LittleEndian.Uint32(b[4:]), b[8], b[9], class(b[10])}
+	return entry{binary.LittleEndian.Uint32(b[4:]), b[8], b[9], class(b[10])}
+}
+
+// function returns the index in static.Index.Functions of entry i.
+func (x *Index) function(i int) int32 {
+	return int32(binary.LittleEndian.Uint32(x.entries[i*entryBytes:]))
 }
 
 // appendPlace adds an entry's name and place to a block. Names are sorted, so
@@ -232,5 +236,5 @@ func (x *Index) place(i int) Hit {
 		name = append(name[:min(shared, uint64(len(name)))], block[:rest]...)
 		block = block[rest:]
 	}
-	return Hit{Function: x.entry(i).function, Name: string(name), File: x.files.text(int(file)), Line: int(line), Offset: dwarf.Offset(offset)}
+	return Hit{Function: x.function(i), Name: string(name), File: x.files.text(int(file)), Line: int(line), Offset: dwarf.Offset(offset)}
 }

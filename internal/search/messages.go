@@ -1,7 +1,6 @@
 package search
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -44,8 +43,8 @@ func (x *Index) quotes(q *query, t *tally) []quote {
 	}
 	var found []quote
 	for _, m := range x.likelyMessages(q, t) {
-		if quote := q.quoted(x.messages.text(m)); quote.strength > 0.1 {
-			quote.message = m
+		if quote := q.quoted(x.messages.text(int(m.number))); quote.strength > 0.1 {
+			quote.message = int(m.number)
 			found = append(found, quote)
 		}
 	}
@@ -58,36 +57,33 @@ func (x *Index) quotes(q *query, t *tally) []quote {
 }
 
 // likelyMessages returns the messages with all, or else many, of their terms in a query.
-func (x *Index) likelyMessages(q *query, t *tally) []int {
+// The result lasts until the tally's scores are used again.
+func (x *Index) likelyMessages(q *query, t *tally) []scored {
 	var terms []int
-	var touched, likely []int
+	touched, n := t.numbers, 0
 	for _, token := range q.tokens {
 		if token.term < 0 || token.stop || slices.Contains(terms, token.term) {
 			continue
 		}
 		terms = append(terms, token.term)
 		for m := range gaps(x.mentions.at(token.term), len(t.messages)) {
-			if t.messages[m].terms == 0 {
-				touched = append(touched, m)
-			}
+			touched[n] = int32(m)
+			n += oneIf(t.messages[m].terms == 0)
 			t.messages[m].terms++
 			t.messages[m].evidence += float32(token.rarity)
 		}
 	}
-	for _, m := range touched {
-		switch seen := &t.messages[m]; {
+	likely := t.scores[:0]
+	for _, m := range touched[:n] {
+		switch seen := t.messages[m]; {
 		case seen.terms >= int32(x.termCounts[m]):
-			seen.evidence *= 3
-			likely = append(likely, m)
+			likely = append(likely, scored{m, float64(3 * seen.evidence)})
 		case seen.terms >= 3, seen.terms == 2 && len(terms) == 2:
-			likely = append(likely, m)
+			likely = append(likely, scored{m, float64(seen.evidence)})
 		}
-	}
-	slices.SortFunc(likely, func(a, b int) int { return cmp.Or(cmp.Compare(t.messages[b].evidence, t.messages[a].evidence), a-b) })
-	for _, m := range touched {
 		t.messages[m] = messageTally{}
 	}
-	return likely[:min(len(likely), maxMessages)]
+	return best(likely, maxMessages)
 }
 
 // quoted returns how surely, and where, the query quotes a format.

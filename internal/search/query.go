@@ -116,8 +116,7 @@ func (x *Index) token(word string, start int) token {
 }
 
 func (x *Index) rarity(term int) float64 {
-	count, _ := uvarint(x.postings.at(term))
-	return rarity(int(min(count, uint64(x.size()))), x.size())
+	return rarity(min(postingList(x.postings.at(term)).len(), x.size()), x.size())
 }
 
 // conceive works out a query's concepts and their weights.

@@ -7,7 +7,6 @@
 package search
 
 import (
-	"cmp"
 	"slices"
 	"sort"
 	"strings"
@@ -65,20 +64,11 @@ type Part struct {
 	Multiplies bool
 }
 
-// A candidate is an entry with its score.
+// A candidate is an entry that may be shown.
 type candidate struct {
-	entry    int32
-	evidence float64 // of words and messages, before any factor
-	score    float64
-	exact    bool    // the query is its name
-	lift     float64 // by heat
-}
-
-func byScore(a, b candidate) int {
-	if a.score != b.score {
-		return cmp.Compare(b.score, a.score)
-	}
-	return int(a.entry - b.entry)
+	scored
+	exact bool    // the query is its name
+	lift  float64 // by heat
 }
 
 // Search returns the functions that best match a query. It fails, with
@@ -97,84 +87,89 @@ func (x *Index) Search(query string, opts Options) (Results, error) {
 	x.addConcepts(t, q)
 	x.addQuotes(t, j)
 	matches := x.matches(t, j)
+	total := reaching(matches, opts.MinScore)
 	leaders := best(matches, min(opts.Limit, len(matches))+spareHits)
-	omitted := 0
-	if len(leaders) > 0 {
-		// Those behind the leaders are only counted.
-		last := leaders[len(leaders)-1]
-		for _, c := range matches {
-			if c.score >= opts.MinScore && byScore(c, last) > 0 {
-				omitted++
+	behind := total - reaching(leaders, opts.MinScore) // those are only counted
+	refined := x.refine(leaders, q, opts.Heat)
+	refined = refined[:sort.Search(len(refined), func(i int) bool { return refined[i].score < opts.MinScore })]
+	shown := refined[:min(len(refined), opts.Limit)]
+	return Results{Hits: x.explain(shown, t, j), Omitted: behind + len(refined) - len(shown)}, nil
+}
+
+// reaching counts the matches that have at least a score.
+func reaching(matches []scored, score float64) (n int) {
+	for _, m := range matches {
+		n += oneIf(m.score >= score)
+	}
+	return n
+}
+
+// floor returns the least evidence that is not weak.
+func (x *Index) floor(t *tally, j *judge) (floor float64) {
+	var enough float32 // the words that it takes to raise the floor
+	share := j.q.blend(weakShare)
+	consider := func(i int32) {
+		e := x.entry(int(i))
+		if raised := share * t.match(i, e, j.q).evidence() * j.standing(e); raised > floor {
+			floor, enough = raised, j.q.wordsFor(raised/share)
+		}
+	}
+	for _, i := range t.quoted {
+		consider(i)
+	}
+	for from, to := range t.blocks {
+		for i, words := range t.words[from:to] {
+			if words.total > enough {
+				consider(int32(from + i))
 			}
 		}
 	}
-	x.refine(leaders, q, opts.Heat)
-	leaders = leaders[:sort.Search(len(leaders), func(i int) bool { return leaders[i].score < opts.MinScore })]
-	shown := leaders[:min(len(leaders), opts.Limit)]
-	return Results{Hits: x.explain(shown, t, j), Omitted: omitted + len(leaders) - len(shown)}, nil
+	return floor
 }
 
 // matches scores the entries in a tally, and drops the weak ones. The result
 // lasts as long as the tally.
-func (x *Index) matches(t *tally, j *judge) []candidate {
-	var floor float64
-	var enough float32 // the words that it takes to reach the floor
-	share := j.q.blend(weakShare)
-	matches := t.candidates[:0]
-	for _, i := range t.touched {
-		tally := &t.entries[i]
-		if tally.words < enough && tally.quote == 0 {
-			continue
-		}
+func (x *Index) matches(t *tally, j *judge) []scored {
+	floor := x.floor(t, j)
+	contenders := t.contenders(j.q.wordsFor(floor))
+	t.scores = slices.Grow(t.scores[:0], len(contenders))
+	matches, n := t.scores[:len(contenders)], 0
+	for _, i := range contenders {
 		e := x.entry(int(i))
-		m := tally.match(e, j.q)
-		evidence, standing := m.words+m.quote, j.standing(e)
-		if raised := share * evidence * standing; raised > floor {
-			floor, enough = raised, j.q.wordsFor(raised)
-		}
-		matches = append(matches, candidate{entry: i, evidence: evidence, score: m.sum() * standing * j.q.bulkFactor(e), lift: 1})
+		m := t.match(i, e, j.q)
+		matches[n] = scored{i, m.sum() * j.standing(e) * j.q.bulkFactor(e)}
+		n += oneIf(m.evidence() >= floor)
 	}
-	t.candidates = matches
-	return slices.DeleteFunc(matches, func(c candidate) bool { return c.evidence < floor })
-}
-
-// best returns the n best candidates, in order, without sorting them all.
-func best(all []candidate, n int) []candidate {
-	leaders := make([]candidate, 0, min(2*n, len(all)))
-	bar := candidate{score: -1}
-	for _, c := range all {
-		if byScore(c, bar) > 0 {
-			continue
-		}
-		if leaders = append(leaders, c); len(leaders) == 2*n {
-			slices.SortFunc(leaders, byScore)
-			leaders, bar = leaders[:n], leaders[n-1]
-		}
-	}
-	slices.SortFunc(leaders, byScore)
-	return leaders[:min(len(leaders), n)]
+	return matches[:n]
 }
 
 // refine applies what takes a function's whole name, and sorts again.
-func (x *Index) refine(leaders []candidate, q *query, heat map[string]Heat) {
+func (x *Index) refine(leaders []scored, q *query, heat map[string]Heat) []candidate {
 	typed := ""
 	if !strings.Contains(q.text, " ") && len(q.tokens) > 1 {
 		typed = plainName(q.text)
 	}
-	if typed == "" && len(heat) == 0 {
-		return
-	}
-	for i := range leaders {
-		c := &leaders[i]
-		name := x.place(int(c.entry)).Name
-		if rest, ok := strings.CutSuffix(plainName(name), typed); ok && typed != "" && (rest == "" || strings.HasSuffix(rest, ".") || strings.HasSuffix(rest, "/")) {
-			c.exact = true
-			c.score += exactGain(c.score)
+	refined := make([]candidate, len(leaders))
+	for i, leader := range leaders {
+		c := candidate{scored: leader, lift: 1}
+		if typed != "" || len(heat) > 0 {
+			name := x.place(int(c.number)).Name
+			if c.exact = typed != "" && endsWithName(plainName(name), typed); c.exact {
+				c.score += exactGain(c.score)
+			}
+			c.lift = heat[name].lift(c.score)
+			c.score *= c.lift
 		}
-		c.lift = heat[name].lift(c.score)
-		c.score *= c.lift
+		refined[i] = c
 	}
-	slices.SortFunc(leaders, byScore)
+	slices.SortFunc(refined, func(a, b candidate) int { return byScore(a.scored, b.scored) })
+	return refined
+}
+
+// endsWithName reports whether typed is a name, or its last few elements.
+func endsWithName(name, typed string) bool {
+	rest, ok := strings.CutSuffix(name, typed)
+	return ok && (rest == "" || strings.HasSuffix(rest, ".") || strings.HasSuffix(rest, "/"))
 }
 
 // exactGain is what a score gains when the query is the function's name. It
@@ -195,8 +190,8 @@ func plainName(name string) string {
 // static.Index.Functions. It reports false for one that Search never returns: a
 // wrapper, or a closure or instantiation that another function stands for.
 func (x *Index) Hit(function int32) (Hit, bool) {
-	i := sort.Search(x.size(), func(i int) bool { return x.entry(i).function >= function })
-	if i == x.size() || x.entry(i).function != function {
+	i := sort.Search(x.size(), func(i int) bool { return x.function(i) >= function })
+	if i == x.size() || x.function(i) != function {
 		return Hit{}, false
 	}
 	return x.place(i), true

@@ -71,19 +71,13 @@ const (
 	mockCode
 )
 
-func (s standing) part() Part {
-	switch s {
-	case namedDependency:
-		return Part{"dependency named by the query", namedFactor, true}
-	case dependency:
-		return Part{"dependency", dependencyFactor, true}
-	case generatedCode:
-		return Part{"generated code", generatedFactor, true}
-	case mockCode:
-		return Part{"mock", generatedFactor, true}
-	default:
-		return Part{"own code", 1, true}
-	}
+// standingParts holds the factor of each standing.
+var standingParts = [...]Part{
+	ownCode:         {"own code", 1, true},
+	namedDependency: {"dependency named by the query", namedFactor, true},
+	dependency:      {"dependency", dependencyFactor, true},
+	generatedCode:   {"generated code", generatedFactor, true},
+	mockCode:        {"mock", generatedFactor, true},
 }
 
 // A judge ranks kinds of code for one query.
@@ -118,7 +112,7 @@ func (j *judge) origin(pkg uint32) standing {
 		case j.own == nil || j.own(importPath):
 			j.packages[pkg] = ownCode
 		// A long query has words such as "time" and "bytes" by chance.
-		case len(j.q.tokens) <= 5 && j.q.says(name), strings.Contains(j.q.text, name+".") && j.q.says(name):
+		case j.q.says(name) && (len(j.q.tokens) <= 5 || strings.Contains(j.q.text, name+".")):
 			j.packages[pkg] = namedDependency
 		default:
 			j.packages[pkg] = dependency
@@ -140,7 +134,7 @@ func (j *judge) authorship(c class) standing {
 
 // standing returns the factor for whose code an entry is.
 func (j *judge) standing(e entry) float64 {
-	return j.origin(e.pkg).part().Value * j.authorship(e.class).part().Value
+	return standingParts[j.origin(e.pkg)].Value * standingParts[j.authorship(e.class)].Value
 }
 
 func (j *judge) factor(e entry) float64 { return j.standing(e) * j.q.bulkFactor(e) }
