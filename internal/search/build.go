@@ -112,11 +112,8 @@ func (b *builder) addIdentifier(name string, share float64) {
 
 func (b *builder) addProse(text string, share float64) {
 	for _, text := range words(text) {
-		if len(text) == 1 || isNumber(text) && len(text) != 3 { // three digits may be a status
-			continue
-		}
-		if w := b.word(text); w.term >= 0 && !w.stop {
-			b.text = append(b.text, occurrence{w.term, float32(share)})
+		if term, ok := b.proseTerm(text); ok {
+			b.text = append(b.text, occurrence{term, float32(share)})
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 const (
 	maxReasonWords = 5
 	maxReasonQuote = 60 // runes
+	usualParts     = 4  // of a score, besides those of its words
 )
 
 // A wordMatch is the best match of a concept in an entry.
@@ -25,7 +26,7 @@ func (x *Index) explain(shown []candidate, t *tally, j *judge) []Hit {
 		e := x.entry(int(c.number))
 		m := t.match(c.number, e, j.q)
 		hit := x.place(int(c.number))
-		hit.Score = c.score
+		hit.Score, hit.Parts = c.score, make([]Part, 0, len(matched[i])+usualParts)
 
 		var reasons []string
 		if m.quote > 0 {

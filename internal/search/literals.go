@@ -40,11 +40,8 @@ func (l *messageList) learn(text string, v *vocabulary) *literal {
 	for _, piece := range fixedPieces(text) {
 		for _, text := range words(piece) {
 			count++
-			if len(text) == 1 || isNumber(text) && len(text) != 3 {
-				continue
-			}
-			if w := v.word(text); w.term >= 0 && !w.stop && !slices.Contains(known.terms, w.term) {
-				known.terms = append(known.terms, w.term)
+			if term, ok := v.proseTerm(text); ok && !slices.Contains(known.terms, term) {
+				known.terms = append(known.terms, term)
 			}
 		}
 	}

@@ -89,17 +89,18 @@ func (x *Index) likelyMessages(q *query, t *tally) []scored {
 // quoted returns how surely, and where, the query quotes a format.
 func (q *query) quoted(format string) (best quote) {
 	texts := fixedPieces(format)
-	var pieces [][]string
+	// Most messages fit in these, which then stay on the stack.
+	all, pieces := make([]string, 0, 32), make([][]string, 0, 8)
 	for _, text := range texts {
-		var piece []string
+		first := len(all)
 		for _, word := range words(text) {
-			piece = append(piece, word)
+			all = append(all, word)
 		}
-		if piece != nil {
-			pieces = append(pieces, piece)
+		if len(all) > first {
+			pieces = append(pieces, all[first:])
 		}
 	}
-	if pieces == nil {
+	if len(pieces) == 0 {
 		return best
 	}
 	// A message that starts or ends with a verb, or with a space for what is

@@ -5,7 +5,7 @@ import (
 	"sort"
 )
 
-// maxEntries is how many entries a postingList can tell apart.
+// maxEntries is how many entries a postingList can tell apart. Build leaves out any more.
 const maxEntries = 1 << 24
 
 // A postingList holds the entries that have a term, each as three bytes of its

@@ -73,7 +73,7 @@ type standIn struct {
 	term     int
 	share    float64
 	rarity   float64
-	nameOnly bool
+	nameOnly bool // it matches only in the fields up to fileField
 }
 
 func (x *Index) parse(text string) (*query, error) {

@@ -17,11 +17,6 @@ import (
 // DefaultLimit is the number of hits when Options.Limit is not positive.
 const DefaultLimit = 20
 
-// weakShare cuts off the functions that match less than this share as well as
-// the best does. The rest are not lowered for whose code they are, so that a
-// dependency that matches well is listed, below the service's own code.
-var weakShare = byStyle{0.58, 0.35}
-
 // spareHits is how many matches beyond the limit get a look at their names,
 // which can still lift them.
 const spareHits = 60
@@ -102,45 +97,6 @@ func reaching(matches []scored, score float64) (n int) {
 		n += oneIf(m.score >= score)
 	}
 	return n
-}
-
-// floor returns the least evidence that is not weak.
-func (x *Index) floor(t *tally, j *judge) (floor float64) {
-	var enough float32 // the words that it takes to raise the floor
-	share := j.q.blend(weakShare)
-	consider := func(i int32) {
-		e := x.entry(int(i))
-		if raised := share * t.match(i, e, j.q).evidence() * j.standing(e); raised > floor {
-			floor, enough = raised, j.q.wordsFor(raised/share)
-		}
-	}
-	for _, i := range t.quoted {
-		consider(i)
-	}
-	for from, to := range t.blocks {
-		for i, words := range t.words[from:to] {
-			if words.total > enough {
-				consider(int32(from + i))
-			}
-		}
-	}
-	return floor
-}
-
-// matches scores the entries in a tally, and drops the weak ones. The result
-// lasts as long as the tally.
-func (x *Index) matches(t *tally, j *judge) []scored {
-	floor := x.floor(t, j)
-	contenders := t.contenders(j.q.wordsFor(floor))
-	t.scores = slices.Grow(t.scores[:0], len(contenders))
-	matches, n := t.scores[:len(contenders)], 0
-	for _, i := range contenders {
-		e := x.entry(int(i))
-		m := t.match(i, e, j.q)
-		matches[n] = scored{i, m.sum() * j.standing(e) * j.q.bulkFactor(e)}
-		n += oneIf(m.evidence() >= floor)
-	}
-	return matches[:n]
 }
 
 // refine applies what takes a function's whole name, and sorts again.

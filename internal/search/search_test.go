@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -240,6 +241,21 @@ func TestJunkFindsNothing(t *testing.T) {
 			if got := find(t, x, query, Options{MinScore: 0.1}); got != nil {
 				t.Errorf("%.20q gives %q", query, got)
 			}
+		}
+	}
+}
+
+func TestASearchLeavesNothingForTheNext(t *testing.T) {
+	blob := Build(service)
+	used := open(t, service)
+	for _, c := range slices.Concat(firstHits, firstHits) {
+		fresh, err := Open(blob)
+		if err != nil {
+			t.Fatal(err)
+		}
+		want, _ := fresh.Search(c.query, Options{})
+		if got, _ := used.Search(c.query, Options{}); !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gives %+v, and as a first search %+v", c.query, got, want)
 		}
 	}
 }

@@ -98,27 +98,34 @@ func (x *Index) newJudge(q *query, own func(string) bool) *judge {
 }
 
 func (q *query) says(words ...string) bool {
-	return slices.ContainsFunc(q.tokens, func(t token) bool { return slices.Contains(words, t.text) })
+	for i := range q.tokens {
+		if slices.Contains(words, q.tokens[i].text) {
+			return true
+		}
+	}
+	return false
 }
 
-// origin judges a package.
+// origin judges a package, once.
 func (j *judge) origin(pkg uint32) standing {
 	if int(pkg) >= len(j.packages) {
 		return dependency
 	}
 	if j.packages[pkg] == unjudged {
-		importPath := j.x.packages.text(int(pkg))
-		switch _, name := splitImportPath(importPath); {
-		case j.own == nil || j.own(importPath):
-			j.packages[pkg] = ownCode
-		// A long query has words such as "time" and "bytes" by chance.
-		case j.q.says(name) && (len(j.q.tokens) <= 5 || strings.Contains(j.q.text, name+".")):
-			j.packages[pkg] = namedDependency
-		default:
-			j.packages[pkg] = dependency
-		}
+		j.packages[pkg] = j.originOf(j.x.packages.text(int(pkg)))
 	}
 	return j.packages[pkg]
+}
+
+func (j *judge) originOf(importPath string) standing {
+	if j.own == nil || j.own(importPath) {
+		return ownCode
+	}
+	// A long query has words such as "time" and "bytes" by chance.
+	if _, name := splitImportPath(importPath); j.q.says(name) && (len(j.q.tokens) <= 5 || strings.Contains(j.q.text, name+".")) {
+		return namedDependency
+	}
+	return dependency
 }
 
 // authorship judges a class. It is ownCode for one that is not held back.

@@ -5,16 +5,9 @@ import (
 	"slices"
 )
 
-// nameShare is the most that a name adds for having no words but the query's.
-var nameShare = byStyle{0.3, 0.1}
-
-const (
-	// steepness is how fast a score nears 1 as more of a query is matched.
-	steepness = 1.4
-	// quoteDamping is how far a sure quotation mutes the query's single words,
-	// which then come from values and wrapping as much as from the message.
-	quoteDamping = 0.6
-)
+// quoteDamping is how far a sure quotation mutes the query's single words,
+// which then come from values and wrapping as much as from the message.
+const quoteDamping = 0.6
 
 // blockSize is how many entries are passed over, or cleared, at a time.
 const blockSize = 64
@@ -28,12 +21,12 @@ type tally struct {
 	quotes []bestQuote
 	shown  []bool
 
-	touched  []bool  // by block of entries: whether its words may not be clear
+	touched  []bool  // by block of entries: whether any of them has words
 	quoted   []int32 // the entries with a quote
 	messages []messageTally
 
-	// These are kept for their capacity.
-	numbers []int32
+	// Room for the lists of one step, which is not cleared.
+	numbers []int32 // for every entry or every message, and one more
 	scores  []scored
 }
 
@@ -100,41 +93,6 @@ func (t *tally) blocks(yield func(from, to int) bool) {
 	}
 }
 
-// contenders returns the entries that have enough words, or a quote.
-func (t *tally) contenders(enough float32) []int32 {
-	enough = max(enough, math.SmallestNonzeroFloat32)
-	found := t.numbers[:0]
-	for from, to := range t.blocks {
-		found = appendReaching(found, t.words[from:to], int32(from), enough)
-	}
-	for _, i := range t.quoted {
-		if t.words[i].total < enough {
-			found = append(found, i)
-		}
-	}
-	return found
-}
-
-// appendReaching appends the numbers of the sums that reach least, counting from
-// first. It writes each number and then keeps it or not, which takes no branch.
-func appendReaching(numbers []int32, sums []conceptSum, first int32, least float32) []int32 {
-	n := len(numbers)
-	numbers = slices.Grow(numbers, len(sums))[:n+len(sums)]
-	for i := range sums {
-		numbers[n] = first + int32(i)
-		n += oneIf(sums[i].total >= least)
-	}
-	return numbers[:n]
-}
-
-// oneIf is compiled without a branch.
-func oneIf(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
-}
-
 // addConcepts credits each entry with its best match of each concept.
 func (x *Index) addConcepts(t *tally, q *query) {
 	for n, c := range q.concepts {
@@ -183,35 +141,4 @@ func (x *Index) addQuotes(t *tally, j *judge) {
 		}
 	}
 	j.q.wordShare = 1 - quoteDamping*j.q.prose*surest*surest
-}
-
-// A match is the three things that add up to a score, before any factor.
-type match struct{ words, name, quote float64 }
-
-// evidence is what decides whether a match is weak.
-func (m match) evidence() float64 { return m.words + m.quote }
-
-func (m match) sum() float64 { return m.words + m.name + m.quote }
-
-func (t *tally) match(i int32, e entry, q *query) match {
-	quote := float64(t.quotes[i].strength)
-	if t.words[i].total == 0 {
-		return match{quote: quote}
-	}
-	words := float64(t.words[i].total) / q.full
-	covered := min(float64(t.names[i].total)*massScale/float64(max(e.nameMass, 1)), 1)
-	name := q.blend(nameShare) * covered * covered * min(2*words, 1)
-	// x/sqrt(1+x*x) is nearly straight for weak matches, and stays below 1.
-	x := steepness * (words + name)
-	scale := q.wordShare * steepness / math.Sqrt(1+x*x)
-	m := match{words: words * scale, name: name * scale}
-	m.quote = quote * (1 - m.words - m.name)
-	return m
-}
-
-// wordsFor returns the least sum over the concepts that can give a match this
-// much for its words.
-func (q *query) wordsFor(value float64) float32 {
-	y := min(value/q.wordShare, 0.99)
-	return float32(y / math.Sqrt(1-y*y) / steepness * q.full)
 }

@@ -43,6 +43,15 @@ func (v *vocabulary) word(text string) *word {
 	return w
 }
 
+// proseTerm returns the term of a word outside a name, if it is worth indexing there.
+func (v *vocabulary) proseTerm(text string) (int32, bool) {
+	if len(text) == 1 || isNumber(text) && len(text) != 3 { // three digits may be a status
+		return 0, false
+	}
+	w := v.word(text)
+	return w.term, w.term >= 0 && !w.stop
+}
+
 func (v *vocabulary) number(term string) int32 {
 	n, ok := v.numbers[term]
 	if !ok {
