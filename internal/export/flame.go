@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"text/template"
 	"unicode/utf8"
 
@@ -24,9 +25,11 @@ var (
 	flameCSS string
 	//go:embed flame.js
 	flameJS string
-
-	flameTemplate = template.Must(template.New("flame").Funcs(template.FuncMap{"xml": xmlText}).Parse(flameSource))
 )
+
+var flameTemplate = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("flame").Funcs(template.FuncMap{"xml": xmlText}).Parse(flameSource))
+})
 
 // Lengths are in pixels. Horizontal positions are percentages, so that the
 // graph fills any window even with scripts off.
@@ -96,7 +99,7 @@ func writeSVG(w io.Writer, p *callgraph.Profile, opts Options) error {
 	page.place(root, nil, 0)
 
 	out := bufio.NewWriter(w)
-	if err := flameTemplate.Execute(out, &page); err != nil {
+	if err := flameTemplate().Execute(out, &page); err != nil {
 		return err
 	}
 	return out.Flush()
@@ -138,7 +141,7 @@ func boxLabel(b *box) string {
 }
 
 // qualifier matches a label's package and pointer receiver.
-var qualifier = regexp.MustCompile(`^[^.[]+\.(\(.*?\)\.)?`)
+var qualifier = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^.[]+\.(\(.*?\)\.)?`) })
 
 // fitLabel cuts a label to a width. The qualifier goes first, because "main.…"
 // says less than "valid…".
@@ -150,7 +153,7 @@ func fitLabel(label string, pixels float64) string {
 	case utf8.RuneCountInString(label) <= room:
 		return label
 	}
-	return truncate(label[len(qualifier.FindString(label)):], room)
+	return truncate(label[len(qualifier().FindString(label)):], room)
 }
 
 // boxClass picks a box's colour. The shade follows the package, so that a
