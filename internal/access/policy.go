@@ -15,7 +15,8 @@ const Nobody = -1
 
 // Caller is who sent the daemon a request.
 type Caller struct {
-	// Name is the identity that is audited and limited: "user:NAME" or "token:NAME".
+	// Name is the identity that is audited and limited: "user:NAME", "token:NAME"
+	// or "colony:NAME".
 	Name   string
 	UID    int      // Nobody for a token
 	Groups []uint32 // the primary one too
@@ -56,6 +57,9 @@ type grant struct {
 
 // NewPolicy resolves the names and tokens in the settings.
 func NewPolicy(settings config.Access) (*Policy, error) {
+	if err := settings.CheckTokens(); err != nil {
+		return nil, err
+	}
 	p := &Policy{ownProcesses: bool(settings.OwnProcesses)}
 	for _, t := range settings.Tokens {
 		if err := p.addToken(t); err != nil {
@@ -77,11 +81,6 @@ func (p *Policy) addGrant(given config.Grant) (err error) {
 	}
 	if g.groups, err = resolve(given.Groups, groupID); err != nil {
 		return err
-	}
-	for _, name := range g.tokens {
-		if !slices.ContainsFunc(p.tokens, func(t token) bool { return t.name == name }) {
-			return fmt.Errorf("there is no token named %q; add it to access.tokens", name)
-		}
 	}
 	p.grants = append(p.grants, g)
 	return nil

@@ -109,17 +109,17 @@ func TestWrongAccessSettingsAreNamed(t *testing.T) {
 	grant := func(g config.Grant) config.Access { return config.Access{Grants: []config.Grant{g}} }
 	long := strings.Repeat("x", 32)
 	for want, settings := range map[string]config.Access{
-		"needs a name":      tokens(config.Token{SHA256: hashed("a")}),
-		"either sha256":     tokens(config.Token{Name: "a"}),
-		"64 hexadecimal":    tokens(config.Token{Name: "a", SHA256: "abcd"}),
-		`earlier token "a"`: tokens(config.Token{Name: "a", SHA256: hashed("a")}, config.Token{Name: "b", SHA256: hashed("a")}),
-		"chmod 600":         tokens(config.Token{Name: "a", File: tokenFile(t, long, 0o644)}),
-		"openssl rand":      tokens(config.Token{Name: "a", File: tokenFile(t, "short", 0o600)}),
-		"one line":          tokens(config.Token{Name: "a", File: tokenFile(t, long+"\n"+long, 0o600)}),
-		"no such file":      tokens(config.Token{Name: "a", File: filepath.Join(t.TempDir(), "missing")}),
-		"no-such-user":      grant(config.Grant{Users: []string{"no-such-user"}}),
-		"no-such-group":     grant(config.Grant{Groups: []string{"no-such-group"}}),
-		`token named "ci"`:  grant(config.Grant{Tokens: []string{"ci"}}),
+		"has no name":        tokens(config.Token{SHA256: hashed("a")}),
+		"either sha256":      tokens(config.Token{Name: "a"}),
+		"64 hexadecimal":     tokens(config.Token{Name: "a", SHA256: "abcd"}),
+		`earlier token "a"`:  tokens(config.Token{Name: "a", SHA256: hashed("a")}, config.Token{Name: "b", SHA256: hashed("a")}),
+		"chmod 600":          tokens(config.Token{Name: "a", File: tokenFile(t, long, 0o644)}),
+		"openssl rand":       tokens(config.Token{Name: "a", File: tokenFile(t, "short", 0o600)}),
+		"one line":           tokens(config.Token{Name: "a", File: tokenFile(t, long+"\n"+long, 0o600)}),
+		"no such file":       tokens(config.Token{Name: "a", File: filepath.Join(t.TempDir(), "missing")}),
+		"no-such-user":       grant(config.Grant{Users: []string{"no-such-user"}}),
+		"no-such-group":      grant(config.Grant{Groups: []string{"no-such-group"}}),
+		`"ci", and no token`: grant(config.Grant{Tokens: []string{"ci"}}),
 	} {
 		if _, err := NewPolicy(settings); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -25,29 +24,21 @@ type token struct {
 	hash [sha256.Size]byte
 }
 
+// addToken takes one that has passed config's checks.
 func (p *Policy) addToken(given config.Token) error {
 	t := token{name: given.Name}
-	switch {
-	case given.Name == "":
-		return errors.New("a token needs a name")
-	case (given.SHA256 == "") == (given.File == ""):
-		return errors.New("give either sha256 or file")
-	case given.File != "":
+	if given.File != "" {
 		secret, err := ReadToken(given.File)
 		if err != nil {
 			return err
 		}
 		t.hash = sha256.Sum256(secret)
-	default:
-		hash, err := hex.DecodeString(given.SHA256)
-		if err != nil || len(hash) != sha256.Size {
-			return errors.New("sha256 is not 64 hexadecimal digits; `printf %s \"$TOKEN\" | sha256sum` prints them")
-		}
-		t.hash = [sha256.Size]byte(hash)
+	} else if _, err := hex.Decode(t.hash[:], []byte(given.SHA256)); err != nil {
+		return err
 	}
 	for _, other := range p.tokens {
-		if other.name == t.name || other.hash == t.hash {
-			return fmt.Errorf("it has the name or the secret of the earlier token %q; give each its own", other.name)
+		if other.hash == t.hash {
+			return fmt.Errorf("it has the secret of the earlier token %q; give each its own", other.name)
 		}
 	}
 	p.tokens = append(p.tokens, t)

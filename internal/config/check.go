@@ -2,7 +2,10 @@ package config
 
 import (
 	"fmt"
+	"net"
+	"net/url"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -38,6 +41,18 @@ func (c *checker) path(key string, path *string) {
 	case *path != "" && !filepath.IsAbs(*path):
 		*path = filepath.Join(c.dir, *path)
 	}
+}
+
+func (c *checker) address(key, address string) {
+	host, port, err := net.SplitHostPort(address)
+	if _, notPort := strconv.ParseUint(port, 10, 16); address != "" && (err != nil || notPort != nil || strings.ContainsAny(host, "/ *")) {
+		c.fail(key, "is %q; give a host and a port up to 65535, like 127.0.0.1:7070", address)
+	}
+}
+
+func isWebURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Host != "" && strings.TrimSuffix(u.Scheme, "s") == "http"
 }
 
 // settle checks the settings, and puts each in the one form that its users expect.

@@ -1,10 +1,5 @@
 package config
 
-import (
-	"net/url"
-	"strings"
-)
-
 // Colony is the settings of an agent, which reports to a colony, and of discovery.
 type Colony struct {
 	// URL is the colony's, or empty for a daemon that reports to none.
@@ -33,27 +28,4 @@ func (s *Colony) settle(c *checker) {
 	c.path("colony.ca_file", &s.CAFile)
 	within(c, "colony.backlog_mb", s.BacklogMB, 0.01, 1_000_000)
 	s.Discovery.settle(c)
-}
-
-// Store says where the store is.
-type Store struct {
-	// Path is the store's file, unless --db or $PROBE_DB names one.
-	Path string `yaml:"path"`
-	// ClickHouse is the URL of a database that the daemon uses instead of the file.
-	ClickHouse             string `yaml:"clickhouse"`
-	ClickHousePasswordFile string `yaml:"clickhouse_password_file"`
-}
-
-func (s *Store) settle(c *checker) {
-	c.path("store.path", &s.Path)
-	c.path("store.clickhouse_password_file", &s.ClickHousePasswordFile)
-	// The text is not repeated, because it may hold a password.
-	if s.ClickHouse != "" && !isWebURL(s.ClickHouse) {
-		c.fail("store.clickhouse", "is not the URL of ClickHouse's HTTP interface, like http://127.0.0.1:8123/probe")
-	}
-}
-
-func isWebURL(text string) bool {
-	u, err := url.Parse(text)
-	return err == nil && u.Host != "" && strings.TrimSuffix(u.Scheme, "s") == "http"
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"net/url"
 	"strings"
 	"time"
 )
@@ -73,7 +72,6 @@ func (s *Search) settle(c *checker) {
 		}
 	}
 	const needsEndpoint = "needs search.vector.endpoint, the URL of an embeddings server"
-	u, err := url.Parse(v.Endpoint)
 	switch {
 	case s.Strategy != Keyword && !s.UsesVectors():
 		c.fail(at+"strategy", "is %q; give keyword, vector or hybrid", s.Strategy)
@@ -83,7 +81,7 @@ func (s *Search) settle(c *checker) {
 		c.fail(at+"vector.enabled", needsEndpoint)
 	case s.UsesVectors() && !on:
 		c.fail(at+"strategy", "is %s, but search.vector.enabled is false; change one", s.Strategy)
-	case v.Endpoint != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https"):
+	case v.Endpoint != "" && !isWebURL(v.Endpoint):
 		c.fail(at+"vector.endpoint", "is not a URL; write it like http://localhost:11434")
 	case v.Hybrid.KeywordWeight+v.Hybrid.VectorWeight == 0:
 		c.fail(at+"vector.hybrid", "has both weights at 0; raise one")

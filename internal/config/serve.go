@@ -1,6 +1,10 @@
 package config
 
-import "time"
+import (
+	"net/url"
+	"strings"
+	"time"
+)
 
 // Serve is the settings of the daemon. Its flags override them.
 type Serve struct {
@@ -39,37 +43,6 @@ type Watch struct {
 	NoUprobes Switch `yaml:"no_uprobes"`
 }
 
-// Access says who may use the daemon for what.
-type Access struct {
-	// OwnProcesses lets every local user read and probe the processes that run
-	// wholly under their own uid.
-	OwnProcesses      Switch  `yaml:"own_processes"`
-	Tokens            []Token `yaml:"tokens"`
-	Grants            []Grant `yaml:"grants"`
-	SearchesPerMinute Count   `yaml:"searches_per_minute"`
-	// AuditLog defaults to audit.log beside the store.
-	AuditLog string `yaml:"audit_log"`
-}
-
-// Token names a bearer token, which is given by its hash or in a file.
-type Token struct {
-	Name   string `yaml:"name"`
-	SHA256 string `yaml:"sha256"`
-	File   string `yaml:"file"`
-}
-
-// Grant gives some callers rights over the services that match some patterns,
-// in which * stands for any text.
-type Grant struct {
-	Users  []string `yaml:"users"` // names or numbers, as are Groups
-	Groups []string `yaml:"groups"`
-	Tokens []string `yaml:"tokens"`
-	Read   []string `yaml:"read"`
-	Probe  []string `yaml:"probe"`
-	Report []string `yaml:"report"` // as an agent
-	Spans  []string `yaml:"spans"`  // to a receiver that is not on loopback
-}
-
 // DefaultSocket is where commands look for the daemon.
 const DefaultSocket = "/run/probe/probe.sock"
 
@@ -77,4 +50,45 @@ func defaultServe() Serve {
 	return Serve{Socket: DefaultSocket, Hz: 19, FlushInterval: Duration(time.Minute)}
 }
 
-func defaultAccess() Access { return Access{OwnProcesses: true, SearchesPerMinute: 100} }
+func (s *Serve) settle(c *checker) {
+	c.path("serve.socket", &s.Socket)
+	within(c, "serve.hz", s.Hz, 1, 1000)
+	within(c, "serve.flush_interval", s.FlushInterval, second/10, 3600*second)
+	c.address("serve.listen", s.Listen)
+	c.address("serve.otlp.http", s.OTLP.HTTP)
+	c.address("serve.otlp.grpc", s.OTLP.GRPC)
+	if len(s.HostName) > 256 {
+		c.fail("serve.host_name", "has %d bytes; give it at most 256", len(s.HostName))
+	}
+	c.path("serve.tls.certificate", &s.TLS.Certificate)
+	c.path("serve.tls.key", &s.TLS.Key)
+	switch {
+	case s.TLS.Certificate != "" && s.TLS.Key == "":
+		c.fail("serve.tls.certificate", "needs serve.tls.key; give both or neither")
+	case s.TLS.Certificate == "" && s.TLS.Key != "":
+		c.fail("serve.tls.key", "needs serve.tls.certificate; give both or neither")
+	}
+	for i, host := range s.Hosts {
+		if strings.ContainsAny(host, "/* ") {
+			c.fail(entryPath("serve.hosts", i), "is %q; give one name, without a scheme or a *, like probe.example.com", host)
+		}
+	}
+	for i, origin := range s.Origins {
+		u, err := url.Parse(origin)
+		if err != nil || u.Host == "" || strings.Contains(origin, "*") || !strings.EqualFold(u.Scheme+"://"+u.Host, strings.TrimSuffix(origin, "/")) {
+			c.fail(entryPath("serve.origins", i), "is %q; give a scheme and a host, without a path or a *, like https://tools.example.com", origin)
+		}
+	}
+	watched := map[string]bool{}
+	for i := range s.Watch {
+		w, at := &s.Watch[i], entryPath("serve.watch", i)
+		switch {
+		case w.Target == "":
+			c.fail(at, "has no target; give it a pid or a process's name")
+		case watched[w.Target]:
+			c.fail(at, "watches %q again; keep one entry", w.Target)
+		}
+		watched[w.Target] = true
+		c.path(at+".source", &w.Source)
+	}
+}
