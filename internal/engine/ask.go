@@ -182,7 +182,7 @@ func (a *asking) likeliest(tx store.Reader, names []string) (string, error) {
 	var all []discovery.Candidate
 	var services []string
 	for _, name := range names {
-		v, err := a.engine.newView(tx, name, Selection{Since: a.req.Since}, &Notes{})
+		v, err := a.engine.newView(tx, name, Selection{Since: a.req.Since, Until: a.req.Until}, &Notes{})
 		if err != nil {
 			return "", err
 		}
@@ -224,7 +224,7 @@ func (a *asking) look(ctx context.Context) error {
 		}
 		r.addAnomalies(v.service, h)
 		for _, name := range a.others {
-			other, err := a.engine.newView(v.Reader, name, Selection{Since: a.req.Since}, &Notes{})
+			other, err := a.engine.newView(v.Reader, name, Selection{Since: a.req.Since, Until: a.req.Until}, &Notes{})
 			if err != nil {
 				return err
 			}
@@ -252,7 +252,7 @@ func (a *asking) search(v *view) ([]search.Hit, error) {
 
 // wantsMeasuring reports whether the present would answer better than the store.
 func (a *asking) wantsMeasuring() bool {
-	aboutThePast := !a.req.Since.IsZero() && !a.stale
+	aboutThePast := !a.req.Since.IsZero() && !a.stale || !a.req.Until.IsZero() && a.req.Until.Before(time.Now())
 	// A service that only spans tell of may be nowhere near.
 	elsewhere := isOfSpans(a.reply.BuildID) && (a.hop != nil || a.visited != nil)
 	return (a.stale || a.thin) && !elsewhere && !aboutThePast && !a.question.LookUp

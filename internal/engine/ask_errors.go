@@ -89,10 +89,11 @@ func (t *trail) followPanics() bool {
 	if from, to := t.graph.Find(t.handler), t.graph.Find(p.Function); from >= 0 && to >= 0 {
 		for _, path := range t.graph.Paths([]int32{from}, []int32{to}, 1) {
 			r.Path = append(r.Path, t.askStep(t.handler, Static))
-			for _, l := range path.Links[:min(len(path.Links), maxAskSteps)] {
+			for _, l := range path.Links {
 				r.Path = append(r.Path, t.askStep(t.graph.Functions[l.To].Name, Static))
 			}
 		}
+		r.cutPath()
 	}
 	r.Confidence = confident
 	t.finding += fmt.Sprintf(" %s panicked %d times with a %s, at %s:%d.", ShortName(p.Function), p.Count, p.Type, p.File, p.Line)
@@ -126,9 +127,10 @@ func (a *asking) traceErrors(ctx context.Context) error {
 			OtherPct:  figureIf(100*float64(origin.InOthers)/float64(origin.Others), origin.Others > 0),
 		}
 		r.Path, r.Confidence = nil, confident
-		for _, name := range chain[max(len(chain)-maxAskSteps, 0):] {
+		for _, name := range chain {
 			r.Path = append(r.Path, a.askStep(name, Timed))
 		}
+		r.cutPath()
 		if a.subject.Endpoint == "" {
 			finding = ""
 		}

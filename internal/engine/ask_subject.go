@@ -68,7 +68,7 @@ func (a *asking) examine(v *view, h *history, hits []search.Hit) error {
 	}
 	a.graph = discovery.NewGraph(index, v.own, profile, nil)
 	r.From, r.To = profile.From, profile.To
-	a.stale = profile.Measured == 0 || a.req.Since.IsZero() && time.Since(profile.To) > time.Duration(a.engine.config.Discovery().AutoContext.AnomalyWindow)
+	a.stale = profile.Measured == 0 || a.req.Since.IsZero() && v.clip(time.Now()).Sub(profile.To) > time.Duration(a.engine.config.Discovery().AutoContext.AnomalyWindow)
 
 	candidates := a.candidates(h, index.Routes, index.Functions)
 	for i, c := range candidates {
@@ -111,10 +111,10 @@ func (a *asking) examine(v *view, h *history, hits []search.Hit) error {
 	return nil
 }
 
-// presentProfile returns the build's samples from a time on.
+// presentProfile returns the build's samples from a time to the selection's end.
 func (v *view) presentProfile(since time.Time) (*callgraph.Profile, error) {
 	// A flush that ends at that time, as the store rounds it, is of the past.
-	return v.Profile(store.Scope{Service: v.service, BuildID: v.build.ID, From: since.Add(time.Second / 2)})
+	return v.Profile(store.Scope{Service: v.service, BuildID: v.build.ID, From: since.Add(time.Second / 2), To: v.until})
 }
 
 // trail is the evidence on one subject.

@@ -38,6 +38,13 @@ type AskStep struct {
 	AddedMs      *float64 `json:"added_ms,omitempty"`
 }
 
+// cutPath keeps the first step of a long path, and those nearest to its end.
+func (r *AskReply) cutPath() {
+	if r.PathOmitted = max(len(r.Path)-maxAskSteps, 0); r.PathOmitted > 0 {
+		r.Path = slices.Delete(r.Path, 1, 1+r.PathOmitted)
+	}
+}
+
 // LockHolder is a function that takes a lock, and where its time goes.
 type LockHolder struct {
 	Place
@@ -143,9 +150,7 @@ func (t *trail) followTime() error {
 		step.MsPerRequest, step.AddedMs = millis(stage.Time, w.Mean > 0), millis(stage.Added, d.Compared && regressed)
 		r.Path = append(r.Path, step)
 	}
-	if r.PathOmitted = max(len(r.Path)-maxAskSteps, 0); r.PathOmitted > 0 {
-		r.Path = slices.Delete(r.Path, 1, 1+r.PathOmitted)
-	}
+	r.cutPath()
 	last := d.Stages[len(d.Stages)-1]
 	r.Bottleneck, r.Confidence = newBottleneck(last.Node, d.Root, w.Kind()), confident
 	if r.Bottleneck.Call = d.Call; r.Bottleneck.WaitReason == string(callgraph.Mutex) {
