@@ -12,14 +12,14 @@ const zoomFor = time.Minute
 
 // flameKey says which samples a flame graph is of.
 type flameKey struct {
-	service, build        string
+	service, build, host  string
 	from, to              int64 // in microseconds, as the store has them
 	kind, endpoint, focus string
 	idle                  bool
 }
 
 func (req *FlameRequest) key(v *view, from, to time.Time) flameKey {
-	return flameKey{v.service, v.build.ID, from.UnixMicro(), to.UnixMicro(), req.Type, req.Endpoint, req.Focus, req.Idle}
+	return flameKey{v.service, v.build.ID, v.host, from.UnixMicro(), to.UnixMicro(), req.Type, req.Endpoint, req.Focus, req.Idle}
 }
 
 // flameSamples are what a flame graph is drawn from.
