@@ -216,7 +216,9 @@ func callers(known *evidence, incoming []static.Edge, timings []callgraph.Timing
 		}
 	}
 	for name, n := range within {
-		row(name).CallFrequency = new(frequency(float64(n) / float64(returned[name])))
+		if c := row(name); returned[name] > 0 {
+			c.CallFrequency = new(frequency(float64(n) / float64(returned[name])))
+		}
 	}
 
 	out := []Caller{}
