@@ -80,7 +80,7 @@ func (v *view) sideScope(text string) (scope store.Scope, err error) {
 	if from, to, ok := strings.Cut(text, ".."); ok {
 		return v.windowScope(from, to)
 	}
-	n, err := strconv.Atoi(strings.NewReplacer("latest", "0", "prev", "1").Replace(strings.TrimPrefix(text, "@")))
+	n, err := strconv.Atoi(cmp.Or(map[string]string{"@latest": "0", "@prev": "1"}[text], strings.TrimPrefix(text, "@")))
 	if err != nil || n < 0 || !strings.HasPrefix(text, "@") {
 		return scope, BadRequest("%.80q is not a side; give @latest, @prev, @N, build:ID or TIME..TIME", text)
 	}
