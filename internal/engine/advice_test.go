@@ -2,7 +2,11 @@ package engine
 
 import (
 	"os/exec"
+	"strings"
 	"testing"
+
+	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/store"
 )
 
 func TestShortNameKeepsWhatTellsFunctionsApart(t *testing.T) {
@@ -26,5 +30,12 @@ func TestAdvisedCommandsPassANameThroughTheShellWhole(t *testing.T) {
 		if err != nil || string(got) != "<"+name+">" {
 			t.Errorf("%q reached the command as %q (%v)", name, got, err)
 		}
+	}
+}
+
+func TestAdviceToIndexQuotesThePath(t *testing.T) {
+	v := view{engine: &Engine{shared: &shared{}}, build: store.BuildRecord{Build: static.Build{ID: "v1", Path: "/opt/my shop/shop"}}}
+	if err := v.checkIndexed(); err == nil || !strings.Contains(err.Error(), "`probe index '/opt/my shop/shop'`") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -130,7 +130,7 @@ func (v *view) checkIndexed() error {
 	case time.Since(v.build.LastSeen).Abs() < indexingTakes:
 		return &pendingIndex{}
 	}
-	return fmt.Errorf("the functions of %s are not indexed yet; wait for the attach that is running, or run `probe index %s`", v.service, v.build.Path)
+	return fmt.Errorf("the functions of %s are not indexed yet; wait for the attach that is running, or run `probe index %s`", v.service, quoted(v.build.Path))
 }
 
 // takeTurn waits until nothing else in this process indexes a build. Queries of
