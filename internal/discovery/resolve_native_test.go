@@ -32,3 +32,13 @@ func TestNativeNamesResolveAsPeopleTypeThem(t *testing.T) {
 		}
 	}
 }
+
+func TestPositionPrefersANativeProgramsOwnFile(t *testing.T) {
+	functions := []static.Function{
+		{Name: "serde::read", File: "/home/u/.cargo/registry/src/serde/src/lib.rs", Line: 3, Offset: 1, Flags: static.Native},
+		{Name: "shop::total", File: "/src/shop/src/lib.rs", Line: 5, Offset: 2, Flags: static.Native},
+	}
+	if got, err := Resolve(functions, Own{}.Package, "lib.rs:9"); err != nil || got.Name != "shop::total" {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}

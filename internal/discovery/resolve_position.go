@@ -41,7 +41,7 @@ func resolvePosition(functions []static.Function, own func(string) bool, typed, 
 		}
 		for _, m := range matches {
 			candidates = append(candidates, candidate{
-				Match: m, nameFit: nameFit{whole: path == file}, own: own(functions[m.Functions[0]].Package),
+				Match: m, nameFit: nameFit{whole: path == file}, own: own(functions[m.Functions[0]].Home()),
 			})
 		}
 	}
