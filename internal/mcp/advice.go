@@ -96,8 +96,11 @@ func toolCall(words []string, service string) string {
 		}
 	}
 	operands = append(operands, "", "")
-	if _, err := strconv.Atoi(operands[0]); err == nil && service == "" && (words[0] == "attach" || words[0] == "trace") {
-		service = operands[0]
+	// PID stands for the process that was asked about. A name is another service's.
+	if target := operands[0]; (words[0] == "attach" || words[0] == "trace") && target != "" && target != "PID" {
+		if _, err := strconv.Atoi(target); err != nil || service == "" {
+			service = target
+		}
 	}
 	if named := flags["--service"]; named != "" {
 		service = named

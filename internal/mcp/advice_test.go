@@ -42,3 +42,10 @@ func TestAdviceIsTranslatedWhereverItAppears(t *testing.T) {
 		}
 	}
 }
+
+func TestAdviceToTraceAnotherServiceIsNotTurnedToThePidThatWasAsked(t *testing.T) {
+	const want = `coral_attach_uprobe {"service":"pay","function":"main.f","duration":"10s","wait":true}`
+	if got := translate("`probe trace pay main.f --callees`", "4242"); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
