@@ -54,10 +54,51 @@ func (a *app) writeFile(path string, content []byte) error {
 	if err := a.checkOutput(path); err != nil {
 		return err
 	}
+	err := replaceFile(path, content)
+	if errors.Is(err, errNotReplaceable) {
+		err = writeInPlace(path, content)
+	}
+	if err != nil {
+		return cannotWrite(path, err)
+	}
+	return nil
+}
+
+var errNotReplaceable = errors.New("another file cannot take its place")
+
+// replaceFile renames a complete file over an existing one, which a failure
+// therefore leaves as it is. That would lose a link, another owner or a mount, and
+// needs the right to write in the directory.
+func replaceFile(path string, content []byte) error {
+	var old, next unix.Stat_t
+	if unix.Lstat(path, &old) != nil || old.Mode&unix.S_IFMT != unix.S_IFREG || old.Nlink != 1 {
+		return errNotReplaceable
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".probe-")
+	if err != nil {
+		return errNotReplaceable
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+	if unix.Fstat(int(file.Fd()), &next) != nil || next.Uid != old.Uid || next.Gid != old.Gid || file.Chmod(fs.FileMode(old.Mode).Perm()) != nil {
+		return errNotReplaceable
+	}
+	_, err = file.Write(content)
+	if err = cmp.Or(err, file.Close()); err != nil {
+		return err
+	}
+	if os.Rename(file.Name(), path) != nil {
+		return errNotReplaceable
+	}
+	return nil
+}
+
+// writeInPlace leaves no part of a new file behind.
+func writeInPlace(path string, content []byte) error {
 	_, statErr := os.Lstat(path)
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
 	if err != nil {
-		return cannotWrite(path, err)
+		return err
 	}
 	// Room is taken first, so that a full disk leaves an existing file as it is.
 	err = unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, int64(len(content)))
@@ -65,13 +106,10 @@ func (a *app) writeFile(path string, content []byte) error {
 		_ = file.Truncate(int64(len(content))) // which a pipe or a device refuses
 		_, err = file.Write(content)
 	}
-	if err = cmp.Or(err, file.Close()); err != nil {
-		if errors.Is(statErr, fs.ErrNotExist) {
-			_ = os.Remove(path)
-		}
-		return cannotWrite(path, err)
+	if err = cmp.Or(err, file.Close()); err != nil && errors.Is(statErr, fs.ErrNotExist) {
+		_ = os.Remove(path)
 	}
-	return nil
+	return err
 }
 
 // checkOutput reports why a file should not be written.
