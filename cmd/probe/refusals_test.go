@@ -46,6 +46,7 @@ func TestWrongCallsExitWith2(t *testing.T) {
 		"export --format png":         "svg",
 		"export --type heap":          "wall or cpu",
 		"export --json":               "-o flame.svg",
+		"completion bsh":              "bsh",
 		"services shop":               "probe services",
 	} {
 		sh.refuses(t, 2, strings.Fields(strings.ReplaceAll(call, "PID", noSuchPID)), want)

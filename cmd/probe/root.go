@@ -57,6 +57,12 @@ stores a call graph in which each callee has its share of its caller's wall time
 	if help, _, err := root.Find([]string{"help"}); err == nil {
 		help.Args = knownTopic
 	}
+	// cobra checks the arguments only of a command that can run, and would pass
+	// its help off as the script for a shell that it does not know.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
 	return root
 }
 
