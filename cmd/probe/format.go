@@ -28,6 +28,8 @@ func duration(ms *float64) string {
 	switch {
 	case ms == nil:
 		return ""
+	case *ms < 0:
+		return "-" + duration(new(-*ms))
 	case *ms < 0.0009995:
 		return fmt.Sprintf("%.0fns", *ms*1e6)
 	case *ms < 0.9995:

@@ -87,7 +87,7 @@ func TestThreeDigitsAreShownAndRight(t *testing.T) {
 }
 
 func TestDurationsTakeTheUnitThatSuitsThem(t *testing.T) {
-	for ms, want := range map[float64]string{0.00025: "250ns", 0.0009996: "1.00µs", 0.0125: "12.5µs", 0.9996: "1.00ms", 190: "190ms", 999.6: "1.00s", 61_000: "61.0s"} {
+	for ms, want := range map[float64]string{0.00025: "250ns", 0.0009996: "1.00µs", 0.0125: "12.5µs", 0.9996: "1.00ms", 190: "190ms", 999.6: "1.00s", 61_000: "61.0s", -12.5: "-12.5ms"} {
 		if got := duration(&ms); got != want {
 			t.Errorf("%v ms is shown as %s, want %s", ms, got, want)
 		}
