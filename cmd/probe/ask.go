@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -25,7 +26,7 @@ daemon. No model is called: the same evidence always gives the same answer.`,
 		Args: arguments(1, -1),
 		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.AskReply, error) {
 			req.Question = strings.Join(args, " ")
-			return engine.Investigate.On(engine.WithObserver(ctx, a.observer(req.Duration)), b, req)
+			return engine.Investigate.On(engine.WithObserver(ctx, a.observer(cmp.Or(req.Duration, defaultDuration))), b, req)
 		}, writeAnswer),
 	}
 	cmd.Flags().DurationVar(&req.Duration, "duration", defaultDuration, "how long to measure, if that is needed")

@@ -117,6 +117,7 @@ func (a *app) observer(planned time.Duration) engine.Observer {
 			if planned > 0 {
 				until = "for " + planned.String()
 			}
+			a.status.clear()
 			printf(stderr, "attached to %s (%s) %s\n", service, engine.Whereabouts(pid, nil), until)
 		},
 		Indexing: func() { a.status.show("measured; still indexing (Ctrl-C skips the source)") },

@@ -189,3 +189,14 @@ func TestProgressShowsOnlyOnATerminal(t *testing.T) {
 		t.Errorf("a pipe got %q", got)
 	}
 }
+
+func TestQuestionSaysOnALineOfItsOwnHowLongItMeasures(t *testing.T) {
+	t.Parallel()
+	_, pid := startDesk(t, fixture.Default, "serve")
+	terminal, screen := openTerminal(t, 80)
+	j := newShell(t).start(t, terminal, "ask", "--service", pid, "--duration", "0", "why is it slow?")
+	attached := regexp.MustCompile(`attached to .*\n`)
+	fixture.Eventually(t, "it has attached", func() bool { return !j.running() || attached.MatchString(screen.String()) })
+	j.interrupt(t)
+	contains(t, screen.String(), "\r\x1b[Kattached to", ") for 10s")
+}
