@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -109,4 +111,12 @@ func writeAnomalies(w io.Writer, r *engine.AskReply) {
 		}
 	}
 	t.writeSection(w, r.AnomaliesOmitted)
+}
+
+func statuses(counts map[string]int64) string {
+	var parts []string
+	for _, status := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%s ×%d", status, counts[status]))
+	}
+	return strings.Join(parts, ", ")
 }

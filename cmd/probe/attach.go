@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -106,42 +105,4 @@ func serviceFlag(cmd *cobra.Command, name *string) {
 func sourceFlags(cmd *cobra.Command, source *engine.Source) {
 	cmd.Flags().StringVar(&source.Dir, "source", "", "the source's `directory` (default the paths that the binary records)")
 	cmd.Flags().BoolVar(&source.None, "no-source", false, "read only the binary")
-}
-
-// observer reports a measurement's progress on stderr.
-func (a *app) observer(planned time.Duration) engine.Observer {
-	o := engine.Observer{
-		Attached: func(service string, pid int) {
-			keepVigil()
-			until := "until Ctrl-C or its exit"
-			if planned > 0 {
-				until = "for " + planned.String()
-			}
-			a.status.clear()
-			printf(stderr, "attached to %s (%s) %s\n", service, engine.Whereabouts(pid, nil), until)
-		},
-		Indexing: func() { a.status.show("measured; still indexing (Ctrl-C skips the source)") },
-	}
-	if onTerminal(os.Stderr) {
-		o.Progress = func(p engine.Progress) { a.status.show(progressText(p)) }
-	}
-	return o
-}
-
-func progressText(p engine.Progress) string {
-	text := fmt.Sprintf("%4.1fs", p.Elapsed.Seconds())
-	if p.Duration > 0 {
-		const width = 20
-		done := min(int(width*p.Elapsed.Seconds()/p.Duration.Seconds()), width)
-		text = strings.Repeat("█", done) + strings.Repeat("░", width-done) + " " + text
-	}
-	if len(p.Timings) == 0 {
-		return fmt.Sprintf("%s  %d CPU samples, %d goroutines", text, p.CPUSamples, p.Goroutines)
-	}
-	for _, r := range p.Timings {
-		if text += fmt.Sprintf("  %s: %d calls", label(r.Function), r.Statistics.TotalCalls); r.Statistics.TimedCalls > 0 {
-			text += ", " + latencies(r.Statistics.Latency)
-		}
-	}
-	return text
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -64,12 +62,4 @@ func endpointTable(endpoints []engine.Endpoint) *table {
 		t.add(e.Endpoint, calls, perMinute, duration(e.P50LatencyMs), duration(e.P95LatencyMs), duration(e.P99LatencyMs), errors, handler, strings.Join(notes, ", "))
 	}
 	return t
-}
-
-func statuses(counts map[string]int64) string {
-	var parts []string
-	for _, status := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, fmt.Sprintf("%s ×%d", status, counts[status]))
-	}
-	return strings.Join(parts, ", ")
 }

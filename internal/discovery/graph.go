@@ -149,3 +149,46 @@ func (g *Graph) Neighbours(functions []int32) (callers, callees []int32) {
 	}
 	return order(in, func(l *Link) int32 { return l.From }), order(out, func(l *Link) int32 { return l.To })
 }
+
+// Below returns some functions and the service's own that they can call, nearest
+// first and sure calls before guesses, up to a number.
+func (g *Graph) Below(functions []string, most int) (names []string) {
+	// Own code is often reached through a library: a retry loop, an errgroup.
+	const maxLibraryCalls = 3
+	type visit struct {
+		function int32
+		away     int // calls since the last own function
+	}
+	var queue, guesses []visit
+	seen := map[int32]bool{}
+	for _, name := range functions {
+		if id := g.Find(name); id >= 0 && !seen[id] {
+			queue, seen[id] = append(queue, visit{id, 0}), true
+		}
+	}
+	for len(names) < most && len(queue)+len(guesses) > 0 {
+		if len(queue) == 0 {
+			queue, guesses = guesses[:1:1], guesses[1:]
+		}
+		at := queue[0]
+		if queue = queue[1:]; at.away == 0 {
+			names = append(names, g.Functions[at.function].Name)
+		}
+		for _, l := range g.from(at.function) {
+			next := visit{l.To, at.away + 1}
+			if g.isOwn(l.To) {
+				next.away = 0
+			}
+			switch {
+			case seen[l.To] || next.away > maxLibraryCalls:
+				continue
+			case l.guess() && at.away > 0:
+				guesses = append(guesses, next)
+			default:
+				queue = append(queue, next)
+			}
+			seen[l.To] = true
+		}
+	}
+	return names
+}

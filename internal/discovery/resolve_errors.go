@@ -16,6 +16,8 @@ const (
 	maxTypos      = 2
 	// maxCompared bounds the bytes of a name that are compared for typos.
 	maxCompared = 64
+	// minPart is the least that must be typed for the names that contain it to be near.
+	minPart = 3
 )
 
 // AmbiguousError means that a typed name fits several functions.
@@ -77,7 +79,7 @@ func nearestNames(functions []static.Function, own func(string) bool, typed stri
 		}
 		element := lastElement(f.Name)
 		distance := editDistance(element, last, allowed)
-		if distance > allowed && (len(last) < minPrefix || !containsFold(element, last)) {
+		if distance > allowed && (len(last) < minPart || !containsFold(element, last)) {
 			continue
 		}
 		name := dwarf.WithoutBrackets(f.Name)
@@ -143,6 +145,3 @@ func lowerASCII(c byte) byte {
 	}
 	return c
 }
-
-// minPrefix is the least that must be typed of a name for it to count as a start.
-const minPrefix = 3

@@ -241,9 +241,6 @@ func (c *crew) failure(fine func(*member) bool) error {
 	return err
 }
 
-// ErrSilent is a Fleet's error for an agent that does not answer.
-var ErrSilent = errors.New("the agent does not answer")
-
 func silence(m *member) int {
 	if m.err == nil || errors.Is(m.err, ErrSilent) {
 		return 1

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -36,6 +37,9 @@ type Fleet interface {
 	// Run has an agent carry out a task, as Engine.Perform does.
 	Run(ctx context.Context, agent string, task Task, began func(*Outcome)) (*Outcome, error)
 }
+
+// ErrSilent is a Fleet's error for an agent that does not answer.
+var ErrSilent = errors.New("the agent does not answer")
 
 // Instance is a process that a daemon watches.
 type Instance struct {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/store"
 )
@@ -115,25 +114,4 @@ func (h *history) between(from, to time.Time) *served {
 		}
 	}
 	return merge(periods)
-}
-
-// served is the traffic of some periods, perhaps of several processes at once.
-type served struct {
-	callgraph.Traffic
-	overlap
-}
-
-func merge(periods []store.TrafficPeriod) *served {
-	s := &served{}
-	for i := range periods {
-		p := &periods[i]
-		s.add(p.Origin, p.From, p.To)
-		s.Merge(&p.Traffic)
-	}
-	return s
-}
-
-// perMinute returns the rate of n requests that were counted.
-func (s *served) perMinute(n int64) *float64 {
-	return figureIf(float64(n)/s.Measured.Minutes()*s.instances(), s.Measured > 0 && s.covered > 0)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/endpoint"
 )
@@ -82,14 +81,4 @@ func endpointNames(endpoints []Endpoint) (names []string) {
 		names = append(names, e.Endpoint)
 	}
 	return names
-}
-
-// soleHandler returns an endpoint's handler, unless others have it too.
-func (s *served) soleHandler(e *callgraph.Endpoint) string {
-	for i := range s.Endpoints {
-		if other := &s.Endpoints[i]; other.Handler == e.Handler && other.Name != e.Name {
-			return ""
-		}
-	}
-	return e.Handler
 }
