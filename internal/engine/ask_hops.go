@@ -46,7 +46,7 @@ func (t *trail) findHop(slowest bool) error {
 	case !t.view.hasSpans() || t.traffic == nil:
 		return nil
 	case b == nil && t.profile.Measured == 0 && len(t.traffic.Latency) > 0:
-		waited = *millis(t.traffic.Total/time.Duration(t.traffic.Latency.Total()), true)
+		waited = *millis(meanLatency(t.traffic), true)
 	case b == nil || b.WaitReason == "" || b.WaitReason == string(callgraph.Mutex) || r.Path[len(r.Path)-1].MsPerRequest == nil:
 		return nil
 	default:

@@ -91,7 +91,7 @@ func (a *asking) examine(v *view, h *history, hits []search.Hit) error {
 
 	t := trail{asking: a, view: v, history: h, profile: profile, handler: a.subject.Function}
 	if i := slices.IndexFunc(candidates, func(c discovery.Candidate) bool { return c.Endpoint == a.subject.Endpoint }); i >= 0 {
-		if err := t.enter(candidates[i], candidates); err != nil {
+		if err := t.enter(candidates[i]); err != nil {
 			return err
 		}
 	}
@@ -132,7 +132,7 @@ type trail struct {
 func (t *trail) name() string { return cmp.Or(t.subject.Endpoint, ShortName(t.subject.Function)) }
 
 // enter turns the trail to an endpoint, from the time at which that changed.
-func (t *trail) enter(c discovery.Candidate, all []discovery.Candidate) (err error) {
+func (t *trail) enter(c discovery.Candidate) (err error) {
 	since := t.history.since(c.Endpoint)
 	if since.After(t.history.epoch.Start) {
 		if t.profile, err = t.view.presentProfile(since); err != nil {
@@ -142,11 +142,7 @@ func (t *trail) enter(c discovery.Candidate, all []discovery.Candidate) (err err
 	}
 	present := t.history.between(since, time.Time{})
 	t.handler, t.traffic = c.Handler, cmp.Or(present.Endpoint(c.Endpoint), &callgraph.Endpoint{Name: c.Endpoint, Handler: c.Handler})
-	if !slices.ContainsFunc(all, func(other discovery.Candidate) bool {
-		return other.Handler == c.Handler && other.Endpoint != c.Endpoint && other.Load > 1
-	}) {
-		t.soleHandler = c.Handler
-	}
+	t.soleHandler = t.history.between(t.history.epoch.Start, time.Time{}).soleHandler(c.Endpoint, c.Handler)
 	t.reply.Endpoint = new(present.describe(t.traffic, t.graph.Functions))
 	if change := t.history.endpoints[c.Endpoint]; change.Slower {
 		t.reply.Endpoint.BaselineP95Ms = millis(change.Baseline.P95(), true)

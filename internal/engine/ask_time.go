@@ -56,14 +56,11 @@ type LockHolder struct {
 func (t *trail) work(p *callgraph.Profile, traffic *callgraph.Endpoint) (*discovery.Work, *callgraph.Profile) {
 	own := t.view.own
 	if traffic == nil {
-		is := func(name string) bool { return name == t.subject.Function }
-		part := discovery.WithoutIdle(p, own).Focus(is)
-		return discovery.NewWork(part, own, is), part
+		return functionWork(discovery.WithoutIdle(p, own), own, t.subject.Function)
 	}
-	part := discovery.Requests(p, own, traffic.Name, t.soleHandler)
-	w := discovery.NewWork(part, own, nil)
-	if ended := traffic.Latency.Total(); ended > traffic.InFlight {
-		w.Mean = traffic.Total / time.Duration(ended)
+	w, part := endpointWork(p, own, traffic, t.soleHandler)
+	if traffic.Latency.Total() <= traffic.InFlight {
+		w.Mean = 0 // the few that have ended say nothing of those that were sampled
 	}
 	return w, part
 }
@@ -168,9 +165,7 @@ func (t *trail) followTime() error {
 
 func (t *trail) findHolder() {
 	holder := t.graph.LockHolder(t.reply.Bottleneck.FunctionName)
-	is := func(name string) bool { return name == holder }
-	held := t.profile.Focus(is).Filter(func(s *callgraph.Sample) bool { return s.State != callgraph.Mutex })
-	w := discovery.NewWork(held, t.view.own, is)
+	w, _ := functionWork(t.profile.Filter(func(s *callgraph.Sample) bool { return s.State != callgraph.Mutex }), t.view.own, holder)
 	if d := w.Descend(nil); len(d.Stages) > 0 {
 		t.reply.LockHolder = &LockHolder{placeOf(lookup(t.graph.Functions, holder)), newBottleneck(d.Stages[len(d.Stages)-1].Node, d.Root, w.Kind())}
 		t.reply.LockHolder.Bottleneck.Call = d.Call

@@ -63,17 +63,10 @@ func (c *comparison) findUnits(notes *Notes) {
 		if c.old.served.Endpoint(e.Name) != nil {
 			add(e.Name, func(s *side) (discovery.Unit, *callgraph.Profile) {
 				e := s.served.Endpoint(e.Name)
-				part := discovery.Requests(s.profile, c.own, e.Name, s.served.soleHandler(e))
-				w := discovery.NewWork(part, c.own, nil)
-				w.Mean = e.Total / time.Duration(max(e.Latency.Total(), 1))
+				w, part := endpointWork(s.profile, c.own, e, s.served.soleHandler(e.Name, e.Handler))
 				return discovery.Unit{Work: w, Calls: discovery.Calls{Latency: e.Latency}}, part
 			})
 		}
-	}
-	below := func(s *side, function string) (*discovery.Work, *callgraph.Profile) {
-		is := func(name string) bool { return name == function }
-		part := s.profile.Focus(is)
-		return discovery.NewWork(part, c.own, is), part
 	}
 	// The longest come first, and so callers before their callees.
 	busy := func(name string) time.Duration {
@@ -83,7 +76,7 @@ func (c *comparison) findUnits(notes *Notes) {
 	for _, name := range slices.SortedFunc(maps.Keys(c.now.timings), func(a, b string) int { return cmp.Or(cmp.Compare(busy(b), busy(a)), cmp.Compare(a, b)) }) {
 		if c.old.timings[name] != nil && !covered[name] {
 			add(name, func(s *side) (discovery.Unit, *callgraph.Profile) {
-				w, part := below(s, name)
+				w, part := functionWork(s.profile, c.own, name)
 				calls := discovery.Calls{Latency: s.timings[name].Latency}
 				w.Mean = calls.Mean()
 				return discovery.Unit{Work: w, Calls: calls}, part
@@ -96,7 +89,7 @@ func (c *comparison) findUnits(notes *Notes) {
 	notes.warn("no endpoint or function was timed on both sides, so times are for each second, and change with the load; measure with uprobes, for 3 s or more")
 	for _, path := range discovery.Summarise(c.now.profile, c.own).Paths {
 		add("second", func(s *side) (discovery.Unit, *callgraph.Profile) {
-			w, part := below(s, path.Frame.Function)
+			w, part := functionWork(s.profile, c.own, path.Frame.Function)
 			w.Mean = time.Duration(float64(w.Time()) / s.profile.Measured.Seconds())
 			return discovery.Unit{Work: w}, part
 		})

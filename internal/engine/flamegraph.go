@@ -137,7 +137,7 @@ func (r *FlameReply) readWindow(v *view, req FlameRequest) (*callgraph.Profile, 
 	if e == nil {
 		return nil, fmt.Errorf("no request to %.200q was counted in that time; choose another endpoint or window", req.Endpoint)
 	}
-	return discovery.Requests(p, v.own, e.Name, s.soleHandler(e)), nil
+	return discovery.Requests(p, v.own, e.Name, s.soleHandler(e.Name, e.Handler)), nil
 }
 
 // readSides also moves v to the new side's build.

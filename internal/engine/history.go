@@ -80,7 +80,7 @@ func (v *view) history() (_ *history, err error) {
 	endpoints, functions := map[string][]discovery.Calls{}, map[string][]discovery.Calls{}
 	for _, p := range h.traffic {
 		for _, e := range p.Endpoints {
-			endpoints[e.Name] = append(endpoints[e.Name], discovery.Calls{From: p.From, To: p.To, Latency: e.Latency, Max: e.Max, Checked: e.Latency.Total(), Errors: e.Errors})
+			endpoints[e.Name] = append(endpoints[e.Name], callsOf(&p.Traffic, &e))
 		}
 	}
 	for _, t := range timings {

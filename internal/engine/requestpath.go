@@ -68,7 +68,7 @@ func (e *Engine) RequestPath(ctx context.Context, req RequestPathRequest) (*Requ
 	if len(matches) > 1 {
 		reply.warn("%q also matches %s", req.Path, some(matches[1:]))
 	}
-	requests, spawns := discovery.Through(discovery.Requests(o.all.Profile(), o.own, found.Name, s.soleHandler(found)), o.own)
+	requests, spawns := discovery.Through(discovery.Requests(o.all.Profile(), o.own, found.Name, s.soleHandler(found.Name, found.Handler)), o.own)
 	reply.Paths, reply.Bottleneck = o.paths(discovery.Summarise(requests, o.own), spawns)
 	if reply.Recommendation = "Its requests were too few or too quick for a sample to catch. Time its handler with `sudo probe trace PID FUNCTION --callees`."; reply.Bottleneck != nil {
 		reply.Recommendation = reply.Bottleneck.recommend(reply.Paths[0].FunctionName)

@@ -162,11 +162,9 @@ func series(periods []store.TrafficPeriod, endpoint string, limit int) (points [
 		points = append(points, Point{
 			Period: Period{group[0].BuildID, s.From, s.To}, AfterGap: !reached.IsZero() && s.From.Sub(reached) > seam,
 			TotalCalls: described.TotalCalls, Performance: described.Performance,
-			calls: discovery.Calls{From: s.From, To: s.To, Latency: e.Latency, Max: e.Max, Checked: e.Latency.Total(), Errors: e.Errors},
+			calls: callsOf(&s.Traffic, &e),
 		})
-		if s.To.After(reached) {
-			reached = s.To
-		}
+		reached = later(reached, s.To)
 	}
 	return points, omitted
 }

@@ -1,7 +1,11 @@
 package engine
 
 import (
+	"slices"
+	"time"
+
 	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/store"
 )
 
@@ -27,11 +31,20 @@ func (s *served) perMinute(n int64) *float64 {
 }
 
 // soleHandler returns an endpoint's handler, unless others have it too.
-func (s *served) soleHandler(e *callgraph.Endpoint) string {
-	for i := range s.Endpoints {
-		if other := &s.Endpoints[i]; other.Handler == e.Handler && other.Name != e.Name {
-			return ""
-		}
+func (s *served) soleHandler(endpoint, handler string) string {
+	if slices.ContainsFunc(s.Endpoints, func(e callgraph.Endpoint) bool { return e.Handler == handler && e.Name != endpoint }) {
+		return ""
 	}
-	return e.Handler
+	return handler
+}
+
+// meanLatency is 0 if no request has ended.
+func meanLatency(e *callgraph.Endpoint) time.Duration {
+	return e.Total / time.Duration(max(e.Latency.Total(), 1))
+}
+
+// callsOf returns an endpoint's requests, which were counted in t, as anomalies are
+// looked for in them.
+func callsOf(t *callgraph.Traffic, e *callgraph.Endpoint) discovery.Calls {
+	return discovery.Calls{From: t.From, To: t.To, Latency: e.Latency, Max: e.Max, Checked: e.Latency.Total(), Errors: e.Errors}
 }
