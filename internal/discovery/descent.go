@@ -28,10 +28,7 @@ const rootFrame = "[request]"
 // NewWork takes the samples of p from the outermost function that start accepts,
 // or whole if start is nil.
 func NewWork(p *callgraph.Profile, own Own, start func(function string) bool) *Work {
-	w := &Work{kind: callgraph.CPU, kept: map[string]bool{}}
-	if p.Has(callgraph.Wall) {
-		w.kind = callgraph.Wall
-	}
+	w := &Work{kind: SampleKind(p), kept: map[string]bool{}}
 	p, w.spawns = Through(p, own)
 	kept := make([]bool, len(p.Frames))
 	for i, f := range p.Frames {

@@ -40,6 +40,14 @@ const (
 	negligibleLoad = 0.02
 )
 
+// SampleKind returns the samples to take shares from.
+func SampleKind(p *callgraph.Profile) callgraph.Kind {
+	if p.Has(callgraph.Wall) {
+		return callgraph.Wall
+	}
+	return callgraph.CPU
+}
+
 // Summarise folds away idle goroutines, and returns the paths that do work.
 func Summarise(p *callgraph.Profile, own Own) *Summary { return SummariseBeside(p, own, 0) }
 

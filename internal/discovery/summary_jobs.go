@@ -37,11 +37,8 @@ func (o *occupation) rests() bool { return o != nil && (o.polls || o.resting > o
 
 func newSurvey(p *callgraph.Profile, own Own) *survey {
 	v := &survey{
-		profile: p, own: own, kind: callgraph.CPU,
+		profile: p, own: own, kind: SampleKind(p),
 		functions: map[string]*occupation{}, ofFrame: make([]*occupation, len(p.Frames)),
-	}
-	if p.Has(callgraph.Wall) {
-		v.kind = callgraph.Wall
 	}
 	for i, f := range p.Frames {
 		if v.functions[f.Function] == nil && own.Frame(f) {

@@ -19,6 +19,17 @@ const (
 	Static  = "static"
 )
 
+// The types of a call: the code has it, it was seen to happen, or both.
+const staticCall, dynamicCall, bothCalls = "static", "dynamic", "both"
+
+// mergeCallType returns the type of a call that is also known as another. known may be empty.
+func mergeCallType(known, also string) string {
+	if known != "" && known != also {
+		return bothCalls
+	}
+	return also
+}
+
 // Callee is a function's share of its caller.
 type Callee struct {
 	FunctionName string `json:"function_name"`
@@ -100,7 +111,7 @@ type evidence struct {
 
 // gather collects what was measured of the function whose names matches accepts.
 func gather(functions []static.Function, matches func(string) bool, p *callgraph.Profile, timings []callgraph.Timing) *evidence {
-	e := &evidence{functions: functions, kind: sampleKind(p), sampled: p.Breakdown(matches), timing: &callgraph.Timing{}}
+	e := &evidence{functions: functions, kind: discovery.SampleKind(p), sampled: p.Breakdown(matches), timing: &callgraph.Timing{}}
 	for i := range timings {
 		if matches(timings[i].Function) {
 			e.timing.Merge(&timings[i])
@@ -114,14 +125,6 @@ func fewer(known int, edge static.Edge) int {
 	return min(cmp.Or(known, math.MaxInt), max(int(edge.Targets), 1))
 }
 
-// sampleKind returns the samples to take shares from.
-func sampleKind(p *callgraph.Profile) callgraph.Kind {
-	if p.Has(callgraph.Wall) {
-		return callgraph.Wall
-	}
-	return callgraph.CPU
-}
-
 // callees merges static, sampled and timed edges into one row for each callee,
 // the largest share first.
 func (e *evidence) callees() []Callee {
@@ -130,23 +133,21 @@ func (e *evidence) callees() []Callee {
 		c := rows[name]
 		if c == nil {
 			f := lookup(e.functions, name)
-			c = &Callee{FunctionName: name, FilePath: f.File, LineNumber: f.Line, CallType: callType, Evidence: Static}
+			c = &Callee{FunctionName: name, FilePath: f.File, LineNumber: f.Line, Evidence: Static}
 			rows[name] = c
 		}
-		if c.CallType != callType {
-			c.CallType = "both"
-		}
+		c.CallType = mergeCallType(c.CallType, callType)
 		return c
 	}
 	for _, edge := range e.edges {
 		if edge.Kind != static.Go {
-			c := row(e.functions[edge.Callee].Name, "static")
+			c := row(e.functions[edge.Callee].Name, staticCall)
 			c.Inlined, c.PossibleTargets = c.Inlined || edge.Kind == static.Inline, fewer(c.PossibleTargets, edge)
 		}
 	}
 	for name, seen := range e.sampled.Callees {
 		if seen.Of(e.kind).Count > 0 {
-			c := row(name, "dynamic")
+			c := row(name, dynamicCall)
 			if c.Inlined = seen.Frame.Inlined; c.FilePath == "" {
 				c.FilePath, c.LineNumber = seen.Frame.File, seen.Frame.StartLine
 			}
@@ -154,12 +155,12 @@ func (e *evidence) callees() []Callee {
 		}
 	}
 	for i, timed := range e.timing.Callees {
-		row(timed.Function, "dynamic").setTimed(e.timing, &e.timing.Callees[i])
+		row(timed.Function, dynamicCall).setTimed(e.timing, &e.timing.Callees[i])
 	}
 
 	callees := []Callee{}
 	for _, name := range slices.Sorted(maps.Keys(rows)) {
-		if c := rows[name]; c.PossibleTargets == 1 || c.CallType != "static" {
+		if c := rows[name]; c.PossibleTargets == 1 || c.CallType != staticCall {
 			c.PossibleTargets = 0
 		}
 		callees = append(callees, *rows[name])

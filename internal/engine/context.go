@@ -151,7 +151,7 @@ func (r *ContextReply) fill(own discovery.Own, functions []static.Function, matc
 func spawned(started, functions []static.Function, p *callgraph.Profile, own discovery.Own, matches func(string) bool) []Callee {
 	rows := map[string]*Callee{}
 	for _, f := range started {
-		rows[f.Name] = &Callee{FunctionName: f.Name, FilePath: f.File, LineNumber: f.Line, CallType: "static", Evidence: Static}
+		rows[f.Name] = &Callee{FunctionName: f.Name, FilePath: f.File, LineNumber: f.Line, CallType: staticCall, Evidence: Static}
 	}
 	through, spawns := discovery.Through(p, own)
 	awaited := through.Filter(func(s *callgraph.Sample) bool { return int(s.Stack) >= len(p.Stacks) }).Breakdown(matches)
@@ -159,9 +159,9 @@ func spawned(started, functions []static.Function, p *callgraph.Profile, own dis
 	for pair := range spawns {
 		if seen := awaited.Callees[pair[1]]; seen != nil && matches(pair[0]) {
 			f := lookup(functions, pair[1])
-			c := &Callee{FunctionName: f.Name, FilePath: f.File, LineNumber: f.Line, CallType: "dynamic"}
+			c := &Callee{FunctionName: f.Name, FilePath: f.File, LineNumber: f.Line, CallType: dynamicCall}
 			if slices.ContainsFunc(started, func(s static.Function) bool { return s.Name == f.Name }) {
-				c.CallType = "both"
+				c.CallType = bothCalls
 			}
 			c.setSampled(&seen.Usage, &whole, callgraph.Wall)
 			rows[f.Name] = c

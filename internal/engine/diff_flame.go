@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/export"
 )
 
@@ -42,7 +43,7 @@ func (c *comparison) flameGraph(req ExportRequest, service string) ([]byte, erro
 	}
 	var content bytes.Buffer
 	err = export.Write(&content, now, export.Options{
-		Format: export.Format(req.Format), Kind: sampleKind(now), Baseline: old, Own: c.own.Frame,
+		Format: export.Format(req.Format), Kind: discovery.SampleKind(now), Baseline: old, Own: c.own.Frame,
 		Title: service + ": change in time for each request or call",
 		Subtitle: fmt.Sprintf("build %.12s at %s, against %.12s at %s",
 			c.now.build.ID, now.From.Local().Format(time.DateTime), c.old.build.ID, old.From.Local().Format(time.DateTime)),

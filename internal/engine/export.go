@@ -119,7 +119,7 @@ func (req *ExportRequest) kind(p *callgraph.Profile) callgraph.Kind {
 	case callgraph.Wall.String():
 		return callgraph.Wall
 	}
-	return sampleKind(p)
+	return discovery.SampleKind(p)
 }
 
 func (x *exported) writeGraph(g *callGraph) error {

@@ -31,21 +31,20 @@ func newCallGraph(m *measuredGraph, own discovery.Own, kind callgraph.Kind) *cal
 	edge := func(caller, callee, callType string) *export.Edge {
 		key := [2]string{caller, callee}
 		if g.edges[key] == nil {
-			g.edges[key] = &export.Edge{Caller: caller, Callee: callee, CallType: callType, Evidence: Static}
-		} else if g.edges[key].CallType != callType {
-			g.edges[key].CallType = "both"
+			g.edges[key] = &export.Edge{Caller: caller, Callee: callee, Evidence: Static}
 		}
+		g.edges[key].CallType = mergeCallType(g.edges[key].CallType, callType)
 		return g.edges[key]
 	}
 	for _, e := range m.Edges {
 		if caller := &m.Functions[e.Caller]; own.Package(caller.Home()) || g.sums[caller.Name] != nil {
-			edge(caller.Name, m.Functions[e.Callee].Name, "static")
+			edge(caller.Name, m.Functions[e.Callee].Name, staticCall)
 		}
 	}
 	for caller, sum := range g.sums {
 		for callee, part := range sum.Callees {
 			pct, margin, ok := part.Share(&sum.Total)
-			e := edge(caller, callee, "dynamic")
+			e := edge(caller, callee, dynamicCall)
 			e.Evidence, e.ContributionPct, e.MarginPct, e.Samples = Sampled, figureIf(pct, ok), figureIf(margin, ok), new(part.Count)
 		}
 	}
@@ -56,7 +55,7 @@ func newCallGraph(m *measuredGraph, own discovery.Own, kind callgraph.Kind) *cal
 		for i, callee := range t.Callees {
 			var c Callee
 			if c.setTimed(t, &t.Callees[i]); c.ContributionPct != nil {
-				e := edge(t.Function, callee.Function, "dynamic")
+				e := edge(t.Function, callee.Function, dynamicCall)
 				e.Evidence, e.ContributionPct, e.MarginPct, e.Samples = c.Evidence, c.ContributionPct, c.MarginPct, c.Samples
 			}
 		}
@@ -104,7 +103,7 @@ func (g *callGraph) neighbourhood(focus func(string) bool, most int) map[string]
 		for key, e := range g.edges {
 			for side, levels := range [2]int{levelsUp, levelsDown} {
 				if f := lookup(g.Functions, key[side]); level < levels && frontiers[side][key[1-side]] && !chosen[key[side]] &&
-					(e.Evidence != Static || level == 0 && (g.own.Package(f.Home()) || f.Package != "runtime" && e.CallType == "static" && side == 1)) {
+					(e.Evidence != Static || level == 0 && (g.own.Package(f.Home()) || f.Package != "runtime" && e.CallType == staticCall && side == 1)) {
 					found[side][key[side]] = true
 				}
 			}

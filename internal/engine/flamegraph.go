@@ -104,7 +104,7 @@ func (r *FlameReply) read(v *view, req FlameRequest) (s *flameSamples, err error
 
 // choose settles the kind of sample, and leaves out the idle ones.
 func (s *flameSamples) choose(req FlameRequest, own discovery.Own) {
-	if s.kind = sampleKind(s.now); req.Type == callgraph.CPU.String() {
+	if s.kind = discovery.SampleKind(s.now); req.Type == callgraph.CPU.String() {
 		s.kind = callgraph.CPU
 	} else if req.Type == callgraph.Wall.String() || len(s.now.Samples) == 0 {
 		s.kind = callgraph.Wall

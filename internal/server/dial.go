@@ -33,10 +33,10 @@ func NewClient(address, token string) (*Client, error) {
 	if path, _ := strings.CutPrefix(address, "unix://"); !strings.Contains(path, "://") {
 		return socketClient(path, func(int) bool { return true }), nil
 	}
-	u, err := url.Parse(address)
+	u, ok := parseDaemonURL(address)
 	token = strings.TrimSpace(token)
 	switch {
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "":
+	case !ok:
 		return nil, engine.BadRequest("--server takes a socket's path, or a URL like https://host:7070")
 	case u.Scheme == "http" && !isLoopback(u.Hostname()):
 		return nil, engine.BadRequest("a token would cross the network to %s in the clear; use https", u.Host)
@@ -51,10 +51,15 @@ func NewClient(address, token string) (*Client, error) {
 	return newClient(address, strings.TrimRight(address, "/"), token, transport), nil
 }
 
+func parseDaemonURL(address string) (_ *url.URL, ok bool) {
+	u, err := url.Parse(address)
+	return u, err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil && u.RawQuery == ""
+}
+
 // NewColonyClient returns an agent's client. If authorities is not nil, it trusts
 // those alone.
 func NewColonyClient(address, token string, authorities *x509.CertPool) (*Client, error) {
-	if u, err := url.Parse(address); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" {
+	if _, ok := parseDaemonURL(address); !ok {
 		return nil, engine.BadRequest("--colony takes a URL like https://colony.example.com:7070")
 	} else if strings.TrimSpace(token) == "" {
 		return nil, engine.BadRequest("the colony at %s needs a token; set colony.token_file in the configuration, or $PROBE_TOKEN", address)
