@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/engine"
 )
 
@@ -81,7 +82,7 @@ func place(file string, line int) string {
 }
 
 // placeholders explains the frames that stand for no function.
-var placeholders = map[string]string{"[cut]": "(callers unknown)", "[starting]": "(new goroutines)"}
+var placeholders = map[string]string{callgraph.CutFrame: "(callers unknown)", "[starting]": "(new goroutines)"}
 
 // label shortens a function's name for a table.
 func label(function string) string {

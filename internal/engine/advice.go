@@ -14,7 +14,7 @@ func ShortName(function string) string {
 	path, _, _ := strings.Cut(function, "[")
 	// Without its start, what the compiler generates for a type would read as the type.
 	// Other languages' names have no import path.
-	if path == "" || strings.ContainsAny(path, ": ") || strings.HasPrefix(path, "type:") || strings.HasPrefix(path, "type..") {
+	if path == "" || strings.ContainsAny(path, ": ") || strings.HasPrefix(path, "type..") {
 		return function
 	}
 	slash := strings.LastIndexByte(path, '/')

@@ -134,8 +134,12 @@ func (a *asking) traceErrors(ctx context.Context) error {
 		if a.subject.Endpoint == "" {
 			finding = ""
 		}
+		others := ""
+		if origin.Others > 0 {
+			others = fmt.Sprintf(" and %d of %d other requests", origin.InOthers, origin.Others)
+		}
 		a.finding = fmt.Sprintf("%s The error arises in %s, which returned %s in %d of %d failures that were traced%s.", finding, ShortName(last.Function),
-			r.ErrorOrigin.describe(), origin.InFailed, origin.Failed, map[bool]string{true: fmt.Sprintf(" and %d of %d other requests", origin.InOthers, origin.Others)}[origin.Others > 0])
+			r.ErrorOrigin.describe(), origin.InFailed, origin.Failed, others)
 		a.next = fmt.Sprintf("See its arguments with `sudo probe trace PID %s --args`, or what it calls with `probe context %s`.", quoted(last.Function), quoted(last.Function))
 
 		a.suspects = a.graph.Below([]string{last.Function}, maxSuspects)

@@ -15,8 +15,8 @@ import (
 
 // AttachRequest asks to measure a live process.
 type AttachRequest struct {
-	// Target is a pid, a process's name or a stored service. It may be left out
-	// if there is one service.
+	// Target is a pid, a process's name, container:ID or a stored service. It may
+	// be left out if there is one service.
 	Target string `json:"target"`
 	// ServiceFirst takes Target for a stored service before a process's name.
 	ServiceFirst bool `json:"service_first,omitempty"`

@@ -179,9 +179,7 @@ func (p *Period) cover(t *callgraph.Timing) {
 	if p.From.IsZero() || t.From.Before(p.From) {
 		p.From = t.From
 	}
-	if t.To.After(p.To) {
-		p.To = t.To
-	}
+	p.To = later(p.To, t.To)
 }
 
 // callers merges static, sampled and timed callers, the one with most time first.

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -122,11 +123,7 @@ func (e *Engine) refreshAgents(ctx context.Context, service, host string, force 
 func (e *Engine) dueForRefresh(agent string) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for other, at := range e.refreshed {
-		if time.Since(at) > refreshEvery {
-			delete(e.refreshed, other)
-		}
-	}
+	maps.DeleteFunc(e.refreshed, func(_ string, at time.Time) bool { return time.Since(at) > refreshEvery })
 	_, recent := e.refreshed[agent]
 	if !recent {
 		e.refreshed[agent] = time.Now()

@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -121,11 +123,7 @@ func (f *follower) seek() (found []instance) {
 	if f.byPID {
 		name, most = f.first.path, 1
 	}
-	for in, at := range f.failed {
-		if time.Since(at) > retryAfter {
-			delete(f.failed, in)
-		}
-	}
+	maps.DeleteFunc(f.failed, func(_ instance, at time.Time) bool { return time.Since(at) > retryAfter })
 	if len(f.measuring) == most {
 		return nil
 	}
@@ -140,7 +138,7 @@ func (f *follower) seek() (found []instance) {
 			found, f.first = []instance{in}, &in
 		}
 	}
-	slices.SortFunc(found, func(a, b instance) int { return int(a.started) - int(b.started) })
+	slices.SortFunc(found, func(a, b instance) int { return cmp.Compare(a.started, b.started) })
 	if f.first == nil && len(found) > 0 {
 		f.first = new(found[0])
 	}

@@ -75,8 +75,8 @@ func (o *observed) outcome() *Outcome {
 	if o.sampled {
 		out.Profile = o.all.Profile().Filter(func(*callgraph.Sample) bool { return true })
 	}
-	if s, _ := o.served(); o.counted {
-		out.Traffic = &s.Traffic
+	if o.counted {
+		out.Traffic = &merge(o.traffic).Traffic
 	}
 	return out
 }

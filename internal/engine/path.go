@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/probe/probe/internal/discovery"
@@ -112,7 +111,7 @@ func (e *Engine) Path(ctx context.Context, req PathRequest) (*PathReply, error) 
 		if len(reply.Paths) == 0 {
 			reply.Neighbours = &Neighbours{g.surroundings(ends[0][0]), g.surroundings(ends[1][0])}
 			if len(g.Paths(functions[1], functions[0], 1)) > 0 {
-				reply.warn("there is a path the other way: %s", fmt.Sprintf("`probe path %s %s`", quoted(req.To), quoted(req.From)))
+				reply.warn("there is a path the other way: `probe path %s %s`", quoted(req.To), quoted(req.From))
 			}
 		}
 		return nil

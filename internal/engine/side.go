@@ -115,7 +115,7 @@ func stretches(measurements []store.Measurement) (all []store.Scope) {
 			all = append(all, store.Scope{Service: m.Service, BuildID: m.BuildID, Host: m.Host, Measurement: m.ID})
 		case m.Kind != store.Continuous:
 		case watching >= 0 && all[watching].BuildID == m.BuildID:
-			all[watching].From, all[watching].To = m.From, slices.MaxFunc([]time.Time{m.To, all[watching].To}, time.Time.Compare)
+			all[watching].From, all[watching].To = m.From, later(m.To, all[watching].To)
 		default:
 			watching, all = len(all), append(all, store.Scope{Service: m.Service, BuildID: m.BuildID, From: m.From, To: m.To})
 		}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"crypto/rand"
+	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -103,11 +104,7 @@ func (e *Engine) flushSpans(ctx context.Context, take func(now time.Time) []endp
 		in.refused = nil
 	}
 	now := time.Now()
-	for service, r := range in.records {
-		if now.Sub(r.To) > spanSilence {
-			delete(in.records, service)
-		}
-	}
+	maps.DeleteFunc(in.records, func(_ string, r *spanRecord) bool { return now.Sub(r.To) > spanSilence })
 	var flushes []*store.Flush
 	for _, report := range take(now) {
 		flushes = append(flushes, e.spanFlush(report, now))
