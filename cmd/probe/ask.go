@@ -46,7 +46,7 @@ func writeAnswer(w io.Writer, r *engine.AskReply) {
 	}
 	printf(w, " (confidence: %s)\n", r.Confidence)
 	writeAnomalies(w, r)
-	writeStuck(w, r.Stuck, 0)
+	writeStuck(w, r.Stuck, r.StuckOmitted)
 
 	path := newTable("PATH", "OF CALLER", "A REQUEST", "ADDED", "SPENT", "WHERE")
 	for i, s := range r.Path {

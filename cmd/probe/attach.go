@@ -20,8 +20,8 @@ func (a *app) attachCommand() *cobra.Command {
 		Short: "Measure a running process, store the result and report where its time goes",
 		Long: `Measure a running process, store the result and report where its time goes.
 
-TARGET is a pid or a process name. The process is never stopped or changed.
-Ctrl-C ends the measurement early and keeps it.`,
+TARGET is a pid, a process name or container:ID. The process is never stopped or
+changed. Ctrl-C ends the measurement early and keeps it.`,
 		Example: "  sudo probe attach 4242\n  sudo probe attach shop --duration 30s --func handleCheckout -o flame.svg",
 		Args:    arguments(1, 1),
 		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.AttachReply, error) {

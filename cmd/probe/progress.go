@@ -11,9 +11,11 @@ import (
 
 // observer reports a measurement's progress on stderr.
 func (a *app) observer(planned time.Duration) engine.Observer {
+	keepVigil()
+	indexing := "indexing"
 	o := engine.Observer{
 		Attached: func(service string, pid int) {
-			keepVigil()
+			indexing = "measured; still indexing (Ctrl-C skips the source)"
 			until := "until Ctrl-C or its exit"
 			if planned > 0 {
 				until = "for " + planned.String()
@@ -21,7 +23,7 @@ func (a *app) observer(planned time.Duration) engine.Observer {
 			a.status.clear()
 			printf(stderr, "attached to %s (%s) %s\n", service, engine.Whereabouts(pid, nil), until)
 		},
-		Indexing: func() { a.status.show("measured; still indexing (Ctrl-C skips the source)") },
+		Indexing: func() { a.status.show(indexing) },
 	}
 	if onTerminal(os.Stderr) {
 		o.Progress = func(p engine.Progress) { a.status.show(progressText(p)) }

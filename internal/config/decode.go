@@ -25,6 +25,9 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) error
 		return fmt.Errorf("line %d: the file has over %d values, counting those behind aliases", node.Line, maxValues)
 	}
 	if node = resolve(node); isEmpty(node) {
+		if into.Kind() == reflect.Slice && into.Len() > 0 {
+			return fmt.Errorf("line %d: %s is empty; write [] for none, or leave it out for %q", node.Line, path, into.Interface())
+		}
 		return nil
 	}
 	switch into.Kind() {

@@ -36,6 +36,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"probes:\n  budget_pct: 1,2":             `line 2: probes.budget_pct: "1,2" has a comma`,
 		"probes: {budget_pct: 0}":                "line 1: probes.budget_pct is 0",
 		"probes: {budget_pct: NaN}":              "probes.budget_pct is NaN",
+		"colony:\n  probe:":                      "line 2: colony.probe is empty; write [] for none",
 		"probes: 2":                              "line 1: expected keys under probes",
 		"own_packages: [[a]]":                    "line 1: own_packages[1] takes one value",
 		"own_packages: [a/*]":                    `own_packages has "a/*"`,

@@ -88,7 +88,7 @@ func Open(path string) (*Binary, error) {
 	}
 	realPath, _ := filepath.Abs(path)
 	realPath, _ = filepath.EvalSymlinks(realPath)
-	return NewWith(f, path, Options{Roots: []Root{OpenRegular}, realPath: realPath})
+	return New(f, path, Options{Roots: []Root{OpenRegular}, realPath: realPath})
 }
 
 // OpenRegular is the Root of the caller's own files.
@@ -103,9 +103,9 @@ func OpenRegular(path string) (*os.File, error) {
 
 var errNotRegular = fmt.Errorf("%w; give the path of an executable", ErrNotRegular)
 
-// NewWith is Open for a file that is already open, which it owns from then on,
+// New is Open for a file that is already open, which it owns from then on,
 // even if it fails. The path is for messages, and for finding debug files.
-func NewWith(f *os.File, path string, options Options) (*Binary, error) {
+func New(f *os.File, path string, options Options) (*Binary, error) {
 	data, err := mapFile(f)
 	if err != nil {
 		_ = f.Close()

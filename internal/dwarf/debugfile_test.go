@@ -44,7 +44,7 @@ func openIn(t testing.TB, path string, roots ...Root) *Binary {
 	if err != nil {
 		t.Fatal(err)
 	}
-	b, err := NewWith(f, "/opt/program", Options{Roots: roots})
+	b, err := New(f, "/opt/program", Options{Roots: roots})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -251,7 +251,7 @@ func TestDWARFStaysWithinItsBudget(t *testing.T) {
 			for range 8 {
 				f, err := OpenRegular(path)
 				if err == nil {
-					last, err = NewWith(f, path, Options{Budget: budget})
+					last, err = New(f, path, Options{Budget: budget})
 				}
 				if err != nil {
 					t.Fatal(err)

@@ -46,6 +46,7 @@ type AskReply struct {
 	AnomaliesOmitted     int                  `json:"anomalies_omitted,omitempty"`
 	Endpoint             *Endpoint            `json:"endpoint,omitempty"` // the one that was followed
 	Stuck                []Stuck              `json:"stuck,omitempty"`
+	StuckOmitted         int                  `json:"stuck_omitted,omitempty"`
 	ErrorOrigin          *ErrorOrigin         `json:"error_origin"`
 	Path                 []AskStep            `json:"path"`
 	PathOmitted          int                  `json:"path_omitted,omitempty"` // steps after the first
@@ -95,7 +96,7 @@ func (a *asking) investigate(ctx context.Context) error {
 			return err
 		}
 	}
-	if a.suspects != nil && ctx.Err() == nil {
+	if a.suspects != nil && !a.endsInThePast() && ctx.Err() == nil {
 		if err := a.traceErrors(ctx); err != nil {
 			a.notes.warn("could not trace the errors: %v", err)
 		}
@@ -252,11 +253,13 @@ func (a *asking) search(v *view) ([]search.Hit, error) {
 
 // wantsMeasuring reports whether the present would answer better than the store.
 func (a *asking) wantsMeasuring() bool {
-	aboutThePast := !a.req.Since.IsZero() && !a.stale || !a.req.Until.IsZero() && a.req.Until.Before(time.Now())
+	aboutThePast := !a.req.Since.IsZero() && !a.stale || a.endsInThePast()
 	// A service that only spans tell of may be nowhere near.
 	elsewhere := isOfSpans(a.reply.BuildID) && (a.hop != nil || a.visited != nil)
 	return (a.stale || a.thin) && !elsewhere && !aboutThePast && !a.question.LookUp
 }
+
+func (a *asking) endsInThePast() bool { return !a.req.Until.IsZero() && a.req.Until.Before(time.Now()) }
 
 // measure attaches to the service, and turns the question to the build that it runs.
 func (a *asking) measure(ctx context.Context) error {

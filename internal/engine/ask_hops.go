@@ -164,7 +164,9 @@ func (a *asking) join(hop *Hop, next *asking) {
 		there.Stuck[i].ServiceName = cmp.Or(there.Stuck[i].ServiceName, hop.CalleeService)
 	}
 	r.Path, r.PathOmitted, r.Hops = append(r.Path, there.Path...), r.PathOmitted+there.PathOmitted, append(r.Hops, there.Hops...)
-	if r.Stuck, _ = cut(append(r.Stuck, there.Stuck...), maxStuck); r.Confidence != doubtful {
+	stuck, omitted := cut(append(r.Stuck, there.Stuck...), maxStuck)
+	r.Stuck, r.StuckOmitted = stuck, r.StuckOmitted+there.StuckOmitted+omitted
+	if r.Confidence != doubtful {
 		r.Confidence = there.Confidence
 	}
 	for _, service := range there.Services {

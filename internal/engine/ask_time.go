@@ -120,7 +120,7 @@ func (t *trail) followTime() error {
 	if change := t.history.functions[t.subject.Function]; t.traffic == nil {
 		w.Mean = change.Current.Mean()
 	}
-	r.Stuck, _ = cut(describeStuck(discovery.StuckIn(t.profile, part, t.view.own)), maxStuck)
+	r.Stuck, r.StuckOmitted = cut(describeStuck(discovery.StuckIn(t.profile, part, t.view.own)), maxStuck)
 	baseline, err := t.baseline()
 	if err != nil {
 		return err

@@ -9,7 +9,6 @@ import (
 
 	"github.com/probe/probe/internal/export"
 	"github.com/probe/probe/internal/sampler"
-	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/uprobe"
 )
 
@@ -144,15 +143,4 @@ func (req *AttachRequest) check() error {
 		return BadRequest("a session times at most %d functions, not %d", uprobe.MaxFunctions, len(req.Functions))
 	}
 	return errors.Join(checkServiceName(req.Service), req.Source.check())
-}
-
-// checkGivenSource refuses a mistyped directory, which indexing would find only
-// behind a measurement.
-func (x *indexer) checkGivenSource() error {
-	if dir := x.options.SourceDir; dir != "" {
-		if _, found := static.FindSource(x.bin, x.options); !found {
-			return fmt.Errorf("cannot use %q as source; give --source a readable directory of the program's Go module", dir)
-		}
-	}
-	return nil
 }

@@ -136,7 +136,7 @@ func (x *indexer) update(ctx context.Context) (_ []string, err error) {
 	}
 	switch err := index.AddSource(ctx, x.bin, x.options); {
 	case ctx.Err() != nil && err != nil:
-		return append(index.Warnings, "source analysis was interrupted; `probe index "+x.build.Path+"` completes it"), nil
+		return append(index.Warnings, "source analysis was interrupted; `probe index "+quoted(x.build.Path)+"` completes it"), nil
 	case err != nil:
 		return nil, err
 	case index.Build.SourceDir == "":
@@ -174,4 +174,15 @@ func (x *indexer) announceStored(ctx context.Context) error {
 		}
 		return err
 	})
+}
+
+// checkGivenSource refuses a mistyped directory, which indexing would find only
+// behind a measurement.
+func (x *indexer) checkGivenSource() error {
+	if dir := x.options.SourceDir; dir != "" {
+		if _, found := static.FindSource(x.bin, x.options); !found {
+			return fmt.Errorf("cannot use %q as source; give --source a readable directory of the program's Go module", dir)
+		}
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -69,7 +70,10 @@ func repeat(ctx context.Context, interval time.Duration, fn func()) {
 // embedAll gives vectors to the functions of each service that lack them.
 func (e *Engine) embedAll(ctx context.Context, log logger) {
 	var services []store.Service
-	_ = e.store.Read(ctx, func(tx store.Reader) (err error) { services, err = tx.Services(); return err })
+	err := e.store.Read(ctx, func(tx store.Reader) (err error) { services, err = tx.Services(); return err })
+	if err != nil && !errors.Is(err, store.ErrEmpty) && ctx.Err() == nil {
+		log("looking for functions without a vector: %v", err)
+	}
 	for _, s := range services {
 		if s.Functions == 0 {
 			continue

@@ -94,7 +94,9 @@ func (m *measurement) close() {
 	e.mu.Unlock()
 	m.storing.Lock() // waits for a query's refresh
 	defer m.storing.Unlock()
+	m.mu.Lock()
 	m.ended = true
+	m.mu.Unlock()
 	if m.session != nil {
 		m.session.Close()
 	}

@@ -70,7 +70,7 @@ func (e *Engine) openBinary(path string) (bin *dwarf.Binary, err error) {
 	err = e.caller.Files.Do(func() error {
 		file, err := access.OpenForCaller(path)
 		if err == nil {
-			bin, err = dwarf.NewWith(file, path, dwarf.Options{Roots: []dwarf.Root{access.OpenForCaller}})
+			bin, err = dwarf.New(file, path, dwarf.Options{Roots: []dwarf.Root{access.OpenForCaller}})
 		}
 		return err
 	})

@@ -45,9 +45,9 @@ func (e *Engine) namedProcess(ctx context.Context, name string) (*process.Proces
 	return p, "", err
 }
 
-// findProcess is process.FindAmong for the processes that the caller has a right over.
+// findProcess is process.Find for the processes that the caller has a right over.
 func (e *Engine) findProcess(name string) (*process.Process, error) {
-	return process.FindAmong(name, func(p *process.Process) bool {
+	return process.Find(name, func(p *process.Process) bool {
 		if e.policy == nil {
 			return true
 		}

@@ -32,7 +32,7 @@ func investigate(ctx context.Context, c *call) (reply, error) {
 		c.line("Endpoint: %s", endpointText(r.Endpoint))
 	}
 	c.anomalies(r)
-	c.stuck(r.Stuck, 0)
+	c.stuck(r.Stuck, r.StuckOmitted)
 	heading := "Path, each share being of the step before" + when(" (%d steps after the first are left out)", r.PathOmitted)
 	c.rows(heading, len(r.Path), 0, wideRoom, func(i int) string {
 		s := &r.Path[i]

@@ -15,10 +15,10 @@ import (
 // maxListed bounds the candidates in an error.
 const maxListed = 10
 
-// FindAmong opens the process that target names: a pid, the name of a program that
+// Find opens the process that target names: a pid, the name of a program that
 // exactly one process runs, or container:ID for a container's main program. Where
 // several processes have the name, it looks only at those that accept takes.
-func FindAmong(target string, accept func(*Process) bool) (*Process, error) {
+func Find(target string, accept func(*Process) bool) (*Process, error) {
 	if pid, err := strconv.Atoi(target); err == nil {
 		return Open(pid)
 	}

@@ -29,7 +29,7 @@ func (p *Process) Image() (*Image, error) {
 	}
 	root := p.openRoot()
 	options := dwarf.Options{Roots: []dwarf.Root{root.open, openOnHost}, Budget: dwarf.NewBudget(dwarf.DefaultBudget)}
-	bin, err := dwarf.NewWith(f, root.inside(p.Path), options)
+	bin, err := dwarf.New(f, root.inside(p.Path), options)
 	if err != nil {
 		root.close()
 		return nil, err

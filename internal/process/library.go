@@ -86,7 +86,7 @@ func (l *libraries) read(m Mapping) (*dwarf.Binary, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; reading a deleted or replaced library takes CAP_CHECKPOINT_RESTORE or CAP_SYS_ADMIN", err)
 	}
-	return dwarf.NewWith(f, path, l.options)
+	return dwarf.New(f, path, l.options)
 }
 
 // verified passes on the result of an open if that is the file with this ID.

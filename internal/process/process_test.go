@@ -25,7 +25,7 @@ func must[T any](v T, err error) T {
 }
 
 func findAny(target string) (*Process, error) {
-	return FindAmong(target, func(*Process) bool { return true })
+	return Find(target, func(*Process) bool { return true })
 }
 
 func open(t *testing.T, pid int) *Process {

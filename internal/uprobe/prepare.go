@@ -66,6 +66,9 @@ func (s *Session) addBody(function int, fn *dwarf.Func, signatures *goruntime.Si
 	}
 	for _, actions := range b.sites {
 		f.actions |= actions[fallsThrough] | actions[taken]
+		if both := enter | exit; !s.opts.Unasked && actions[fallsThrough]&actions[taken]&both == both {
+			f.warn(fmt.Sprintf("%s is so short that one probe is both its entry and its exit: its count is exact, but its latency is the probe's own", f.Name))
+		}
 	}
 	s.bodies = append(s.bodies, b)
 	return nil

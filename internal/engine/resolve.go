@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/static"
+)
+
+// matcher accepts the linker names of a resolved function.
+func matcher(functions []static.Function, match discovery.Match) func(string) bool {
+	names := map[string]bool{match.Name: true}
+	for _, id := range match.Functions {
+		names[functions[id].Name] = true
+	}
+	return func(name string) bool { return names[name] }
+}
+
+// lookup finds a function by its linker name. One that the index lacks has no place.
+func lookup(functions []static.Function, name string) static.Function {
+	if i := discovery.Find(functions, name); i >= 0 {
+		return functions[i]
+	}
+	return static.Function{Name: name}
+}
+
+// sampledFunctions returns those in a profile, sorted by name as an index's are.
+func sampledFunctions(p *callgraph.Profile) (functions []static.Function) {
+	for _, f := range p.Frames {
+		function := static.Function{Name: f.Function, File: f.File, Line: f.StartLine}
+		if f.Module != "" {
+			function.Flags = static.Native
+		}
+		functions = append(functions, function)
+	}
+	slices.SortFunc(functions, func(a, b static.Function) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(functions, func(a, b static.Function) bool { return a.Name == b.Name })
+}
+
+// resolve finds a function in an index or, as for a library's or a JIT's, in a
+// profile. It returns the list that the match refers to, and whether that is the index.
+func resolve(indexed []static.Function, p *callgraph.Profile, own discovery.Own, typed string) ([]static.Function, discovery.Match, bool, error) {
+	match, err := discovery.Resolve(indexed, own.Package, typed)
+	if _, unknown := errors.AsType[*discovery.UnknownError](err); unknown {
+		sampled := sampledFunctions(p)
+		if match, err := discovery.Resolve(sampled, own.Package, typed); err == nil {
+			return sampled, match, false, nil
+		}
+	}
+	return indexed, match, true, err
+}
