@@ -88,7 +88,7 @@ func (a *Agent) poll(ctx context.Context, p poll, changed <-chan struct{}) (o or
 			// A colony that cannot be reached would hear of the gap at each flush in vain.
 			if stats := a.Stats(); !slices.Equal(p.Instances, a.host.Watched()) || stats.Reached && stats.Gap != p.Gap {
 				cancel()
-				<-ended
+				_ = <-ended
 				return orders{}, errOutdated
 			}
 		}

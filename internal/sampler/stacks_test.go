@@ -32,8 +32,10 @@ func TestCPUStacksReachTheUsersFunction(t *testing.T) {
 		} {
 			t.Run(c.name, func(t *testing.T) {
 				p := collect(t, fixture.Start(t, exe, c.kind).PID, atLeast(100, callgraph.CPU, c.inner))
-				// The scheduler itself reads the clock and uses the system stack now and then.
 				all, whole := count(p, callgraph.CPU, c.inner), count(p, callgraph.CPU, append(c.callers, c.inner)...)
+				// The scheduler itself reads the clock and uses the system stack now and then,
+				// and under emulation often. Those stacks are whole without a user's function.
+				all -= count(p, callgraph.CPU, "runtime.sysmon", c.inner) + count(p, callgraph.CPU, "runtime.goschedImpl", c.inner)
 				if whole < all*95/100 {
 					logStacks(t, p, callgraph.CPU)
 					t.Errorf("%d of %d samples in %s reach %v", whole, all, c.inner, c.callers)

@@ -147,3 +147,11 @@ func TestCheapSitesAgreeWithProbesOnEveryReturn(t *testing.T) {
 		}
 	})
 }
+
+func TestFunctionWithOneProbeSaysThatItHasNoLatency(t *testing.T) {
+	x := launch(t, buildTimed(t, fixture.Default))
+	results := finish(x.probe(t, Options{}, "main.frameless", "main.endsInCall"))
+	if leaf := results[0].Warnings; len(leaf) != 1 || !strings.Contains(leaf[0], "the probe's own") || len(results[1].Warnings) > 0 {
+		t.Errorf("the leaf has the warnings %q, and the other %q", leaf, results[1].Warnings)
+	}
+}
