@@ -60,8 +60,10 @@ generate:
 bench:
 	$(GO) test $(AS_ROOT) -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m $(PACKAGES)
 
+SOAK ?= 20m
 soak:
 	PROBE_TEST_CYCLES=500 $(GO) test $(AS_ROOT) -v -count 1 -run TestPrometheusSurvivesAttachCycles -timeout 60m ./internal/uprobe
+	PROBE_TEST_SOAK=$(SOAK) $(GO) test $(AS_ROOT) -v -count 1 -run TestSoak -timeout 0 ./bench
 
 clean:
 	rm -rf bin dist
