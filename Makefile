@@ -58,12 +58,12 @@ generate:
 	$(GO) generate ./bpf
 
 bench:
-	$(GO) test $(AS_ROOT) -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m $(PACKAGES)
+	GO=$(GO) scripts/bench $(GO) test $(AS_ROOT) -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 2h $(PACKAGES)
 
 SOAK ?= 20m
 soak:
-	PROBE_TEST_CYCLES=500 $(GO) test $(AS_ROOT) -v -count 1 -run TestPrometheusSurvivesAttachCycles -timeout 60m ./internal/uprobe
-	PROBE_TEST_SOAK=$(SOAK) $(GO) test $(AS_ROOT) -v -count 1 -run TestSoak -timeout 0 ./bench
+	services=$$(scripts/unpack prometheus etcd caddy) && PROBE_TEST_PACKAGES=$$services PROBE_TEST_CYCLES=500 PROBE_TEST_SOAK=$(SOAK) \
+		$(GO) test $(AS_ROOT) -v -p 1 -count 1 -run 'TestPrometheusSurvivesAttachCycles|TestSoak' -timeout 0 ./internal/uprobe ./bench
 
 clean:
 	rm -rf bin dist

@@ -21,7 +21,8 @@ func compilerSource() string {
 }
 
 // BenchmarkIndex indexes and stores Go's compiler, which has some 20,000
-// functions. If codegraph is on PATH, it indexes the same program's source.
+// functions. If codegraph is on PATH, it indexes the same program's source, and
+// both then answer queries as whole commands.
 func BenchmarkIndex(b *testing.B) {
 	p := buildProbe(b)
 	source := compilerSource()
@@ -33,7 +34,7 @@ func BenchmarkIndex(b *testing.B) {
 		alone = run(b, p.fresh(b).command("index", exe, "--no-source"))
 		seconds = append(seconds, alone.wall.Seconds())
 	}
-	withSource := run(b, p.fresh(b).command("index", exe, "--source", source))
+	withSource := run(b, p.command("index", exe, "--source", source))
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(seconds), "s")
 	b.ReportMetric(alone.peakMB, "peak-MB")
@@ -49,11 +50,22 @@ func BenchmarkIndex(b *testing.B) {
 		b.Fatal(err)
 	}
 	run(b, exec.Command("find", tree, "(", "-name", "testdata", "-o", "-name", "_gen", "-o", "-name", "*_test.go", ")", "-prune", "-exec", "rm", "-r", "{}", "+"))
-	cmd := exec.Command("codegraph", "init", tree)
-	cmd.Env = append(os.Environ(), "DO_NOT_TRACK=1", "CODEGRAPH_TELEMETRY=0", "HOME="+b.TempDir())
-	peer := run(b, cmd)
+	home := b.TempDir()
+	codegraph := func(args ...string) usage {
+		cmd := exec.Command("codegraph", args...)
+		cmd.Env = append(os.Environ(), "DO_NOT_TRACK=1", "CODEGRAPH_TELEMETRY=0", "HOME="+home)
+		return run(b, cmd)
+	}
+	peer := codegraph("init", tree)
 	b.ReportMetric(peer.wall.Seconds(), "codegraph-s")
 	b.ReportMetric(median(seconds)/peer.wall.Seconds(), "of-codegraph")
+	b.ReportMetric(withSource.wall.Seconds()/peer.wall.Seconds(), "with-source-of-codegraph")
+
+	var searches []float64
+	for _, query := range []string{"register allocation", "escape analysis", "inline cost", "dead code", "parse file"} {
+		searches = append(searches, run(b, p.command("search", query)).wall.Seconds()/codegraph("query", "--path", tree, query).wall.Seconds())
+	}
+	b.ReportMetric(median(searches), "search-of-codegraph")
 }
 
 // BenchmarkColdSearch runs `probe search` on prometheus, from the start of the

@@ -56,7 +56,7 @@ func besidePerf(b *testing.B, p probe, redis *fixture.Redis, hz, perfHz string) 
 
 		note("cpu-s-probe", ours.Seconds())
 		note("cpu-s-perf", theirs.Seconds())
-		note("cpu-ratio", float64(ours)/float64(theirs))
+		note("cpu-of-perf", float64(ours)/float64(theirs))
 		note("pct-lost-probe", 100*(underProbe/alone-1))
 		note("pct-lost-perf", 100*(underPerf/alone-1))
 		note("pct-whole-probe", wholeInFolded(b, must(p.command("export", "--type=cpu", "--format=folded").Output())))

@@ -31,12 +31,16 @@ func BenchmarkSearch(b *testing.B) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	for b.Loop() {
-		start, cpuStart := time.Now(), threadTime(b)
-		if _, err := x.Search(queries[len(times)%len(queries)], opts); err != nil {
-			b.Fatal(err)
+		// One round must be enough for a 99th percentile.
+		for _, query := range slices.Repeat(queries, 30) {
+			start, cpuStart := time.Now(), threadTime(b)
+			if _, err := x.Search(query, opts); err != nil {
+				b.Fatal(err)
+			}
+			times, cpuTimes = append(times, time.Since(start)), append(cpuTimes, threadTime(b)-cpuStart)
 		}
-		times, cpuTimes = append(times, time.Since(start)), append(cpuTimes, threadTime(b)-cpuStart)
 	}
+	b.ReportMetric(0, "ns/op")
 	for unit, sample := range map[string][]time.Duration{"ms": times, "cpu-ms": cpuTimes} {
 		slices.Sort(sample)
 		b.ReportMetric(sample[len(sample)/2].Seconds()*1e3, "p50-"+unit)
