@@ -6,6 +6,7 @@
 // only reads the target.
 
 #include "arch.h"
+#include "wake.h"
 
 #define MAX_STEPS 3
 #define MAX_METHOD 16
@@ -97,17 +98,10 @@ struct {
 	__uint(max_entries, EVENT_BYTES);
 } events SEC(".maps");
 
-// wakeups carries no data. It tells user space that the limit has been reached,
-// or that events are piling up.
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 64 << 10);
-} wakeups SEC(".maps");
-
 volatile const __u8 link_filters; // the link passes only the target's hits
 
 // A request is recorded if it begins while closed_at is 0. The program closes
-// the window itself once spent passes limit.
+// the window itself, and wakes user space, once spent passes limit.
 __u64 spent, limit, closed_at = 1;
 __u64 lost;
 
@@ -117,8 +111,6 @@ static const struct request blank = {};
 const enum role *unused_role __attribute__((unused));
 const enum flag *unused_flag __attribute__((unused));
 const struct panic *unused_panic __attribute__((unused));
-
-#define add(counter, n) __sync_fetch_and_add(&(counter), n)
 
 // at_most keeps the compiler from testing one copy of n and using another, which
 // the verifier could not follow.
@@ -151,12 +143,6 @@ static __always_inline __s64 read_string(void *into, __u64 max, __u64 at)
 	    bpf_probe_read_user(into, at_most(header[1], max), (void *)header[0]))
 		return -1;
 	return header[1];
-}
-
-static __always_inline void wake(void)
-{
-	__u64 nothing = 0;
-	bpf_ringbuf_output(&wakeups, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
 }
 
 // sent wakes user space each time that another eighth of the buffer has filled.

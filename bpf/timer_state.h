@@ -8,6 +8,7 @@
 #pragma once
 
 #include "timer.h"
+#include "wake.h"
 
 // detail is the state of a call whose callees are timed.
 struct detail {
@@ -54,13 +55,7 @@ HASH(sentinels, __u64, __u8);
 ARRAY(histograms, struct histogram);
 ARRAY(plans, struct plan); // of arguments at 2*body, and of results after it
 
-// wakeups carries no data. It only tells user space to check the budget, and
-// the two counts below.
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 64 << 10);
-} wakeups SEC(".maps");
-
+// When it is woken, user space checks the budget and these two counts.
 __u64 callers_seen;
 __u64 strays; // hits at no known address, where a library has been loaded again
 
@@ -89,8 +84,6 @@ const enum action *unused_action __attribute__((unused));
 const enum pseudo_callee *unused_pseudo_callee __attribute__((unused));
 const enum site_flag *unused_site_flag __attribute__((unused));
 
-#define add(counter, n) __sync_fetch_and_add(&(counter), n)
-
 #define WORDS(key) (key).g, (key).depth | (__u64)(key).body << 32
 #define KEY(g, place) ((struct call_key){g, place, (place) >> 32})
 
@@ -104,12 +97,6 @@ struct hit {
 	__u64 now;
 	__u32 function, native;
 };
-
-static __always_inline void wake(void)
-{
-	__u64 nothing = 0;
-	bpf_ringbuf_output(&wakeups, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
-}
 
 static __always_inline __u32 bucket_of(__u64 ns)
 {

@@ -78,17 +78,20 @@ var errOutdated = errors.New("the poll is out of date")
 func (a *Agent) poll(ctx context.Context, p poll, changed <-chan struct{}) (o orders, err error) {
 	ctx, cancel := context.WithTimeout(ctx, pollFor+patience)
 	defer cancel()
-	ended := make(chan error, 1)
-	go func() { ended <- a.post(ctx, awaitTasks, p, &o) }()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		err = a.post(ctx, awaitTasks, p, &o)
+	}()
 	for {
 		select {
-		case err := <-ended:
+		case <-ended:
 			return o, err
 		case <-changed:
 			// A colony that cannot be reached would hear of the gap at each flush in vain.
 			if stats := a.Stats(); !slices.Equal(p.Instances, a.host.Watched()) || stats.Reached && stats.Gap != p.Gap {
 				cancel()
-				_ = <-ended
+				<-ended
 				return orders{}, errOutdated
 			}
 		}
