@@ -15,6 +15,11 @@ type Name struct {
 	Generic  bool
 }
 
+// InRuntime reports whether n belongs to Go's runtime or to one of its internal packages.
+func (n Name) InRuntime() bool {
+	return n.Package == "runtime" || strings.HasPrefix(n.Package, "runtime/internal/") || strings.HasPrefix(n.Package, "internal/runtime/")
+}
+
 // Exported reports whether n is a declared function or method whose own name is
 // exported.
 func (n Name) Exported() bool {

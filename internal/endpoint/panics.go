@@ -3,7 +3,6 @@ package endpoint
 import (
 	"encoding/binary"
 	"slices"
-	"strings"
 
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/callgraph"
@@ -103,6 +102,6 @@ func (p *panics) isAbortHandler(data process.Addr) bool {
 }
 
 func inRuntime(function string) bool {
-	pkg := dwarf.ParseName(function).Package
-	return pkg == "" || pkg == "runtime" || strings.HasPrefix(pkg, "runtime/internal/") || strings.HasPrefix(pkg, "internal/runtime/")
+	name := dwarf.ParseName(function)
+	return name.Package == "" || name.InRuntime()
 }

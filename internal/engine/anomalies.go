@@ -51,7 +51,7 @@ type ErrorAnomaly struct {
 func regression(c *discovery.Change) Regression {
 	now, then := c.Current.P95(), c.Baseline.P95()
 	return Regression{
-		CurrentP95Ms: *millis(now, true), BaselineP95Ms: *millis(then, true), RegressionPct: *figure(100 * (float64(now)/float64(max(then, 1)) - 1)),
+		CurrentP95Ms: inMillis(now), BaselineP95Ms: inMillis(then), RegressionPct: rounded(100 * (float64(now)/float64(max(then, 1)) - 1)),
 		Calls: c.Current.Latency.Total(), BaselineCalls: c.Baseline.Latency.Total(),
 	}
 }

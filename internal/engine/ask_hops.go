@@ -46,7 +46,7 @@ func (t *trail) findHop(slowest bool) error {
 	case !t.view.hasSpans() || t.traffic == nil:
 		return nil
 	case b == nil && t.profile.Measured == 0 && len(t.traffic.Latency) > 0:
-		waited = *millis(meanLatency(t.traffic), true)
+		waited = inMillis(meanLatency(t.traffic))
 	case b == nil || b.WaitReason == "" || b.WaitReason == string(callgraph.Mutex) || r.Path[len(r.Path)-1].MsPerRequest == nil:
 		return nil
 	default:
@@ -78,11 +78,11 @@ func (t *trail) findHop(slowest bool) error {
 		if slowest {
 			each, perRequest = p95, max(perRequest, 1)
 		}
-		served := *millis(each, true) * perRequest * float64(c.Served) / float64(max(c.Total, 1))
+		served := inMillis(each) * perRequest * float64(c.Served) / float64(max(c.Total, 1))
 		if pct := min(100*served/waited, 100); best == nil || pct > best.ContributionPct {
 			best = &Hop{
 				t.view.service, cmp.Or(c.CallerFunction, caller), c.CalleeService, c.CalleeEndpoint,
-				*millis(c.Total/time.Duration(n), true), *millis(p95, true), c.Matched, *figure(pct),
+				inMillis(c.Total / time.Duration(n)), inMillis(p95), c.Matched, rounded(pct),
 			}
 		}
 	}
@@ -157,7 +157,7 @@ func (a *asking) join(hop *Hop, next *asking) {
 		first.setContribution(hop.ContributionPct)
 	}
 	if b := there.Bottleneck; b != nil {
-		b.ServiceName, b.PathPct = cmp.Or(b.ServiceName, hop.CalleeService), *figure(b.PathPct * share)
+		b.ServiceName, b.PathPct = cmp.Or(b.ServiceName, hop.CalleeService), rounded(b.PathPct*share)
 		r.Bottleneck, r.LockHolder = b, there.LockHolder
 	}
 	for i := range there.Stuck {

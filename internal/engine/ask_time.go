@@ -181,7 +181,7 @@ func (t *trail) explainNothing() {
 		t.finding = fmt.Sprintf("%s did no work while it was measured.", t.view.service)
 	case t.traffic != nil && t.traffic.Latency.Total() > 0:
 		p95, _ := t.traffic.Percentile(0.95)
-		t.finding = fmt.Sprintf("%s has a p95 of %v ms, and no function stands out in its few samples.", t.name(), *millis(p95, true))
+		t.finding = fmt.Sprintf("%s has a p95 of %v ms, and no function stands out in its few samples.", t.name(), inMillis(p95))
 		if t.handler != "" {
 			t.next = fmt.Sprintf("Time its calls with `sudo probe trace PID %s --callees`.", quoted(t.handler))
 		}
@@ -199,9 +199,9 @@ func (t *trail) explainTime(over string) {
 	case len(r.Stuck) > 0:
 		say("%s hangs: %d of its goroutines have waited for %.1f s or more.", t.name(), r.Stuck[0].Goroutines, math.Floor(r.Stuck[0].WaitedMs/100)/10)
 	case change.Slower:
-		say("The p95 of %s rose from %v ms to %v ms.", t.name(), *millis(change.Baseline.P95(), true), *millis(change.Current.P95(), true))
+		say("The p95 of %s rose from %v ms to %v ms.", t.name(), inMillis(change.Baseline.P95()), inMillis(change.Current.P95()))
 	case change.Judged():
-		say("%s is no slower than before, with a p95 of %v ms.", t.name(), *millis(change.Current.P95(), true))
+		say("%s is no slower than before, with a p95 of %v ms.", t.name(), inMillis(change.Current.P95()))
 	case r.Endpoint != nil && r.Endpoint.P95LatencyMs != nil:
 		say("%s has a p95 of %v ms, with no baseline to compare.", t.name(), *r.Endpoint.P95LatencyMs)
 	default:

@@ -118,7 +118,7 @@ func (r *DiffReply) fillShifts(c *comparison) {
 	for _, u := range c.units {
 		shifts, whole := discovery.Diff(u.old, u.now)
 		if whole != 0 {
-			r.Means = append(r.Means, UnitChange{u.per, *millis(u.old.Work.Mean, true), *millis(u.now.Work.Mean, true)})
+			r.Means = append(r.Means, UnitChange{u.per, inMillis(u.old.Work.Mean), inMillis(u.now.Work.Mean)})
 		}
 		for _, s := range shifts {
 			list := &r.Regressions
@@ -127,7 +127,7 @@ func (r *DiffReply) fillShifts(c *comparison) {
 			}
 			*list = append(*list, Shift{
 				Place: Place{s.Frame.Function, s.Frame.File, s.Frame.StartLine}, Per: u.per, Inherited: s.Inherited, Call: s.Call,
-				OldMs: *millis(s.Old, true), NewMs: *millis(s.New, true), AddedMs: *millis(s.Added, true), MarginMs: millis(s.Margin, !s.Inherited),
+				OldMs: inMillis(s.Old), NewMs: inMillis(s.New), AddedMs: inMillis(s.Added), MarginMs: millis(s.Margin, !s.Inherited),
 			})
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -142,26 +141,4 @@ type Period struct {
 	BuildID string    `json:"build_id"`
 	From    time.Time `json:"from,omitzero"`
 	To      time.Time `json:"to,omitzero"`
-}
-
-// figure rounds a measured value to the four digits that can mean anything.
-func figure(value float64) *float64 {
-	if value != 0 {
-		scale := math.Pow(10, 3-math.Floor(math.Log10(math.Abs(value))))
-		scale = max(scale, 1)
-		value = math.Round(value*scale) / scale
-	}
-	return &value
-}
-
-// figureIf is figure for a value that may not have been measured.
-func figureIf(value float64, measured bool) *float64 {
-	if !measured {
-		return nil
-	}
-	return figure(value)
-}
-
-func millis(d time.Duration, measured bool) *float64 {
-	return figureIf(float64(d)/float64(time.Millisecond), measured)
 }

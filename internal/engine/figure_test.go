@@ -15,7 +15,7 @@ func TestFigureKeepsFourDigitsAndEveryWholeOne(t *testing.T) {
 		if math.Abs(value) >= 1000 {
 			want = math.Round(value)
 		}
-		if got := *figure(value); got != want {
+		if got := rounded(value); got != want {
 			t.Fatalf("%v became %v, want %v", value, got, want)
 		}
 	}
@@ -24,6 +24,11 @@ func TestFigureKeepsFourDigitsAndEveryWholeOne(t *testing.T) {
 func TestUnmeasuredIsNilAndZeroIsZero(t *testing.T) {
 	if got := figureIf(math.NaN(), false); got != nil {
 		t.Errorf("an unmeasured figure is %v", *got)
+	}
+	for _, quotient := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
+		if got := figure(quotient); got != nil {
+			t.Errorf("%v is shown as %v", quotient, *got)
+		}
 	}
 	if got := figureIf(0, true); got == nil || *got != 0 {
 		t.Errorf("a measured zero is %v", got)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -40,21 +41,9 @@ func (m *measurement) collectPart(unfinished bool) (err error) {
 			m.logs = append(m.logs, log)
 		}
 	}
+	// The requests have left their monitor, so they are kept whatever fails from here on.
 	if m.sampler != nil {
-		p.Profile, err = m.sampler.FlushLabelled(func(goroutine uint64, at int64) (callgraph.Label, bool) {
-			request, ok := log.At(goroutine, at)
-			return callgraph.Label{Endpoint: request.Endpoint, Slow: request.Slow}, ok
-		})
-		if err != nil {
-			return err
-		}
-		m.all.Append(p.Profile)
-		stats, err := m.sampler.Stats()
-		if err != nil {
-			return err
-		}
-		m.engine.totals.addSamples(m.record.Service, stats.Taken-m.record.Taken, stats.Lost-m.record.Lost)
-		m.record.Taken, m.record.Lost = stats.Taken, stats.Lost
+		p.Profile, err = m.collectSamples(log)
 	}
 	if p.Traffic != nil {
 		if p.Profile != nil {
@@ -67,7 +56,9 @@ func (m *measurement) collectPart(unfinished bool) (err error) {
 		}
 	}
 	if m.session != nil {
-		p.Timings, err = m.collectTimings()
+		var failed error
+		p.Timings, failed = m.collectTimings()
+		err = errors.Join(err, failed)
 	}
 	if m.record.Kind == store.Continuous {
 		m.engine.totals.add(&m.record, &p)
@@ -75,6 +66,24 @@ func (m *measurement) collectPart(unfinished bool) (err error) {
 	m.keep(p)
 	m.unfinished = unfinished
 	return err
+}
+
+// collectSamples labels them with the requests in log, which may be nil.
+func (m *measurement) collectSamples(log *endpoint.Log) (*callgraph.Profile, error) {
+	profile, err := m.sampler.FlushLabelled(func(goroutine uint64, at int64) (callgraph.Label, bool) {
+		request, ok := log.At(goroutine, at)
+		return callgraph.Label{Endpoint: request.Endpoint, Slow: request.Slow}, ok
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.all.Append(profile)
+	stats, err := m.sampler.Stats()
+	if err == nil {
+		m.engine.totals.addSamples(m.record.Service, stats.Taken-m.record.Taken, stats.Lost-m.record.Lost)
+		m.record.Taken, m.record.Lost = stats.Taken, stats.Lost
+	}
+	return profile, err
 }
 
 // countedByWatch reports whether the daemon stores the same requests already. If it
@@ -94,7 +103,9 @@ func (m *measurement) keep(p store.Period) {
 	}
 	// Merging loses only detail in time.
 	last := &m.unstored[len(m.unstored)-1]
-	if p.Profile != nil {
+	if last.Profile == nil {
+		last.Profile = p.Profile
+	} else if p.Profile != nil {
 		var both callgraph.Builder
 		both.Append(last.Profile)
 		both.Append(p.Profile)

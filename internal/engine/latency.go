@@ -91,12 +91,12 @@ func (r *LatencyReply) fill(t *callgraph.Timing, slow []store.SlowCall) {
 	slices.SortStableFunc(slow, func(a, b store.SlowCall) int { return cmp.Compare(b.Duration, a.Duration) })
 	r.SlowOutliers = []Outlier{}
 	for _, c := range slow[:min(len(slow), maxSlowCalls)] {
-		out := Outlier{DurationMs: *millis(c.Duration, true), Timestamp: c.Start, Goroutine: c.Goroutine, Stack: []StackFrame{}}
+		out := Outlier{DurationMs: inMillis(c.Duration), Timestamp: c.Start, Goroutine: c.Goroutine, Stack: []StackFrame{}}
 		for _, f := range c.Callers {
 			out.Stack = append(out.Stack, StackFrame{f.Function, f.File, f.Line})
 		}
 		for _, callee := range c.Callees {
-			out.Calls = append(out.Calls, OutlierCall{callee.Function, callee.Inlined, callee.Calls, *millis(callee.Duration, true)})
+			out.Calls = append(out.Calls, OutlierCall{callee.Function, callee.Inlined, callee.Calls, inMillis(callee.Duration)})
 		}
 		if c.ErrorType != "" {
 			out.Error = &Error{ErrorType: c.ErrorType}

@@ -137,7 +137,7 @@ func (r *AttachReply) fill(o *observed, req AttachRequest) {
 func describeStuck(stuck []discovery.Stuck) []Stuck {
 	out := []Stuck{}
 	for _, s := range stuck {
-		out = append(out, Stuck{"", s.At.Function, s.At.File, s.At.Line, s.Entry.Function, string(s.State), s.Goroutines, *millis(s.Longest, true)})
+		out = append(out, Stuck{"", s.At.Function, s.At.File, s.At.Line, s.Entry.Function, string(s.State), s.Goroutines, inMillis(s.Longest)})
 	}
 	return out
 }
@@ -165,7 +165,7 @@ func (o *observed) paths(summary *discovery.Summary, spawns discovery.Spawns) ([
 
 func newBottleneck(n, root *callgraph.Node, kind callgraph.Kind) *Bottleneck {
 	pct, _, _ := n.Of(kind).Share(root.Of(kind))
-	b := &Bottleneck{FunctionName: n.Frame.Function, FilePath: n.Frame.File, LineNumber: n.Frame.StartLine, PathPct: *figure(pct)}
+	b := &Bottleneck{FunctionName: n.Frame.Function, FilePath: n.Frame.File, LineNumber: n.Frame.StartLine, PathPct: rounded(pct)}
 	b.CPUPct, b.WaitReason = split(&n.Usage)
 	return b
 }

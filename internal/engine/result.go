@@ -127,7 +127,7 @@ func (o *observed) summarise(r *uprobe.Result) TraceResult {
 		TotalCalls: r.Calls, UnfinishedCalls: r.Unfinished, InFlightCalls: r.InFlight, LostEvents: r.Lost,
 		TimedCalls: r.Latency.Total(), MatchingCalls: r.Matching, UntimedCalls: r.Untimed,
 		Performance: performance(&r.Timing), MaxLatencyMs: millis(r.Max, len(r.Latency) > 0),
-		MeasuredMs: *millis(r.Measured, true), ProbeCostMs: *millis(r.Cost, true),
+		MeasuredMs: inMillis(r.Measured), ProbeCostMs: inMillis(r.Cost),
 	}
 	if r.Checked > 0 {
 		out.Statistics.ErrorCalls = new(r.Errors)
@@ -176,12 +176,12 @@ func (o *observed) traceResults(notes *Notes) (results []TraceResult) {
 func errorOf(e goruntime.Error) Error { return Error{e.Type, e.IsSentinel, e.Sentinel, e.Text} }
 
 func outlierOf(o uprobe.Outlier) Outlier {
-	out := Outlier{DurationMs: *millis(o.Duration, true), Timestamp: o.Start, Goroutine: o.Goroutine, Thread: o.Thread, Stack: []StackFrame{}}
+	out := Outlier{DurationMs: inMillis(o.Duration), Timestamp: o.Start, Goroutine: o.Goroutine, Thread: o.Thread, Stack: []StackFrame{}}
 	for _, f := range o.Callers {
 		out.Stack = append(out.Stack, StackFrame{f.Function, f.File, f.Line})
 	}
 	for _, c := range o.Callees {
-		out.Calls = append(out.Calls, OutlierCall{c.Function, c.Inlined, c.Calls, *millis(c.Duration, true)})
+		out.Calls = append(out.Calls, OutlierCall{c.Function, c.Inlined, c.Calls, inMillis(c.Duration)})
 	}
 	if o.Error != nil {
 		out.Error = new(errorOf(*o.Error))

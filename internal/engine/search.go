@@ -105,10 +105,10 @@ func (e *Engine) Search(ctx context.Context, req SearchRequest) (*SearchReply, e
 
 func resultOf(service string, hit search.Hit, explain bool) SearchResult {
 	f := static.Function{Name: hit.Name, File: hit.File, Line: hit.Line, Offset: hit.Offset}
-	result := SearchResult{Function: describe(service, f), Score: *figure(hit.Score), Reason: hit.Reason}
+	result := SearchResult{Function: describe(service, f), Score: rounded(hit.Score), Reason: hit.Reason}
 	if explain {
 		for _, part := range hit.Parts {
-			result.Explanation = append(result.Explanation, ScorePart{part.Name, *figure(part.Value), part.Multiplies})
+			result.Explanation = append(result.Explanation, ScorePart{part.Name, rounded(part.Value), part.Multiplies})
 		}
 	}
 	return result

@@ -72,6 +72,9 @@ func (p *Process) identify(name string) error {
 		return fmt.Errorf("pid %d is the kernel thread [%s], which runs no program; give the pid of a service", p.PID, name)
 	}
 	if fields[statState] == "Z" {
+		if !p.exited() {
+			return fmt.Errorf("pid %d (%s) runs on, but its first thread has exited, and with it the kernel's view of its memory and executable; keep that thread alive to measure it", p.PID, name)
+		}
 		return fmt.Errorf("pid %d (%s) is a zombie: %w; give the pid of a running service", p.PID, name, ErrGone)
 	}
 	p.StartTime, _ = strconv.ParseUint(fields[statStartTime], 10, 64)

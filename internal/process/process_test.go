@@ -108,6 +108,14 @@ func TestExitEndsAliveAndAZombieIsRefused(t *testing.T) {
 	}
 }
 
+func TestProcessWithoutItsFirstThreadIsNotSaidToHaveEnded(t *testing.T) {
+	target := fixture.Start(t, fixture.BuildNative(t, "leaderless"))
+	fixture.Eventually(t, "the first thread is a zombie", func() bool { return must(readStat(target.PID))[statState] == "Z" })
+	if _, err := Open(target.PID); err == nil || errors.Is(err, ErrGone) || !strings.Contains(err.Error(), "first thread has exited") {
+		t.Errorf("opening: %v", err)
+	}
+}
+
 func TestExecEndsAliveEvenOfTheSameFile(t *testing.T) {
 	path := fixture.Build(t, "reexec", fixture.Stripped)
 	target := fixture.Start(t, path)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/disasm"
@@ -102,13 +101,12 @@ func Timeable(bin *dwarf.Binary, fn *dwarf.Func) error {
 }
 
 func refusal(bin *dwarf.Binary, fn *dwarf.Func) error {
-	pkg := dwarf.ParseName(fn.Name).Package
 	switch {
 	case fn.Flags&dwarf.FuncNative != 0 && bin.File() != nil && isResolver(bin, fn):
 		return errors.New("it is an IFUNC resolver, which runs once to choose the code that calls really reach; trace a caller with --callees")
 	case fn.Flags&dwarf.FuncNative != 0:
 		return nativeRefusal(bin, fn)
-	case pkg == "runtime", strings.HasPrefix(pkg, "runtime/internal/"), strings.HasPrefix(pkg, "internal/runtime/"):
+	case dwarf.ParseName(fn.Name).InRuntime():
 		return errors.New("it is part of the Go runtime, where a probe can stall the whole service; trace a caller with --callees")
 	case fn.Flags&dwarf.FuncAssembly != 0:
 		return errors.New("it is written in assembly, which need not keep Go's conventions; trace a caller with --callees")
