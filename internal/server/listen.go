@@ -81,6 +81,9 @@ func removeStale(path string) error {
 // ListenTCP listens at settings.Listen, and reads TLS's files with a user's rights.
 // It also returns the URL that it serves.
 func ListenTCP(settings config.Serve, policy *access.Policy, user access.User) (_ net.Listener, url string, _ error) {
+	if _, err := resolve(settings.Listen); err != nil {
+		return nil, "", err
+	}
 	if !policy.HasTokens() {
 		return nil, "", fmt.Errorf("callers on %s would need a token, and none is configured; add one under access.tokens, or leave out --listen", settings.Listen)
 	}
@@ -111,7 +114,7 @@ type SpanListener struct {
 
 // ListenForSpans listens at an address that the named flag gave.
 func ListenForSpans(address, flag string, settings config.Serve, policy *access.Policy, user access.User) (s SpanListener, err error) {
-	if resolved, err := net.ResolveTCPAddr("tcp", address); err == nil && !resolved.IP.IsLoopback() {
+	if resolved, err := resolve(address); err == nil && !resolved.IP.IsLoopback() {
 		if !policy.Grants(access.Spans) {
 			return s, fmt.Errorf("%s is not a loopback address, so senders would need a token; grant one `spans` under access.grants, or give %s an address on 127.0.0.1", address, flag)
 		}
@@ -142,11 +145,19 @@ func loadTLS(settings config.Serve, user access.User) (secure *tls.Config, err e
 	return secure, nil
 }
 
-// listen also returns the address to tell callers.
-func listen(given, flag string, secure bool) (_ *limited, address string, _ error) {
+func resolve(given string) (*net.TCPAddr, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", given)
 	if err != nil {
-		return nil, "", fmt.Errorf("cannot listen on %q: %w; give an address like 127.0.0.1:7070", given, err)
+		return nil, fmt.Errorf("cannot listen on %q: %w; give an address like 127.0.0.1:7070", given, err)
+	}
+	return resolved, nil
+}
+
+// listen also returns the address to tell callers.
+func listen(given, flag string, secure bool) (_ *limited, address string, _ error) {
+	resolved, err := resolve(given)
+	if err != nil {
+		return nil, "", err
 	}
 	if !secure && !resolved.IP.IsLoopback() {
 		return nil, "", fmt.Errorf("%s is not a loopback address, so tokens would cross the network in the clear; set serve.tls.certificate and serve.tls.key, or listen on 127.0.0.1", given)
