@@ -17,7 +17,8 @@ func TestDiffRanksTheSlowedFunctionFirst(t *testing.T) {
 	measure := func(mode fixture.Mode, clients string) engine.AttachReply {
 		target := startFavoured(t, built(t, "releases", mode), clients)
 		defer target.Kill()
-		return ask[engine.AttachReply](t, s, "attach", strconv.Itoa(target.PID), "--duration", "4s", "--no-source")
+		// The clients move in step, so the margin goes by the number of passes.
+		return ask[engine.AttachReply](t, s, "attach", strconv.Itoa(target.PID), "--duration", "8s", "--hz", "400", "--no-source")
 	}
 	first := measure(fixture.Default, "16")
 	s.refuses(t, 1, []string{"diff"}, "@prev needs 2 measurements", "probe attach")

@@ -33,10 +33,11 @@ const (
 	leastShift = 0.03
 	// cpuDrift is how much the speed of a processor can differ between two runs.
 	cpuDrift = 0.1
-	// Sampled changes are judged by their 95% margin times one of these: the first
-	// where the timed whole has changed the same way, and the second elsewhere,
-	// since among many functions some exceed their margin by chance.
-	confirmed, unconfirmed = 0.8, 2.0
+	// Sampled changes are judged by their 95% margin times one of these. They are
+	// confirmed if the timed whole has changed the same way, and needed if larger
+	// ones do not account for that. Among many functions, some exceed their margin
+	// by chance.
+	needed, confirmed, unconfirmed = 0.8, 1.2, 2.0
 )
 
 // spending is the time of one of the service's own functions in a Work.
@@ -142,16 +143,13 @@ func Diff(old, now Unit) (shifts []Shift, whole time.Duration) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		a, b := before(name), after(name)
-		added, strictness := b.kept-a.kept, unconfirmed
-		if added*float64(whole) > 0 {
-			strictness = confirmed
-		}
-		if math.Abs(added) > max(least, strictness*math.Hypot(a.margin, b.margin), cpuDrift*min(a.cpu, b.cpu)) {
+		if added := b.kept - a.kept; math.Abs(added) > max(least, cpuDrift*min(a.cpu, b.cpu)) {
 			s := shift(a, b, added)
 			s.Call = changedCall(a, b, added)
 			shifts = append(shifts, s)
 		}
 	}
+	shifts = beyondMargins(shifts, whole)
 
 	origins := shifts
 	for _, name := range slices.Sorted(maps.Keys(names)) {
@@ -167,6 +165,24 @@ func Diff(old, now Unit) (shifts []Shift, whole time.Duration) {
 		}
 	}
 	return shifts, whole
+}
+
+// beyondMargins keeps the shifts that chance does not explain.
+func beyondMargins(shifts []Shift, whole time.Duration) (kept []Shift) {
+	slices.SortStableFunc(shifts, func(a, b Shift) int { return cmp.Compare(b.Added.Abs(), a.Added.Abs()) })
+	unexplained, doubt := float64(whole), 0.0
+	for _, s := range shifts {
+		added, margin, strictness := float64(s.Added), float64(s.Margin), unconfirmed
+		if added*float64(whole) > 0 {
+			if strictness = confirmed; added*unexplained > 0 && math.Abs(unexplained) > doubt {
+				strictness = needed
+			}
+		}
+		if math.Abs(added) > strictness*margin {
+			kept, unexplained, doubt = append(kept, s), unexplained-added, math.Hypot(doubt, margin)
+		}
+	}
+	return kept
 }
 
 // changedCall returns the library function that has most of a change.

@@ -3,6 +3,7 @@ package discovery
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -35,7 +36,7 @@ func simulate(random *rand.Rand, costs []float64) Unit {
 func TestDiffTellsATenthFromNoise(t *testing.T) {
 	random := rand.New(rand.NewPCG(9, 10))
 	const tries = 200
-	var invented, found int
+	var invented, found, bystanders int
 	for try := range tries {
 		costs := []float64{40, 20, 10, 10, 5, 5, 4, 3, 2, 1}
 		old := simulate(random, costs)
@@ -47,6 +48,9 @@ func TestDiffTellsATenthFromNoise(t *testing.T) {
 		shifts, _ := Diff(old, simulate(random, costs))
 		var first Shift
 		for _, s := range shifts {
+			if !s.Inherited && s.Frame.Function != fmt.Sprint("main.step", slowed) {
+				bystanders++
+			}
 			if !s.Inherited && s.Added > first.Added {
 				first = s
 			}
@@ -55,8 +59,8 @@ func TestDiffTellsATenthFromNoise(t *testing.T) {
 			found++
 		}
 	}
-	if invented > tries/50 || found < tries*95/100 {
-		t.Errorf("of %d tries, %d invented a change and %d found the real one", tries, invented, found)
+	if invented > tries/50 || found < tries*95/100 || bystanders > tries/25 {
+		t.Errorf("of %d tries, %d invented a change, and %d found the real one with %d others", tries, invented, found, bystanders)
 	}
 }
 
@@ -65,5 +69,20 @@ func TestDiffSeesAChangeThatAnotherHides(t *testing.T) {
 	shifts, whole := Diff(simulate(random, []float64{60, 10, 30}), simulate(random, []float64{30, 40, 30}))
 	if whole != 0 || len(shifts) != 2 || shifts[0].Added > -20*time.Millisecond || shifts[1].Added < 20*time.Millisecond {
 		t.Errorf("the whole changed by %v, and its parts by %+v", whole, shifts)
+	}
+}
+
+func TestDiffListsBothOfTwoSmallChanges(t *testing.T) {
+	random := rand.New(rand.NewPCG(13, 14))
+	const tries = 100
+	var both int
+	for range tries {
+		shifts, _ := Diff(simulate(random, []float64{60, 20, 10, 10}), simulate(random, []float64{60, 20, 17, 17}))
+		if len(slices.DeleteFunc(shifts, func(s Shift) bool { return s.Frame.Function < "main.step2" })) == 2 {
+			both++
+		}
+	}
+	if both < tries*85/100 {
+		t.Errorf("%d of %d tries found both", both, tries)
 	}
 }
