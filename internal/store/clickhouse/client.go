@@ -24,6 +24,10 @@ const (
 	statementLimit = 5 * time.Minute
 	// usualQuerySize is the server's default for max_query_size.
 	usualQuerySize = 256 << 10
+	// groupMemory is how much a GROUP BY holds before it goes on in temporary files.
+	// Backlogs can put days of a service into one batch of the roll-up, and a batch
+	// that cannot be summed holds up all later ones.
+	groupMemory = 256 << 20
 )
 
 // client speaks to the server's HTTP interface.
@@ -156,7 +160,7 @@ func refusal(reply *http.Response, text string) error {
 
 // run sends a statement that carries no rows, and returns the answer.
 func (s *session) run(sql string) ([]byte, error) {
-	params := url.Values{"database": {s.database}}
+	params := url.Values{"database": {s.database}, "max_bytes_before_external_group_by": {strconv.Itoa(groupMemory)}}
 	if len(sql) >= usualQuerySize {
 		params.Set("max_query_size", strconv.Itoa(len(sql)+1))
 	}

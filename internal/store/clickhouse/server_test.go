@@ -28,6 +28,9 @@ func TestOnAServer(t *testing.T) {
 	now := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 	db.ids.now = func() time.Time { return now }
 	s := &session{DB: db, ctx: t.Context()}
+	if err := db.Write(t.Context(), func(store.Writer) error { return nil }); err != nil {
+		t.Fatal(err)
+	}
 	defer func() { _ = s.exec("DROP DATABASE " + db.database) }()
 
 	t.Run("OldDaysAreDropped", func(t *testing.T) {
@@ -71,6 +74,15 @@ func TestOnAServer(t *testing.T) {
 		var got string
 		if err := s.each("SELECT "+quote(string(text)), func(r *row) { got = r.text() }); err != nil || got != store.Storable(string(text)) {
 			t.Errorf("got %q (%v)", got, err)
+		}
+	})
+
+	t.Run("SumsMayOutgrowTheServersMemory", func(t *testing.T) {
+		const groups, size = 250_000, 4000 // 1 GB in all
+		got, err := s.numbers(fmt.Sprintf(`SELECT toInt64(sum(length(text))) FROM (SELECT max(materialize(%s)) AS text FROM numbers(%d) GROUP BY number)
+			SETTINGS max_memory_usage = 900000000, max_block_size = 4096`, quote(strings.Repeat("x", size)), groups))
+		if want := int64(groups * size); err != nil || got[0] != want {
+			t.Errorf("got %v, want %d (%v)", got, want, err)
 		}
 	})
 
