@@ -39,6 +39,19 @@ func TestDeadlockedHandlerIsReportedAsStuck(t *testing.T) {
 	}
 }
 
+func TestReportSaysWhenItRestsOnFewSamples(t *testing.T) {
+	t.Parallel()
+	fixture.NeedKernel(t)
+	// Passes at 5 Hz find one worker 15 times, and forty of them 600 times.
+	for workers, thin := range map[string]bool{"1": true, "40": false} {
+		pid := strconv.Itoa(fixture.Start(t, built(t, "shares", fixture.Default), "-workers", workers).PID)
+		reply := ask[engine.AttachReply](t, newShell(t), "attach", pid, "--duration", "3s", "--hz", "10", "--no-source", "--no-uprobes")
+		if strings.Contains(fmt.Sprint(reply.Warnings), "samples fell in") != thin {
+			t.Errorf("with %s workers the warnings are %q", workers, reply.Warnings)
+		}
+	}
+}
+
 func TestPrometheusReportLeadsWithItsQueryPath(t *testing.T) {
 	t.Parallel()
 	fixture.NeedKernel(t)

@@ -18,6 +18,7 @@ const (
 	// With fewer samples than these, a path is a guess, and a baseline or the slow
 	// requests say too little to go by.
 	enoughSamples, leastSamples = 30, 10
+	fewSamples                  = "only %d samples fell in %s; measure for longer, or under more load"
 	// Requests have a tail of their own if the p95 is this many times the median.
 	tailRatio   = 2
 	maxAskSteps = 20
@@ -154,7 +155,7 @@ func (t *trail) followTime() error {
 		t.findHolder()
 	}
 	if t.thin {
-		r.doubt("only %d samples fell in %s; measure for longer, or under more load", w.Samples(), t.name())
+		r.doubt(fewSamples, w.Samples(), t.name())
 	}
 	if d.Spread {
 		r.doubt("the time of %s is spread over many callees, and none dominates", ShortName(last.Frame.Function))

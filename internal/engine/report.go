@@ -128,6 +128,12 @@ func (r *AttachReply) fill(o *observed, req AttachRequest) {
 	r.Stuck, r.StuckOmitted = cut(describeStuck(summary.Stuck), maxStuck)
 	r.Paths, r.Bottleneck = o.paths(summary, spawns)
 	r.PathsOmitted = summary.OmittedPaths
+	if len(summary.Paths) > 0 && len(r.Stuck) == 0 {
+		first := summary.Paths[0]
+		if n := first.Of(summary.Kind).Count; n < enoughSamples {
+			r.warn(fewSamples, n, ShortName(first.Frame.Function))
+		}
+	}
 	if !o.unasked {
 		r.Results = o.traceResults(&r.Notes)
 	}
