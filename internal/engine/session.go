@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -138,10 +139,10 @@ func (e *Engine) startSession(req SessionRequest, forColony bool, start func() (
 	}
 	s := &session{owner: t.owner(), starter: e.caller.Name, running: t, forColony: forColony, ended: make(chan struct{}), closed: make(chan struct{})}
 	_ = t.inspect(func(o *observed) { // an error shows again in its results
-		s.info = SessionInfo{
+		s.info = unshared(SessionInfo{
 			SessionID: o.id, ServiceName: o.record.Service, PID: o.record.PID, Hosts: o.hosts, Function: o.timed[0].name,
 			Offset: o.timed[0].offset, Status: "active", StartedAt: o.record.From, ExpiresAt: o.record.From.Add(req.Duration),
-		}
+		})
 		s.began = StartSessionReply{s.info, Notes{slices.Clone(o.notes.Warnings)}}
 	})
 	ctx, stop := context.WithCancelCause(e.lifetime)
@@ -149,6 +150,7 @@ func (e *Engine) startSession(req SessionRequest, forColony bool, start func() (
 	e.remember(s)
 	go func() {
 		defer close(s.closed)
+		defer stop(nil)
 		defer t.release(ctx)
 		s.end(t.trace(ctx))
 		e.sessionSlots.Release(1)
@@ -184,11 +186,21 @@ func (s *session) end(err error) {
 		if err != nil {
 			o.notes.warn("%v", err)
 		}
-		if s.final = o.sessionReply(); s.forColony {
-			s.last = o.outcome()
+		if s.final = unshared(o.sessionReply()); s.forColony {
+			s.last = unshared(o.outcome())
 		}
 	})
 	s.running, s.info.Status = nil, s.final.Status
+}
+
+// unshared returns a reply as a client would get it. A function's name is part of one
+// string with all the binary's names, of which an ended session would keep megabytes.
+func unshared[T any](reply T) T {
+	var copied T
+	if text, err := json.Marshal(reply); err != nil || json.Unmarshal(text, &copied) != nil {
+		return reply
+	}
+	return copied
 }
 
 func (s *session) results() (reply *SessionReply, err error) {
