@@ -112,7 +112,7 @@ func (tx *Tx) limitMemory(mode mode) error {
 // close lets go of the file, and discards whatever was not committed.
 func (tx *Tx) close() {
 	tx.ctx = context.WithoutCancel(tx.ctx)
-	reuse := tx.reusable && !tx.unfinished && tx.run("USE memory; DETACH probe; "+releaseMemory) == nil
+	reuse := tx.usesLeft > 0 && !tx.unfinished && tx.run("USE memory; DETACH probe; "+releaseMemory) == nil
 	tx.conn.Close()
 	_ = tx.scratch.Close()
 	if reuse {

@@ -7,13 +7,17 @@ import (
 	"github.com/duckdb/duckdb-go/v2"
 )
 
+// maxUses bounds the transactions of one instance, which keeps about 50 KB from each
+// flush until it is closed.
+const maxUses = 64
+
 // instance is an in-memory DuckDB, to which one store's file is attached for
 // the length of a transaction. Naming the file in the driver's DSN instead would
 // read it as a URL, and would share one instance between transactions.
 type instance struct {
 	connector *duckdb.Connector
 	path      string // the only database that it may attach
-	reusable  bool
+	usesLeft  int    // after the present one
 }
 
 func (in *instance) close() {
@@ -35,6 +39,7 @@ func (p *pool) drain() { p.put(nil) }
 func (p *pool) get(path string, mode mode) (*instance, error) {
 	in := p.idle.Swap(nil)
 	if in != nil && in.path == path && mode < querying {
+		in.usesLeft--
 		return in, nil
 	}
 	in.close()
@@ -51,5 +56,9 @@ func (p *pool) get(path string, mode mode) (*instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &instance{connector: connector, path: path, reusable: mode < querying}, nil
+	in = &instance{connector: connector, path: path}
+	if mode < querying {
+		in.usesLeft = maxUses - 1
+	}
+	return in, nil
 }

@@ -21,8 +21,8 @@ func (tx *Tx) Retain(now time.Time, keep time.Duration) error {
 	if keep <= 0 {
 		return tx.fail(fmt.Errorf("a retention of %v would delete everything; give a positive one", keep))
 	}
-	// An instance fragments its memory with use, and only closing it undoes that.
-	tx.reusable = false
+	// This much work fragments the memory of an instance, and only closing it undoes that.
+	tx.usesLeft = 0
 	cutoff := now.Add(-keep)
 	for _, step := range []func(time.Time) error{tx.expireSamples, tx.expireMeasurements, tx.expireBuilds} {
 		if err := step(cutoff); err != nil {
