@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -131,6 +132,8 @@ func grow(all map[seriesKey]*Series, key seriesKey, latency callgraph.Histogram,
 	if s == nil && len(all) >= maxSeries {
 		return
 	} else if s == nil {
+		// A function's name is part of one string with all those of its process.
+		key.name = strings.Clone(key.name)
 		s = &Series{Name: key.name, FromSpans: key.fromSpans}
 		all[key] = s
 	}
