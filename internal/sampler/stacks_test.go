@@ -2,8 +2,10 @@ package sampler
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -62,6 +64,24 @@ func TestStacksCrossCgoBothWays(t *testing.T) {
 			t.Error("the C function is not named")
 		}
 	})
+}
+
+// The runtime preempts by SIGURG, and ignores one that it did not ask for.
+func TestSignalHandlersLeaveNoFunctionWithoutItsCallers(t *testing.T) {
+	fixture.NeedKernel(t)
+	pid := fixture.Start(t, fixture.Build(t, "stackscgo", fixture.External)).PID
+	p := collect(t, pid, func(p *callgraph.Profile) bool {
+		for _, thread := range must(os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))) {
+			for range 2000 {
+				_ = syscall.Tgkill(pid, must(strconv.Atoi(thread.Name())), syscall.SIGURG)
+			}
+		}
+		return count(p, callgraph.CPU, "runtime.cgoSigtramp")-count(p, callgraph.CPU, "runtime.cgoSigtramp", "main.callsC") >= 20
+	})
+	if all, whole := count(p, callgraph.CPU, "main.calledBack"), count(p, callgraph.CPU, "main.calledBack", "main.callsBack"); whole != all || all == 0 {
+		logStacks(t, p, callgraph.CPU)
+		t.Errorf("%d of %d samples in the callback reach the Go caller", whole, all)
+	}
 }
 
 func TestDeepStackIsWholeAndDeeperIsMarkedCut(t *testing.T) {

@@ -48,6 +48,7 @@ func (u *Unwinder) Native(pcs []process.Addr, regs Registers, stack Stack) ([]pr
 
 func (u *Unwinder) walkNative(pcs []process.Addr, c *cursor) ([]process.Addr, End) {
 	sure := MaxFrames // how many frames there were at the first guess
+	handler := -1     // how many there were when a signal handler was left
 	for len(pcs) < MaxFrames {
 		s, mapped := u.siteOf(c)
 		if !mapped {
@@ -58,6 +59,7 @@ func (u *Unwinder) walkNative(pcs []process.Addr, c *cursor) ([]process.Addr, En
 		}
 		if s.native != nil && s.native.Signal {
 			c.resumed = false // the kernel made a handler return to the first instruction
+			handler = len(pcs) + 1
 		}
 		pcs = append(pcs, c.inside())
 
@@ -78,6 +80,10 @@ func (u *Unwinder) walkNative(pcs []process.Addr, c *cursor) ([]process.Addr, En
 		case err == nil:
 		case errors.Is(err, cfi.ErrOutermost):
 			return pcs, Complete
+		case errors.Is(err, cfi.ErrNotCopied) && s.goRule.kind != foreign && len(pcs) == handler+1:
+			// Go handles signals on a stack of their own. Past the handler's first
+			// instructions, a walk ends at runtime.sigtramp for the same reason.
+			return pcs[:handler], Switched
 		case errors.Is(err, cfi.ErrNotCopied):
 			return pcs, TooDeep
 		default:
