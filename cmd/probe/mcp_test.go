@@ -61,6 +61,7 @@ func startShopAs(t *testing.T, uid uint32) int {
 	t.Helper()
 	fixture.NeedKernel(t)
 	shop, _ := startAs(t, uid, built(t, "shop", fixture.Default), "-load", "8", "-for", "5m")
+	fixture.Favour(t, shop.PID)
 	return shop.PID
 }
 

@@ -25,7 +25,7 @@ const (
 func startShop(t *testing.T) string {
 	t.Helper()
 	fixture.NeedKernel(t)
-	return strconv.Itoa(fixture.Start(t, built(t, "shop", fixture.Default), "-load", "8").PID)
+	return strconv.Itoa(startFavoured(t, built(t, "shop", fixture.Default), "-load", "8").PID)
 }
 
 func fitsOneScreen(t *testing.T, report string) {

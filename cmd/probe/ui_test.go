@@ -51,7 +51,7 @@ func figureOn(name string) string {
 func TestKeysLeadFromAQuestionToALiveTrace(t *testing.T) {
 	t.Parallel()
 	fixture.NeedKernel(t)
-	sh, shop := newShell(t), fixture.Start(t, built(t, "shop", fixture.Default), "-load", "8", "-for", "10m").PID
+	sh, shop := newShell(t), startFavoured(t, built(t, "shop", fixture.Default), "-load", "8", "-for", "10m").PID
 	attach := sh.start(t, nil, "attach", strconv.Itoa(shop), "--duration", "3s", "--no-source")
 	b := fixture.StartBrowser(t)
 	attach.exits(t, 0)
