@@ -35,6 +35,7 @@ func TestFleetOnClickHouse(t *testing.T) {
 }
 
 func TestFleetOnDuckDB(t *testing.T) {
+	fixture.Slow(t)
 	t.Parallel()
 	f := startFleet(t, nil)
 	f.startLoad(t)

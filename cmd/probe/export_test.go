@@ -113,6 +113,7 @@ func TestEveryFormatIsAcceptedAndHasTheSameTotal(t *testing.T) {
 }
 
 func TestTheCPUProfileGuidesTheCompiler(t *testing.T) {
+	fixture.Slow(t)
 	t.Parallel()
 	fixture.NeedKernel(t)
 	s := newShell(t)

@@ -177,6 +177,7 @@ func (f plantedFault) examine(t *testing.T, a agency) bool {
 }
 
 func TestOneCallNamesThePlantedFault(t *testing.T) {
+	fixture.Slow(t)
 	exe, store := indexFaults(t)
 	var examined, right atomic.Int64
 	// These mostly sleep, so more run at once than t.Parallel allows on two cores.
@@ -203,6 +204,7 @@ func TestOneCallNamesThePlantedFault(t *testing.T) {
 }
 
 func TestAHealthyServiceHasNoAnomaly(t *testing.T) {
+	fixture.Slow(t)
 	exe, store := indexFaults(t)
 	a := startAgency(t, exe, store, "healthy")
 	a.turn(t, "off")

@@ -68,6 +68,7 @@ func TestAssistantThatCancelsOrVanishesLeavesNoProbe(t *testing.T) {
 }
 
 func TestInspectorListsAndCallsTheTools(t *testing.T) {
+	fixture.Slow(t)
 	t.Parallel()
 	inspector, pid, sh := fixture.Tool(t, "mcp-inspector"), startShopAs(t, 0), newShell(t)
 	probe, err := buildProbe()

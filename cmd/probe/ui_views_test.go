@@ -64,6 +64,7 @@ func storeHistory(t *testing.T, path string) {
 }
 
 func TestViewsShowAStoredHistoryAsText(t *testing.T) {
+	fixture.Slow(t)
 	t.Parallel()
 	sh := newShell(t)
 	storeHistory(t, sh.db)

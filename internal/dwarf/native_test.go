@@ -235,6 +235,7 @@ func TestLibcHasItsPublicNamesAndDebugFile(t *testing.T) {
 }
 
 func TestDWARFStaysWithinItsBudget(t *testing.T) {
+	fixture.Slow(t)
 	// Every function is inlined into the next, which makes much DWARF of little source.
 	var source strings.Builder
 	source.WriteString("volatile int n; static inline void f0(void) { n++; }\n")

@@ -12,6 +12,7 @@ import (
 )
 
 func TestEndedSessionsHoldLittleMemory(t *testing.T) {
+	fixture.Slow(t)
 	fixture.NeedKernel(t)
 	pid := fmt.Sprint(fixture.StartPrometheus(t).PID)
 	e := New(Options{User: access.Self(), Config: config.Default(), StorePath: filepath.Join(t.TempDir(), "probe.duckdb"), Daemon: true})

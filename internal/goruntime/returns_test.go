@@ -47,6 +47,7 @@ func proveErrors(t *testing.T, full, stripped *dwarf.Binary, step int) (withErro
 }
 
 func TestErrorResultsProvedWhenStrippedAgreeWithDWARF(t *testing.T) {
+	fixture.Slow(t)
 	t.Parallel()
 	for _, mode := range []fixture.Mode{fixture.Default, fixture.Default.On("1.19")} {
 		t.Run(mode.Name, func(t *testing.T) {

@@ -80,6 +80,7 @@ func TestWaitsAreDividedAmongTheChildrenAlive(t *testing.T) {
 }
 
 func TestWaitsAreFollowedWhenGoroutinesAreReadInPart(t *testing.T) {
+	fixture.Slow(t)
 	fixture.NeedKernel(t)
 	target := fixture.Start(t, fixture.Build(t, "fanout", fixture.Stripped), "-workers=20", "-idle=20000")
 	// A sampler that loses its processor between a parent and its children finds them gone.

@@ -79,6 +79,7 @@ func (n nativeShares) checkReasons(t *testing.T, p *callgraph.Profile) {
 }
 
 func TestNativeSharesHoldWithEveryCoreBusy(t *testing.T) {
+	fixture.Slow(t)
 	fixture.NeedKernel(t)
 	burner := fixture.Build(t, "stacks", fixture.Default)
 	for range runtime.NumCPU() {

@@ -90,6 +90,7 @@ func TestSharesMatchTheTargetsClocks(t *testing.T) {
 }
 
 func TestSharesHoldWithEveryCoreBusy(t *testing.T) {
+	fixture.Slow(t)
 	fixture.NeedKernel(t)
 	burner := fixture.Build(t, "stacks", fixture.Default)
 	for range runtime.NumCPU() {
@@ -103,6 +104,7 @@ func TestSharesHoldWithEveryCoreBusy(t *testing.T) {
 }
 
 func TestSharesHoldWithManyOrBriefGoroutines(t *testing.T) {
+	fixture.Slow(t)
 	fixture.NeedKernel(t)
 	exe := fixture.Build(t, "shares", fixture.Stripped)
 	for _, arg := range []string{"-idle=100000", "-brief"} {
