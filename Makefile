@@ -21,9 +21,10 @@ dist:
 test-dist: dist
 	GO=$(GO) SUDO=$(SUDO) scripts/test-dist
 
-# SLOW=1 adds the tests that call fixture.Slow.
+# SLOW=1 adds the tests that call fixture.Slow. Some of those fill every core, and would
+# skew another package's measurements, so the packages then take turns.
 test:
-	$(GO) test $(AS_ROOT) $(if $(SLOW),,-short) $(TESTFLAGS) -timeout 20m $(PACKAGES)
+	$(GO) test $(AS_ROOT) $(if $(SLOW),-p 1,-short) $(TESTFLAGS) -timeout 20m $(PACKAGES)
 
 # The accuracy tests on programs of each Go release; see docs/go-releases.md.
 RELEASES ?= 1.13 1.15 1.16 1.17 1.18 1.19 1.20 1.21 1.22 1.23 1.24 1.25 1.26 1.27

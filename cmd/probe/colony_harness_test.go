@@ -27,6 +27,10 @@ access:
 // countsAll lets probes count every request, however slow the machine is.
 const countsAll = "probes.budget_pct: 1000\nserve.flush_interval: 4s\nserve.hz: 49\n"
 
+// noAnomalies is for tests of where the time goes. On a busy machine, what has grown
+// most is the wait for a processor.
+const noAnomalies = "colony.discovery.auto_context.enabled: false\n"
+
 // fleet is a colony and three agents, each in a network namespace:
 //
 //	web runs frontend, which calls
@@ -60,8 +64,7 @@ func startFleet(t *testing.T, clickHouse *fixture.ClickHouse) *fleet {
 	}
 	certificate, key := fixture.Certificate(t, hub.IP)
 	f.certificate = certificate
-	// On a busy machine, what has grown most is the wait for a processor.
-	settings := colonyAccess + "colony.discovery.auto_context.enabled: false\n" +
+	settings := colonyAccess + noAnomalies +
 		fmt.Sprintf("serve: {listen: '%s:7070', host_name: hub, tls: {certificate: %s, key: %s}}\n", hub.IP, certificate, key)
 	if clickHouse != nil {
 		address, err := url.Parse(clickHouse.URL)
@@ -83,7 +86,7 @@ func startFleet(t *testing.T, clickHouse *fixture.ClickHouse) *fleet {
 	}
 	start("checkout", "api", "80", "-otlp-grpc", "127.0.0.1:4317", "-payment", f.programs["payment@pay"].Greeting, "-stock", f.programs["frontend@web"].Greeting)
 	for name, host := range f.hosts {
-		f.agents[name] = serveOn(t, host, countsAll+fmt.Sprintf("serve.host_name: %s\ncolony.ca_file: %s\n", name, certificate),
+		f.agents[name] = serveOn(t, host, countsAll+noAnomalies+fmt.Sprintf("serve.host_name: %s\ncolony.ca_file: %s\n", name, certificate),
 			append(watches[name], "--colony", f.colony.url, "--otlp-http", "127.0.0.1:4318", "--otlp-grpc", "127.0.0.1:4317")...)
 	}
 	f.awaitAgents(t)

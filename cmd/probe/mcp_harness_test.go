@@ -78,9 +78,7 @@ const assistantToken = "a-token-that-may-also-probe"
 // serveAssistants starts a daemon that gives assistantToken every right over TCP.
 func serveAssistants(t *testing.T) *served {
 	t.Helper()
-	// On a busy machine, what has grown most is the wait for a processor.
-	return startServing(t, fmt.Sprintf(`
-colony.discovery.auto_context.enabled: false
+	return startServing(t, noAnomalies+fmt.Sprintf(`
 access:
   tokens: [{name: assistant, sha256: "%x"}]
   grants: [{tokens: [assistant], read: ["*"], probe: ["*"]}]

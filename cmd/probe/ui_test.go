@@ -20,9 +20,9 @@ type page struct {
 	token string
 }
 
-func (s shell) startUI(t *testing.T) *page {
+func (s shell) startUI(t *testing.T, args ...string) *page {
 	t.Helper()
-	p := &page{served: served{job: s.start(t, nil, "ui")}}
+	p := &page{served: served{job: s.start(t, nil, append([]string{"ui"}, args...)...)}}
 	fixture.Eventually(t, "the URL is printed", func() bool { return !p.running() || strings.HasSuffix(p.stdout.String(), "\n") })
 	var found bool
 	if p.url, p.token, found = strings.Cut(strings.TrimSpace(p.stdout.String()), "/#token="); !found {
