@@ -14,7 +14,7 @@ type awaited struct {
 	goroutine uint64
 }
 
-// unfollowed stands for a wait that its pass could not afford to follow.
+// unfollowed stands for a wait that its pass could not afford to follow, or came too late to.
 var unfollowed awaited
 
 type waitKey struct {

@@ -2,6 +2,7 @@ package sampler
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -24,6 +25,10 @@ const (
 	// maxSiblings of one goroutine's children are considered at a time.
 	maxSiblings = 1024
 )
+
+// errWaitOver means that a wait ended before its children could be read, which
+// says nothing of what it was for.
+var errWaitOver = errors.New("the wait is over")
 
 // follower is the wall sampler's state for following waits to children.
 type follower struct {
@@ -69,7 +74,9 @@ func (w *wallSampler) follow(s *slot, t *tally) (*awaited, error) {
 	a := &awaited{}
 	for len(a.stacks) < maxDepth && w.mayAwait(t) {
 		var err error
-		if s, err = w.pickChild(s, t.place); err != nil || s == nil {
+		if s, err = w.pickChild(s, t.place); errors.Is(err, errWaitOver) {
+			return &unfollowed, nil
+		} else if err != nil || s == nil {
 			return a, err
 		}
 		if t = s.tally; t == nil {
@@ -108,7 +115,29 @@ func (w *wallSampler) pickChild(parent *slot, at *place) (*slot, error) {
 		}
 		children = slices.Delete(children, i, i+1) // it has ended, and its g may be another's
 	}
+	if err == nil {
+		err = w.confirmWait(parent)
+	}
 	return nil, err
+}
+
+// confirmWait returns errWaitOver if a goroutine has moved since the pass read it.
+// The children of a wait that has just ended are gone too, so it would pass for one
+// without any. A goroutine that has long been still is not worth the read.
+func (w *wallSampler) confirmWait(s *slot) error {
+	if !s.stratum.key.active {
+		return nil
+	}
+	w.follower.credit--
+	w.batch.Reset()
+	w.batch.Add(s.addr, w.layout.GBytes())
+	if err := w.batch.Read(w.image.Process); err != nil {
+		return err
+	}
+	if w.decode(0) != s.g {
+		return errWaitOver
+	}
+	return nil
 }
 
 // search reads the slots that this pass left out, and that a new goroutine is

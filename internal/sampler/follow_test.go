@@ -53,7 +53,8 @@ func checkAwaited(t *testing.T, target *fixture.Program, span time.Duration, tol
 				t.Errorf("%s has %.1f%% of the waits of %s, want %.1f%%", child, got, parent, truth)
 			}
 		}
-		if got := 100 * under(waits, parent, "main.bystander") / under(waits, parent); got > 2 {
+		got := 100 * under(waits, parent, "main.bystander") / under(waits, parent)
+		if t.Logf("%s > main.bystander: sampled %.1f", parent, got); got > 2 {
 			t.Errorf("a goroutine that %s never waits for has %.1f%% of its waits", parent, got)
 		}
 	}

@@ -44,6 +44,9 @@ func (w *wallSampler) guessChildren(parent *slot, at *place) ([]*child, error) {
 	if slices.ContainsFunc(f.children, func(c *child) bool { return !stranger(c) }) {
 		return slices.DeleteFunc(f.children, stranger), nil
 	}
+	if err := w.confirmWait(parent); err != nil {
+		return nil, err
+	}
 	return slices.DeleteFunc(f.children, func(c *child) bool {
 		return !slices.Contains(at.functions, c.site.creator) &&
 			(c.slot.tally == nil || foreign(w.code.place(c.slot.tally).functions, at.functions))

@@ -21,7 +21,7 @@ type record struct {
 
 	who lineage
 	// awaited is nil where no child can end the wait, and &unfollowed where the
-	// pass could not afford to look.
+	// pass did not find out.
 	awaited *awaited
 }
 
