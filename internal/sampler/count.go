@@ -23,7 +23,7 @@ func (w *wallSampler) count(p unread, t *tally) {
 	r.who.at = p.at
 	switch {
 	case t != nil && w.mayAwait(t):
-		r.awaited = &unfollowed
+		r.awaited, p.stratum.awaits = &unfollowed, true
 		fallthrough
 	// A goroutine that has long been still, outside any request, serves nobody.
 	case w.labelled && (t == nil || w.now-p.since < activeFor || p.child != nil && p.child.inherits(p.at) || w.code.place(t).serves):

@@ -34,10 +34,21 @@ var errWaitOver = errors.New("the wait is over")
 type follower struct {
 	credit   int           // in reads
 	searched time.Duration // when the last search was
+	price    int           // and its reads
 
 	children []*child
 	slots    []*slot
 	pointers map[*child][]uint64 // of the pass in progress
+}
+
+// quota returns how many goroutines of each kind that waits the next pass should
+// read. After a long search many passes follow nothing, so the one that can afford
+// another takes their waits too.
+func (f *follower) quota() float64 {
+	if f.credit > 0 || f.credit+followReads <= 0 {
+		return 0
+	}
+	return min(float64(f.price)/followReads, maxFollowed)
 }
 
 // mayAwait reports whether a goroutine could be waiting for one that it started.
@@ -160,7 +171,7 @@ func (w *wallSampler) search() error {
 			}
 		}
 	}
-	f.credit -= len(f.slots)
+	f.credit, f.price = f.credit-len(f.slots), len(f.slots)
 	slices.SortFunc(f.slots, func(a, b *slot) int { return cmp.Compare(a.addr, b.addr) })
 	return w.census(f.slots)
 }

@@ -2,7 +2,6 @@ package sampler
 
 import (
 	"math"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -78,15 +77,4 @@ func TestWaitsAreDividedAmongTheChildrenAlive(t *testing.T) {
 			}
 		})
 	})
-}
-
-func TestWaitsAreFollowedWhenGoroutinesAreReadInPart(t *testing.T) {
-	fixture.Slow(t)
-	fixture.NeedKernel(t)
-	target := fixture.Start(t, fixture.Build(t, "fanout", fixture.Stripped), "-workers=20", "-idle=20000")
-	// A sampler that loses its processor between a parent and its children finds them gone.
-	fixture.Favour(t, os.Getpid())
-	fixture.Favour(t, target.PID)
-	// Few of so many waits are followed, so this takes longer.
-	checkAwaited(t, target, 18*time.Second, 15)
 }

@@ -36,7 +36,8 @@ type stratumKey struct {
 type stratum struct {
 	key      stratumKey
 	slots    []*slot
-	position int // in roster.strata
+	position int  // in roster.strata
+	awaits   bool // one of them has been seen in a wait that a child may end
 }
 
 // activeFor is how long a goroutine counts as active after it moved.
@@ -50,6 +51,8 @@ type roster struct {
 	slots  []*slot // in the order of runtime.allgs
 	strata []*stratum
 	byKey  map[stratumKey]*stratum
+	// awaitQuota is the least quota of an active stratum that awaits.
+	awaitQuota float64
 }
 
 // grow adds slots for new goroutines, and returns them. They join a stratum
@@ -122,7 +125,10 @@ func (r *roster) draw(picks []pick, active bool, quota float64, random *rand.Ran
 		if st.key.active != active {
 			continue
 		}
-		n := len(st.slots)
+		n, quota := len(st.slots), quota
+		if active && st.awaits {
+			quota = max(quota, r.awaitQuota)
+		}
 		count, first, weight := n, 0, 1.0
 		if quota < float64(n) {
 			count, first, weight = int(quota+random.Float64()), random.IntN(n), float64(n)/quota

@@ -88,6 +88,7 @@ func (w *wallSampler) pass(now, interval time.Duration) error {
 	}
 
 	// Both are drawn first, since reading moves goroutines between strata.
+	w.roster.awaitQuota = w.follower.quota()
 	w.picks = w.roster.draw(w.picks[:0], true, w.draws[0].quota, w.random)
 	active := len(w.picks)
 	w.picks = w.roster.draw(w.picks, false, w.draws[1].quota, w.random)
