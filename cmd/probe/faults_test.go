@@ -172,7 +172,7 @@ func (f plantedFault) examine(t *testing.T, a agency) bool {
 		t.Logf("WRONG: %q named %s, want %s; the traffic was %+v\n%s", f.question, named, f.guilty, seen, text)
 		return false
 	}
-	t.Logf("right: %q named %s, with %s confidence", f.question, named, reply.Confidence)
+	t.Logf("right: %q named %s, with %s confidence %q", f.question, named, reply.Confidence, reply.Warnings)
 	return true
 }
 

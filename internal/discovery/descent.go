@@ -3,6 +3,7 @@ package discovery
 import (
 	"iter"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -99,6 +100,15 @@ func (w *Work) weigh(n *callgraph.Node) float64 {
 	return float64(max(w.Mean, 1)) * float64(n.Of(w.kind).Duration()) / float64(w.tree.Of(w.kind).Duration())
 }
 
+// margin returns the uncertainty of weigh, which is 0 for a function that was not seen.
+func (w *Work) margin(n *callgraph.Node) float64 {
+	if n == nil {
+		return 0
+	}
+	_, margin, _ := n.Of(w.kind).Share(w.tree.Of(w.kind))
+	return float64(w.Mean) * margin / 100
+}
+
 // Stage is a function on the way down.
 type Stage struct {
 	*callgraph.Node
@@ -120,6 +130,8 @@ type Descent struct {
 	Spread bool
 	// Compared means that the way is that of most growth.
 	Compared bool
+	// Rise is then the growth of a whole request, and Margin that of the last stage's Added.
+	Rise, Margin time.Duration
 }
 
 // Descend walks down the callees that take most time or, given a baseline, those
@@ -163,6 +175,7 @@ func (w *Work) Descend(baseline *Work) Descent {
 		}
 		if d.Compared {
 			stage.Added = time.Duration(gain(at, before))
+			d.Rise, d.Margin = w.Mean-baseline.Mean, time.Duration(math.Hypot(w.margin(at), baseline.margin(before)))
 		}
 		d.Stages = append(d.Stages, stage)
 	}

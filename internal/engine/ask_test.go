@@ -11,6 +11,7 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/store"
 )
 
 // watchfulFleet counts the measurements that it is asked for.
@@ -45,6 +46,54 @@ func TestQuestionAboutAWindowReadsAndMeasuresNothingLater(t *testing.T) {
 	}
 	if n := fleet.attaches.Load(); n > 0 {
 		t.Errorf("the service was measured %d times", n)
+	}
+}
+
+// dividedMinute is a shopMinute whose requests spend so many milliseconds in each of
+// some callees, with so many samples in each millisecond.
+func dividedMinute(from time.Time, samples int64, ms ...int64) *store.Flush {
+	var each time.Duration
+	for _, n := range ms {
+		each += time.Duration(n) * time.Millisecond
+	}
+	flush := shopMinute("a", from, 1000, each)
+	p := flush.Periods[0].Profile
+	p.Frames = []callgraph.Frame{{Function: "net/http.serverHandler.ServeHTTP"}, {Function: "main.checkout", File: "shop.go"}}
+	p.Stacks, p.Samples, p.Waits = nil, nil, nil
+	for i, n := range ms {
+		s := callgraph.Sample{Stack: int32(i), State: callgraph.Running, Count: n * samples, Label: callgraph.Label{Endpoint: shopRoute}}
+		for fold := range s.Nanos {
+			s.Nanos[fold] = n * int64(time.Second) / callgraph.NumFolds
+		}
+		p.Frames = append(p.Frames, callgraph.Frame{Function: fmt.Sprintf("main.step%d", i), File: "shop.go"})
+		p.Stacks, p.Samples = append(p.Stacks, []int32{0, 1, int32(2 + i)}), append(p.Samples, s)
+	}
+	return flush
+}
+
+func TestConfidenceIsHighOnlyIfTheGrowthExplainsTheRise(t *testing.T) {
+	for _, c := range []struct {
+		samples    int64
+		after      []int64
+		confidence string
+		warning    string
+	}{
+		{100, []int64{70, 30, 30}, confident, ""},
+		{100, []int64{46, 42, 42}, doubtful, "ms by which a request grew"},
+		{1, []int64{44, 36, 36}, doubtful, "within the margin"},
+	} {
+		e, now := newColony(t, scriptedFleet{}), time.Now()
+		receiveNow(t, e, dividedMinute(now.Add(-time.Hour), c.samples, 30, 30, 30), dividedMinute(now.Add(-2*time.Minute), c.samples, c.after...))
+		r, err := e.Ask(t.Context(), AskRequest{Selection: Selection{Service: "shop"}, Question: "why is checkout slow?"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if len(r.PerformanceAnomalies) != 1 || r.Bottleneck == nil || r.Bottleneck.FunctionName != "main.step0" || r.Confidence != c.confidence {
+			t.Errorf("from 30 ms each to %v, want main.step0 with %s confidence, got %+v", c.after, c.confidence, r)
+		}
+		if c.warning != "" {
+			wantWarning(t, r.Notes, c.warning)
+		}
 	}
 }
 

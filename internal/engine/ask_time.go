@@ -160,8 +160,22 @@ func (t *trail) followTime() error {
 	if d.Spread {
 		r.doubt("the time of %s is spread over many callees, and none dominates", ShortName(last.Frame.Function))
 	}
+	if d.Compared && regressed {
+		r.doubtGrowth(d, last)
+	}
 	t.explainTime(over)
 	return t.findHop(slowest)
+}
+
+// doubtGrowth says so if the function that grew most does not explain the rise. On a
+// busy host everything grows a little, and one function is still the first.
+func (r *AskReply) doubtGrowth(d discovery.Descent, last discovery.Stage) {
+	switch name := ShortName(last.Frame.Function); {
+	case last.Added < d.Margin:
+		r.doubt("%s grew by %v ms a request, which is within the margin of %v ms; measure for longer", name, inMillis(last.Added), inMillis(d.Margin))
+	case 2*last.Added < d.Rise:
+		r.doubt("%s has only %v of the %v ms by which a request grew; the host may have been busy", name, inMillis(last.Added), inMillis(d.Rise))
+	}
 }
 
 func (t *trail) findHolder() {
