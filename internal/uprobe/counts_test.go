@@ -51,9 +51,7 @@ func TestPanicsAndGoexitCountAsUnfinished(t *testing.T) {
 		s := x.probe(t, Options{Callees: true}, "main.risky", "main.recovers", "main.blocker")
 		own := x.do(t, "fail", 200).Counts
 		began, returned := own["began"], own["returned"]
-		// The last goroutines may still be on their way to parking.
-		fixture.Eventually(t, "no call is left in flight", func() bool { return must(s.Results())[0].InFlight == 0 })
-		results := finish(s)
+		results := finishUnwound(t, s, 7)
 		checkCounts(t, results[0], counts{Calls: began, Timed: returned, Unfinished: began - returned})
 		checkCounts(t, results[1], counts{Calls: began, Timed: began - 40, Unfinished: 40}) // it recovers, except from Goexit
 		checkCounts(t, results[2], counts{Calls: 7, InFlight: 7})

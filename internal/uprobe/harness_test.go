@@ -152,6 +152,20 @@ func finish(s *Session) []Result {
 	return must(s.Results())
 }
 
+// finishUnwound is finish once only so many calls are in flight. One that was unwound
+// can pass for that until its thread or goroutine, which has answered, stops running.
+func finishUnwound(t *testing.T, s *Session, inFlight int64) []Result {
+	t.Helper()
+	fixture.Eventually(t, "no unwound call is left in flight", func() bool {
+		var n int64
+		for _, r := range must(s.Results()) {
+			n += r.InFlight
+		}
+		return n <= inFlight
+	})
+	return finish(s)
+}
+
 // measure times functions through one workload.
 func (x *target) measure(t testing.TB, opts Options, workload string, n int, names ...string) ([]Result, truth) {
 	t.Helper()

@@ -101,7 +101,7 @@ func TestNativeControlFlow(t *testing.T) {
 		t.Errorf("%d of %d children ran through the probes unharmed", children, n)
 	}
 	fixture.Eventually(t, "all threads wait", func() bool { return must(s.Progress())[9].Calls == n })
-	results := finish(s)
+	results := finishUnwound(t, s, n)
 	for i, want := range []counts{allTimed(n), allTimed(n), {Calls: 3 * n, Timed: n}, half, half, half, allTimed(n), allTimed(n), allTimed(n), {Calls: n, InFlight: n}, allTimed(2 * n)} {
 		checkCounts(t, results[i], want)
 	}
@@ -166,8 +166,10 @@ func TestNativeCalleesHaveTheirRealNames(t *testing.T) {
 
 func TestExceptionsLeaveCallsUnfinished(t *testing.T) {
 	const n = 20
-	results, _ := launch(t, buildNative(t, "timedcxx")).measure(t, Options{Callees: true}, "throws", n,
-		"shop::unwinds", "shop::forwards", "shop::catches", "shop::overloaded")
+	x := launch(t, buildNative(t, "timedcxx"))
+	s := x.probe(t, Options{Callees: true}, "shop::unwinds", "shop::forwards", "shop::catches", "shop::overloaded")
+	x.do(t, "throws", n)
+	results := finishUnwound(t, s, 0)
 	half := counts{Calls: n, Timed: n / 2, Unfinished: n / 2}
 	for i, want := range []counts{half, half, allTimed(n), allTimed(2 * n)} {
 		checkCounts(t, results[i], want)
@@ -182,8 +184,10 @@ func TestExceptionsLeaveCallsUnfinished(t *testing.T) {
 
 func TestRustPanicsLeaveCallsUnfinished(t *testing.T) {
 	const n = 20
-	results, own := launch(t, buildNative(t, "timedrust")).measure(t, Options{Callees: true}, "panics", n, "timedrust::handle")
-	r, panics := results[0], own.Counts["panics"]
+	x := launch(t, buildNative(t, "timedrust"))
+	s := x.probe(t, Options{Callees: true}, "timedrust::handle")
+	panics := x.do(t, "panics", n).Counts["panics"]
+	r := finishUnwound(t, s, 0)[0]
 	checkCounts(t, r, counts{Calls: n, Timed: n - panics, Unfinished: panics})
 	checkLasts(t, r, nap)
 	if c := calleeOf(t, r, "timedrust::fetch"); panics != n/2 || c.Calls != n-panics || !slices.Contains(callerNames(r.Outliers[0]), "timedrust::main") {
