@@ -55,7 +55,11 @@ var (
 	// These frame a question, and name nothing in a program.
 	framingWords = stems(`why what where who whose service endpoint request api out suddenly sometimes occasionally intermittently now
 		today lately recently since last deploy really very too much more take took got get become became keep seem return throw time
-		high happen go going still always never cause make spend function anything something everything please help tell find few`)
+		high happen go going still always never cause make spend function anything something everything please help tell find few
+		see come ago yesterday`)
+	// These frame it only as a phrase: "start" or "minute" alone may name a function.
+	beginning = regexp.MustCompile(`(?i)(?:^|\s)(?:started|began)(\s+\w+ing\b)`)
+	timeSpan  = regexp.MustCompile(`(?i)(?:^|\s)(?:\d+|few|last|past|an?)\s+(?:ms|seconds?|minutes?|hours?|days?)\b`)
 
 	urlPath = regexp.MustCompile(`(?:\b(?:GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS|gRPC) |^|[\s"'` + "`" + `(])/[\w/{}:.*~%@-]*[\w/}*]`)
 )
@@ -68,7 +72,8 @@ func ParseQuestion(text string, services []string) Question {
 	}
 	// A word inside a path or a name, as in /api/errors or slowPath, is no complaint.
 	var slow, failing, troubled bool
-	for field := range strings.FieldsSeq(text) {
+	unframed := timeSpan.ReplaceAllString(beginning.ReplaceAllString(text, "$1"), " ")
+	for field := range strings.FieldsSeq(unframed) {
 		keywords := search.Keywords(field)
 		prose := len(keywords) == 1 && !strings.Contains(field, "/")
 		for _, k := range keywords {

@@ -20,6 +20,10 @@ func TestAQuestionGivesItsIntentAndKeywords(t *testing.T) {
 		{text: "which function is slowPath", intent: General, keywords: "slow path", lookUp: true},
 		{text: "What is wrong with the workshop?", intent: General, keywords: "workshop"},
 		{text: "Where does the time go in imports?", intent: Performance, keywords: "imports"},
+		{text: "We started seeing more 500s. Where do they come from?", intent: Errors},
+		{text: "Login began failing 20 minutes ago", intent: Errors, keywords: "login"},
+		{text: "Checkout takes 500 ms", intent: Performance, keywords: "checkout"},
+		{text: "Why is start slow for the minute report?", intent: Performance, keywords: "start minute report"},
 	} {
 		q := ParseQuestion(c.text, []string{"shop", "payment-api", "a(b"})
 		if q.Intent != c.intent || q.LookUp != c.lookUp || strings.Join(q.Keywords, " ") != c.keywords ||
