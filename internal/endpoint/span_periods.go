@@ -103,7 +103,7 @@ func (p *spanPeriods) add(r *spanRequest) {
 		s = &slot{start: start, earliest: r.end, latest: r.end, cells: map[string]*cell{}}
 		p.slots[start.UnixNano()], cost = s, slotCost
 	}
-	s.earliest, s.latest = earlier(s.earliest, r.end), later(s.latest, r.end)
+	s.earliest, s.latest = callgraph.Earlier(s.earliest, r.end), callgraph.Later(s.latest, r.end)
 	c := s.cells[r.name]
 	if c == nil {
 		// The id is a hash, so this start favours neither way of rounding.
@@ -177,7 +177,7 @@ func (p *spanPeriods) take(started, now time.Time, all bool) (periods []callgrap
 func byStart(a, b callgraph.Traffic) int { return a.From.Compare(b.From) }
 
 func (p *spanPeriods) period(s *slot, started, now time.Time) callgraph.Traffic {
-	t := callgraph.Traffic{From: s.start, To: earlier(s.start.Add(p.step), later(now, s.latest))}
+	t := callgraph.Traffic{From: s.start, To: callgraph.Earlier(s.start.Add(p.step), callgraph.Later(now, s.latest))}
 	// Time before the receiver started, or that a query has already been given, is
 	// left out unless a span ended in it.
 	for _, edge := range []time.Time{started, p.reached} {
@@ -185,7 +185,7 @@ func (p *spanPeriods) period(s *slot, started, now time.Time) callgraph.Traffic 
 			t.From = edge
 		}
 	}
-	t.To = later(t.To, t.From.Add(time.Microsecond)) // the store's resolution
+	t.To = callgraph.Later(t.To, t.From.Add(time.Microsecond)) // the store's resolution
 	t.Measured = t.To.Sub(t.From)
 	for _, name := range slices.Sorted(maps.Keys(s.cells)) {
 		if c := s.cells[name]; c.spans > 0 {
@@ -207,24 +207,10 @@ func (p *spanPeriods) gaps(periods []callgraph.Traffic, started time.Time) (gaps
 	slices.SortFunc(covered, byStart)
 	p.first, p.reached = covered[0].From, covered[0].To
 	for _, t := range covered[1:] {
-		if from := later(p.reached, started); from.Before(t.From) && t.From.Sub(from) <= maxGap {
+		if from := callgraph.Later(p.reached, started); from.Before(t.From) && t.From.Sub(from) <= maxGap {
 			gaps = append(gaps, callgraph.Traffic{From: from, To: t.From, Measured: t.From.Sub(from)})
 		}
-		p.reached = later(p.reached, t.To)
+		p.reached = callgraph.Later(p.reached, t.To)
 	}
 	return gaps
-}
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
