@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/process"
 )
 
@@ -51,7 +52,7 @@ type activityMeter struct {
 }
 
 func newActivityMeter(p *process.Process) *activityMeter {
-	m := &activityMeter{origin: monotonic()}
+	m := &activityMeter{origin: bpf.Now()}
 	if file, err := os.Open(fmt.Sprintf("/proc/%d/io", p.PID)); err == nil {
 		m.file = file
 	}
@@ -63,9 +64,9 @@ func newActivityMeter(p *process.Process) *activityMeter {
 func (m *activityMeter) read() moment {
 	const prompt, tries = 200 * time.Microsecond, 3
 	for try := 1; ; try++ {
-		before := monotonic()
+		before := bpf.Now()
 		n, _ := m.file.ReadAt(m.buffer[:], 0) // nothing is read if it fails
-		after := monotonic()
+		after := bpf.Now()
 		if after-before > int64(prompt) && try < tries {
 			continue
 		}

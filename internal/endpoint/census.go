@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
 )
@@ -87,7 +88,7 @@ func (c *census) pass() error {
 	if c.passes++; c.passes%retryUnwinds == 0 {
 		clear(c.finder.tried)
 	}
-	now := monotonic()
+	now := bpf.Now()
 	var between int64
 	if c.lastPass != 0 {
 		between = c.lastPass + (now-c.lastPass)/2

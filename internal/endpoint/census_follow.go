@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
 )
@@ -47,7 +48,7 @@ func (c *census) follow(h *handler, r *record, alive int64, shared bool) {
 // probes' events, in case one ended before its stack was read. It returns those that
 // cannot be followed yet, because no goroutine has been seen at rest in a request.
 func (c *census) adopt(open []record) (left []record, _ error) {
-	now := monotonic()
+	now := bpf.Now()
 	addrs, byAddr := make([]process.Addr, len(open)), map[process.Addr]*record{}
 	for i := range open {
 		addrs[i] = process.Addr(open[i].G)
@@ -86,7 +87,7 @@ func (c *census) adopt(open []record) (left []record, _ error) {
 
 // lookAtDue reads the followed requests that are due, or will be soon, and sets nextLook.
 func (c *census) lookAtDue() error {
-	now := monotonic()
+	now := bpf.Now()
 	err := c.look(func(r *followedRequest) bool { return r.alive+(r.due()-r.alive)/2 <= now })
 	c.nextLook = math.MaxInt64
 	for _, h := range c.followed {
@@ -98,7 +99,7 @@ func (c *census) lookAtDue() error {
 
 // look reads the followed requests that are wanted.
 func (c *census) look(wanted func(*followedRequest) bool) error {
-	now := monotonic()
+	now := bpf.Now()
 	var addrs []process.Addr
 	byAddr := map[process.Addr]*handler{}
 	for _, h := range c.followed {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/uprobe"
@@ -66,7 +67,7 @@ func testHangAndKill(t *testing.T, s *service, c *client) {
 	}
 	w.await(t, 3)
 	for r := range w.log.All() {
-		if got, ok := w.log.At(r.Goroutine, monotonic()); !ok || got.Endpoint != "POST /hang" || got.End != inFlight {
+		if got, ok := w.log.At(r.Goroutine, bpf.Now()); !ok || got.Endpoint != "POST /hang" || got.End != inFlight {
 			t.Errorf("goroutine %d is in %+v", r.Goroutine, got)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/callgraph"
 )
 
@@ -73,7 +74,7 @@ func (p *periods) close(requests []observation) []float64 {
 		}
 	}
 	toTime := time.Now()
-	if toTime = toTime.Add(time.Duration(e.to - monotonic())); toTime.Before(p.fromTime) {
+	if toTime = toTime.Add(time.Duration(e.to - bpf.Now())); toTime.Before(p.fromTime) {
 		toTime = p.fromTime
 	}
 	timeOf := func(at int64) time.Time {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/ringbuf"
-	"golang.org/x/sys/unix"
 
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/goruntime"
@@ -113,10 +112,3 @@ func get(v *ebpf.Variable) (n int64) {
 }
 
 func set(v *ebpf.Variable, n int64) { _ = v.Set(n) }
-
-// monotonic reads the clock of bpf_ktime_get_ns.
-func monotonic() int64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
-	return now.Nano()
-}

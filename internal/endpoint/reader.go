@@ -90,7 +90,7 @@ func (r *reader) readEvents() error {
 // follow. If their ends are being probed, it first ends those whose goroutine has died
 // without passing a probe.
 func (r *reader) sweep(probed bool) ([]record, error) {
-	began := uint64(monotonic())
+	began := uint64(bpf.Now())
 	open, err := r.inFlight()
 	if err != nil {
 		return nil, err

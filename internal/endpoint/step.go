@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/uprobe"
 )
 
@@ -48,13 +49,13 @@ func (m *Monitor) step() (time.Duration, error) {
 			m.tally.fold()
 		}
 	}
-	return min(max(time.Duration(min(next, w.due)-monotonic()), 0), tick), err
+	return min(max(time.Duration(min(next, w.due)-bpf.Now()), 0), tick), err
 }
 
 // place attaches the probes and opens a window, if it is time.
 func (m *Monitor) place() error {
 	w := &m.window
-	if w.phase != waiting || monotonic() < w.due {
+	if w.phase != waiting || bpf.Now() < w.due {
 		return nil
 	}
 	if err := cmp.Or(m.prepareWindow(), w.attach()); errors.Is(err, uprobe.ErrRemoved) {
@@ -124,7 +125,7 @@ func (m *Monitor) advance() error {
 		}
 		m.shut()
 	}
-	if w.phase == sampling && (monotonic() >= w.due || w.kernelShut()) {
+	if w.phase == sampling && (bpf.Now() >= w.due || w.kernelShut()) {
 		m.shut()
 	}
 	if w.phase == draining {
@@ -141,7 +142,7 @@ func (m *Monitor) advance() error {
 func (m *Monitor) goOnCounting() error {
 	w, r := &m.window, m.reader
 	w.extend()
-	if now := monotonic(); now >= w.due {
+	if now := bpf.Now(); now >= w.due {
 		// Short stretches let the last one say what the requests were like just before a gap.
 		m.timeline.split(m.meter.read())
 		w.due, w.openedAt, w.spentAtOpen, w.endingsAtOpen = now+int64(tick), now, w.spent, r.endings
@@ -175,7 +176,7 @@ func (m *Monitor) drain() error {
 		return err
 	}
 	w.settle()
-	now := monotonic()
+	now := bpf.Now()
 	waited, cost := time.Duration(now-w.shutAt), w.spent-w.spentAtShut
 	few := float64(len(open)) <= followedPart*float64(r.endings-w.endingsAtOpen) && waited >= minWindow
 	if len(open) > 0 && (few || waited >= maxDrainTime || cost >= maxDrainCost) {
@@ -195,7 +196,7 @@ func (m *Monitor) drain() error {
 
 // rest plans the next slot, once the last is over and there is room in the budget.
 func (m *Monitor) rest() {
-	w, now := &m.window, monotonic()
+	w, now := &m.window, bpf.Now()
 	if w.due = max(w.slotEnd, now+int64(minSlot/10)); now < w.slotEnd || !w.gone() {
 		return
 	}
@@ -213,20 +214,20 @@ func (m *Monitor) takeCensus() (int64, error) {
 	next := w.due
 	if w.phase != counting {
 		// A pass would make a short window longer.
-		if monotonic() >= m.nextPass && (w.phase != sampling || w.plan.length > 4*m.passCost) {
+		if bpf.Now() >= m.nextPass && (w.phase != sampling || w.plan.length > 4*m.passCost) {
 			var cost time.Duration
 			if err := r.withCensus(func() (err error) { cost, err = timed(r.census.pass); return err }); err != nil {
 				return 0, err
 			}
 			m.passCost += (cost - m.passCost) / 8
-			m.nextPass = monotonic() + int64(w.pace.betweenPasses(time.Now(), m.passCost))
+			m.nextPass = bpf.Now() + int64(w.pace.betweenPasses(time.Now(), m.passCost))
 		}
-		if w.phase != sampling || m.nextPass > monotonic() {
+		if w.phase != sampling || m.nextPass > bpf.Now() {
 			next = m.nextPass
 		}
 	}
 	var err error
-	if monotonic() >= r.census.nextLook {
+	if bpf.Now() >= r.census.nextLook {
 		err = r.withCensus(r.census.lookAtDue)
 	}
 	return min(next, r.census.nextLook), err

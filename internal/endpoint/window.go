@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/uprobe"
 )
 
@@ -106,7 +107,7 @@ func (w *window) sample() {
 
 func (w *window) open(p phase) {
 	set(w.program.ClosedAt, 0)
-	w.phase, w.openedAt, w.spentAtOpen = p, monotonic(), w.spent
+	w.phase, w.openedAt, w.spentAtOpen = p, bpf.Now(), w.spent
 }
 
 // shut stops recording, if the kernel has not, and starts to remove the probes at which
@@ -128,7 +129,7 @@ func (w *window) shut(now int64) {
 
 // giveUp ends the slot, whose probes have been taken away.
 func (w *window) giveUp() {
-	now := monotonic()
+	now := bpf.Now()
 	if w.isOpen() {
 		w.shut(now)
 	}

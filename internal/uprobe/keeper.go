@@ -14,6 +14,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/dwarf"
 )
 
@@ -172,19 +173,13 @@ func (k *keeper) removed() *Removal {
 	case errors.Is(err, unix.EAGAIN):
 		return nil
 	case err == nil && json.Unmarshal(message[:n], &at) == nil:
-		k.removal = &Removal{time.Now().Add(at - monotonic()), "probe was stopped or frozen and could not enforce the budget, so its probes were removed"}
+		k.removal = &Removal{time.Now().Add(at - time.Duration(bpf.Now())), "probe was stopped or frozen and could not enforce the budget, so its probes were removed"}
 	default:
 		k.removal = &Removal{time.Now(), "the process that held the probes (" + keeperName + ") was killed"}
 	}
 	k.beat.Stop()
 	k.closeDescriptors()
 	return k.removal
-}
-
-func monotonic() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
-	return time.Duration(now.Nano())
 }
 
 // lease is some probes that the keeper holds for as long as a socket is open.

@@ -45,7 +45,7 @@ func keep() {
 	leaveFreezers()
 	go func() {
 		awaitLapse(timer[0])
-		_, _ = unix.Write(keeperControl, strconv.AppendInt(nil, int64(monotonic()), 10))
+		_, _ = unix.Write(keeperControl, strconv.AppendInt(nil, bpf.Now(), 10))
 		_ = unix.Shutdown(keeperControl, unix.SHUT_RD) // which ends the loop below
 	}()
 	ending := make(chan struct{})

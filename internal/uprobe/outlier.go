@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/dwarf/cfi"
@@ -43,9 +41,7 @@ type CalleeTime struct {
 
 func (s *Session) addOutliers(results []Result) error {
 	// The kernel's timestamps count from this moment.
-	var uptime unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &uptime)
-	boot := time.Now().Add(-time.Duration(uptime.Nano()))
+	boot := time.Now().Add(-time.Duration(bpf.Now()))
 
 	err := entries(s.objects.Outliers, func(key *bpf.TimerOutlierKey, raw *bpf.TimerOutlier) {
 		if raw.Start == 0 {
