@@ -27,8 +27,7 @@ func median(values []float64) float64 { return slices.Sorted(slices.Values(value
 type probe struct{ path, db string }
 
 func buildProbe(b testing.TB) probe {
-	path := fixture.BuildDir(b, filepath.Join(fixture.Root(), "cmd", "probe"), fixture.Mode{Name: "cgo", Env: []string{"CGO_ENABLED=1"}})
-	return probe{path: path}.fresh(b)
+	return probe{path: fixture.BuildProbe(b)}.fresh(b)
 }
 
 func (p probe) fresh(b testing.TB) probe {
