@@ -13,11 +13,11 @@ import (
 
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/engine"
-	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/static/source"
 )
 
 func main() {
-	static.ServeChild()
+	source.ServeChild()
 
 	// The first signal ends a measurement in order, and a second one kills.
 	ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

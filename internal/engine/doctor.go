@@ -16,7 +16,7 @@ import (
 	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/process"
 	"github.com/probe/probe/internal/sampler"
-	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/static/source"
 	"github.com/probe/probe/internal/store"
 	"github.com/probe/probe/internal/uprobe"
 )
@@ -58,7 +58,7 @@ func (e *Engine) Doctor(ctx context.Context, _ Empty) (*DoctorReply, error) {
 		{"uprobes", tryUprobes},
 		{"uprobe_multi", optional(bpf.Features().ProcessFilter, "many sites attach and detach at once", "probe falls back to a link for each site, and allows fewer")},
 		{"processes", tryProcesses},
-		{"source analysis", func() (string, error) { return static.GoCommand(e.user.Home) }},
+		{"source analysis", func() (string, error) { return source.GoCommand(e.user.Home) }},
 		{"store", func() (string, error) { return e.tryStore(ctx) }},
 	} {
 		detail, err := c.try()

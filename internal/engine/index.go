@@ -11,6 +11,7 @@ import (
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/search"
 	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/static/source"
 	"github.com/probe/probe/internal/store"
 )
 
@@ -80,7 +81,7 @@ func (e *Engine) Index(ctx context.Context, req IndexRequest) (*IndexReply, erro
 	reply := &IndexReply{BuildID: x.build.ID, GoVersion: x.build.GoVersion, Functions: x.stored.Functions}
 	build, put := x.stored.Build, func(store.Writer) error { return nil }
 	if reply.Unchanged = x.stored.Indexed && !x.wantsSource(); !reply.Unchanged {
-		index, err := static.Analyze(ctx, bin, x.options)
+		index, err := source.Analyze(ctx, bin, x.options)
 		if err != nil {
 			return nil, err
 		}

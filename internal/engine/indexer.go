@@ -12,6 +12,7 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/endpoint"
 	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/static/source"
 	"github.com/probe/probe/internal/store"
 )
 
@@ -21,7 +22,7 @@ type indexer struct {
 	bin     *dwarf.Binary
 	build   static.Build
 	user    access.User // who reads the source
-	options static.Options
+	options source.Options
 	stored  store.BuildRecord
 	index   *static.Index // nil until it is needed
 	// routesKnown, if not nil, is told the build's routes as soon as they are known.
@@ -34,30 +35,30 @@ type indexer struct {
 
 // newIndexer prepares to index a binary that is to be stored as service, or under
 // its own name if that is empty.
-func (e *Engine) newIndexer(bin *dwarf.Binary, source Source, service string) (*indexer, error) {
+func (e *Engine) newIndexer(bin *dwarf.Binary, src Source, service string) (*indexer, error) {
 	if err := e.secureIdentity(bin); err != nil {
 		return nil, err
 	}
 	x := &indexer{engine: e, bin: bin, build: static.Describe(bin), ownKnown: func(string) {}}
 	user := e.user
-	if e.daemon && !source.configured {
+	if e.daemon && !src.configured {
 		// Loading source runs programs that the source chooses.
 		configured := e.configuredSource(cmp.Or(service, filepath.Base(x.build.Path)), x.build.Path)
-		if source.Dir != "" && source.Dir != configured {
+		if src.Dir != "" && src.Dir != configured {
 			return nil, BadRequest("the daemon loads only the source that serve.watch names in its configuration; leave out --source, or use a local store with --db")
 		}
-		if source.None = source.None || configured == ""; !source.None {
-			source.Dir = configured
+		if src.None = src.None || configured == ""; !src.None {
+			src.Dir = configured
 		}
 	}
-	if e.daemon && !source.None {
+	if e.daemon && !src.None {
 		var err error
-		if user, err = access.OwnerOf(source.Dir); err != nil {
-			return nil, fmt.Errorf("cannot use %q as source: %w", source.Dir, err)
+		if user, err = access.OwnerOf(src.Dir); err != nil {
+			return nil, fmt.Errorf("cannot use %q as source: %w", src.Dir, err)
 		}
 	}
 	x.user = user
-	x.options = static.Options{SourceDir: source.Dir, NoSource: source.None, User: user.Credential, Home: user.Home}
+	x.options = source.Options{SourceDir: src.Dir, NoSource: src.None, User: user.Credential, Home: user.Home}
 	return x, nil
 }
 
@@ -75,13 +76,13 @@ func (x *indexer) readStored(ctx context.Context) error {
 // wantsSource reports whether there is source that the stored index lacks, or has
 // in an older state.
 func (x *indexer) wantsSource() bool {
-	dir, found := static.FindSource(x.bin, x.options)
+	dir, found := source.Find(x.bin, x.options)
 	if !found {
 		return x.options.SourceDir != "" // which must get its error
 	}
 	stale := dir != x.stored.SourceDir
 	_ = x.user.Do(func() error {
-		stale = stale || static.SourceStamp(dir) != x.stored.SourceStamp
+		stale = stale || source.Stamp(dir) != x.stored.SourceStamp
 		return nil
 	})
 	return stale
@@ -144,7 +145,7 @@ func (x *indexer) update(ctx context.Context) (_ []string, err error) {
 			return nil, err
 		}
 	}
-	switch err := index.AddSource(ctx, x.bin, x.options); {
+	switch err := source.Add(ctx, index, x.bin, x.options); {
 	case ctx.Err() != nil && err != nil:
 		return append(index.Warnings, "source analysis was interrupted; `probe index "+quoted(x.build.Path)+"` completes it"), nil
 	case err != nil:
@@ -196,7 +197,7 @@ func (x *indexer) announceStored(ctx context.Context) error {
 // behind a measurement.
 func (x *indexer) checkGivenSource() error {
 	if dir := x.options.SourceDir; dir != "" {
-		if _, found := static.FindSource(x.bin, x.options); !found {
+		if _, found := source.Find(x.bin, x.options); !found {
 			return fmt.Errorf("cannot use %q as source; give --source a readable directory of the program's Go module", dir)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/static/source"
 )
 
 // watchEvery is how often a binary and its source are looked at. Polling sees
@@ -35,7 +35,7 @@ func Watch(ctx context.Context, b Backend, user access.User, req IndexRequest, r
 				v = version{inode: stat.Ino, size: stat.Size, changed: stat.Ctim}
 			}
 			if sourceDir != "" {
-				v.source = static.SourceStamp(sourceDir)
+				v.source = source.Stamp(sourceDir)
 			}
 			return nil
 		})

@@ -16,6 +16,7 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/static/source"
 )
 
 var kinds = []string{"name", "description", "symptom", "message"}
@@ -47,13 +48,13 @@ func BenchmarkQuality(b *testing.B) {
 	systems := []string{"probe, source", "probe, stripped", "keywords, source", "codegraph"}
 	rankers := map[string][]ranker{}
 	for name, p := range programs {
-		executable, source := p[0], p[1]
+		executable, sourceDir := p[0], p[1]
 		stripped := filepath.Join(b.TempDir(), name)
 		output(b, exec.Command(fixture.Tool(b, "strip"), "-o", stripped, executable))
-		full, bare := analyze(b, executable, static.Options{SourceDir: source}), analyze(b, stripped, static.Options{NoSource: true})
+		full, bare := analyze(b, executable, source.Options{SourceDir: sourceDir}), analyze(b, stripped, source.Options{NoSource: true})
 		rankers[name] = []ranker{searchRanker(b, full, 10), searchRanker(b, bare, 10), keywordRanker(full)}
 		if noCodegraph == nil {
-			rankers[name] = append(rankers[name], codegraphRanker(b, source))
+			rankers[name] = append(rankers[name], codegraphRanker(b, sourceDir))
 		}
 	}
 
@@ -88,14 +89,14 @@ func output(t testing.TB, cmd *exec.Cmd) string {
 	return strings.TrimSpace(string(out))
 }
 
-func analyze(t testing.TB, executable string, opts static.Options) *static.Index {
+func analyze(t testing.TB, executable string, opts source.Options) *static.Index {
 	t.Helper()
 	bin, err := dwarf.Open(executable)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer bin.Close()
-	x, err := static.Analyze(t.Context(), bin, opts)
+	x, err := source.Analyze(t.Context(), bin, opts)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,10 +13,11 @@ import (
 	"testing"
 
 	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/static/source"
 )
 
 func TestMain(m *testing.M) {
-	static.ServeChild()
+	source.ServeChild()
 	os.Exit(m.Run())
 }
 

@@ -9,12 +9,12 @@ import (
 	"testing"
 
 	"github.com/probe/probe/internal/fixture"
-	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/static/source"
 )
 
 func TestShopQueriesFindTheLabelledFunctions(t *testing.T) {
 	executable := fixture.Build(t, "shop", fixture.Default)
-	shop := analyze(t, executable, static.Options{SourceDir: fixture.Dir("shop")})
+	shop := analyze(t, executable, source.Options{SourceDir: fixture.Dir("shop")})
 	search := searchRanker(t, shop, DefaultLimit)
 	for _, row := range rows(t, "shop") {
 		query, relevant := row[0], strings.Fields(row[1])

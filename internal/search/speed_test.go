@@ -11,10 +11,11 @@ import (
 
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/static/source"
 )
 
 func prometheus(b *testing.B) *static.Index {
-	return analyze(b, fixture.Packaged(b, "prometheus"), static.Options{NoSource: true})
+	return analyze(b, fixture.Packaged(b, "prometheus"), source.Options{NoSource: true})
 }
 
 // BenchmarkSearch runs the labelled queries, for their realistic lengths and

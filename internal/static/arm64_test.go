@@ -24,7 +24,7 @@ var withTrampolines = fixture.Mode{Name: "trampolines", Flags: []string{"-ldflag
 // The two architectures have different assembly and intrinsics.
 func (x *Index) facts(other *Index) map[string]map[string]bool {
 	shared := func(id int32) bool {
-		_, ok := other.find(x.Functions[id].Name)
+		_, ok := other.Find(x.Functions[id].Name)
 		return ok
 	}
 	kinds := [...]string{Direct: "fixed", Inline: "fixed", Interface: "interface", FuncValue: "value", Go: "go", Defer: "defer"}
@@ -83,11 +83,11 @@ func BenchmarkARM64Parity(b *testing.B) {
 	for _, dir := range []string{fixture.Dir("shop"), fixture.Dir("routes"), filepath.Join(goroot, "src/cmd/go")} {
 		b.Run(filepath.Base(dir), func(b *testing.B) {
 			mode := fixture.Mode{Name: "stripped", Flags: append([]string{"-tags=nomsgpack"}, fixture.Stripped.Flags...)}
-			amd64 := analyze(b, fixture.BuildDir(b, dir, forArch("amd64", mode)), Options{NoSource: true})
+			amd64 := analyze(b, fixture.BuildDir(b, dir, forArch("amd64", mode)))
 			built := fixture.BuildDir(b, dir, forArch("arm64", mode))
 			var arm64 *Index
 			for b.Loop() {
-				arm64 = analyze(b, built, Options{NoSource: true})
+				arm64 = analyze(b, built)
 			}
 			b.ReportMetric(float64(len(arm64.Functions)), "functions")
 			want, got := amd64.facts(arm64), arm64.facts(amd64)

@@ -8,8 +8,8 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// namedFiles is the main package of a program built as "go build main.go".
-const namedFiles = "command-line-arguments"
+// NamedFiles is the main package of a program built as "go build main.go".
+const NamedFiles = "command-line-arguments"
 
 // Describe returns what an executable says of its build. It reads no code.
 func Describe(bin *dwarf.Binary) Build {
@@ -18,7 +18,7 @@ func Describe(bin *dwarf.Binary) Build {
 		return b
 	}
 	b.GoVersion, b.Module, b.MainPackage = bin.Go.Version, bin.Go.Module, bin.Go.MainPackage
-	if b.MainPackage == namedFiles {
+	if b.MainPackage == NamedFiles {
 		// Such a build lists its own module among the dependencies, without a version.
 		b.Module = ""
 		for _, dep := range bin.Go.Deps {
@@ -31,15 +31,15 @@ func Describe(bin *dwarf.Binary) Build {
 	case b.Module != "":
 		b.OwnPrefix = b.Module
 	case b.MainPackage == "":
-		b.OwnPrefix = repository(importPathOf(path.Dir(mainFile(bin))))
-	case b.MainPackage != namedFiles:
+		b.OwnPrefix = repository(importPathOf(path.Dir(MainFile(bin))))
+	case b.MainPackage != NamedFiles:
 		b.OwnPrefix = repository(b.MainPackage)
 	}
 	return b
 }
 
-// mainFile returns the path that the binary records for the file of main.main, or "".
-func mainFile(bin *dwarf.Binary) (file string) {
+// MainFile returns the path that the binary records for the file of main.main, or "".
+func MainFile(bin *dwarf.Binary) (file string) {
 	// A file that has shrunk has no answer here, and fails every other read too.
 	_ = bin.Guard(func() error {
 		for _, f := range bin.Lookup("main.main") {

@@ -62,7 +62,7 @@ func TestACallThroughAHugeOffsetIsNoMethodCall(t *testing.T) {
 		0xff, 0xd1, // call *%rcx
 		0xc3, // ret
 	})
-	wantWellFormed(t, analyze(t, writeTemp(t, data), Options{NoSource: true}))
+	wantWellFormed(t, analyze(t, writeTemp(t, data)))
 }
 
 func FuzzRustTemplate(f *testing.F) {

@@ -1,8 +1,12 @@
 // Package static finds what can be known of a program without running it: its
-// functions and the calls between them, from machine code and from source.
+// functions and the calls between them, from machine code. Package source adds to that.
 package static
 
-import "github.com/probe/probe/internal/dwarf"
+import (
+	"fmt"
+
+	"github.com/probe/probe/internal/dwarf"
+)
 
 // Index is the static data of one build.
 type Index struct {
@@ -13,6 +17,11 @@ type Index struct {
 	Routes    []Route    `json:"routes,omitzero"`    // sorted by pattern and method
 	Tests     []Test     `json:"tests,omitzero"`     // from source only
 	Warnings  []string   `json:"-"`                  // for the user who asked for the index; not stored
+}
+
+// Warn adds to Warnings.
+func (x *Index) Warn(format string, args ...any) {
+	x.Warnings = append(x.Warnings, fmt.Sprintf(format, args...))
 }
 
 // Build describes an executable.
@@ -30,7 +39,7 @@ type Build struct {
 	OwnCode   string `json:"own_code,omitzero"`
 	HasDWARF  bool   `json:"has_dwarf,omitzero"`
 	SourceDir string `json:"source_dir,omitzero"` // the source that was analysed; empty if none was
-	// SourceStamp is what SourceStamp gave for SourceDir before the analysis.
+	// SourceStamp is what source.Stamp gave for SourceDir before the analysis.
 	SourceStamp string `json:"source_stamp,omitzero"`
 }
 

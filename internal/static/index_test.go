@@ -14,7 +14,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	ServeChild()
 	code := m.Run()
 	for _, cleanUp := range slices.Backward(cleanUps) {
 		cleanUp()
@@ -74,7 +73,7 @@ func indexOf(t testing.TB, program string, mode fixture.Mode) *Index {
 	b.Lock()
 	defer b.Unlock()
 	if b.index == nil {
-		b.index = analyze(t, b.path, Options{NoSource: true})
+		b.index = analyze(t, b.path)
 	}
 	return b.index
 }
@@ -109,9 +108,9 @@ func open(t testing.TB, path string) *dwarf.Binary {
 }
 
 // analyze returns an index that it has checked against the promises of Index.
-func analyze(t testing.TB, path string, opts Options) *Index {
+func analyze(t testing.TB, path string) *Index {
 	t.Helper()
-	x, err := Analyze(t.Context(), open(t, path), opts)
+	x, err := FromMachineCode(open(t, path))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -127,7 +126,7 @@ func wantWellFormed(t testing.TB, x *Index) {
 		}
 	}
 	for i, e := range x.Edges {
-		if i > 0 && compareEdges(x.Edges[i-1], e) >= 0 {
+		if i > 0 && CompareEdges(x.Edges[i-1], e) >= 0 {
 			t.Fatalf("%s is repeated or out of order", x.label(e))
 		}
 		if (x.Functions[e.Caller].Flags|x.Functions[e.Callee].Flags)&Wrapper != 0 {
@@ -176,26 +175,22 @@ func wantEdge(t *testing.T, x *Index, label string, origin Origin) []Edge {
 }
 
 // wantAnnotatedEdges checks the edges that the comments in testdata/calls state.
-func wantAnnotatedEdges(t *testing.T, x *Index, withSource bool) {
+func wantAnnotatedEdges(t *testing.T, x *Index) {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(fixture.Dir("calls"), "main.go"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	origins := map[string]Origin{"calls": FromBinary}
-	if withSource {
-		origins = map[string]Origin{"calls": FromBinary | FromSource}
-	}
 	checked := 0
 	for i, line := range strings.Split(string(text), "\n") {
 		_, comment, _ := strings.Cut(line, " // ")
 		word, labels, _ := strings.Cut(comment, " ")
-		if origins[word] == 0 {
+		if word != "calls" {
 			continue
 		}
 		for label := range strings.SplitSeq(labels, ", ") {
 			checked++
-			for _, e := range wantEdge(t, x, label, origins[word]) {
+			for _, e := range wantEdge(t, x, label, FromBinary) {
 				if int(e.Line) != i+1 {
 					t.Errorf("%s is at line %d, want %d", label, e.Line, i+1)
 				}

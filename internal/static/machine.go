@@ -222,5 +222,5 @@ func (s *scanner) finish(x *Index, owned []ownedText) {
 		e.Caller, e.Callee = rank[e.Caller], rank[e.Callee]
 	}
 	x.bypassWrappers()
-	x.Edges, x.Texts = mergeEdges(x.Edges), x.textsOf(owned, s.literals.texts, rank)
+	x.Edges, x.Texts = MergeEdges(x.Edges), x.textsOf(owned, s.literals.texts, rank)
 }

@@ -25,7 +25,7 @@ func (s *scanner) scan(index int) {
 		s.addLiterals(id, found)
 	}
 	// Most repeats are within one body; dropping them now keeps the list short.
-	s.edges = s.edges[:first+len(mergeEdges(s.edges[first:]))]
+	s.edges = s.edges[:first+len(MergeEdges(s.edges[first:]))]
 }
 
 // findTrampolines finds the code through which an arm64 linker makes far calls.
@@ -103,10 +103,10 @@ func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
 // to. A jump leaves no frame, so those are the edges that stacks show.
 func (s *scanner) followJumps() {
 	const maxJumps = 4 // from one function
-	jumps, n := Index{Edges: mergeEdges(s.jumps)}, len(s.edges)
+	jumps, n := Index{Edges: MergeEdges(s.jumps)}, len(s.edges)
 	for i := range n {
 		if e := s.edges[i]; s.functions[e.Callee].Flags&Assembly != 0 && s.functions[e.Caller].Flags&Assembly == 0 {
-			onward := jumps.edgesFrom(e.Callee)
+			onward := jumps.EdgesFrom(e.Callee)
 			for _, jump := range onward[:min(len(onward), maxJumps)] {
 				e.Callee = jump.Callee
 				s.edges = append(s.edges, e)

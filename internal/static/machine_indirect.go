@@ -52,7 +52,7 @@ func (s *scanner) addIndirect() {
 	first, caller := len(s.edges), int32(0)
 	s.flow.Resolve(func(site int32, targets dataflow.Targets) {
 		if s.sites[site].Caller != caller {
-			s.edges = s.edges[:first+len(mergeEdges(s.edges[first:]))]
+			s.edges = s.edges[:first+len(MergeEdges(s.edges[first:]))]
 			first, caller = len(s.edges), s.sites[site].Caller
 		}
 		p.pick(site, targets)

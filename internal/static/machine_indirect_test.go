@@ -40,6 +40,7 @@ func wantCallsThatRan(t *testing.T, x *Index, built string) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	type seenCall struct{ caller, callee string }
 	edges := map[seenCall]bool{}
 	for _, e := range x.Edges {
 		edges[seenCall{dwarf.WithoutBrackets(x.Functions[e.Caller].Name), dwarf.WithoutBrackets(x.Functions[e.Callee].Name)}] = true
@@ -121,7 +122,7 @@ func wantLiteralsOfSource(t *testing.T, x *Index) {
 			continue
 		}
 		checked++
-		id, _ := x.find("main." + decl.Name.Name)
+		id, _ := x.Find("main." + decl.Name.Name)
 		wantLiterals(t, x, "main."+decl.Name.Name, stringsIn(decl)...)
 		// No code need belong to the closing brace.
 		if got, brace := x.Functions[id].EndLine, positions.Position(decl.End()).Line; got != brace && got != brace-1 {

@@ -17,7 +17,7 @@ import (
 
 func function(t *testing.T, x *Index, name string) Function {
 	t.Helper()
-	id, ok := x.find(name)
+	id, ok := x.Find(name)
 	if !ok {
 		t.Fatalf("no function %s", name)
 	}
@@ -30,7 +30,7 @@ func TestMachineCodeShowsCallsInEveryBuildMode(t *testing.T) {
 		t.Run(mode.Name, func(t *testing.T) {
 			t.Parallel()
 			x := indexOf(t, "calls", mode)
-			wantAnnotatedEdges(t, x, false)
+			wantAnnotatedEdges(t, x)
 			// An inlined function's calls are its own, a func value is followed to its
 			// statement, and the stack check is no call.
 			wantLabels(t, x, "main direct leaf")
@@ -96,7 +96,7 @@ func TestWrapperChainsAreFollowedAndCyclesEnd(t *testing.T) {
 		Edges:     []Edge{{Caller: 0, Callee: 2, Kind: Go}, {Caller: 2, Callee: 3, Kind: Direct}, {Caller: 3, Callee: 2, Kind: Direct}, {Caller: 3, Callee: 1, Kind: Inline}},
 	}
 	x.bypassWrappers()
-	x.Edges = mergeEdges(x.Edges)
+	x.Edges = MergeEdges(x.Edges)
 	wantLabels(t, x, "", "a go b")
 }
 
@@ -106,14 +106,14 @@ func TestBinaryThatShrinksGivesAnError(t *testing.T) {
 	if err := os.Truncate(built, 4096); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Analyze(t.Context(), bin, Options{}); !errors.Is(err, dwarf.ErrTruncated) {
+	if _, err := FromMachineCode(bin); !errors.Is(err, dwarf.ErrTruncated) {
 		t.Errorf("got %v, want ErrTruncated", err)
 	}
 }
 
 func TestDistributionBuildWithoutModuleDataIsIndexed(t *testing.T) {
 	t.Parallel()
-	x := analyze(t, fixture.Packaged(t, "prometheus"), Options{})
+	x := analyze(t, fixture.Packaged(t, "prometheus"))
 	const own = "github.com/prometheus/prometheus"
 	if x.Build.OwnPrefix != own || len(x.Warnings) > 0 {
 		t.Errorf("got %+v and warnings %q", x.Build, x.Warnings)
@@ -170,7 +170,7 @@ func indexDamaged(t *testing.T, built string) {
 		file := writeTemp(t, damaged)
 		if bin, err := dwarf.Open(file); err == nil {
 			bin.Close()
-			analyze(t, file, Options{NoSource: true})
+			analyze(t, file)
 			indexed++
 		}
 	}

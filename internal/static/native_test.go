@@ -34,7 +34,7 @@ func buildC(t testing.TB, arch string, flags ...string) string {
 }
 
 func (x *Index) literalsOf(name string) []string {
-	id, ok := x.find(name)
+	id, ok := x.Find(name)
 	if i := slices.IndexFunc(x.Texts, func(t Text) bool { return t.Function == id }); ok && i >= 0 {
 		return slices.Sorted(slices.Values(x.Texts[i].Literals))
 	}
@@ -100,7 +100,7 @@ func TestCShowsItsCallsAndLiteralsHoweverItIsLinked(t *testing.T) {
 	for arch, hardened := range map[string]string{"amd64": "-fcf-protection -Wl,-z,ibtplt", "arm64": "-mbranch-protection=standard"} {
 		for _, flags := range []string{"-pie", "-fno-plt -fPIC", "-fno-pie -no-pie", "-shared -fPIC", hardened} {
 			t.Run(arch+" "+flags, func(t *testing.T) {
-				x := analyze(t, buildC(t, arch, strings.Fields(flags)...), Options{SourceDir: fixture.Dir("callsc")})
+				x := analyze(t, buildC(t, arch, strings.Fields(flags)...))
 				wantLabels(t, x, "tail ", "tail direct leaf")
 				wantLabels(t, x, "tail_import ", "tail_import direct unlink")
 				wantLabels(t, x, "recurse ", "recurse direct leaf", "recurse direct recurse")
@@ -137,12 +137,12 @@ func TestStrippedCHasTheEdgesThatObjdumpShows(t *testing.T) {
 	t.Parallel()
 	for arch, prefix := range toolPrefixes {
 		built := buildC(t, arch, "-g0")
-		x := analyze(t, built, Options{})
+		x := analyze(t, built)
 		wantEdgesOfObjdump(t, x, built, true)
 		stripped := filepath.Join(t.TempDir(), "callsc")
 		runTool(t, prefix+"strip", "-o", stripped, built)
 		name := "callsc+0x" + strconv.FormatUint(uint64(function(t, x, "loop").Offset), 16)
-		x = analyze(t, stripped, Options{})
+		x = analyze(t, stripped)
 		wantEdgesOfObjdump(t, x, stripped, true)
 		wantLiterals(t, x, name, "even item %d\n", "odd item %d\n")
 	}
@@ -151,7 +151,7 @@ func TestStrippedCHasTheEdgesThatObjdumpShows(t *testing.T) {
 func TestOverloadsAreOneFunction(t *testing.T) {
 	t.Parallel()
 	built := fixture.BuildNative(t, "callscc", "-g0")
-	x := analyze(t, built, Options{})
+	x := analyze(t, built)
 	wantEdgesOfObjdump(t, x, built, false)
 	wantEdge(t, x, "shop::Till::pay direct shop::audit", FromBinary)
 	wantEdge(t, x, "shop::Till::pay direct shop::reject", FromBinary)
@@ -163,14 +163,14 @@ func TestOverloadsAreOneFunction(t *testing.T) {
 func TestRustShowsItsCallsAndLiterals(t *testing.T) {
 	t.Parallel()
 	built := fixture.BuildNative(t, "callsrust", "-Cstrip=debuginfo")
-	x := analyze(t, built, Options{})
+	x := analyze(t, built)
 	wantEdgesOfObjdump(t, x, built, false)
 	wantEdge(t, x, "callsrust::formatted direct std::io::stdio::_print", FromBinary) // through the GOT
 	wantEdge(t, x, "callsrust::repeated direct std::process::id", FromBinary)        // and through a register
 	wantEdge(t, x, "std::process::id direct getpid", FromBinary)
 	stripped := filepath.Join(t.TempDir(), "callsrust")
 	runTool(t, "strip", "-o", stripped, built)
-	nameless := analyze(t, stripped, Options{})
+	nameless := analyze(t, stripped)
 	for name, want := range map[string][]string{
 		"plain":       {"counting the float", "opening the till"},
 		"formatted":   {" cents\n", " was charged ", "order number "},
@@ -192,7 +192,7 @@ func TestCSideOfCgoHasEdges(t *testing.T) {
 func TestRedisHasTheEdgesThatObjdumpShows(t *testing.T) {
 	t.Parallel()
 	path := fixture.Packaged(t, "redis-server")
-	x := analyze(t, path, Options{})
+	x := analyze(t, path)
 	wantEdgesOfObjdump(t, x, path, false)
 	if got := x.literalsOf("rdbSaveBackground"); !slices.Contains(got, "Can't save in background: fork: %s") {
 		t.Errorf("rdbSaveBackground has literals %q", got)

@@ -88,11 +88,11 @@ func (e Edge) fixed() bool { return e.Kind != Interface && e.Kind != FuncValue &
 // startup returns the own functions that main.main comes to call by name, itself
 // included, and the other functions that those call. It stops beyond maxLauncher.
 func (x *Index) startup(own []string) (launcher []int32, calls []*Function) {
-	if main, ok := x.find("main.main"); ok {
+	if main, ok := x.Find("main.main"); ok {
 		launcher = append(launcher, main)
 	}
 	for i := 0; i < len(launcher) && len(launcher) <= maxLauncher; i++ {
-		for _, e := range x.edgesFrom(launcher[i]) {
+		for _, e := range x.EdgesFrom(launcher[i]) {
 			switch f := &x.Functions[e.Callee]; {
 			case !e.fixed() || slices.Contains(launcher, e.Callee) || slices.Contains(calls, f):
 			case IsUnder(f.Package, own):

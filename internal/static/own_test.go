@@ -46,14 +46,14 @@ func TestModulesBuiltFromDirectoriesAreOwnCode(t *testing.T) {
 		t.Run(mode.Name, func(t *testing.T) {
 			t.Parallel()
 			built := fixture.Build(t, "workspace/store", mode)
-			x, want := analyze(t, built, Options{NoSource: true}), []string{"example.net/ledger/entries", "example.org/billing"}
+			x, want := analyze(t, built), []string{"example.net/ledger/entries", "example.org/billing"}
 			wantOwn(t, "indexed", x, x.Build.OwnCode, want...)
 			if mode.Name == "bare-replaced" {
 				want = want[:1] // its files are named as those of a fetched v1.2.3 would be
 			}
 			wantOwn(t, "as stored by an earlier release", x, x.FindOwnCode(nil), want...)
 			if mode.Name != "bare" { // which is then no different from a GOPATH build
-				x = analyze(t, damaged(t, built), Options{NoSource: true})
+				x = analyze(t, damaged(t, built))
 				wantOwn(t, "without build information", x, x.Build.OwnCode, want...)
 			}
 		})
@@ -72,9 +72,9 @@ func TestOnlyALaunchersLibraryIsOwnCode(t *testing.T) {
 	} {
 		t.Run(program, func(t *testing.T) {
 			t.Parallel()
-			x := analyze(t, fixture.Build(t, "launched/"+program, fixture.Default), Options{NoSource: true})
+			x := analyze(t, fixture.Build(t, "launched/"+program, fixture.Default))
 			wantOwn(t, "vendored", x, x.Build.OwnCode, want...)
-			x = analyze(t, damaged(t, fixture.Build(t, "launched/"+program, bare)), Options{NoSource: true})
+			x = analyze(t, damaged(t, fixture.Build(t, "launched/"+program, bare)))
 			wantOwn(t, "stripped of paths and build information", x, x.Build.OwnCode, want...)
 		})
 	}

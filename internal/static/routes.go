@@ -31,16 +31,16 @@ func (x *Index) addRoutes(bin *dwarf.Binary) {
 		RouterMethods: func(function string) []*dwarf.Func { return x.routerMethods(bin, function) },
 	})
 	if !complete {
-		x.warn("the code that registers routes is too large to follow in full, so some routes may be missing")
+		x.Warn("the code that registers routes is too large to follow in full, so some routes may be missing")
 	}
 	implementations := map[int32][]int32{} // by stub
 	for _, r := range found {
-		handler, ok := x.find(r.Handler)
+		handler, ok := x.Find(r.Handler)
 		if !ok {
 			continue
 		}
 		x.Routes = append(x.Routes, Route{Method: r.Method, Pattern: r.Pattern, Handler: handler, Framework: r.Framework})
-		if stub, ok := x.find(r.Stub); ok && !slices.Contains(implementations[stub], handler) {
+		if stub, ok := x.Find(r.Stub); ok && !slices.Contains(implementations[stub], handler) {
 			implementations[stub] = append(implementations[stub], handler)
 		}
 	}
@@ -123,12 +123,12 @@ func (x *Index) callsRouter(e Edge) bool {
 }
 
 func (x *Index) routerMethods(bin *dwarf.Binary, function string) []*dwarf.Func {
-	caller, ok := x.find(function)
+	caller, ok := x.Find(function)
 	if !ok {
 		return nil
 	}
 	var methods []*dwarf.Func
-	for _, e := range x.edgesFrom(caller) {
+	for _, e := range x.EdgesFrom(caller) {
 		if x.callsRouter(e) {
 			methods = append(methods, bodyOf(bin, &x.Functions[e.Callee])...)
 		}
@@ -145,12 +145,12 @@ func (x *Index) linkStubs(implementations map[int32][]int32) {
 	var added []Edge
 	for stub, methods := range implementations {
 		callers := []int32{stub}
-		if closure, ok := x.find(x.Functions[stub].Name + ".func1"); ok {
+		if closure, ok := x.Find(x.Functions[stub].Name + ".func1"); ok {
 			callers = append(callers, closure)
 		}
 		suffix := "." + dwarf.ParseName(x.Functions[methods[0]].Name).Base
 		for _, caller := range callers {
-			line, edges := int32(0), x.edgesFrom(caller)
+			line, edges := int32(0), x.EdgesFrom(caller)
 			for i, e := range edges {
 				if e.Kind == Interface && strings.HasSuffix(x.Functions[e.Callee].Name, suffix) {
 					line, edges[i].Origin = e.Line, 0
@@ -161,5 +161,5 @@ func (x *Index) linkStubs(implementations map[int32][]int32) {
 			}
 		}
 	}
-	x.Edges = mergeEdges(append(slices.DeleteFunc(x.Edges, func(e Edge) bool { return e.Origin == 0 }), added...))
+	x.Edges = MergeEdges(append(slices.DeleteFunc(x.Edges, func(e Edge) bool { return e.Origin == 0 }), added...))
 }

@@ -60,7 +60,7 @@ func TestRoutesAreThoseThatTheFrameworksServe(t *testing.T) {
 			// The tag leaves out a large codec of gin's.
 			mode.Flags = append(slices.Clip(mode.Flags), "-tags=nomsgpack")
 			built := fixture.Build(t, "routes", mode)
-			x := analyze(t, built, Options{NoSource: true})
+			x := analyze(t, built)
 			wantRoutes(t, x, servedRoutes(t, built))
 
 			const stubs = "google.golang.org/grpc/health/grpc_health_v1._Health_"
@@ -74,9 +74,9 @@ func TestRoutesAreThoseThatTheFrameworksServe(t *testing.T) {
 // wantOnlyTarget checks that a stub calls one method of that name.
 func wantOnlyTarget(t *testing.T, x *Index, stub, method string) {
 	t.Helper()
-	caller, _ := x.find(stub)
+	caller, _ := x.Find(stub)
 	var got []Edge
-	for _, e := range x.edgesFrom(caller) {
+	for _, e := range x.EdgesFrom(caller) {
 		if e.Kind == Interface && filepath.Ext(x.Functions[e.Callee].Name) == filepath.Ext(method) {
 			got = append(got, e)
 		}
@@ -107,9 +107,9 @@ func TestStandardRoutesAreFoundOnAnOldGoAndWithoutOptimisation(t *testing.T) {
 			t.Parallel()
 			built := fixture.BuildDir(t, dir, mode)
 			served := servedRoutes(t, built)
-			wantRoutes(t, analyze(t, built, Options{NoSource: true}), served)
+			wantRoutes(t, analyze(t, built), served)
 			if mode.Env == nil { // without cgo, it can be cross-compiled
-				wantRoutes(t, analyze(t, fixture.BuildDir(t, dir, forArch("arm64", mode)), Options{NoSource: true}), served)
+				wantRoutes(t, analyze(t, fixture.BuildDir(t, dir, forArch("arm64", mode))), served)
 			}
 		})
 	}

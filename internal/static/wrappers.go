@@ -40,7 +40,7 @@ func (x *Index) bypassWrappers() {
 			kept = append(kept, e)
 		}
 	}
-	wrappers.Edges = mergeEdges(wrappers.Edges)
+	wrappers.Edges = MergeEdges(wrappers.Edges)
 
 	var behind []Edge
 	for _, e := range pending {
@@ -50,7 +50,7 @@ func (x *Index) bypassWrappers() {
 				kept = append(kept, e)
 				continue
 			}
-			next := wrappers.edgesFrom(e.Callee)
+			next := wrappers.EdgesFrom(e.Callee)
 			for _, onward := range next[:min(len(next), maxBehindWrapper-len(behind))] {
 				through := e
 				through.Callee = onward.Callee

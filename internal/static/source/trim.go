@@ -1,0 +1,130 @@
+package source
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// maxVanishing is the size in bytes past which a function is not taken to have
+// been inlined without leaving a trace in the binary.
+const maxVanishing = 400
+
+// atomicValue stands in for the file that declares atomic.Value, whose use of
+// unsafe hides that what is stored is what is loaded.
+const atomicValue = `package atomic
+type Value struct{ v any }
+func (v *Value) Load() any { return v.v }
+func (v *Value) Store(x any) { v.v = x }
+func (v *Value) Swap(x any) (old any) { old, v.v = v.v, x; return }
+func (v *Value) CompareAndSwap(_, x any) bool { v.v = x; return true }`
+
+// arithmetic is the trees of the standard library that hold sums and tables. They
+// pass on no func or interface values, and are a third of the work for a server.
+var arithmetic = []string{
+	"crypto/internal/fips140/bigmod", "crypto/internal/fips140/edwards25519", "crypto/internal/fips140/mlkem",
+	"crypto/internal/fips140/nistec", "math/big", "math/bits", "unicode",
+	"vendor/golang.org/x/net/idna", "vendor/golang.org/x/text",
+}
+
+// isFollowed reports whether values are followed through a dependency.
+func isFollowed(path string) bool {
+	return !isRuntime(path) && path != "math" &&
+		!slices.ContainsFunc(arithmetic, func(tree string) bool { return strings.HasPrefix(path+"/", tree+"/") })
+}
+
+// isRuntime reports whether a package passes its values through assembly and
+// unsafe, where they cannot be followed.
+func isRuntime(path string) bool {
+	return path == "runtime" || strings.HasPrefix(path, "internal/runtime/")
+}
+
+// keptCode is the syntax that the first stage leaves for the last, within a limit.
+type keptCode struct {
+	packages []*checkedPackage
+	limit    int
+	own, all int // bytes in the bodies that the last stage would build
+}
+
+func (k *keptCode) hasOwn() bool          { return k.own <= k.limit }
+func (k *keptCode) hasDependencies() bool { return k.all <= k.limit }
+
+// keep takes a package, less its comments and the bodies that cannot matter.
+func (k *keptCode) keep(fset *token.FileSet, c *checkedPackage, linked map[string]bool) {
+	if !k.hasOwn() {
+		return
+	}
+	hadDependencies := k.hasDependencies()
+	followed := c.own || hadDependencies && isFollowed(c.ImportPath)
+	c.eachFunc(func(name string, _ *ast.File, fn *ast.FuncDecl) {
+		if fn.Doc = nil; fn.Body == nil {
+			return
+		}
+		size := int(fn.Body.End() - fn.Body.Pos())
+		if !followed || c.own && isInert(c, fn, linked) || !c.own && !linked[name] && size > maxVanishing && !hasClosure(fn.Body) {
+			blank(fn)
+		} else if k.all += size; c.own {
+			k.own += size
+		}
+	})
+	for i, file := range c.files {
+		file.Comments = nil
+		if c.ImportPath == "sync/atomic" && filepath.Base(fset.File(file.FileStart).Name()) == "value.go" {
+			c.files[i], _ = parser.ParseFile(fset, "", atomicValue, parser.SkipObjectResolution)
+		}
+	}
+	k.packages = append(k.packages, &checkedPackage{listedPackage: c.listedPackage, files: c.files, unparsed: c.unparsed})
+
+	switch {
+	case !k.hasOwn():
+		k.packages = nil
+	case hadDependencies && !k.hasDependencies():
+		for _, kept := range k.packages {
+			if !kept.own {
+				blankAll(kept.files)
+			}
+		}
+	}
+}
+
+// blank gives a function a body that does nothing and suits any signature.
+func blank(fn *ast.FuncDecl) {
+	at := fn.Body.Lbrace
+	fn.Body.List = []ast.Stmt{&ast.ForStmt{For: at, Body: &ast.BlockStmt{Lbrace: at, Rbrace: at}}}
+}
+
+// blankAll leaves of some files only what their declarations' types depend on.
+func blankAll(files []*ast.File) {
+	for _, file := range files {
+		ast.Inspect(file, func(node ast.Node) bool {
+			switch n := node.(type) {
+			case *ast.FuncDecl:
+				if n.Body != nil {
+					blank(n)
+				}
+				return false
+			case *ast.CompositeLit:
+				// The elements of [...]T{} give it its length.
+				if array, ok := n.Type.(*ast.ArrayType); ok {
+					if _, counted := array.Len.(*ast.Ellipsis); counted {
+						return false
+					}
+				}
+				n.Elts = nil
+			}
+			return true
+		})
+	}
+}
+
+func hasClosure(node ast.Node) bool {
+	for n := range ast.Preorder(node) {
+		if _, ok := n.(*ast.FuncLit); ok {
+			return true
+		}
+	}
+	return false
+}
