@@ -18,6 +18,7 @@ import (
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
+	"github.com/probe/probe/internal/store/duckdb"
 )
 
 // packer has the level and the window of an agent's.
@@ -69,7 +70,7 @@ func record(b *testing.B, p probe, interval time.Duration) *template {
 	// Indexing may outlast a short interval.
 	fixture.Eventually(b, "the agent has indexed Prometheus", func() bool { return p.indexed(b) })
 	stop(b, agent)
-	must(0, store.New(store.Options{Path: p.db}).Read(b.Context(), func(tx *store.Tx) (err error) {
+	must(0, duckdb.New(duckdb.Options{Path: p.db}).Read(b.Context(), func(tx store.Reader) (err error) {
 		t.index, err = tx.Index(t.flush.Build.ID)
 		return err
 	}))

@@ -17,6 +17,7 @@ import (
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/store"
 	"github.com/probe/probe/internal/store/clickhouse"
+	"github.com/probe/probe/internal/store/duckdb"
 )
 
 const (
@@ -78,7 +79,7 @@ func BenchmarkColony(b *testing.B) {
 	step("duckdb", func(b *testing.B) { r.saturate(b, peer, saturatePeer) })
 	disconnect()
 	stop(b, peer.daemon)
-	must(0, store.New(store.Options{Path: peer.probe.db}).Read(b.Context(), func(tx *store.Tx) error { peer.check(b, tx); return nil }))
+	must(0, duckdb.New(duckdb.Options{Path: peer.probe.db}).Read(b.Context(), func(tx store.Reader) error { peer.check(b, tx); return nil }))
 
 	f := newFleet(b, p, t, minutes, "store.clickhouse: "+r.clickHouse.URL)
 	r.fleet = f

@@ -16,6 +16,7 @@ import (
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/server"
 	"github.com/probe/probe/internal/store"
+	"github.com/probe/probe/internal/store/duckdb"
 )
 
 // soakDaemon is a daemon that watches all the soaked services.
@@ -42,7 +43,7 @@ func (d *soakDaemon) start(t *testing.T, services []*soaked) {
 // checkStore fails unless the store opens, and has lost nothing.
 func (d *soakDaemon) checkStore(t *testing.T) {
 	var samples int64
-	err := store.New(store.Options{Path: d.db}).Read(t.Context(), func(tx *store.Tx) error {
+	err := duckdb.New(duckdb.Options{Path: d.db}).Read(t.Context(), func(tx store.Reader) error {
 		services, err := tx.Services()
 		for _, s := range services {
 			for _, sample := range must(tx.Profile(store.Scope{Service: s.Name, BuildID: s.Build.ID})).Samples {

@@ -14,6 +14,7 @@ import (
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
+	"github.com/probe/probe/internal/store/duckdb"
 )
 
 // storeStacks stores distinct stacks, 30 frames deep on average, that share their outer frames.
@@ -35,9 +36,11 @@ func storeStacks(b *testing.B, path string, stacks int) {
 		builder.Add(s)
 	}
 	build := static.Build{ID: "build", OwnPrefix: "example.com/app"}
-	must(0, store.New(store.Options{Path: path}).Write(b.Context(), func(tx *store.Tx) error {
+	must(0, duckdb.New(duckdb.Options{Path: path}).Write(b.Context(), func(tx store.Writer) error {
 		must(0, errors.Join(tx.PutService("app", build, now), tx.PutIndex(&static.Index{Build: build})))
-		return tx.AddProfile(must(tx.BeginMeasurement(store.Measurement{Service: "app", BuildID: build.ID, Kind: "attach", From: now.Add(-time.Minute), To: now})), builder.Profile())
+		m := store.Measurement{Service: "app", BuildID: build.ID, Kind: "attach", From: now.Add(-time.Minute), To: now}
+		_, err := tx.AddFlushes([]*store.Flush{{Measurement: m, Build: build, Sequence: 1, Periods: []store.Period{{Profile: builder.Profile()}}}})
+		return err
 	}))
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
+	"github.com/probe/probe/internal/store/duckdb"
 )
 
 // hostile ends every name in the store that storeHistory makes.
@@ -26,14 +27,13 @@ var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 func storeHistory(t *testing.T, path string) {
 	const requests, leaves, ms = 600, 5000, time.Millisecond
 	handler, pay, scan, endpoint := "main.handle"+hostile, "main.pay"+hostile, "main.scan\n"+hostile, "GET /"+hostile
-	check(t, store.New(store.Options{Path: path}).Write(t.Context(), func(tx *store.Tx) error {
+	check(t, duckdb.New(duckdb.Options{Path: path}).Write(t.Context(), func(tx store.Writer) error {
 		for i, paying := range []time.Duration{50 * ms, 150 * ms} {
 			from, build := noon.Add(time.Duration(i)*time.Hour), static.Build{ID: fmt.Sprint("build", i, hostile)}
 			check(t, errors.Join(tx.PutService("shop"+hostile, build, from), tx.PutIndex(&static.Index{Build: build, Functions: []static.Function{
 				{Name: handler, Package: "main", File: hostile}, {Name: pay, Package: "main", File: hostile}, {Name: scan, Package: "main"}, {Name: "main.unused", Package: "main"},
 			}, Routes: []static.Route{{Method: "GET", Pattern: "/unused", Handler: 3}}})))
-			id, err := tx.BeginMeasurement(store.Measurement{Service: "shop" + hostile, BuildID: build.ID, Kind: "attach", From: from, To: from.Add(10 * time.Minute)})
-			check(t, err)
+			m := store.Measurement{Key: build.ID, Service: "shop" + hostile, BuildID: build.ID, Kind: "attach", From: from, To: from.Add(10 * time.Minute)}
 			var b callgraph.Builder
 			b.Cover(from, from.Add(10*time.Minute), 10*time.Minute)
 			add := func(state callgraph.State, d time.Duration, names ...string) {
@@ -51,13 +51,15 @@ func storeHistory(t *testing.T, path string) {
 			for leaf := range leaves {
 				add(callgraph.Running, requests*50*ms/leaves, scan, fmt.Sprint("lib.group", leaf%100), fmt.Sprint("lib.leaf", leaf))
 			}
-			check(t, tx.AddProfile(id, b.Profile()))
+			periods := []store.Period{{Profile: b.Profile()}}
 			for half := range time.Duration(2) {
 				latency, start := paying+50*ms, from.Add(half*5*time.Minute)
-				check(t, tx.AddTraffic(id, &callgraph.Traffic{From: start, To: start.Add(5 * time.Minute), Measured: 5 * time.Minute, Endpoints: []callgraph.Endpoint{
+				periods = append(periods, store.Period{Traffic: &callgraph.Traffic{From: start, To: start.Add(5 * time.Minute), Measured: 5 * time.Minute, Endpoints: []callgraph.Endpoint{
 					{Name: endpoint, Handler: handler, Latency: callgraph.Histogram{callgraph.BucketOf(latency): requests / 2}, Total: latency * requests / 2, Max: latency},
-				}}))
+				}}})
 			}
+			_, err := tx.AddFlushes([]*store.Flush{{Measurement: m, Build: build, Sequence: 1, Periods: periods}})
+			check(t, err)
 		}
 		return nil
 	}))

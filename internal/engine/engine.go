@@ -25,6 +25,7 @@ import (
 	"github.com/probe/probe/internal/search"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
+	"github.com/probe/probe/internal/store/duckdb"
 )
 
 // Options configure an Engine.
@@ -55,7 +56,6 @@ type shared struct {
 	user      access.User
 	config    config.Config
 	store     store.Database
-	file      *store.Store // nil if the store is not a file
 	storePath string
 	daemon    bool
 	host      string
@@ -92,8 +92,7 @@ func New(opts Options) *Engine {
 		sessionSlots: semaphore.NewWeighted(maxActiveSessions), indexing: map[string]chan struct{}{}, lastPID: map[string]int{},
 	}
 	if s.store == nil {
-		s.file = store.New(store.Options{Path: s.storePath, As: s.user.Do, ContributionWindow: time.Duration(s.config.Discovery().CallGraph.ContributionWindow)})
-		s.store = s.file.Database()
+		s.store = duckdb.New(duckdb.Options{Path: s.storePath, As: s.user.Do, ContributionWindow: time.Duration(s.config.Discovery().CallGraph.ContributionWindow)})
 	}
 	if s.host = s.config.Serve.HostName; s.host == "" {
 		s.host, _ = os.Hostname()

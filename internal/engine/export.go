@@ -82,8 +82,8 @@ func (e *Engine) Export(ctx context.Context, req ExportRequest) (*ExportReply, e
 		switch build := v.build.Build; format {
 		case export.Parquet:
 			extract, err := x.extract(v, scope)
-			from := e.file
-			if from == nil && err == nil {
+			from := e.store
+			if !from.IsFile() && err == nil {
 				from, cleanUp, err = v.copyOut(ctx, scope, whole)
 			}
 			write = func() error { return x.writeTables(ctx, from, extract) }

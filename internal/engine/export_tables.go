@@ -10,6 +10,7 @@ import (
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/store"
+	"github.com/probe/probe/internal/store/duckdb"
 )
 
 const samplesTable = "stack_samples"
@@ -47,7 +48,7 @@ func (x *exported) extract(v *view, scope store.Scope) (store.Extract, error) {
 
 // copyOut puts what a scope selects into a scratch file, for DuckDB to write the
 // tables from. The caller removes that, also after an error.
-func (v *view) copyOut(ctx context.Context, scope store.Scope, profile *callgraph.Profile) (_ *store.Store, remove func(), err error) {
+func (v *view) copyOut(ctx context.Context, scope store.Scope, profile *callgraph.Profile) (_ store.Database, remove func(), err error) {
 	dir, err := os.MkdirTemp("", "probe-export-")
 	if err != nil {
 		return nil, func() {}, err
@@ -67,8 +68,8 @@ func (v *view) copyOut(ctx context.Context, scope store.Scope, profile *callgrap
 		f.Periods = append(f.Periods, store.Period{Traffic: &traffic[i].Traffic})
 	}
 	v.notes.warn("from ClickHouse, the samples are merged over the window and its hosts, and cross_service_calls is empty")
-	scratch := store.New(store.Options{Path: filepath.Join(dir, "store")})
-	return scratch, remove, scratch.Write(ctx, func(tx *store.Tx) error {
+	scratch := duckdb.New(duckdb.Options{Path: filepath.Join(dir, "store")})
+	return scratch, remove, scratch.Write(ctx, func(tx store.Writer) error {
 		if err := tx.PutIndex(index); err != nil {
 			return err
 		}
@@ -77,7 +78,7 @@ func (v *view) copyOut(ctx context.Context, scope store.Scope, profile *callgrap
 	})
 }
 
-func (x *exported) writeTables(ctx context.Context, s *store.Store, extract store.Extract) error {
+func (x *exported) writeTables(ctx context.Context, s store.Database, extract store.Extract) error {
 	tables, err := s.Parquet(ctx, extract)
 	if !x.AllTables {
 		x.reply.Content = tables[samplesTable]

@@ -10,9 +10,6 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// A fleet's database is given the second, which keeps what is not rolled up small.
-const retainEvery, rollUpEvery = time.Hour, 5 * time.Minute
-
 type logger = func(format string, args ...any)
 
 // Maintainer checks the configured watches. It returns the daemon's own work: to
@@ -40,11 +37,7 @@ func (e *Engine) maintain(ctx context.Context, followers []*follower, log logger
 			repeat(ctx, time.Duration(e.config.Search().Embeddings.RefreshInterval), func() { e.embedAll(ctx, log) })
 		})
 	}
-	every := retainEvery
-	if e.file == nil {
-		every = rollUpEvery
-	}
-	repeat(ctx, every, func() {
+	repeat(ctx, e.store.RetainInterval(), func() {
 		err := e.store.Write(ctx, func(tx store.Writer) error { return tx.Retain(time.Now(), e.retention()) })
 		if err != nil && ctx.Err() == nil {
 			log("applying retention: %v", err)

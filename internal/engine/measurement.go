@@ -109,10 +109,8 @@ func (m *measurement) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if e.file != nil {
-		if files := e.file.SetAside(); files != nil {
-			m.warn("%d earlier writes could not be stored, and were set aside as %s; delete them to end this note", len(files), some(files))
-		}
+	if files := e.store.SetAside(); files != nil {
+		m.warn("%d earlier writes could not be stored, and were set aside as %s; delete them to end this note", len(files), some(files))
 	}
 	e.mu.Lock()
 	e.live = append(e.live, m)
@@ -154,7 +152,7 @@ func (m *measurement) register(ctx context.Context) (*store.Flush, error) {
 	}
 	m.record.Service, m.id = usual, fmt.Sprintf("trace-%.8s", m.record.Key)
 	first := m.nextFlush()
-	return first, e.file.Spool(store.Deferred{Flush: first, Owner: &c.owner})
+	return first, e.store.Spool(store.Deferred{Flush: first, Owner: &c.owner})
 }
 
 // full receives when the sampler holds so much that it must be flushed early.

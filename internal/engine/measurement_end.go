@@ -98,7 +98,7 @@ func (m *measurement) lastFlush(ctx context.Context) error {
 		return fmt.Errorf("the end of the measurement is not stored: %w", err)
 	}
 	if m.spooled {
-		m.warn("another process holds the store, so the measurement waits in %s; the next command stores it", m.engine.file.SpoolPath())
+		m.warn("another process holds the store, so the measurement waits in %s; the next command stores it", m.engine.store.SpoolPath())
 	}
 	return nil
 }

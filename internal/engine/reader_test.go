@@ -36,7 +36,7 @@ func TestSpansCountOnlyWhereProbesDidNot(t *testing.T) {
 	if got := *reply.Endpoints[0].TotalCalls; got != want {
 		t.Errorf("the engine counts %d requests, want %d", got, want)
 	}
-	table, err := e.file.Query(t.Context(), "SELECT sum(calls)::BIGINT FROM endpoint_metrics", 1)
+	table, err := e.store.Query(t.Context(), "SELECT sum(calls)::BIGINT FROM endpoint_metrics", 1)
 	if err != nil || table.Rows[0][0] != int64(want) {
 		t.Errorf("the view gives %+v, %v; want %d", table, err, want)
 	}

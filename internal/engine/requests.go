@@ -90,7 +90,7 @@ func (m *measurement) hasWatch() bool {
 // destination names the store and the service, in the same way for every run of probe.
 func (m *measurement) destination() string {
 	path := m.engine.storePath
-	if absolute, err := filepath.Abs(path); err == nil && m.engine.file != nil {
+	if absolute, err := filepath.Abs(path); err == nil && m.engine.store.IsFile() {
 		path = absolute
 	}
 	// The file itself may be made while runs that began together are starting.

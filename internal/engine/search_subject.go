@@ -24,10 +24,7 @@ type ranker func(v *view, index *search.Index, heat map[string]search.Heat) erro
 
 // readSubject calls rank inside a transaction.
 func (e *Engine) readSubject(ctx context.Context, sel Selection, notes *Notes, rank ranker) error {
-	s := &searchSubject{selection: sel}
-	if e.file != nil {
-		s.stamp = e.file.Stamp()
-	}
+	s := &searchSubject{selection: sel, stamp: e.store.Stamp()}
 	return e.read(ctx, sel, notes, func(v *view) error {
 		index, err := v.searchIndex()
 		if err != nil {
@@ -46,7 +43,7 @@ func (e *Engine) readSubject(ctx context.Context, sel Selection, notes *Notes, r
 // recallSubject is readSubject for a rank that needs no transaction. It reads only if
 // the last search's subject is another, or is out of date.
 func (e *Engine) recallSubject(ctx context.Context, sel Selection, notes *Notes, rank ranker) error {
-	if s := e.lastSearched.Load(); s != nil && s.selection == sel && e.file != nil && s.stamp.Same(e.file.Stamp()) {
+	if s := e.lastSearched.Load(); s != nil && s.selection == sel && s.stamp.Same(e.store.Stamp()) {
 		// The rights and the warnings are this caller's own.
 		v := s.view
 		v.engine, v.notes = e, new(Notes)

@@ -16,7 +16,7 @@ type SQLReply struct {
 // SQL runs a read-only query with the user's rights. DuckDB is no sandbox, so a
 // server must never offer this to its clients.
 func (e *Engine) SQL(ctx context.Context, query string) (*SQLReply, error) {
-	table, err := e.file.Query(ctx, query, MaxRows)
+	table, err := e.store.Query(ctx, query, MaxRows)
 	if err != nil {
 		return nil, e.explainEmpty(err)
 	}

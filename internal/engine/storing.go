@@ -37,7 +37,7 @@ func (e *Engine) storeOrSpool(ctx context.Context, flushes ...*store.Flush) (spo
 		return false, err
 	}
 	for _, f := range flushes {
-		if err := e.file.Spool(store.Deferred{Flush: f}); err != nil {
+		if err := e.store.Spool(store.Deferred{Flush: f}); err != nil {
 			return false, err
 		}
 	}
@@ -45,7 +45,7 @@ func (e *Engine) storeOrSpool(ctx context.Context, flushes ...*store.Flush) (spo
 }
 
 // canSpool reports whether a write that failed with err can wait in the spool.
-func (e *Engine) canSpool(err error) bool { return e.file != nil && errors.Is(err, store.ErrBusy) }
+func (e *Engine) canSpool(err error) bool { return errors.Is(err, store.ErrBusy) }
 
 // report hands a flush to the colony, if there is one. What a local user may
 // measure only because the process is their own stays on this host.
@@ -65,7 +65,7 @@ func (e *Engine) storeIndex(ctx context.Context, index *static.Index) error {
 	if err := e.checkSize(index); err != nil {
 		return err
 	}
-	return e.file.Spool(store.Deferred{Index: index, SearchIndex: search.Build(index)})
+	return e.store.Spool(store.Deferred{Index: index, SearchIndex: search.Build(index)})
 }
 
 // CheckStore finds out early whether a measurement could be stored.

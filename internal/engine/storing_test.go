@@ -12,6 +12,7 @@ import (
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
+	"github.com/probe/probe/internal/store/duckdb"
 )
 
 // meddled is a database whose writers are wrapped.
@@ -25,8 +26,8 @@ func (m meddled) Write(ctx context.Context, fn func(store.Writer) error) error {
 }
 
 func engineOver(t *testing.T, colony Colony, wrap func(store.Writer) store.Writer) *Engine {
-	file := store.New(store.Options{Path: filepath.Join(t.TempDir(), "store")})
-	return New(Options{Config: config.Default(), Database: meddled{file.Database(), wrap}, Colony: colony})
+	file := duckdb.New(duckdb.Options{Path: filepath.Join(t.TempDir(), "store")})
+	return New(Options{Config: config.Default(), Database: meddled{file, wrap}, Colony: colony})
 }
 
 func storedSamples(t *testing.T, e *Engine) (count int64) {

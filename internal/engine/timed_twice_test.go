@@ -63,7 +63,7 @@ func TestCallsThatSeveralMeasurementsTimedCountOnce(t *testing.T) {
 		if *reply.TotalCalls != want || inHistogram != want || math.Abs(*reply.CallsPerMinute-want/3.0) > 1 {
 			t.Errorf("%s has %d calls, %d in its histogram and %v a minute; want %d", name, *reply.TotalCalls, inHistogram, *reply.CallsPerMinute, want)
 		}
-		table, err := e.file.Query(t.Context(), "SELECT sum(calls)::BIGINT, min(calls_per_minute) FROM function_metrics WHERE service_name = '"+name+"'", 1)
+		table, err := e.store.Query(t.Context(), "SELECT sum(calls)::BIGINT, min(calls_per_minute) FROM function_metrics WHERE service_name = '"+name+"'", 1)
 		if err != nil || table.Rows[0][0] != int64(want) || table.Rows[0][1] != 60.0*perSecond {
 			t.Errorf("for %s the view gives %+v, %v; want %d", name, table, err, want)
 		}

@@ -219,3 +219,23 @@ func CheckIndex(index *static.Index) error {
 	}
 	return checkAnnotations(index)
 }
+
+// checkAnnotations is CheckIndex for the texts, routes and tests.
+func checkAnnotations(index *static.Index) error {
+	var keys []int32
+	for _, t := range index.Texts {
+		keys = append(keys, t.Function)
+	}
+	for _, r := range index.Routes {
+		keys = append(keys, r.Handler)
+	}
+	for _, t := range index.Tests {
+		keys = append(keys, t.Calls...)
+	}
+	for _, key := range keys {
+		if key < 0 || int(key) >= len(index.Functions) {
+			return fmt.Errorf("a text, route or test names function %d of %d", key, len(index.Functions))
+		}
+	}
+	return nil
+}

@@ -11,6 +11,10 @@ import (
 	"github.com/probe/probe/internal/static"
 )
 
+var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+
+func at(seconds int) time.Time { return noon.Add(time.Duration(seconds) * time.Second) }
+
 func soundFlush() *Flush {
 	from, to := at(0), at(60)
 	return &Flush{

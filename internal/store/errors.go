@@ -1,16 +1,8 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"regexp"
-	"slices"
-	"strings"
-	"syscall"
-
-	"github.com/duckdb/duckdb-go/v2"
 )
 
 // The reasons why a store cannot be used. The errors that wrap them add the
@@ -34,123 +26,11 @@ var (
 	ErrOtherDatabase = fmt.Errorf("another program's DuckDB database, %w", ErrNotStore)
 )
 
-var nextSteps = []struct {
-	cause error
-	step  string
-}{
-	{ErrEmpty, "run probe attach or probe index first"},
-	{ErrDirectory, "give --db the name of a file"},
-	{ErrNotStore, "it was left as it is; give --db a store, or a path that does not exist yet"},
-	{ErrNewer, "upgrade probe, or give --db another path"},
-	{ErrDamaged, "move it away to start a new store"},
-	{ErrDiskFull, "what was stored earlier is intact; free some space, or give --db a path on another disk"},
-	{ErrPermission, "check the owner and mode of the store and its directory, or give --db another path"},
-	{ErrBusy, "try again when that process has finished"},
-	{ErrMemory, "what was stored is intact; ask for less at a time, such as a shorter window or fewer columns"},
-}
-
-// explain adds the store's path to err and, if the cause is known, the next step.
-func explain(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	if duck, ok := errors.AsType[*duckdb.Error](err); ok {
-		err = reword(duck, err)
-	} else if cause := causeOf(err); cause != nil {
-		err = fmt.Errorf("%w (%w)", cause, err)
-	}
-	for _, next := range nextSteps {
-		if errors.Is(err, next.cause) {
-			return fmt.Errorf("store %s: %w; %s", path, err, next.step)
-		}
-	}
-	return fmt.Errorf("store %s: %w", path, err)
-}
-
 // ErrRejected marks the failure of a write that would fail again, because of what is in it.
 var ErrRejected = errors.New("the store rejects it")
 
-// rejection marks the error of a write as ErrRejected, unless its cause may pass.
-func rejection(err error) error {
-	passing := []error{ErrBusy, ErrDiskFull, ErrPermission, ErrDamaged, context.Canceled, context.DeadlineExceeded}
-	if err == nil || errors.As(err, new(syscall.Errno)) || slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) }) {
-		return err
-	}
-	if duck, ok := errors.AsType[*duckdb.Error](err); ok &&
-		(duck.Type == duckdb.ErrorTypeIO || duck.Type == duckdb.ErrorTypeFatal || duck.Type == duckdb.ErrorTypeInterrupt) {
-		return err
-	}
-	return &databaseError{err.Error(), []error{ErrRejected, err}}
-}
+// ErrNotSelect is the answer to SQL that is not one query.
+var ErrNotSelect = errors.New("probe sql is read-only: give it one SELECT, DESCRIBE, SHOW or SUMMARIZE statement")
 
-// databaseError is an error of DuckDB in probe's words. DuckDB's own tell of settings
-// and web pages that are of no use to probe's users.
-type databaseError struct {
-	text   string
-	causes []error
-}
-
-func (e *databaseError) Error() string   { return e.text }
-func (e *databaseError) Unwrap() []error { return e.causes }
-
-var lockHolder = regexp.MustCompile(`lock is held in (.*?) ?\(?PID (\d+)`)
-
-// reword replaces the text of err, which is or wraps duck.
-func reword(duck *duckdb.Error, err error) error {
-	cause := causeOf(duck)
-	switch holder := lockHolder.FindStringSubmatch(duck.Msg); {
-	case holder != nil:
-		return &databaseError{fmt.Sprintf("%v (%s)", ErrBusy, strings.TrimSpace(holder[1]+" pid "+holder[2])), []error{ErrBusy, err}}
-	case cause != nil:
-		return &databaseError{cause.Error(), []error{cause, err}}
-	case duck.Type == duckdb.ErrorTypeInterrupt:
-		return &databaseError{"interrupted", []error{err}}
-	}
-	// Its first line is all that a report of the fault would have to go by.
-	detail, _, _ := strings.Cut(duck.Msg, "\n")
-	if _, rest, found := strings.Cut(detail, " Error: "); found {
-		detail = rest
-	}
-	return &databaseError{fmt.Sprintf("it could not be used, which is a fault of its disk or a bug in probe (%.200s)", detail), []error{err}}
-}
-
-// DuckDB reports the system's errors, and its own about a file, only as text.
-var causesByText = []struct {
-	text  string
-	cause error
-}{
-	{"No space left on device", ErrDiskFull},
-	{"Disk quota exceeded", ErrDiskFull},
-	{"File too large", ErrDiskFull},
-	{"Permission denied", ErrPermission},
-	{"Operation not permitted", ErrPermission},
-	{"Read-only file system", ErrPermission},
-	{"Could not set lock on file", ErrBusy},
-	{"database file with version number", ErrNewer},
-	{"Corrupt database file", ErrDamaged},
-	{"Could not read enough bytes", ErrDamaged},
-	{"Could not read all bytes", ErrDamaged},
-	{"failed to offload data block", ErrDiskFull},
-	{"Out of Memory Error", ErrMemory},
-	{"failed to pin block", ErrMemory},
-	{"could not allocate block", ErrMemory},
-	{"failed to allocate data", ErrMemory},
-}
-
-// causeOf returns the sentinel for an error of the system or of DuckDB, or nil.
-func causeOf(err error) error {
-	var duck *duckdb.Error
-	switch {
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
-		return ErrDiskFull
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
-		return ErrPermission
-	case errors.As(err, &duck):
-		for _, known := range causesByText {
-			if strings.Contains(duck.Msg, known.text) {
-				return known.cause
-			}
-		}
-	}
-	return nil
-}
+// ErrNotFile is a server's answer to the methods of Database that need a file.
+var ErrNotFile = errors.New("the store is not a file")

@@ -16,14 +16,15 @@ func FunctionID(service, function string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-func isStorable(s string) bool {
+// IsStorable reports whether Storable would leave s as it is.
+func IsStorable(s string) bool {
 	return utf8.ValidString(s) && strings.IndexByte(s, 0) < 0
 }
 
 // Storable spells as \xNN the bytes that DuckDB's text cannot carry. Unlike a
 // replacement character, that keeps different names apart.
 func Storable(s string) string {
-	if isStorable(s) {
+	if IsStorable(s) {
 		return s
 	}
 	var out strings.Builder

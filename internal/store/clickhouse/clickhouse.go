@@ -1,5 +1,5 @@
 // Package clickhouse keeps a colony's data in a ClickHouse server. It holds to
-// the contract that the methods of store.Tx document, and docs/clickhouse.md
+// the contract that the methods of duckdb.Tx document, and docs/clickhouse.md
 // says how it does so without transactions.
 //
 // Its SQL is what both 18.16 and current releases accept. In particular no alias
@@ -62,6 +62,9 @@ func New(opts Options) (*DB, error) {
 		preparing: make(lock, 1), writing: make(lock, 1), retaining: make(lock, 1),
 	}, nil
 }
+
+// RetainInterval is short, which keeps the data that is not yet rolled up small.
+func (*DB) RetainInterval() time.Duration { return 5 * time.Minute }
 
 // session is one call of Read or Write.
 type session struct {

@@ -82,7 +82,7 @@ func (r *row) sample() callgraph.Item {
 	return s
 }
 
-// mergeWaits adds up the waits that store.Tx.Profile describes.
+// mergeWaits adds up the waits that duckdb.Tx.Profile describes.
 func mergeWaits(snapshots []*snapshot, until time.Time, stacks store.Numbering) (waits []callgraph.Wait) {
 	newest := map[store.Origin]*snapshot{} // by process
 	for _, snap := range snapshots {

@@ -19,6 +19,7 @@ import (
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/store"
 	"github.com/probe/probe/internal/store/clickhouse"
+	"github.com/probe/probe/internal/store/duckdb"
 )
 
 // contract is the tests that both stores pass.
@@ -32,7 +33,7 @@ var contract = []func(*testing.T, *subject){
 func TestDuckDB(t *testing.T) {
 	for _, test := range contract {
 		t.Run(nameOf(test), func(t *testing.T) {
-			s := &subject{T: t, db: store.New(store.Options{Path: filepath.Join(t.TempDir(), "probe.duckdb")}).Database()}
+			s := &subject{T: t, db: duckdb.New(duckdb.Options{Path: filepath.Join(t.TempDir(), "probe.duckdb")})}
 			s.write(func(store.Writer) {})
 			test(t, s)
 		})

@@ -1,0 +1,82 @@
+package duckdb
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/probe/probe/internal/store"
+)
+
+// formatVersion is the number of the last migration, which may be in several files.
+// A change to the views needs a new one too, or existing stores would keep the old views.
+const formatVersion = 2
+
+// The views are replaced after every migration, in the order of their files' names.
+//
+//go:embed migrations/*.sql views/*.sql
+var scripts embed.FS
+
+// conversions finish the migrations that SQL alone cannot, by their formats.
+var conversions = map[int]func(*Tx) error{2: (*Tx).convertStacks}
+
+// version returns the format of the open database, or an error if this probe
+// must leave it alone.
+func (tx *Tx) version() (int, error) {
+	var version int64
+	err := tx.scan("SELECT version::BIGINT FROM probe_format", nil, func(r *row) { version = r.int() })
+	var duck *duckdb.Error
+	switch {
+	case errors.As(err, &duck) && (duck.Type == duckdb.ErrorTypeCatalog || duck.Type == duckdb.ErrorTypeBinder):
+		return 0, store.ErrOtherDatabase
+	case err != nil:
+		return 0, err
+	case version < 1:
+		return 0, store.ErrOtherDatabase
+	case version > formatVersion:
+		return 0, fmt.Errorf("%w (format %d; this one knows %d)", store.ErrNewer, version, formatVersion)
+	}
+	return int(version), nil
+}
+
+// migrate brings a database from the given format, 0 if it is new, to the present one.
+// It is one transaction, so a crash leaves the old format or the new.
+func (tx *Tx) migrate(from int) error {
+	if err := tx.run("SET memory_limit = '" + memoryLimits[exporting] + "'; BEGIN"); err != nil {
+		return err
+	}
+	for version := from + 1; version <= formatVersion; version++ {
+		if err := tx.runScripts(fmt.Sprintf("migrations/%03d_*.sql", version)); err != nil {
+			return err
+		}
+		if convert := conversions[version]; convert != nil {
+			if err := convert(tx); err != nil {
+				return err
+			}
+		}
+	}
+	if err := tx.runScripts("views/*.sql"); err != nil {
+		return err
+	}
+	return tx.run(fmt.Sprintf("DELETE FROM probe_format; INSERT INTO probe_format VALUES (%d); COMMIT; CHECKPOINT; %s", formatVersion, releaseMemory))
+}
+
+// runScripts runs those that match a pattern, in the order of their names.
+func (tx *Tx) runScripts(pattern string) error {
+	names, err := fs.Glob(scripts, pattern)
+	if err != nil {
+		return err
+	}
+	var script []byte
+	for _, name := range names {
+		text, err := scripts.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		script = append(append(script, text...), '\n')
+	}
+	return tx.run(string(script))
+}

@@ -1,0 +1,70 @@
+package duckdb
+
+import (
+	"net/url"
+	"os"
+	"sync/atomic"
+
+	"github.com/duckdb/duckdb-go/v2"
+)
+
+// maxUses bounds the transactions of one instance, which keeps about 50 KB from each
+// flush until it is closed.
+const maxUses = 64
+
+// instance is an in-memory DuckDB, to which one store's file is attached for
+// the length of a transaction. Naming the file in the driver's DSN instead would
+// read it as a URL, and would share one instance between transactions.
+type instance struct {
+	connector *duckdb.Connector
+	path      string // the only database that it may attach
+	spill     string // the directory for what does not fit in memory; see spill.go
+	usesLeft  int    // after the present one
+}
+
+func (in *instance) close() {
+	if in != nil {
+		in.connector.Close()
+	}
+}
+
+// pool keeps one instance between transactions, because starting and stopping
+// one costs as much as the rest of a flush. An idle one has no file or thread.
+type pool struct {
+	idle    atomic.Pointer[instance]
+	preview atomic.Pointer[preview] // the last one that was made
+}
+
+func (p *pool) put(in *instance) { p.idle.Swap(in).close() }
+
+func (p *pool) drain() { p.put(nil) }
+
+// get returns an instance for a file, which is the store at path or a copy of it.
+func (p *pool) get(path, file string, mode mode) (*instance, error) {
+	in := p.idle.Swap(nil)
+	if in != nil && in.path == file && mode < querying && os.Mkdir(in.spill, 0o700) == nil {
+		in.usesLeft--
+		return in, nil
+	}
+	in.close()
+	spill, _ := makeSpill(path) // without one, DuckDB keeps to memory
+	settings := url.Values{
+		"autoinstall_known_extensions":  {"false"},
+		"autoload_known_extensions":     {"false"},
+		"storage_compatibility_version": {"v1.2.0"},
+		"threads":                       {"1"}, // the caller's: DuckDB starts none
+		"temp_directory":                {spill},
+		// Commits go to the log, never straight to a checkpoint; see transact.
+		"checkpoint_threshold": {"1TB"},
+	}
+	connector, err := duckdb.NewConnector("?"+settings.Encode(), nil)
+	if err != nil {
+		_ = os.Remove(spill)
+		return nil, err
+	}
+	in = &instance{connector: connector, path: file, spill: spill}
+	if mode < querying {
+		in.usesLeft = maxUses - 1
+	}
+	return in, nil
+}

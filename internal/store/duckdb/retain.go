@@ -1,0 +1,191 @@
+package duckdb
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/probe/probe/internal/store"
+)
+
+// The sizes of Retain's steps, which keep each within a writer's memory.
+const (
+	deleteRows = 500_000 // samples deleted in one commit
+	sweepIDs   = 100_000 // distinct IDs that one statement holds
+)
+
+// Retain deletes what ended more than keep before now, with all that only it
+// referred to, and merges the older periods of the daemon's measurements.
+//
+// Unlike other methods it commits as it goes, so call it alone in its Write.
+// Every step leaves the store whole, and the next call does what is left.
+func (tx *Tx) Retain(now time.Time, keep time.Duration) error {
+	if keep <= 0 {
+		return tx.fail(fmt.Errorf("a retention of %v would delete everything; give a positive one", keep))
+	}
+	// This much work fragments the memory of an instance, and only closing it undoes that.
+	tx.usesLeft = 0
+	cutoff := now.Add(-keep)
+	for _, step := range []func(time.Time) error{tx.expireSamples, tx.expireMeasurements, tx.expireBuilds} {
+		if err := step(cutoff); err != nil {
+			return err
+		}
+	}
+	if err := tx.exec("DELETE FROM links WHERE end_time < ?", now.Add(-store.KeepLinks)); err != nil {
+		return err
+	}
+	if err := tx.rollUp(now); err != nil || !tx.staleStacks {
+		return err
+	}
+	return tx.sweepStacks()
+}
+
+// commitStep stores the writes so far, and frees the memory that they hold.
+func (tx *Tx) commitStep() error {
+	if tx.failed != nil {
+		return tx.failed
+	}
+	if err := tx.exec("COMMIT; CHECKPOINT; " + releaseMemory + "; BEGIN"); err != nil {
+		return err
+	}
+	return tx.fail(createLog(tx.path)) // the checkpoint has removed it
+}
+
+func (tx *Tx) expireSamples(cutoff time.Time) error {
+	var batches [][]int64
+	var rows int64
+	err := tx.each("SELECT flush_id, sample_rows FROM flushes WHERE to_time < ? ORDER BY flush_id", []any{cutoff}, func(r *row) {
+		if batches == nil || rows >= deleteRows {
+			batches, rows = append(batches, nil), 0
+		}
+		batches[len(batches)-1] = append(batches[len(batches)-1], r.int())
+		rows += r.int()
+	})
+	if err != nil || batches == nil {
+		return err
+	}
+	for _, batch := range batches {
+		if err := tx.deleteFrom([]string{"samples", "waits", "flushes"}, "flush_id IN "+listed("?"), commaList(slices.Values(batch))); err != nil {
+			return err
+		}
+		if err := tx.commitStep(); err != nil {
+			return err
+		}
+	}
+	tx.staleStacks = true
+	return nil
+}
+
+// sweepStacks deletes the stacks and frames that nothing uses any longer.
+func (tx *Tx) sweepStacks() error {
+	err := tx.sweep("stacks", "stack_id",
+		"SELECT stack_id FROM samples UNION ALL SELECT awaited_id FROM samples WHERE awaited_id <> 0 UNION ALL SELECT stack_id FROM waits")
+	if err != nil {
+		return err
+	}
+	return tx.sweep("frames", "frame_key", "SELECT unnest(frame_keys) FROM stacks")
+}
+
+// sweep deletes the rows of a table whose key the query used does not
+// return. It takes a part of the keys at a time.
+func (tx *Tx) sweep(table, key, used string) error {
+	rows, err := tx.number("SELECT count(*) FROM " + table)
+	if err != nil {
+		return err
+	}
+	parts := rows/sweepIDs + 1
+	for part := range parts {
+		err := tx.exec(fmt.Sprintf("DELETE FROM %s WHERE %s AND %s NOT IN (SELECT DISTINCT id FROM (%s) AS used(id) WHERE %s)",
+			table, inPart(key, part, parts), key, used, inPart("id", part, parts)))
+		if err != nil {
+			return err
+		}
+	}
+	return tx.commitStep()
+}
+
+// inPart is the condition that a key falls into one of some equal parts.
+func inPart(hash string, part, parts int64) string {
+	return fmt.Sprintf("abs(%s %% %d) = %d", hash, parts, part)
+}
+
+func (tx *Tx) deleteFrom(tables []string, where string, args ...any) error {
+	for _, table := range tables {
+		if err := tx.exec("DELETE FROM "+table+" WHERE "+where, args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *Tx) expireMeasurements(cutoff time.Time) error {
+	if err := tx.deleteTimings("to_time < ?", cutoff); err != nil {
+		return err
+	}
+	if err := tx.deleteTraffic("to_time < ?", cutoff); err != nil {
+		return err
+	}
+	if err := tx.exec("DELETE FROM links WHERE end_time < ?", cutoff); err != nil {
+		return err
+	}
+	if err := tx.exec("DELETE FROM slow_calls WHERE start_time < ?", cutoff); err != nil {
+		return err
+	}
+	return tx.deleteFrom([]string{"busy_functions", "slow_calls", "measurements"}, `measurement_id IN (
+		SELECT measurement_id FROM measurements WHERE to_time < ?
+		EXCEPT SELECT measurement_id FROM flushes
+		EXCEPT SELECT measurement_id FROM timings
+		EXCEPT SELECT measurement_id FROM links
+		EXCEPT SELECT measurement_id FROM traffic)`, cutoff)
+}
+
+func (tx *Tx) deleteTraffic(where string, args ...any) error {
+	return tx.deleteFrom([]string{"endpoint_traffic", "traffic"}, "traffic_id IN (SELECT traffic_id FROM traffic WHERE "+where+")", args...)
+}
+
+// expireBuilds forgets that a service had a build, if it was last seen with it
+// before cutoff and no measurement of it is left. A build goes with the last
+// service that had it, and a service with its last build.
+func (tx *Tx) expireBuilds(cutoff time.Time) error {
+	const stale = `service_builds s WHERE last_seen < ? AND NOT EXISTS (
+		FROM measurements m WHERE m.service_name = s.service_name AND m.build_key = s.build_key)`
+	var keys []int32
+	err := tx.each("SELECT DISTINCT build_key FROM "+stale, []any{cutoff}, func(r *row) { keys = append(keys, next[int32](r)) })
+	if err != nil || keys == nil {
+		return err
+	}
+	for _, key := range keys {
+		if err := tx.exec("DELETE FROM "+stale+" AND build_key = ?", cutoff, key); err != nil {
+			return err
+		}
+		if err := tx.exec("DELETE FROM service_owners WHERE service_name NOT IN (SELECT service_name FROM service_builds)"); err != nil {
+			return err
+		}
+		users, err := tx.number(`SELECT count(*) FROM (SELECT build_key FROM service_builds UNION ALL SELECT build_key FROM measurements)
+			WHERE build_key = ?`, key)
+		if err == nil && users == 0 {
+			err = tx.deleteFrom(append([]string{"builds", "stacks", "frames"}, indexTables...), "build_key = ?", key)
+		}
+		if err != nil {
+			return err
+		}
+		if err := tx.commitStep(); err != nil {
+			return err
+		}
+	}
+	return tx.sweepVectors()
+}
+
+func (tx *Tx) sweepVectors() error {
+	if n, err := tx.number("SELECT count(*) FROM embeddings"); err != nil || n == 0 {
+		return err
+	}
+	// The checkpoint merges row groups of vectors, which are large.
+	if err := tx.limitMemory(exporting); err != nil {
+		return err
+	}
+	if err := tx.sweep("embeddings", "text_hash", "SELECT text_hash FROM build_documents"); err != nil {
+		return err
+	}
+	return tx.limitMemory(writing)
+}

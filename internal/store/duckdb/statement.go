@@ -1,0 +1,164 @@
+package duckdb
+
+import (
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/probe/probe/internal/store"
+)
+
+// fail explains an error and keeps the transaction from being committed.
+func (tx *Tx) fail(err error) error {
+	err = explain(tx.path, err)
+	if tx.failed == nil {
+		tx.failed = err
+	}
+	return err
+}
+
+// exec runs a statement of a transaction.
+func (tx *Tx) exec(sql string, args ...any) error { return tx.fail(tx.run(sql, args...)) }
+
+// each runs a query of a transaction, and calls fn with each row.
+func (tx *Tx) each(sql string, args []any, fn func(*row)) error {
+	return tx.fail(tx.scan(sql, args, fn))
+}
+
+// number runs a query for one integer, which is 0 if there is no row.
+func (tx *Tx) number(sql string, args ...any) (n int64, err error) {
+	err = tx.each(sql, args, func(r *row) { n = r.int() })
+	return n, err
+}
+
+// run is exec with DuckDB's own error.
+func (tx *Tx) run(sql string, args ...any) error {
+	_, err := tx.conn.ExecContext(tx.ctx, sql, bind(args))
+	return err
+}
+
+// scan is each with DuckDB's own error.
+func (tx *Tx) scan(sql string, args []any, fn func(*row)) error {
+	rows, err := tx.conn.QueryContext(tx.ctx, sql, bind(args))
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	r := row{values: make([]driver.Value, len(rows.Columns()))}
+	for r.err == nil {
+		if err := rows.Next(r.values); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		r.column = 0
+		fn(&r)
+	}
+	return r.err
+}
+
+func bind(args []any) []driver.NamedValue {
+	named := make([]driver.NamedValue, len(args))
+	for i, arg := range args {
+		switch v := arg.(type) {
+		case string:
+			arg = store.Storable(v)
+		case time.Time:
+			arg = duckdb.Typed(v.UTC(), duckdb.TYPE_TIMESTAMP)
+		}
+		named[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
+	}
+	return named
+}
+
+// commaList joins numbers into one argument for listed. DuckDB binds a true
+// list slowly: it spells out every element to name the expression.
+func commaList[T int32 | int64](numbers iter.Seq[T]) string {
+	var list []byte
+	for n := range numbers {
+		if list != nil {
+			list = append(list, ',')
+		}
+		list = strconv.AppendInt(list, int64(n), 10)
+	}
+	return string(list)
+}
+
+// listed returns a subquery for the numbers in a commaList parameter.
+func listed(parameter string) string {
+	return "(SELECT unnest(string_split(" + parameter + "::VARCHAR, ','))::BIGINT)"
+}
+
+// appendedItems bounds the items of lists that an appender holds, outside DuckDB's limit.
+// It counts only rows itself.
+const appendedItems = 1 << 18
+
+// appendRows adds n rows to a table. values appends the i'th row to its buffer.
+func (tx *Tx) appendRows(table string, n int, values func(i int, buf []driver.Value) []driver.Value) error {
+	if n == 0 {
+		return nil
+	}
+	appender, err := duckdb.NewAppender(tx.conn, "probe", "main", table)
+	if err != nil {
+		return tx.fail(err)
+	}
+	var buf []driver.Value
+	for i, held := 0, 0; i < n && err == nil; i++ {
+		buf = values(i, buf[:0])
+		for j, value := range buf {
+			switch value := value.(type) {
+			case string:
+				if !store.IsStorable(value) {
+					buf[j] = store.Storable(value)
+				}
+			case []any:
+				held += len(value)
+			}
+		}
+		if err = appender.AppendRow(buf...); err == nil && held > appendedItems {
+			held, err = 0, appender.Flush()
+		}
+	}
+	return tx.fail(errors.Join(err, appender.Close(), tx.ctx.Err()))
+}
+
+// row hands out the columns of a result from left to right. NULL reads as zero.
+type row struct {
+	values []driver.Value
+	column int
+	err    error
+}
+
+func next[T any](r *row) T {
+	value := r.values[r.column]
+	r.column++
+	typed, ok := value.(T)
+	if !ok && value != nil {
+		r.err = fmt.Errorf("%w: column %d holds %T, not %T", store.ErrDamaged, r.column, value, typed)
+	}
+	return typed
+}
+
+func (r *row) int() int64      { return next[int64](r) }
+func (r *row) text() string    { return next[string](r) }
+func (r *row) time() time.Time { return next[time.Time](r) }
+
+func (r *row) ints() []int64 { return listOf[int64](r) }
+
+func listOf[T any](r *row) []T {
+	list := next[[]any](r)
+	typed := make([]T, len(list))
+	for i, value := range list {
+		var ok bool
+		if typed[i], ok = value.(T); !ok {
+			r.err = fmt.Errorf("%w: the list in column %d holds %T", store.ErrDamaged, r.column, value)
+		}
+	}
+	return typed
+}
