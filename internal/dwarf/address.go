@@ -79,6 +79,12 @@ func (b *Binary) bytesFrom(a Addr) []byte {
 	return nil
 }
 
+// isCode reports whether r has content, all of it in one executable segment.
+func (b *Binary) isCode(r Range) bool {
+	s := b.segmentAt(r.Start)
+	return s != nil && s.flags&elf.PF_X != 0 && r.Start < r.End && r.End-s.addr <= Addr(len(s.data))
+}
+
 func (b *Binary) segmentAt(a Addr) *segment {
 	for i := range b.elf.segments {
 		if s := &b.elf.segments[i]; a >= s.addr && a-s.addr < Addr(len(s.data)) {

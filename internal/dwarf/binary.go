@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/probe/probe/internal/dwarf/pclntab"
 )
 
 // The reasons for which Open refuses a file.
@@ -28,8 +30,12 @@ var (
 )
 
 const (
-	maxFileSize = 8 << 30
-	maxWarnings = 16
+	maxFileSize  = 8 << 30
+	maxWarnings  = 16
+	maxFuncs     = 4 << 20
+	maxNameTable = 512 << 20
+	maxNameSize  = 1 << 20 // generic instances spell out whole struct types
+	maxPathSize  = 4096
 )
 
 // Binary is an executable or a shared library, mapped into memory. Its methods
@@ -49,8 +55,8 @@ type Binary struct {
 	elf         elfFile
 	debug       debugFiles
 	budget      *Budget
-	relocations []relocation // sorted by address
-	pclntab     *pclntab     // nil if absent or unreadable
+	relocations []relocation   // sorted by address
+	pclntab     *pclntab.Table // nil if absent or unreadable
 	layout      Layout
 
 	funcs   []Func

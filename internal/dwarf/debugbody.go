@@ -6,6 +6,13 @@ import (
 	"sort"
 )
 
+const (
+	maxInlinedCalls = 1 << 17 // in one function
+	maxEntryDepth   = 1024    // of entries, and so of inlined calls, inside one another
+
+	unknownFunction = "?" // as the Go runtime names a frame that it cannot read
+)
+
 // declaration is what DWARF says of a function, wherever its code is.
 type declaration struct {
 	name, file string
@@ -98,7 +105,7 @@ func (d *dwarfBody) indexCalls() {
 		for len(open) > 0 && open[len(open)-1].End <= p.Start {
 			mark(open[len(open)-1].End)
 		}
-		if p.call >= 0 && len(open) < 4*maxInlineDepth {
+		if p.call >= 0 && len(open) < maxEntryDepth {
 			i, _ := slices.BinarySearchFunc(open, p.call, func(o part, call int) int { return cmp.Compare(o.call, call) })
 			open = slices.Insert(open, i, p)
 			mark(p.Start)

@@ -100,7 +100,7 @@ func (info *debugInfo) unitAt(offset godwarf.Offset) *debugUnit {
 func (u *debugUnit) walk(visit func(*godwarf.Entry) error) error {
 	r := u.info.Reader()
 	r.Seek(u.entry.Offset)
-	for depth := 0; depth <= 4*maxInlineDepth; {
+	for depth := 0; depth <= maxEntryDepth; {
 		entry, err := u.info.next(r)
 		if entry == nil || err != nil || entry.Tag == godwarf.TagCompileUnit && depth > 0 {
 			return err

@@ -135,7 +135,7 @@ func (t *Type) Fields() ([]Field, error) {
 // fieldOffsetShift is 1 for Go 1.18, which kept "embedded" in the low bit of a
 // field's offset. Go 1.19 has the same pclntab, and is told by its memory limit.
 func (b *Binary) fieldOffsetShift() int {
-	if b.pclntab.hasStartLines || len(b.Lookup("runtime.(*gcControllerState).memoryLimitHeapGoal")) > 0 {
+	if b.pclntab.HasStartLines || len(b.Lookup("runtime.(*gcControllerState).memoryLimitHeapGoal")) > 0 {
 		return 0
 	}
 	return 1

@@ -1,22 +1,14 @@
 package dwarf
 
-// Frame is one function's place in a stack.
-type Frame struct {
-	Function, File string
-	Line           int // 0 if unknown
-	StartLine      int // as for Binary.Position
-	Inlined        bool
-	Wrapper        bool
-}
+import "github.com/probe/probe/internal/dwarf/pclntab"
 
-// InlinedCall is a call whose callee was compiled into a function.
-type InlinedCall struct {
-	Function, File string // the callee's
-	StartLine      int    // the callee's declaration; before Go 1.20, the lowest line of this copy
-	Wrapper        bool
-	Parent         int // the index of the call that this one is in, always a lower one, or -1
-	CallLine       int // in the parent
-}
+// Answers from DWARF take the same form as those from the pclntab.
+type (
+	// Frame is one function's place in a stack.
+	Frame = pclntab.Frame
+	// InlinedCall is a call whose callee was compiled into a function.
+	InlinedCall = pclntab.InlinedCall
+)
 
 // Frames returns the functions that the instruction at pc is part of, innermost
 // first, or nil if there is none. For a return address, pass the one before it.
@@ -26,7 +18,7 @@ func (b *Binary) Frames(pc Addr) []Frame {
 	case f == nil:
 		return nil
 	case f.record != 0:
-		return b.pclntab.frames(f, pc)
+		return b.pclntab.Frames(f.inPclntab(), uint64(pc))
 	}
 	return b.dwarfBody(f).frames(f, pc)
 }
@@ -35,7 +27,7 @@ func (b *Binary) Frames(pc Addr) []Frame {
 // Go 1.20, a function with no prologue gives the line of its first instruction.
 func (b *Binary) Position(f *Func) (file string, line int) {
 	if f.record != 0 {
-		return b.pclntab.position(f)
+		return b.pclntab.Position(f.inPclntab())
 	}
 	body := b.dwarfBody(f)
 	return body.file, body.line
@@ -44,7 +36,7 @@ func (b *Binary) Position(f *Func) (file string, line int) {
 // InlinedCalls returns the calls that were inlined into f, at any depth.
 func (b *Binary) InlinedCalls(f *Func) []InlinedCall {
 	if f.record != 0 {
-		return b.pclntab.inlinedCalls(f)
+		return b.pclntab.InlinedCalls(f.inPclntab())
 	}
 	return b.dwarfBody(f).inlinedCalls()
 }
@@ -55,22 +47,32 @@ func (b *Binary) SPDelta(f *Func, pc Addr) (int, bool) {
 	if f.record == 0 {
 		return 0, false
 	}
-	table := b.pclntab.table(f, recordSP)
-	if delta := table.at(pc); delta >= 0 {
-		return int(delta), true
+	return b.pclntab.SPDelta(f.inPclntab(), uint64(pc))
+}
+
+// ArgFrame describes f's parameters. Only the pclntab has this.
+func (b *Binary) ArgFrame(f *Func) (pclntab.ArgFrame, bool) {
+	if f.record == 0 {
+		return pclntab.ArgFrame{}, false
 	}
-	return 0, false
+	return b.pclntab.ArgFrame(f.inPclntab())
+}
+
+// LastLines appends to dst the highest line of f's own code, and then that of each
+// of its InlinedCalls, of which there are count. A line is 0 if it is unknown.
+func (b *Binary) LastLines(dst []int32, f *Func, count int) []int32 {
+	dst = append(dst, make([]int32, 1+count)...)
+	if f.record != 0 {
+		b.pclntab.LastLines(f.inPclntab(), dst[len(dst)-1-count:])
+	}
+	return dst
 }
 
 // Locator finds the source of many instructions of one function. It is a cursor,
 // so each goroutine needs its own.
 type Locator struct {
-	index, lines pcTable
-	calls        int        // how many InlinedCalls returns, or -1 until that is needed
-	body         *dwarfBody // for a function that is not in the pclntab
-
-	pclntab *pclntab
-	f       *Func
+	body    *dwarfBody // nil for a function in the pclntab
+	pclntab pclntab.Locator
 }
 
 // Locator returns a Locator for f.
@@ -83,8 +85,7 @@ func (b *Binary) locator(f *Func) Locator {
 	if f.record == 0 {
 		return Locator{body: b.dwarfBody(f)}
 	}
-	t := b.pclntab
-	return Locator{index: t.inlineIndex(f), lines: t.table(f, recordLine), calls: -1, pclntab: t, f: f}
+	return Locator{pclntab: b.pclntab.Locator(f.inPclntab())}
 }
 
 // At returns the innermost inlined call that the instruction at pc is part of,
@@ -94,12 +95,5 @@ func (l *Locator) At(pc Addr) (inlined int, line int) {
 	if l.body != nil {
 		return l.body.callAt(pc), l.body.lineAt(pc).line
 	}
-	inlined = max(-1, int(l.index.at(pc)))
-	if inlined >= 0 && l.calls < 0 {
-		l.calls = l.pclntab.inlineCount(l.f)
-	}
-	if inlined >= 0 && inlined >= l.calls {
-		return -1, 0
-	}
-	return inlined, max(0, int(l.lines.at(pc)))
+	return l.pclntab.At(uint64(pc))
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/probe/probe/internal/dwarf/pclntab"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -485,7 +486,7 @@ func TestRelocationsCannotLeadTheModuleDataOutOfTheFile(t *testing.T) {
 	} {
 		b, _ := readSmall(smallProgram(magicGo120))
 		b.relocations = relocations
-		if funcs, err := b.readGo(); !errors.Is(err, errNoModule) {
+		if funcs, err := b.readGo(); !errors.Is(err, pclntab.ErrNotFound) {
 			t.Errorf("%s: got %+v, %v", name, funcs, err)
 		}
 	}

@@ -1,4 +1,4 @@
-package dwarf
+package pclntab
 
 // ArgFrame is what the runtime knows of a function's parameters, in order to
 // move stacks and to print tracebacks.
@@ -6,9 +6,9 @@ type ArgFrame struct {
 	// Size covers the parameters and results on the stack, and the space in
 	// which parameters that came in registers can be saved.
 	Size int
-	// Offsets has the place in that space of each parameter, or -1 if it has no
-	// parts or lies far in. The first of a function with brackets in its name is
-	// left out, as the compiler takes it for a dictionary.
+	// Offsets has the place of each parameter in that space. It is -1 for an empty
+	// one, and for one whose offset does not fit in a byte. A generic function's
+	// first parameter is left out, since the compiler takes it for the dictionary.
 	Offsets []int
 	// Parts counts the numbers and pointers of which those parameters consist.
 	Parts int
@@ -16,26 +16,20 @@ type ArgFrame struct {
 	Complete bool
 }
 
-// ArgFrame describes f's parameters. Only the pclntab has this.
-func (b *Binary) ArgFrame(f *Func) (ArgFrame, bool) {
+// ArgFrame describes f's parameters, unless their size is unknown, as it is for
+// some assembly.
+func (t *Table) ArgFrame(f *Func) (ArgFrame, bool) {
 	// The encoding is described at TraceArgsMaxLen in internal/abi/type.go.
 	const (
-		recordArgs, funcDataArgInfo             = 8, 5
+		funcdataArgInfo                         = 5
 		tooFar, more, closing, opening, lastOne = 0xfb, 0xfc, 0xfd, 0xfe, 0xff
 		maxLength                               = 256
 	)
-	t := b.pclntab
-	if t == nil || f.record == 0 {
-		return ArgFrame{}, false
-	}
 	frame := ArgFrame{Size: int(int32(t.field(f, recordArgs)))}
 	frame.Complete = frame.Size == 0
-	if frame.Size <= 0 || t.records[int(f.record)+t.recordSize-1] <= funcDataArgInfo {
+	start := t.funcDataOffset(f, funcdataArgInfo)
+	if frame.Size <= 0 || int(start) >= len(t.funcData) {
 		return frame, frame.Size >= 0
-	}
-	start := t.field(f, t.recordSize+4*(int(t.field(f, recordPCDataCount))+funcDataArgInfo))
-	if uint64(start) >= uint64(len(t.funcData)) {
-		return frame, true
 	}
 	info := t.funcData[start:]
 	for i, depth := 0, 0; i < min(len(info), maxLength) && depth >= 0; i++ {
@@ -62,10 +56,4 @@ func (b *Binary) ArgFrame(f *Func) (ArgFrame, bool) {
 		}
 	}
 	return frame, true
-}
-
-// DictionaryFollowsReceiver reports whether a method of a generic type takes its
-// dictionary second, as since Go 1.20, and not first.
-func (b *Binary) DictionaryFollowsReceiver() bool {
-	return b.pclntab != nil && b.pclntab.hasStartLines
 }

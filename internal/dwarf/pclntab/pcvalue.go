@@ -1,4 +1,4 @@
-package dwarf
+package pclntab
 
 import (
 	"cmp"
@@ -6,21 +6,29 @@ import (
 	"slices"
 )
 
+// SPDelta returns how far below its value at f's entry the stack pointer is just
+// before the instruction at pc runs.
+func (t *Table) SPDelta(f *Func, pc uint64) (int, bool) {
+	table := t.pcTable(f, recordSP)
+	delta := table.at(pc)
+	return int(max(delta, 0)), delta >= 0
+}
+
 // pcTable is a cursor in a table that gives a value to each instruction of one
 // function. The table is a list of varint pairs: a zigzag change of the value,
 // which starts at -1, and the length of code for which it then holds.
 type pcTable struct {
 	data    []byte
 	code    Range
-	quantum Addr
+	quantum uint64
 
 	read       int
-	start, end Addr // of the current run
+	start, end uint64 // of the current run
 	value      int32
 }
 
-// table opens the table whose offset is at a position in f's record.
-func (t *pclntab) table(f *Func, position int) pcTable {
+// pcTable opens the table whose offset is at a position in f's record.
+func (t *Table) pcTable(f *Func, position int) pcTable {
 	c := pcTable{code: Range{f.Entry, f.End}, quantum: t.quantum}
 	if offset := t.field(f, position); offset != 0 && int(offset) < len(t.values) {
 		c.data = t.values[offset:]
@@ -33,8 +41,8 @@ func (c *pcTable) rewind() {
 	c.read, c.start, c.end, c.value = 0, c.code.Start, c.code.Start, -1
 }
 
-// next moves to the next run. Every run covers some of the function, whose size
-// therefore bounds the work.
+// next moves to the next run, which is a stretch of code with one value. No run is
+// empty, so the function's size bounds the work.
 func (c *pcTable) next() bool {
 	if c.end >= c.code.End {
 		return false
@@ -42,7 +50,7 @@ func (c *pcTable) next() bool {
 	// Nearly every pair is two bytes.
 	if pair := c.data[c.read:]; len(pair) >= 2 && pair[0]-1 < 0x7f && pair[1]-1 < 0x7f {
 		c.read += 2
-		c.start, c.end = c.end, min(c.end+Addr(pair[1])*c.quantum, c.code.End)
+		c.start, c.end = c.end, min(c.end+uint64(pair[1])*c.quantum, c.code.End)
 		c.value += int32(pair[0]>>1) ^ -int32(pair[0]&1)
 		return true
 	}
@@ -55,15 +63,15 @@ func (c *pcTable) next() bool {
 		return false
 	}
 	c.read += n + m
-	c.start, c.end = c.end, c.end+min(Addr(length)*c.quantum, c.code.End-c.end)
+	c.start, c.end = c.end, c.end+min(uint64(length)*c.quantum, c.code.End-c.end)
 	c.value += int32(change)
 	return true
 }
 
 // at returns the value at pc, or -1 if there is none. It reads on from the
 // current run unless pc is before that.
-func (c *pcTable) at(pc Addr) int32 {
-	if !c.code.Contains(pc) {
+func (c *pcTable) at(pc uint64) int32 {
+	if pc < c.code.Start || pc >= c.code.End {
 		return -1
 	}
 	if pc < c.start {
@@ -81,14 +89,14 @@ func (c *pcTable) at(pc Addr) int32 {
 type pcRuns []pcRun
 
 type pcRun struct {
-	end   Addr
+	end   uint64
 	value int32
 }
 
 // maxRuns bounds a decoded table to 16 MiB.
 const maxRuns = 1 << 20
 
-// appendRuns decodes the table into the space of runs.
+// appendRuns decodes the table, and appends it to runs.
 func (c pcTable) appendRuns(runs pcRuns) pcRuns {
 	for len(runs) < maxRuns && c.next() {
 		runs = append(runs, pcRun{c.end, c.value})
@@ -97,8 +105,8 @@ func (c pcTable) appendRuns(runs pcRuns) pcRuns {
 }
 
 // at returns the value at pc, or -1 past the last run.
-func (r pcRuns) at(pc Addr) int32 {
-	i, _ := slices.BinarySearchFunc(r, pc+1, func(run pcRun, end Addr) int { return cmp.Compare(run.end, end) })
+func (r pcRuns) at(pc uint64) int32 {
+	i, _ := slices.BinarySearchFunc(r, pc+1, func(run pcRun, end uint64) int { return cmp.Compare(run.end, end) })
 	if i == len(r) {
 		return -1
 	}
