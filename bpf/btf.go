@@ -83,24 +83,27 @@ func (t *btfTypes) named(record []byte, name string) bool {
 	return ok && len(rest) > 0 && rest[0] == 0
 }
 
-// offset follows a dotted path from a struct's name.
-func (t *btfTypes) offset(path string) (uint32, bool) {
-	names := strings.Split(path, ".")
+// findStruct returns the ID of the struct with a name, or 0.
+func (t *btfTypes) findStruct(name string) int {
 	for _, id := range t.structures {
-		if t.named(t.records[id], names[0]) {
-			bits, ok := t.bitOffset(id, names[1:], map[[2]int]bool{})
-			return uint32(bits / 8), ok
+		if t.named(t.records[id], name) {
+			return id
 		}
 	}
-	return 0, false
+	return 0
+}
+
+// offset follows a dotted path from a struct's name to one of its fields.
+func (t *btfTypes) offset(path string) (uint32, bool) {
+	names := strings.Split(path, ".")
+	bits, ok := t.bitOffset(t.findStruct(names[0]), names[1:], map[[2]int]bool{})
+	return uint32(bits / 8), ok
 }
 
 // size returns the bytes in a struct, or 0 if there is none of that name.
 func (t *btfTypes) size(name string) uint32 {
-	for _, id := range t.structures {
-		if t.named(t.records[id], name) {
-			return uint32(word(t.records[id], 8))
-		}
+	if id := t.findStruct(name); id != 0 {
+		return uint32(word(t.records[id], 8))
 	}
 	return 0
 }

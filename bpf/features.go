@@ -18,8 +18,8 @@ import (
 type Feature struct {
 	Name  string
 	Since string // the first release of Linux that has it
-	// Err returns nil if the feature can be used. It asks the kernel until it has
-	// an answer. Where the kernel lacks the feature, the error is ebpf.ErrNotSupported.
+	// Err returns nil if the feature can be used, and ebpf.ErrNotSupported if the kernel lacks it.
+	// After any other error, the next call tries the feature again.
 	Err func() error
 }
 

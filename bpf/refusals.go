@@ -24,7 +24,8 @@ func HasCapability(capability int) bool {
 
 // CheckPrivileges reports why this process may not load tracing programs.
 func CheckPrivileges() error {
-	// Everything that loads one asks this first. A limit that stays shows in the load.
+	// Every load begins here, so this is where the limit is lifted. If it cannot be, Explain says so
+	// when a load fails.
 	_ = CheckMemlock()
 	if HasCapability(unix.CAP_SYS_ADMIN) {
 		return nil
@@ -62,8 +63,8 @@ var liftMemlock = sync.OnceValue(func() error {
 // CheckLockdown reports a kernel lockdown that forbids BPF to read memory.
 func CheckLockdown() error {
 	mode, err := os.ReadFile("/sys/kernel/security/lockdown")
-	// A container seldom has that file. Lockdown takes away one of two helpers
-	// that came together.
+	// A container seldom has that file. There lockdown shows by its effect: it disables
+	// bpf_probe_read_kernel, and leaves bpf_probe_read_user, which came in the same release.
 	helper := func(fn asm.BuiltinFunc) error { return features.HaveProgramHelper(ebpf.RawTracepoint, fn) }
 	if strings.Contains(string(mode), "[confidentiality]") ||
 		err != nil && errors.Is(helper(asm.FnProbeReadKernel), ebpf.ErrNotSupported) && helper(asm.FnProbeReadUser) == nil {

@@ -31,7 +31,7 @@ static __always_inline void begin(struct pt_regs *regs, const struct site *site,
 		r->flags |= FLAG_GRPC;
 	} else {
 		__u64 itab = site->writer_itab ?: go_argument(regs, site->writer - 1);
-		struct trail *status = bpf_map_lookup_elem(&writers, &itab);
+		struct field_path *status = bpf_map_lookup_elem(&writers, &itab);
 		length = read_string(r->method, MAX_METHOD, follow(subject, &site->method));
 		if (!status || length < 0)
 			goto unreadable;
@@ -42,7 +42,7 @@ static __always_inline void begin(struct pt_regs *regs, const struct site *site,
 	}
 	r->g = g;
 	r->goid = goid;
-	// User space takes a record for whole once it has a start.
+	// User space treats a record as complete once it has a start, so that is written last.
 	asm volatile("" ::: "memory");
 	r->start = bpf_ktime_get_ns();
 	return;

@@ -42,8 +42,9 @@ enum flag {
 
 enum grpc_code { GRPC_OK = 0, GRPC_UNKNOWN = 2, GRPC_UNIMPLEMENTED = 12 };
 
-// trail leads from a pointer to a field. A pointer is followed between steps.
-struct trail {
+// field_path leads from a pointer to a field. Each step adds an offset, and a pointer is followed
+// between steps.
+struct field_path {
 	__u16 steps; // 0 if there is no such field
 	__u16 offsets[MAX_STEPS];
 };
@@ -56,18 +57,18 @@ struct site {
 	__u8 outcomes; // the site counts for the outcomes whose bits are set
 	__u8 subject, writer; // numbers of arguments; an itab precedes its writer
 	__u8 g_in_register;
-	struct trail method, path, pattern, status; // from the subject
-	struct trail header; // from the writer, at an end
-	struct trail frame_sp, frame_pc; // from the subject to the frame that recovers
+	struct field_path method, path, pattern, status; // from the subject
+	struct field_path header; // from the writer, at an end
+	struct field_path frame_sp, frame_pc; // from the subject to the frame that recovers
 	// Inlined code has no arguments. There the connection is at this offset from sp,
 	// and leads to the writer, which leads to the subject.
-	struct trail conn_writer, writer_subject;
+	struct field_path conn_writer, writer_subject;
 	__u32 conn_slot;
 };
 
-// raised is the outermost panic that is running, as it was when it began. A depth
-// is a distance from the stack's end, which stays the same when the stack moves.
-struct raised {
+// panic_origin is where the outermost running panic began. A depth is a distance from the stack's
+// end, which stays the same when the stack moves.
+struct panic_origin {
 	__u64 type, data; // its value
 	__u64 pc, lr;
 	__u64 depth; // 0 if there is none
@@ -79,9 +80,9 @@ struct request {
 	__u64 goid, start;
 	__u64 end; // in flight, the time of the last panic
 	__u64 g, writer, pattern_at;
-	struct raised raised;
+	struct panic_origin origin;
 	__u32 sent_depth, sent_hash; // of the last recovery that was reported
-	struct trail writer_status;
+	struct field_path writer_status;
 	__u8 method_len, path_len, pattern_len;
 	__u8 panics; // how many were reported
 	__u8 method[MAX_METHOD];
@@ -100,7 +101,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 16);
 	__type(key, __u64);
-	__type(value, struct trail);
+	__type(value, struct field_path);
 } writers SEC(".maps");
 
 // in_flight is keyed by goroutine id, which the runtime never reuses.
@@ -141,14 +142,14 @@ static __always_inline __u64 at_most(__u64 n, __u64 max)
 }
 
 // Past a nil pointer, follow gives an address in the first pages, which reads as 0.
-static __always_inline __u64 follow(__u64 at, const struct trail *trail)
+static __always_inline __u64 follow(__u64 at, const struct field_path *path)
 {
-	if (!trail->steps)
+	if (!path->steps)
 		return 0;
-	at += trail->offsets[0];
+	at += path->offsets[0];
 	for (int i = 1; i < MAX_STEPS; i++)
-		if (i < trail->steps)
-			at = user_word(at) + trail->offsets[i];
+		if (i < path->steps)
+			at = user_word(at) + path->offsets[i];
 	return at;
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 
-// Panics in requests. Each is reported when it is recovered: its frames are still
-// on the stack then, and user space judges it by those that the recovery ends.
+// Panics in requests. Each is reported when it is recovered. Its frames are still on the stack then,
+// so user space can tell whether the recovery ends the handler.
 #pragma once
 
 #include "requests.h"
@@ -33,23 +33,23 @@ volatile const struct code_range server_code[MAX_SERVERS];
 
 static __always_inline __u64 stack_end(const struct request *r) { return user_word(r->g + target.g_stack_hi); }
 
-// note_panic keeps the first of nested panics, so that one which a deferred
-// function passes on, or replaces, has its origin.
+// note_panic records where a panic began. Of nested panics it keeps the first, so that one which a
+// deferred function passes on or replaces still has its origin.
 static __always_inline void note_panic(struct pt_regs *regs, struct request *r)
 {
 	__u64 depth = stack_end(r) - regs->sp;
-	if (r->raised.depth && depth > r->raised.depth)
+	if (r->origin.depth && depth > r->origin.depth)
 		return;
-	r->raised = (struct raised){go_argument(regs, 0), go_argument(regs, 1), regs->ip, link_register(regs), depth};
+	r->origin = (struct panic_origin){go_argument(regs, 0), go_argument(regs, 1), regs->ip, link_register(regs), depth};
 	r->end = bpf_ktime_get_ns();
 }
 
-// worth_reporting keeps a loop that panics from filling the buffer. It leaves out
-// repeats, and after the first few reports, all but those nearer to the server. A
-// recovery that ends a handler is nearer than any within that handler.
+// worth_reporting keeps a loop that panics from filling the buffer. It drops repeats and, after the
+// first few reports, any recovery that is no nearer to the server's frames than the last. That still
+// lets through the recovery that ends the handler, which is the nearest.
 static __always_inline int worth_reporting(struct request *r, __u64 pc, __u32 depth)
 {
-	__u32 hash = pc ^ r->raised.depth << 16;
+	__u32 hash = pc ^ r->origin.depth << 16;
 	if ((depth == r->sent_depth && hash == r->sent_hash) || (r->panics >= FREE_REPORTS && depth >= r->sent_depth))
 		return 0;
 	r->sent_depth = depth;
@@ -72,11 +72,11 @@ static __always_inline void report_panic(struct request *r, __u64 frame_pc, __u6
 	p->flags = FLAG_PANIC_EVENT | (r->flags & FLAG_UNWOUND);
 	p->goid = r->goid;
 	p->start = r->start;
-	p->type = r->raised.type;
-	p->data = r->raised.data;
-	p->pc = r->raised.pc;
-	p->lr = r->raised.lr;
-	p->sp = end - r->raised.depth;
+	p->type = r->origin.type;
+	p->data = r->origin.data;
+	p->pc = r->origin.pc;
+	p->lr = r->origin.lr;
+	p->sp = end - r->origin.depth;
 	p->frame_pc = frame_pc;
 	p->frame_sp = frame_sp;
 	p->inner_len = copy_stack(p->inner, INNER_STACK, p->sp, frame_sp);
@@ -98,10 +98,10 @@ static __always_inline int end_panic(const struct site *site, struct request *r)
 	}
 	if (unwound)
 		r->flags |= FLAG_UNWOUND;
-	else if (r->raised.depth && end - sp > r->raised.depth)
+	else if (r->origin.depth && end - sp > r->origin.depth)
 		return 0; // it was within a deferred call of the panic that is still running
 	if (unwound || worth_reporting(r, pc, end - sp))
 		report_panic(r, pc, sp, end);
-	r->raised = (struct raised){};
+	r->origin = (struct panic_origin){};
 	return unwound;
 }

@@ -26,6 +26,12 @@ type RequestsCondition struct {
 	Bit  uint8
 }
 
+type RequestsFieldPath struct {
+	_       structs.HostLayout
+	Steps   uint16
+	Offsets [3]uint16
+}
+
 type RequestsFlag uint32
 
 const (
@@ -93,7 +99,7 @@ type RequestsRequest struct {
 	G         uint64
 	Writer    uint64
 	PatternAt uint64
-	Raised    struct {
+	Origin    struct {
 		_     structs.HostLayout
 		Type  uint64
 		Data  uint64
@@ -103,7 +109,7 @@ type RequestsRequest struct {
 	}
 	SentDepth    uint32
 	SentHash     uint32
-	WriterStatus RequestsTrail
+	WriterStatus RequestsFieldPath
 	MethodLen    uint8
 	PathLen      uint8
 	PatternLen   uint8
@@ -140,15 +146,15 @@ type RequestsSite struct {
 	Subject       uint8
 	Writer        uint8
 	G_inRegister  uint8
-	Method        RequestsTrail
-	Path          RequestsTrail
-	Pattern       RequestsTrail
-	Status        RequestsTrail
-	Header        RequestsTrail
-	FrameSp       RequestsTrail
-	FramePc       RequestsTrail
-	ConnWriter    RequestsTrail
-	WriterSubject RequestsTrail
+	Method        RequestsFieldPath
+	Path          RequestsFieldPath
+	Pattern       RequestsFieldPath
+	Status        RequestsFieldPath
+	Header        RequestsFieldPath
+	FrameSp       RequestsFieldPath
+	FramePc       RequestsFieldPath
+	ConnWriter    RequestsFieldPath
+	WriterSubject RequestsFieldPath
 	ConnSlot      uint32
 }
 
@@ -172,12 +178,6 @@ type RequestsTarget struct {
 	M_vdsoSp    uint32
 	M_vdsoPc    uint32
 	Pad         uint32
-}
-
-type RequestsTrail struct {
-	_       structs.HostLayout
-	Steps   uint16
-	Offsets [3]uint16
 }
 
 // Names of all BPF objects in the ELF.

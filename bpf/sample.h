@@ -28,7 +28,7 @@ struct stack_copy {
 enum sample_flags {
 	SAMPLE_RESUMED = 1, // goroutine.pc was saved by the runtime, and is a return address
 	SAMPLE_IN_SYSCALL = 2,
-	SAMPLE_LEAVING = 4, // the thread is leaving its processor, and a struct absence will follow
+	SAMPLE_LEAVING = 4, // the thread is leaving its processor, and a struct off_cpu_interval will follow
 	SAMPLE_HAS_M = 8,   // the thread is one that the Go runtime knows
 };
 
@@ -38,7 +38,7 @@ struct sample {
 	struct stack_copy system;
 	// The stack of the goroutine for which the thread was working.
 	struct stack_copy goroutine;
-	__u64 skipped; // bytes of that before its last OUTER_CHUNKS
+	__u64 skipped; // bytes of that stack left out before its last OUTER_CHUNKS
 	// Where on the thread's stack C has called into Go, if it has.
 	__u64 callback_sp;
 	__u64 breakpoint; // the address of one that the thread is at or just past, or 0
@@ -92,8 +92,8 @@ static __always_inline int emit_chunks(void *tick, const struct sample *s, const
 	// The walk starts from the registers that the tick interrupted, so it has no
 	// frames of the tick's own, and none at all if that was in user space.
 	out->kernel_bytes = tick ? bpf_get_stack(tick, out->kernel_pcs, sizeof(out->kernel_pcs), 0) : 0;
-	// The verifier knows nothing of the copy's values. So all ways that lead here look
-	// alike to it, and it checks the loop once. Otherwise Linux 6.1 reaches its limit.
+	// The verifier knows nothing of the values in the copy. So all paths that lead here look alike
+	// to it, and it checks the loop once. Otherwise Linux 6.1 reaches its limit.
 	asm volatile("" ::: "memory");
 	s = &out->sample;
 	__u64 end = s->system.size + s->goroutine.size;
@@ -109,7 +109,7 @@ static __always_inline int emit_chunks(void *tick, const struct sample *s, const
 		base += s->skipped & in_outer;
 		bpf_probe_read_user((char *)(out + 1) + at, CHUNK, (void *)(base + at));
 	}
-	// The reader comes by on its own clock.
+	// User space drains the buffer on a timer.
 	bpf_ringbuf_submit(out, BPF_RB_NO_WAKEUP);
 	return 1;
 }

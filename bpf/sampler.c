@@ -1,10 +1,10 @@
 //go:build ignore
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 
-// The CPU sampler. On each clock tick that finds the target on a processor, it
-// copies the stack's bytes to user space, which unwinds them. Unlike a walk of
-// frame pointers, that is right in prologues, frameless leaves and assembly,
-// and unlike a stack map it has no collisions and no limit of 127 frames.
+// The CPU sampler. On each clock tick that finds the target on a processor, it copies the stack's
+// bytes to user space, which unwinds them. Unlike a walk of frame pointers, that is right in
+// prologues, frameless leaves and assembly. Unlike a stack map, it has no collisions and no limit of
+// 127 frames.
 
 #include "schedule.h"
 
@@ -64,7 +64,7 @@ static __always_inline void find_go_stacks(struct sample *s, __u64 g, __u64 m, _
 		s->goid = user_word(curg + target.g_goid);
 		s->parent_goid = g_parent_goid ? user_word(curg + g_parent_goid) : 0;
 		s->flags = syscall_sp ? SAMPLE_IN_SYSCALL : 0;
-		// A goroutine that C has called is locked to its thread. An m starts with its g0.
+		// A goroutine that C has called is locked to its thread. An m's first field is its g0.
 		if (has_c && user_word(curg + g_locked_m))
 			s->callback_sp = user_word(user_word(m) + target.g_sched_sp);
 	}
@@ -130,7 +130,8 @@ static __always_inline int find_any_go_stack(struct sample *s, __u64 task, __u64
 	return 0;
 }
 
-// breakpoint_at looks now, since a probe may be gone when user space sees the sample.
+// breakpoint_at returns the address of a breakpoint that pc is at or just past, or 0. It looks here
+// because the probe may be gone by the time that user space sees the sample.
 static __always_inline __u64 breakpoint_at(__u64 pc)
 {
 #if defined(__TARGET_ARCH_x86)

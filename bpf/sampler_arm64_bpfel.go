@@ -13,16 +13,6 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-type SamplerAbsence struct {
-	_      structs.HostLayout
-	Since  uint64
-	Until  uint64
-	Woken  uint64
-	End    uint64
-	Tid    uint32
-	Weight uint32
-}
-
 type SamplerCause struct {
 	_        structs.HostLayout
 	State    uint32
@@ -45,6 +35,16 @@ type SamplerKernel struct {
 	StackRegs     uint32
 	UtaskVaddr    uint32
 	UtaskXolVaddr uint32
+}
+
+type SamplerOffCpuInterval struct {
+	_      structs.HostLayout
+	Since  uint64
+	Until  uint64
+	Woken  uint64
+	End    uint64
+	Tid    uint32
+	Weight uint32
 }
 
 type SamplerPosition struct {
@@ -97,49 +97,6 @@ type SamplerSavedRegs struct {
 	Words [36]uint64
 }
 
-type SamplerSeat struct {
-	_      structs.HostLayout
-	Task   uint64
-	Since  uint64
-	Until  uint64
-	Woken  uint64
-	Weight uint64
-}
-
-type SamplerSeating struct {
-	_        structs.HostLayout
-	Arrivals uint64
-	Tids     [32768]uint32
-	Seats    [32768]SamplerSeat
-}
-
-type SamplerSighting struct {
-	_           structs.HostLayout
-	Task        uint64
-	NextProcess uint64
-	FirstThread uint64
-	NextThread  uint64
-	Pc          uint64
-	Sp          uint64
-	StackEnd    uint64
-	Tls         uint64
-	Switches    uint64
-	Tid         uint32
-	Tgid        uint32
-	OnCpu       uint32
-	Exited      uint32
-	Cause       struct {
-		_        structs.HostLayout
-		State    uint32
-		FileMode uint16
-		Stopped  uint16
-	}
-	Regs struct {
-		_     structs.HostLayout
-		Words [36]uint64
-	}
-}
-
 type SamplerStackCopy struct {
 	_    structs.HostLayout
 	Pc   uint64
@@ -171,6 +128,33 @@ type SamplerTarget struct {
 	Pad         uint32
 }
 
+type SamplerTaskInfo struct {
+	_           structs.HostLayout
+	Task        uint64
+	NextProcess uint64
+	FirstThread uint64
+	NextThread  uint64
+	Pc          uint64
+	Sp          uint64
+	StackEnd    uint64
+	Tls         uint64
+	Switches    uint64
+	Tid         uint32
+	Tgid        uint32
+	OnCpu       uint32
+	Exited      uint32
+	Cause       struct {
+		_        structs.HostLayout
+		State    uint32
+		FileMode uint16
+		Stopped  uint16
+	}
+	Regs struct {
+		_     structs.HostLayout
+		Words [36]uint64
+	}
+}
+
 type SamplerTasks struct {
 	_                structs.HostLayout
 	TaskMm           uint32
@@ -194,43 +178,59 @@ type SamplerTasks struct {
 	PidNamespaceInum uint32
 }
 
+type SamplerThreadSlot struct {
+	_      structs.HostLayout
+	Task   uint64
+	Since  uint64
+	Until  uint64
+	Woken  uint64
+	Weight uint64
+}
+
+type SamplerThreadTable struct {
+	_         structs.HostLayout
+	Additions uint64
+	Tids      [32768]uint32
+	Slots     [32768]SamplerThreadSlot
+}
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	SamplerMapSamples         = "samples"
-	SamplerMapSeating         = "seating"
-	SamplerMapThreads         = "threads"
-	SamplerProgFindThread     = "find_thread"
-	SamplerProgLook           = "look"
-	SamplerProgNameKernel     = "name_kernel"
-	SamplerProgOnSwitch       = "on_switch"
-	SamplerProgOnTick         = "on_tick"
-	SamplerProgOnWakeup       = "on_wakeup"
-	SamplerProgSeatAbsent     = "seat_absent"
-	SamplerVarG_goPc          = "g_go_pc"
-	SamplerVarG_lockedM       = "g_locked_m"
-	SamplerVarG_parentGoid    = "g_parent_goid"
-	SamplerVarG_schedLr       = "g_sched_lr"
-	SamplerVarGoWithoutLayout = "go_without_layout"
-	SamplerVarHasC            = "has_c"
-	SamplerVarHasSnprintf     = "has_snprintf"
-	SamplerVarKernel          = "kernel"
-	SamplerVarKernelName      = "kernel_name"
-	SamplerVarLost            = "lost"
-	SamplerVarLostAbsences    = "lost_absences"
-	SamplerVarMaxWeight       = "max_weight"
-	SamplerVarPaidUntil       = "paid_until"
-	SamplerVarPosition        = "position"
-	SamplerVarSighting        = "sighting"
-	SamplerVarStackGap        = "stack_gap"
-	SamplerVarTaken           = "taken"
-	SamplerVarTarget          = "target"
-	SamplerVarTargetTgid      = "target_tgid"
-	SamplerVarTasks           = "tasks"
-	SamplerVarUnseated        = "unseated"
-	SamplerVarUnusedAbsence   = "unused_absence"
-	SamplerVarUnusedRecord    = "unused_record"
+	SamplerMapSamples          = "samples"
+	SamplerMapThreadTable      = "thread_table"
+	SamplerMapThreads          = "threads"
+	SamplerProgAddOffCpuThread = "add_off_cpu_thread"
+	SamplerProgFindThread      = "find_thread"
+	SamplerProgInspectTask     = "inspect_task"
+	SamplerProgNameKernel      = "name_kernel"
+	SamplerProgOnSwitch        = "on_switch"
+	SamplerProgOnTick          = "on_tick"
+	SamplerProgOnWakeup        = "on_wakeup"
+	SamplerVarG_goPc           = "g_go_pc"
+	SamplerVarG_lockedM        = "g_locked_m"
+	SamplerVarG_parentGoid     = "g_parent_goid"
+	SamplerVarG_schedLr        = "g_sched_lr"
+	SamplerVarGoWithoutLayout  = "go_without_layout"
+	SamplerVarHasC             = "has_c"
+	SamplerVarHasSnprintf      = "has_snprintf"
+	SamplerVarKernel           = "kernel"
+	SamplerVarKernelName       = "kernel_name"
+	SamplerVarLost             = "lost"
+	SamplerVarLostIntervals    = "lost_intervals"
+	SamplerVarMaxWeight        = "max_weight"
+	SamplerVarPaidUntil        = "paid_until"
+	SamplerVarPosition         = "position"
+	SamplerVarStackGap         = "stack_gap"
+	SamplerVarTableFull        = "table_full"
+	SamplerVarTaken            = "taken"
+	SamplerVarTarget           = "target"
+	SamplerVarTargetTgid       = "target_tgid"
+	SamplerVarTaskInfo         = "task_info"
+	SamplerVarTasks            = "tasks"
+	SamplerVarUnusedInterval   = "unused_interval"
+	SamplerVarUnusedRecord     = "unused_record"
 )
 
 // LoadSampler returns the embedded CollectionSpec for Sampler.
@@ -275,22 +275,22 @@ type SamplerSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type SamplerProgramSpecs struct {
-	FindThread *ebpf.ProgramSpec `ebpf:"find_thread"`
-	Look       *ebpf.ProgramSpec `ebpf:"look"`
-	NameKernel *ebpf.ProgramSpec `ebpf:"name_kernel"`
-	OnSwitch   *ebpf.ProgramSpec `ebpf:"on_switch"`
-	OnTick     *ebpf.ProgramSpec `ebpf:"on_tick"`
-	OnWakeup   *ebpf.ProgramSpec `ebpf:"on_wakeup"`
-	SeatAbsent *ebpf.ProgramSpec `ebpf:"seat_absent"`
+	AddOffCpuThread *ebpf.ProgramSpec `ebpf:"add_off_cpu_thread"`
+	FindThread      *ebpf.ProgramSpec `ebpf:"find_thread"`
+	InspectTask     *ebpf.ProgramSpec `ebpf:"inspect_task"`
+	NameKernel      *ebpf.ProgramSpec `ebpf:"name_kernel"`
+	OnSwitch        *ebpf.ProgramSpec `ebpf:"on_switch"`
+	OnTick          *ebpf.ProgramSpec `ebpf:"on_tick"`
+	OnWakeup        *ebpf.ProgramSpec `ebpf:"on_wakeup"`
 }
 
 // SamplerMapSpecs contains maps before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type SamplerMapSpecs struct {
-	Samples *ebpf.MapSpec `ebpf:"samples"`
-	Seating *ebpf.MapSpec `ebpf:"seating"`
-	Threads *ebpf.MapSpec `ebpf:"threads"`
+	Samples     *ebpf.MapSpec `ebpf:"samples"`
+	ThreadTable *ebpf.MapSpec `ebpf:"thread_table"`
+	Threads     *ebpf.MapSpec `ebpf:"threads"`
 }
 
 // SamplerVariableSpecs contains global variables before they are loaded into the kernel.
@@ -307,18 +307,18 @@ type SamplerVariableSpecs struct {
 	Kernel          *ebpf.VariableSpec `ebpf:"kernel"`
 	KernelName      *ebpf.VariableSpec `ebpf:"kernel_name"`
 	Lost            *ebpf.VariableSpec `ebpf:"lost"`
-	LostAbsences    *ebpf.VariableSpec `ebpf:"lost_absences"`
+	LostIntervals   *ebpf.VariableSpec `ebpf:"lost_intervals"`
 	MaxWeight       *ebpf.VariableSpec `ebpf:"max_weight"`
 	PaidUntil       *ebpf.VariableSpec `ebpf:"paid_until"`
 	Position        *ebpf.VariableSpec `ebpf:"position"`
-	Sighting        *ebpf.VariableSpec `ebpf:"sighting"`
 	StackGap        *ebpf.VariableSpec `ebpf:"stack_gap"`
+	TableFull       *ebpf.VariableSpec `ebpf:"table_full"`
 	Taken           *ebpf.VariableSpec `ebpf:"taken"`
 	Target          *ebpf.VariableSpec `ebpf:"target"`
 	TargetTgid      *ebpf.VariableSpec `ebpf:"target_tgid"`
+	TaskInfo        *ebpf.VariableSpec `ebpf:"task_info"`
 	Tasks           *ebpf.VariableSpec `ebpf:"tasks"`
-	Unseated        *ebpf.VariableSpec `ebpf:"unseated"`
-	UnusedAbsence   *ebpf.VariableSpec `ebpf:"unused_absence"`
+	UnusedInterval  *ebpf.VariableSpec `ebpf:"unused_interval"`
 	UnusedRecord    *ebpf.VariableSpec `ebpf:"unused_record"`
 }
 
@@ -342,15 +342,15 @@ func (o *SamplerObjects) Close() error {
 //
 // It can be passed to LoadSamplerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type SamplerMaps struct {
-	Samples *ebpf.Map `ebpf:"samples"`
-	Seating *ebpf.Map `ebpf:"seating"`
-	Threads *ebpf.Map `ebpf:"threads"`
+	Samples     *ebpf.Map `ebpf:"samples"`
+	ThreadTable *ebpf.Map `ebpf:"thread_table"`
+	Threads     *ebpf.Map `ebpf:"threads"`
 }
 
 func (m *SamplerMaps) Close() error {
 	return _SamplerClose(
 		m.Samples,
-		m.Seating,
+		m.ThreadTable,
 		m.Threads,
 	)
 }
@@ -369,18 +369,18 @@ type SamplerVariables struct {
 	Kernel          *ebpf.Variable `ebpf:"kernel"`
 	KernelName      *ebpf.Variable `ebpf:"kernel_name"`
 	Lost            *ebpf.Variable `ebpf:"lost"`
-	LostAbsences    *ebpf.Variable `ebpf:"lost_absences"`
+	LostIntervals   *ebpf.Variable `ebpf:"lost_intervals"`
 	MaxWeight       *ebpf.Variable `ebpf:"max_weight"`
 	PaidUntil       *ebpf.Variable `ebpf:"paid_until"`
 	Position        *ebpf.Variable `ebpf:"position"`
-	Sighting        *ebpf.Variable `ebpf:"sighting"`
 	StackGap        *ebpf.Variable `ebpf:"stack_gap"`
+	TableFull       *ebpf.Variable `ebpf:"table_full"`
 	Taken           *ebpf.Variable `ebpf:"taken"`
 	Target          *ebpf.Variable `ebpf:"target"`
 	TargetTgid      *ebpf.Variable `ebpf:"target_tgid"`
+	TaskInfo        *ebpf.Variable `ebpf:"task_info"`
 	Tasks           *ebpf.Variable `ebpf:"tasks"`
-	Unseated        *ebpf.Variable `ebpf:"unseated"`
-	UnusedAbsence   *ebpf.Variable `ebpf:"unused_absence"`
+	UnusedInterval  *ebpf.Variable `ebpf:"unused_interval"`
 	UnusedRecord    *ebpf.Variable `ebpf:"unused_record"`
 }
 
@@ -388,24 +388,24 @@ type SamplerVariables struct {
 //
 // It can be passed to LoadSamplerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type SamplerPrograms struct {
-	FindThread *ebpf.Program `ebpf:"find_thread"`
-	Look       *ebpf.Program `ebpf:"look"`
-	NameKernel *ebpf.Program `ebpf:"name_kernel"`
-	OnSwitch   *ebpf.Program `ebpf:"on_switch"`
-	OnTick     *ebpf.Program `ebpf:"on_tick"`
-	OnWakeup   *ebpf.Program `ebpf:"on_wakeup"`
-	SeatAbsent *ebpf.Program `ebpf:"seat_absent"`
+	AddOffCpuThread *ebpf.Program `ebpf:"add_off_cpu_thread"`
+	FindThread      *ebpf.Program `ebpf:"find_thread"`
+	InspectTask     *ebpf.Program `ebpf:"inspect_task"`
+	NameKernel      *ebpf.Program `ebpf:"name_kernel"`
+	OnSwitch        *ebpf.Program `ebpf:"on_switch"`
+	OnTick          *ebpf.Program `ebpf:"on_tick"`
+	OnWakeup        *ebpf.Program `ebpf:"on_wakeup"`
 }
 
 func (p *SamplerPrograms) Close() error {
 	return _SamplerClose(
+		p.AddOffCpuThread,
 		p.FindThread,
-		p.Look,
+		p.InspectTask,
 		p.NameKernel,
 		p.OnSwitch,
 		p.OnTick,
 		p.OnWakeup,
-		p.SeatAbsent,
 	)
 }
 

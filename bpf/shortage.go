@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Remember is sync.OnceValues for a question to the kernel. It keeps an answer, and
-// ebpf.ErrNotSupported is one. After any other failure, such as a lack of memory or
-// descriptors, it asks again the next time.
+// Remember is like sync.OnceValues for a question to the kernel, but it caches only a success or
+// ebpf.ErrNotSupported. After any other failure, such as a lack of memory or descriptors, the next
+// call asks again.
 func Remember[T any](ask func() (T, error)) func() (T, error) {
 	var (
 		mu       sync.Mutex
@@ -34,11 +34,11 @@ func Remember[T any](ask func() (T, error)) func() (T, error) {
 // spareDescriptors covers those that the library opens for a moment during a load.
 const spareDescriptors = 4
 
-// CheckRoom reports why the kernel would not make so many BPF objects now.
+// CheckRoom returns an error if the kernel cannot create this many BPF objects now.
 //
-// The library tries features by making small objects. It takes any failure of that
-// for a missing feature, and believes so for the rest of the process's life. So it
-// must not be called while a small object cannot be made.
+// cilium/ebpf detects features by creating small objects. It takes any failure for a missing
+// feature, and caches that for the life of the process. So it must not be called while descriptors
+// or memory are short.
 func CheckRoom(objects int) error {
 	// These are the first fields of union bpf_attr for BPF_MAP_CREATE.
 	attr := struct{ kind, keySize, valueSize, entries uint32 }{unix.BPF_MAP_TYPE_ARRAY, 4, 4, 1}

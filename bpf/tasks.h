@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 
-// What the kernel knows of any thread: its registers, where its stack ends, what
-// it waits for, and which threads come after it.
+// What the kernel knows of any thread: its registers, where its stack ends, what it waits for, and
+// its place in the lists of threads and processes.
 #pragma once
 
 #include "target.h"
@@ -125,8 +125,8 @@ static __always_inline int of_target(__u64 task)
 	       (__u32)kernel_word(kernel_word(upid + sizeof(__u64)) + tasks.pid_namespace_inum) == target.ns_ino;
 }
 
-// sighting is the result of look.
-struct sighting {
+// task_info is the result of inspect_task.
+struct task_info {
 	__u64 task;
 	__u64 next_process; // in a ring of all of them
 	// The rest is set only for a thread of the target.
@@ -137,16 +137,16 @@ struct sighting {
 	__u32 on_cpu, exited;
 	struct cause cause;
 	struct saved_regs regs;
-} sighting;
+} task_info;
 
-// look is attached to nothing. User space runs it on the address of a task, or
-// on 0 for its own process. It holds no reference, so the memory may be
-// another's by now: all reads are checked, and the caller checks the tid.
+// inspect_task is attached to nothing. User space runs it on the address of a task, or on 0 for its
+// own process. No reference is held, so the task may have been freed and its memory reused. All
+// reads are therefore checked, and the caller checks the tid.
 SEC("raw_tracepoint")
-int look(__u64 *args)
+int inspect_task(__u64 *args)
 {
 	__u64 task = args[0] ?: kernel_word(bpf_get_current_task() + tasks.task_leader);
-	struct sighting *s = &sighting;
+	struct task_info *s = &task_info;
 	s->task = task;
 	s->next_process = kernel_word(task + tasks.task_tasks) - tasks.task_tasks;
 	s->tid = 0;

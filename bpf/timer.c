@@ -36,7 +36,7 @@ __noinline int caller_is_probed(__u64 return_address, __u64 function)
 	return 0;
 }
 
-// forget returns 1 if there was such a call.
+// forget deletes the record of a call, and returns 1 if there was one.
 __noinline int forget(__u64 g, __u64 place)
 {
 	struct call_key key = KEY(g, place);
@@ -56,11 +56,12 @@ static __always_inline int continues(struct hit *h, __u64 return_address, enum p
 	}
 	if (!(flags & SITE_MAY_TAIL))
 		return 0;
-	caller_is_probed(return_address, h->function); // in time for the tail call, if that is slow to come
+	caller_is_probed(return_address, h->function); // ask early, so that the caller may be probed before the tail call
 	struct call *call = bpf_map_lookup_elem(&calls, &h->key);
 	if (!call || !call->in_tail || call->return_address != return_address)
 		return 0;
-	// Tail calls have led back here. One frame holds one start, which is the first's.
+	// Tail calls have led back to this function in the same frame. A frame has room for one start
+	// time, so this call is counted but not timed.
 	if (phase == PHASE_ON) {
 		add(h->counters->calls, 1);
 		add(h->counters->untimed, 1);
@@ -80,7 +81,7 @@ static __always_inline void enter(struct hit *h, enum phase phase)
 	// clears the place, so a later exit can only find its own call there.
 	if (phase == PHASE_ON)
 		add(h->counters->calls, 1);
-	// A race between processors for turn only moves the choice to another call.
+	// Processors can race on turn, which only changes which call is timed.
 	if (phase != PHASE_ON || (settings.every > 1 && h->counters->turn++ % settings.every)) {
 		if (!bpf_map_delete_elem(&calls, &h->key))
 			add(h->counters->unfinished, 1);
@@ -110,7 +111,8 @@ __noinline int count_duration(__u32 function, __u64 duration)
 	return bucket;
 }
 
-// The actions are those of an exit, or ACTION_TAIL alone at a caller_site.
+// leave records a call's end. The actions are those of an exit, or ACTION_TAIL alone at a
+// caller_site.
 static __always_inline void leave(struct hit *h, __u64 actions, const struct call *call, struct detail *detail)
 {
 	const struct site *site = h->site;
@@ -218,7 +220,7 @@ int on_hit(struct pt_regs *regs)
 		add(h.counters->lost, phase != PHASE_OFF);
 		return 0;
 	}
-	// Loops are followed in every phase, so that no round is the first call.
+	// Jumps back to the entry are tracked in every phase, so that none is mistaken for a call.
 	if (actions & ACTION_ENTER && site->flags & SITE_LOOPS && !bpf_map_delete_elem(&looping, &h.key))
 		actions &= ~ACTION_ENTER;
 	if (actions & ACTION_AGAIN)
@@ -301,7 +303,8 @@ int on_caller(struct pt_regs *regs)
 		return 0;
 	__u64 functions = *found, now = bpf_ktime_get_ns();
 	bpf_map_delete_elem(&tails, &sp);
-	// A return leaves its address behind, unlike most ways here through a jump table.
+	// A return leaves its address just below the stack pointer. Most other ways to get here, such as
+	// a jump table, do not.
 	__u64 returned = native_return_address(regs, sp) == site->return_address ? site->return_address : 0;
 #pragma nounroll
 	for (__u64 function = 0; function < MAX_FUNCTIONS && functions; function++, functions >>= 1)

@@ -101,7 +101,7 @@ struct site {
 struct caller_site {
 	__u64 return_address; // calls from here have returned; all others were unwound
 	__u32 cost;
-	__u32 function; // that pays
+	__u32 function; // whose budget the hit is charged to
 };
 
 // caller_key names a place from which a function is called.

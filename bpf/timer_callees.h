@@ -90,8 +90,8 @@ __noinline int begin_deferred(__u64 g, __u64 place, __u64 sp)
 	return 0;
 }
 
-// add_edge returns 1 if the edge found no room. Its last argument is the function
-// and, in the upper half, the bucket.
+// add_edge returns 1 if the map of edges is full. under holds the calling function in its lower
+// half, and the bucket of that call's duration in its upper half.
 __noinline int add_edge(__u64 callee, __u64 calls, __u64 nanos, __u64 own_nanos, __u64 under)
 {
 	struct edge_key key = {.callee = callee, .function = under, .bucket = under >> 32};

@@ -36,8 +36,8 @@ static __always_inline struct capture *capture(struct hit *h, __u32 results)
 	return c;
 }
 
-// among_slowest makes room for a duration if it is one of the greatest so far.
-// A race between processors can leave an extra outlier behind, and no worse.
+// among_slowest makes room for a duration if it is one of the greatest so far. At worst, a race
+// between processors leaves an extra outlier behind.
 __noinline int among_slowest(__u64 function, __u64 duration)
 {
 	struct outlier_key key = {function, duration};

@@ -17,7 +17,7 @@ struct detail {
 	// The time in recursive calls below this one, now and at callee_start.
 	__u64 nested, nested_at_start;
 	struct call_key outer; // the call of the same function that encloses this one
-	struct call_key whole; // in innermost
+	struct call_key whole; // this call's key in the innermost map
 	struct callee_time callees[MAX_CALLEES];
 };
 

@@ -27,13 +27,13 @@ const (
 type subjectType struct {
 	runner string // as in serverFrames
 	// For HTTP, the method, target, path and pattern are found from the request.
-	request, method, target, path, pattern bpf.RequestsTrail
-	status, done                           bpf.RequestsTrail
+	request, method, target, path, pattern bpf.RequestsFieldPath
+	status, done                           bpf.RequestsFieldPath
 	// embedded means that request leads to the request itself, as for HTTP/2 since Go 1.27,
 	// and not to a pointer to it.
 	embedded bool
 	// Only HTTP/1 has a connection, and only its writer is left alone when the request ends.
-	conn, current, hijacked bpf.RequestsTrail
+	conn, current, hijacked bpf.RequestsFieldPath
 }
 
 func (t *subjectType) isGRPC() bool { return t.runner == "" }
@@ -46,7 +46,7 @@ type describer struct {
 
 func newDescriber(s *servers) describer {
 	d := describer{process: s.image.Process}
-	trail := func(t *dwarf.Type, paths ...string) bpf.RequestsTrail {
+	trail := func(t *dwarf.Type, paths ...string) bpf.RequestsFieldPath {
 		found, _, _ := s.types.follow(t, paths...)
 		return found
 	}
@@ -213,7 +213,7 @@ func (d *describer) readOutcome(r *record, was writerIdentity) (known, returned 
 }
 
 // follow returns the address of a field, or 0.
-func (d *describer) follow(at uint64, trail bpf.RequestsTrail) uint64 {
+func (d *describer) follow(at uint64, trail bpf.RequestsFieldPath) uint64 {
 	for step := range trail.Steps {
 		if step > 0 {
 			at = d.wordAt(at)
@@ -237,7 +237,7 @@ func (d *describer) wordAt(at uint64) (value uint64) {
 }
 
 // byteAt reads a flag, which both architectures keep in the first byte of a wider integer.
-func (d *describer) byteAt(subject uint64, trail bpf.RequestsTrail) byte {
+func (d *describer) byteAt(subject uint64, trail bpf.RequestsFieldPath) byte {
 	var value [1]byte
 	if at := d.follow(subject, trail); at != 0 {
 		_ = d.process.Read(process.Addr(at), value[:])

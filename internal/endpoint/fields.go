@@ -76,7 +76,7 @@ func declaration(t *dwarf.Type) (pkg, name string) {
 
 // follow returns the way to the first of some dotted paths that a struct has,
 // from a pointer to that struct, and the type at its end.
-func (s serverTypes) follow(t *dwarf.Type, paths ...string) (trail bpf.RequestsTrail, end *dwarf.Type, err error) {
+func (s serverTypes) follow(t *dwarf.Type, paths ...string) (trail bpf.RequestsFieldPath, end *dwarf.Type, err error) {
 	if t == nil {
 		return trail, nil, errors.New("its types are not those of a release that probe knows")
 	}
@@ -85,10 +85,10 @@ func (s serverTypes) follow(t *dwarf.Type, paths ...string) (trail bpf.RequestsT
 			return trail, end, nil
 		}
 	}
-	return bpf.RequestsTrail{}, nil, fmt.Errorf("%s is not laid out as in a release that probe knows: %w", t.Name, err)
+	return bpf.RequestsFieldPath{}, nil, fmt.Errorf("%s is not laid out as in a release that probe knows: %w", t.Name, err)
 }
 
-func (s serverTypes) followOne(t *dwarf.Type, path string) (trail bpf.RequestsTrail, _ *dwarf.Type, err error) {
+func (s serverTypes) followOne(t *dwarf.Type, path string) (trail bpf.RequestsFieldPath, _ *dwarf.Type, err error) {
 	for name := range strings.SplitSeq(path, ".") {
 		if t.Kind == reflect.Pointer || trail.Steps == 0 {
 			trail.Steps++

@@ -29,7 +29,7 @@ type servers struct {
 	image    *process.Image
 	types    serverTypes
 	hooks    []hook
-	writers  map[uint64]bpf.RequestsTrail // by itab, to the status
+	writers  map[uint64]bpf.RequestsFieldPath // by itab, to the status
 	headers  bpf.RequestsMapLayout
 	warnings []string
 
@@ -40,7 +40,7 @@ type servers struct {
 
 // findServers fails only if no kind of server can be measured.
 func findServers(image *process.Image) (*servers, error) {
-	s := &servers{image: image, writers: map[uint64]bpf.RequestsTrail{}}
+	s := &servers{image: image, writers: map[uint64]bpf.RequestsFieldPath{}}
 	if !s.hasHTTP() && !s.hasGRPC() {
 		return nil, ErrNoServer
 	}

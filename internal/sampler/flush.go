@@ -5,85 +5,86 @@ import (
 	"github.com/probe/probe/internal/goruntime"
 )
 
-// team is the part of a cohort that has one label. All of a server's handlers
-// are one cohort, and only their labels tell them apart.
-type team struct {
-	cohort
+// labelledGroup is the part of a start group that has one label. All of a server's handlers start at
+// the same function, so only their labels tell them apart.
+type labelledGroup struct {
+	startGroup
 	label callgraph.Label
 }
 
-// flushing is one flush in progress.
-type flushing struct {
-	out   *namer
-	named map[*tally]callgraph.Awaited
+// flusher is one flush in progress.
+type flusher struct {
+	out    *profileBuilder
+	stacks map[*stackEntry]callgraph.Awaited
 
-	underC map[string]*[callgraph.NumFolds]lottery[*tally]
+	underC map[string]*[callgraph.NumFolds]weightedChoice[*stackEntry]
 
-	unplaced map[team]*amount
-	onCPU    map[team]map[*tally]*amount
-	overhead map[team]*amount // CPU samples of probe's own work
-	atTraps  map[*tally]bool
+	runningTime map[labelledGroup]*amount
+	onCPU       map[labelledGroup]map[*stackEntry]*amount
+	overhead    map[labelledGroup]*amount // CPU samples of probe's own work
+	atTraps     map[*stackEntry]bool
 
-	// Whom the waits that were followed led to, and where goroutines ran.
-	followed    map[waitKey]*lottery[*awaited]
-	byGoroutine map[runner]*lottery[*tally]
-	standIns    map[standInKey]*lottery[*tally]
+	// resolveAwaited draws from these: the results of the waits that were followed, and CPU samples
+	// by goroutine and by start group.
+	followed    map[waitKey]*weightedChoice[*awaited]
+	byGoroutine map[goroutineKey]*weightedChoice[*stackEntry]
+	substitutes map[substituteKey]*weightedChoice[*stackEntry]
 }
 
-// flush empties the ledger into a profile.
-func (l *ledger) flush(out *namer) {
-	f := &flushing{
-		out: out, named: map[*tally]callgraph.Awaited{}, underC: l.underC, atTraps: l.atTraps,
-		unplaced: map[team]*amount{}, onCPU: map[team]map[*tally]*amount{}, overhead: map[team]*amount{},
-		followed: map[waitKey]*lottery[*awaited]{}, byGoroutine: map[runner]*lottery[*tally]{}, standIns: map[standInKey]*lottery[*tally]{},
+// flush empties the aggregator into a profile.
+func (agg *aggregator) flush(out *profileBuilder) {
+	f := &flusher{
+		out: out, stacks: map[*stackEntry]callgraph.Awaited{}, underC: agg.underC, atTraps: agg.atTraps,
+		runningTime: map[labelledGroup]*amount{}, onCPU: map[labelledGroup]map[*stackEntry]*amount{}, overhead: map[labelledGroup]*amount{},
+		followed: map[waitKey]*weightedChoice[*awaited]{}, byGoroutine: map[goroutineKey]*weightedChoice[*stackEntry]{}, substitutes: map[substituteKey]*weightedChoice[*stackEntry]{},
 	}
-	for _, t := range l.touched {
-		f.add(t, callgraph.Label{}, &t.amount, callgraph.Awaited{})
-		t.amount = amount{}
+	for _, entry := range agg.touched {
+		f.add(entry, callgraph.Label{}, &entry.amount, callgraph.Awaited{})
+		entry.amount = amount{}
 	}
-	for c, a := range l.unplaced {
-		f.unplaced[team{cohort: c}] = a
+	for group, a := range agg.runningTime {
+		f.runningTime[labelledGroup{startGroup: group}] = a
 	}
-	if l.labels == nil {
-		l.labels = make([]callgraph.Label, len(l.records))
+	if agg.labels == nil {
+		agg.labels = make([]callgraph.Label, len(agg.observations))
 	}
-	// Waits come second, since they draw on the rest.
-	for i := range l.records {
-		r, label := &l.records[i], l.labels[i]
-		if r.tally == nil || !f.excludes(r.tally) {
-			f.index(r, label)
+	// Waits are added in a second loop, since they draw on the other observations.
+	for i := range agg.observations {
+		o, label := &agg.observations[i], agg.labels[i]
+		if o.entry == nil || !f.excludes(o.entry) {
+			f.index(o, label)
 		}
-		if r.tally == nil {
-			entry(f.unplaced, team{r.cohort, label}).merge(r.amount())
-		} else if r.awaited == nil {
-			f.add(r.tally, label, r.amount(), callgraph.Awaited{})
-		}
-	}
-	for i := range l.records {
-		if r, label := &l.records[i], l.labels[i]; r.awaited != nil {
-			f.add(r.tally, label, r.amount(), f.resolve(r, label))
+		if o.entry == nil {
+			getOrAdd(f.runningTime, labelledGroup{o.group, label}).merge(o.amount())
+		} else if o.awaited == nil {
+			f.add(o.entry, label, o.amount(), callgraph.Awaited{})
 		}
 	}
-	for t, wall := range f.unplaced {
-		f.place(t, wall)
+	for i := range agg.observations {
+		if o, label := &agg.observations[i], agg.labels[i]; o.awaited != nil {
+			f.add(o.entry, label, o.amount(), f.resolveAwaited(o, label))
+		}
 	}
-	l.touched, l.records, l.labels, l.atTraps, l.heaviest, l.held = nil, nil, nil, nil, 0, 0
-	clear(l.byStack)
-	clear(l.unplaced)
-	clear(l.underC)
+	for group, wall := range f.runningTime {
+		f.divideRunning(group, wall)
+	}
+	agg.touched, agg.observations, agg.labels, agg.atTraps, agg.maxMerged, agg.bytes = nil, nil, nil, nil, 0, 0
+	clear(agg.byStack)
+	clear(agg.runningTime)
+	clear(agg.underC)
 }
 
-// entry returns m[key], which it makes if that is new.
-func entry[K comparable, V any](m map[K]*V, key K) *V {
+// getOrAdd returns m[key], after adding a zero value if there was none.
+func getOrAdd[K comparable, V any](m map[K]*V, key K) *V {
 	if m[key] == nil {
 		m[key] = new(V)
 	}
 	return m[key]
 }
 
-func (r *record) amount() *amount {
-	a := &amount{count: r.count}
-	a.nanos[r.fold] = r.nanos
+func (o *observation) amount() *amount {
+	a := &amount{count: o.count}
+	a.nanos[o.fold] = o.nanos
 	return a
 }
 
@@ -92,98 +93,100 @@ func (a *amount) merge(other *amount) {
 	a.nanos.Add(&other.nanos)
 }
 
-// name leaves out kernel frames, which a goroutine's wall time never has.
-func (f *flushing) name(t *tally) (int32, callgraph.State) {
-	n, ok := f.named[t]
+// stackOf returns an entry's stack in the profile, without its kernel frames: a goroutine's wall
+// time never has those.
+func (f *flusher) stackOf(entry *stackEntry) (int32, callgraph.State) {
+	n, ok := f.stacks[entry]
 	if !ok {
-		n.Stack, n.State = f.out.name(t.pcs, t.situation)
-		f.named[t] = n
+		n.Stack, n.State = f.out.addStack(entry.pcs, entry.stackAttrs)
+		f.stacks[entry] = n
 	}
 	return n.Stack, n.State
 }
 
-func (f *flushing) excludes(t *tally) bool { return t.excluded || f.atTraps[t] }
+func (f *flusher) excludes(entry *stackEntry) bool { return entry.excluded || f.atTraps[entry] }
 
-func (f *flushing) add(t *tally, label callgraph.Label, a *amount, awaited callgraph.Awaited) {
-	if f.excludes(t) {
-		if t.kind == callgraph.CPU {
-			entry(f.overhead, team{cohort{t.startPC, t.status}, label}).merge(a)
+func (f *flusher) add(entry *stackEntry, label callgraph.Label, a *amount, awaited callgraph.Awaited) {
+	if f.excludes(entry) {
+		if entry.kind == callgraph.CPU {
+			getOrAdd(f.overhead, labelledGroup{startGroup{entry.startPC, entry.status}, label}).merge(a)
 		}
 		return
 	}
-	if t.inC && f.placeInC(t, label, a) {
+	if entry.inC && f.addInC(entry, label, a) {
 		return
 	}
-	stack, state := f.name(t)
-	stack = f.out.withKernel(stack, t.kernel)
-	if t.kind == callgraph.CPU {
+	stack, state := f.stackOf(entry)
+	stack = f.out.withKernel(stack, entry.kernel)
+	if entry.kind == callgraph.CPU {
 		state = callgraph.Running
-		key := team{cohort{t.startPC, t.status}, label}
+		key := labelledGroup{startGroup{entry.startPC, entry.status}, label}
 		if f.onCPU[key] == nil {
-			f.onCPU[key] = map[*tally]*amount{}
+			f.onCPU[key] = map[*stackEntry]*amount{}
 		}
-		entry(f.onCPU[key], t).merge(a)
+		getOrAdd(f.onCPU[key], entry).merge(a)
 	}
-	f.out.Add(callgraph.Sample{Kind: t.kind, Stack: stack, State: state, Count: a.count, Nanos: a.nanos, Label: label, Awaited: awaited})
+	f.out.Add(callgraph.Sample{Kind: entry.kind, Stack: stack, State: state, Count: a.count, Nanos: a.nanos, Label: label, Awaited: awaited})
 }
 
-// samples returns a team's CPU samples. One that has none borrows from the rest
-// of its endpoint, or if it has no label from its whole cohort. An endpoint
+// cpuSamples returns a group's CPU samples. A group with none borrows them: from the other (slow or
+// fast) requests of its endpoint or, if it has no label, from its whole start group. An endpoint
 // never borrows from another, whose code it may not run at all.
-func (f *flushing) samples(t team) (samples map[*tally]*amount, borrowed bool) {
-	if own := f.onCPU[t]; own != nil {
+func (f *flusher) cpuSamples(group labelledGroup) (samples map[*stackEntry]*amount, borrowed bool) {
+	if own := f.onCPU[group]; own != nil {
 		return own, false
 	}
-	if t.label.Endpoint != "" {
-		t.label.Slow = !t.label.Slow
-		return f.onCPU[t], true
+	if group.label.Endpoint != "" {
+		group.label.Slow = !group.label.Slow
+		return f.onCPU[group], true
 	}
-	samples = map[*tally]*amount{}
+	samples = map[*stackEntry]*amount{}
 	for other, theirs := range f.onCPU {
-		if other.cohort == t.cohort {
-			for tally, a := range theirs {
-				entry(samples, tally).merge(a)
+		if other.startGroup == group.startGroup {
+			for entry, a := range theirs {
+				getOrAdd(samples, entry).merge(a)
 			}
 		}
 	}
 	return samples, true
 }
 
-// place divides a team's unplaced wall time among its CPU samples. Taking the
-// total from the wall sampler keeps all shares on one clock, and pooling serves
-// goroutines that live too briefly to be sampled themselves.
-func (f *flushing) place(t team, wall *amount) {
-	samples, borrowed := f.samples(t)
+// divideRunning divides the wall time that a group spent running among its CPU samples' stacks.
+// Taking the total from the wall sampler keeps all shares on one clock. Working by group covers
+// goroutines that live too briefly to get a CPU sample of their own.
+func (f *flusher) divideRunning(group labelledGroup, wall *amount) {
+	samples, borrowed := f.cpuSamples(group)
 	var whole amount
 	for _, a := range samples {
 		whole.merge(a)
 	}
-	// Probe's own work takes its part of the wall time too, which is left out.
-	if overhead := f.overhead[t]; overhead != nil && (borrowed || len(samples) == 0) {
-		return
-	} else if overhead != nil {
+	// The samples of probe's own work take their share of the wall time, which is dropped.
+	if overhead := f.overhead[group]; overhead != nil {
+		if borrowed || len(samples) == 0 {
+			return
+		}
 		whole.merge(overhead)
 	}
 	if len(samples) == 0 {
-		stack, state := f.unsampled(t.cohort)
-		f.out.Add(callgraph.Sample{Kind: callgraph.Wall, Stack: stack, State: state, Count: wall.count, Nanos: wall.nanos, Label: t.label})
+		stack, state := f.unsampled(group.startGroup)
+		f.out.Add(callgraph.Sample{Kind: callgraph.Wall, Stack: stack, State: state, Count: wall.count, Nanos: wall.nanos, Label: group.label})
 		return
 	}
-	for tally, a := range samples {
-		stack, state := f.name(tally)
+	for entry, a := range samples {
+		stack, state := f.stackOf(entry)
 		count := a.count
 		if borrowed {
 			count = max(wall.count*a.count/whole.count, 1)
 		}
-		f.out.Add(callgraph.Sample{Kind: callgraph.Wall, Stack: stack, State: state, Count: count, Nanos: divide(&wall.nanos, &a.nanos, &whole.nanos), Label: t.label})
+		f.out.Add(callgraph.Sample{Kind: callgraph.Wall, Stack: stack, State: state, Count: count, Nanos: divide(&wall.nanos, &a.nanos, &whole.nanos), Label: group.label})
 	}
 }
 
-func (f *flushing) unsampled(c cohort) (int32, callgraph.State) {
-	if c.status == goruntime.InSyscall {
-		return f.out.unsampled(c.startPC), callgraph.Syscall
+func (f *flusher) unsampled(group startGroup) (int32, callgraph.State) {
+	if group.status == goruntime.InSyscall {
+		return f.out.unsampled(group.startPC), callgraph.Syscall
 	}
-	return f.out.unsampled(c.startPC), callgraph.Running
+	return f.out.unsampled(group.startPC), callgraph.Running
 }
 
 // divide returns wall * part / whole. It works fold by fold, so that the

@@ -108,14 +108,14 @@ func TestAHangIsReportedAtTheDaemonsRates(t *testing.T) {
 			return w.Longest > 4*time.Second && w.State == callgraph.Group && slices.Contains(names(p, w.Stack), "main.hang")
 		})
 	})
-	// Goroutines that are still, and serve no request, have no records.
+	// Goroutines that are still, and serve no request, keep no observations.
 	must(s.Flush())
 	time.Sleep(time.Second)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, r := range s.ledger.records {
-		if r.tally != nil && r.tally.place != nil && slices.Contains(r.tally.place.functions, "main.park.func1") {
-			t.Fatal("an idle goroutine has a record")
+	for _, o := range s.aggregator.observations {
+		if o.entry != nil && o.entry.info != nil && slices.Contains(o.entry.info.functions, "main.park.func1") {
+			t.Fatal("an idle goroutine has an observation")
 		}
 	}
 }
@@ -126,31 +126,31 @@ func TestAChildInheritsOnlyTheRequestThatStartedIt(t *testing.T) {
 		born, at time.Duration
 		want     string
 	}{{110, 190, "/a"}, {110, 155, "/own"}, {110, 250, ""}, {110, 400, ""}, {110, 600, ""}, {50, 120, ""}, {510, 9000, "/a"}} {
-		l := lineage{at: c.at, ids: [4]uint64{2, 1}, born: [3]time.Duration{c.born}}
+		l := lineage{at: c.at, ids: [4]uint64{2, 1}, firstSeen: [3]time.Duration{c.born}}
 		if got := l.label(ask).Endpoint; got != c.want {
 			t.Errorf("born at %d, it has %q at %d, want %q", c.born, got, c.at, c.want)
 		}
 	}
 }
 
-func TestRecordsAreBoundedAndKeepTotalsAndLabels(t *testing.T) {
+func TestObservationsAreBoundedAndKeepTotalsAndLabels(t *testing.T) {
 	for _, stacks := range []int{5, 100_000} {
-		l, random := newLedger(), rand.New(rand.NewPCG(3, 4))
+		agg, random := newAggregator(), rand.New(rand.NewPCG(3, 4))
 		var total, early, count int64
-		const events = 8 * maxRecords
+		const events = 8 * maxObservations
 		for i := range events {
-			r := record{count: 1, fold: uint8(random.IntN(callgraph.NumFolds)), nanos: 1 + random.Int64N(1000)}
-			r.tally = l.find([]process.Addr{process.Addr(random.IntN(stacks))}, situation{status: goruntime.Runnable})
-			r.who.at, r.who.ids[0] = time.Duration(i), 1
-			if total += r.nanos; i < events/10 {
-				early += r.nanos
+			o := observation{count: 1, fold: uint8(random.IntN(callgraph.NumFolds)), nanos: 1 + random.Int64N(1000)}
+			o.entry = agg.find([]process.Addr{process.Addr(random.IntN(stacks))}, stackAttrs{status: goruntime.Runnable})
+			o.lineage.at, o.lineage.ids[0] = time.Duration(i), 1
+			if total += o.nanos; i < events/10 {
+				early += o.nanos
 			}
-			if l.note(r); len(l.records) > maxRecords {
-				t.Fatalf("%d records", len(l.records))
+			if agg.keep(o); len(agg.observations) > maxObservations {
+				t.Fatalf("%d observations", len(agg.observations))
 			}
 		}
-		l.label(labeller([]request{{1, "/early", 0, events / 10}}))
-		p := flusher(t)(l)
+		agg.label(labeller([]request{{1, "/early", 0, events / 10}}))
+		p := testFlusher(t)(agg)
 		for _, s := range p.Samples {
 			count += s.Count
 		}
@@ -164,15 +164,15 @@ func TestRecordsAreBoundedAndKeepTotalsAndLabels(t *testing.T) {
 }
 
 func TestAnEndpointNeverBorrowsAnothersCPUSamples(t *testing.T) {
-	l, handlers := newLedger(), cohort{100, goruntime.Running}
+	agg, handlers := newAggregator(), startGroup{100, goruntime.Running}
 	labels := []callgraph.Label{{}, {Endpoint: "/a"}, {Endpoint: "/a", Slow: true}, {Endpoint: "/b"}}
-	onCPU := l.find(make([]process.Addr, 5), situation{kind: callgraph.CPU, status: goruntime.Running, startPC: 100})
-	l.note(record{tally: onCPU, count: 1, nanos: 1, who: lineage{ids: [4]uint64{2}}})
+	onCPU := agg.find(make([]process.Addr, 5), stackAttrs{kind: callgraph.CPU, status: goruntime.Running, startPC: 100})
+	agg.keep(observation{entry: onCPU, count: 1, nanos: 1, lineage: lineage{ids: [4]uint64{2}}})
 	for i := range labels {
-		l.note(record{cohort: handlers, count: 1, nanos: 1000, who: lineage{ids: [4]uint64{uint64(1 + i)}}})
+		agg.keep(observation{group: handlers, count: 1, nanos: 1000, lineage: lineage{ids: [4]uint64{uint64(1 + i)}}})
 	}
-	l.label(func(goroutine uint64, _ int64) (callgraph.Label, bool) { return labels[goroutine-1], goroutine > 1 })
-	p := flusher(t)(l)
+	agg.label(func(goroutine uint64, _ int64) (callgraph.Label, bool) { return labels[goroutine-1], goroutine > 1 })
+	p := testFlusher(t)(agg)
 	for _, label := range labels {
 		own := p.Filter(func(s *callgraph.Sample) bool { return s.Label == label })
 		if all, unsampled := under(own), under(own, callgraph.UnsampledFrame); all != 1000 || (unsampled > 0) != (label.Endpoint == "/b") {

@@ -37,7 +37,7 @@ func systemCall(saved *bpf.SamplerSavedRegs) int {
 	return int(int32(saved.Words[origAX]))
 }
 
-// olderCalls are the calls that newer architectures do without.
-var olderCalls = map[int]callgraph.State{
+// legacyCalls are the calls that newer architectures do without.
+var legacyCalls = map[int]callgraph.State{
 	unix.SYS_POLL: callgraph.Poll, unix.SYS_SELECT: callgraph.Poll, unix.SYS_EPOLL_WAIT: callgraph.Poll,
 }

@@ -30,5 +30,5 @@ func systemCall(saved *bpf.SamplerSavedRegs) int {
 	return int(int32(saved.Words[syscallno]))
 }
 
-// olderCalls are the calls that newer architectures do without.
-var olderCalls map[int]callgraph.State
+// legacyCalls are the calls that newer architectures do without.
+var legacyCalls map[int]callgraph.State

@@ -87,8 +87,8 @@ func TestBothWaysOfNamingTheKernelAgree(t *testing.T) {
 	for line := range strings.Lines(string(must(os.ReadFile("/proc/kallsyms")))) {
 		if fields := strings.Fields(line); fields[2] == "vfs_read" || fields[2] == "schedule" {
 			pc := must(strconv.ParseUint(fields[0], 16, 64)) + 8
-			if found++; s.cpu.kernelFrame(s.symbols, pc) != s.symbols.Kernel(pc) || s.symbols.Kernel(pc).Function != fields[2] {
-				t.Errorf("%s is %+v and %+v", fields[2], s.cpu.kernelFrame(s.symbols, pc), s.symbols.Kernel(pc))
+			if found++; s.kernelFrame(pc) != s.symbols.Kernel(pc) || s.symbols.Kernel(pc).Function != fields[2] {
+				t.Errorf("%s is %+v and %+v", fields[2], s.kernelFrame(pc), s.symbols.Kernel(pc))
 			}
 		}
 	}

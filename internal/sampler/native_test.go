@@ -22,7 +22,7 @@ func TestThreads(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *fixture.Program){
 		"blocked before sampling show with their reasons": testOldWaits,
 		"in thousands are all counted":                    testManyThreads,
-		"that end give up their seats":                    testBriefThreads,
+		"that end free their slots":                       testBriefThreads,
 		"have whole stacks or cut ones":                   testDeepThreads,
 		"have kernel frames":                              testKernelFrames,
 		"that are stopped say so":                         testStopped,
@@ -67,7 +67,7 @@ func settled(t *testing.T, pid int) {
 func testOldWaits(t *testing.T, target *fixture.Program) {
 	want := map[string]callgraph.State{
 		"in_sleep": callgraph.Sleep, "in_deadlock": callgraph.Mutex, "in_condition": callgraph.Cond, "in_socket": callgraph.Network,
-		"in_pipe": callgraph.Pipe, "in_epoll": callgraph.Poll, "in_join": joining, "main": callgraph.Pipe,
+		"in_pipe": callgraph.Pipe, "in_epoll": callgraph.Poll, "in_join": threadJoin, "main": callgraph.Pipe,
 	}
 	if target.Greeting == "ready" {
 		want["in_fault"] = pageFault
@@ -82,7 +82,7 @@ func testOldWaits(t *testing.T, target *fixture.Program) {
 		}
 		w := waitsIn(p, function)
 		// glibc's pthread_join jumps to a function that only its debug file names.
-		if state == joining && !slices.ContainsFunc(names(p, w.Stack), func(f string) bool { return strings.Contains(f, "pthread_") }) {
+		if state == threadJoin && !slices.ContainsFunc(names(p, w.Stack), func(f string) bool { return strings.Contains(f, "pthread_") }) {
 			state = futex
 		}
 		if w.State != state || w.Goroutines != threads || names(p, w.Stack)[0] == callgraph.CutFrame {
@@ -105,12 +105,12 @@ func testManyThreads(t *testing.T, target *fixture.Program) {
 	gather(t, s, func(p *callgraph.Profile) bool {
 		return waitsIn(p, "idle").Goroutines == 2*each && waitsIn(p, "in_deadlock").Goroutines == 2
 	})
-	p := gather(t, s, atLeast(20*looksPerPass, callgraph.Wall, "idle"))
+	p := gather(t, s, atLeast(20*threadsPerPass, callgraph.Wall, "idle"))
 	if got := threadsIn(p, "idle"); math.Abs(got/(2*each)-1) > 0.05 {
 		t.Errorf("%d threads were counted as %.0f", 2*each, got)
 	}
 	// Passes come at least half a period apart, but for one that makes up for a delay.
-	if looks, passes := count(p, callgraph.Wall), 2*199*p.Measured.Seconds()+2; float64(looks) > looksPerPass*passes {
+	if looks, passes := count(p, callgraph.Wall), 2*199*p.Measured.Seconds()+2; float64(looks) > threadsPerPass*passes {
 		t.Errorf("%d observations in at most %.0f passes", looks, passes)
 	}
 }

@@ -10,52 +10,52 @@ import (
 	"github.com/probe/probe/internal/unwind"
 )
 
-// probing are prefixes of the kernel's functions that handle a uprobe, or run the
+// probeHandlers are prefixes of the kernel's functions that handle a uprobe, or run the
 // BPF programs of a tracepoint, on amd64 and arm64.
-var probing = []string{
+var probeHandlers = []string{
 	"asm_exc_int3", "exc_int3", "asm_exc_debug", "exc_debug", "noist_exc_debug",
 	"uprobe_notify_resume", "handle_swbp", "handler_chain", "__x64_sys_uprobe",
 	"el0_dbg", "el0_brk64", "el0_softstp",
 	"__traceiter_", "__bpf_trace_", "bpf_trace_run",
 }
 
-// overhead recognises the time that uprobes and BPF programs take in the target's
+// overheadFilter recognises the time that uprobes and BPF programs take in the target's
 // threads, whichever process has placed them.
 //
-// Most CPU samples of that time are in the kernel's handlers. But a trap begins and
-// ends with interrupts off, so about one in seven is taken just before or after it,
-// in the target's own code. A thread or a goroutine that is preempted in a trap waits
-// there too. Those addresses are learnt from the samples in the handlers.
-type overhead struct {
+// Most CPU samples of that time are in the kernel's handlers. But a trap begins and ends with
+// interrupts off, so about one in seven is taken just before or after it, in the target's own
+// code. A thread or a goroutine that is preempted in a trap waits at those addresses too. They
+// are learnt from the samples in the handlers.
+type overheadFilter struct {
 	image    *process.Image
 	unwinder *unwind.Unwinder
 	name     func(pc uint64) callgraph.Frame
 
-	probing map[uint64]bool // of the kernel's addresses
+	isHandler map[uint64]bool // by kernel address
 	// traps counts the samples in traps since the last flush, by each address at
 	// which such a trap can begin or end.
 	traps map[process.Addr]int64
 }
 
-func newOverhead(image *process.Image, unwinder *unwind.Unwinder, name func(pc uint64) callgraph.Frame) *overhead {
-	return &overhead{image: image, unwinder: unwinder, name: name, probing: map[uint64]bool{}, traps: map[process.Addr]int64{}}
+func newOverheadFilter(image *process.Image, unwinder *unwind.Unwinder, name func(pc uint64) callgraph.Frame) *overheadFilter {
+	return &overheadFilter{image: image, unwinder: unwinder, name: name, isHandler: map[uint64]bool{}, traps: map[process.Addr]int64{}}
 }
 
-// take reports whether a CPU sample is of the kernel's work for a probe.
-func (o *overhead) take(c copied) bool {
-	if c.KernelBytes <= 0 {
+// isOverhead reports whether a CPU sample is of the kernel's work for a probe.
+func (o *overheadFilter) isOverhead(raw rawSample) bool {
+	if raw.KernelBytes <= 0 {
 		return false
 	}
-	if systemCall(&c.Regs) >= 0 {
-		return o.inHandler(c)
+	if systemCall(&raw.Regs) >= 0 {
+		return o.inHandler(raw)
 	}
-	// The breakpoint shows a trap also where the kernel hides its names.
-	ends := o.endsOfTrap(process.Addr(c.Sample.Breakpoint))
-	if ends == nil && !o.inHandler(c) {
+	// The breakpoint reveals a trap even where the kernel hides its symbols.
+	ends := o.endsOfTrap(process.Addr(raw.Sample.Breakpoint))
+	if ends == nil && !o.inHandler(raw) {
 		return false
 	}
 	if ends == nil {
-		ends = []process.Addr{c.pc()}
+		ends = []process.Addr{raw.pc()}
 	}
 	for _, pc := range ends {
 		o.traps[pc]++
@@ -63,18 +63,18 @@ func (o *overhead) take(c copied) bool {
 	return true
 }
 
-func (o *overhead) inHandler(c copied) bool {
-	for i, pc := range c.KernelPcs[:c.KernelBytes/8] {
+func (o *overheadFilter) inHandler(raw rawSample) bool {
+	for i, pc := range raw.KernelPcs[:raw.KernelBytes/8] {
 		if i > 0 {
 			pc-- // a return address
 		}
-		found, ok := o.probing[pc]
+		found, ok := o.isHandler[pc]
 		if !ok {
-			if len(o.probing) >= maxCached {
-				clear(o.probing)
+			if len(o.isHandler) >= maxCached {
+				clear(o.isHandler)
 			}
-			found = among(probing)(o.name(pc))
-			o.probing[pc] = found
+			found = hasFunctionPrefix(probeHandlers)(o.name(pc))
+			o.isHandler[pc] = found
 		}
 		if found {
 			return true
@@ -85,7 +85,7 @@ func (o *overhead) inHandler(c copied) bool {
 
 // endsOfTrap returns where a thread can be as it enters or leaves the trap of a
 // breakpoint, or nil if the program itself has that breakpoint, as padding does.
-func (o *overhead) endsOfTrap(breakpoint process.Addr) []process.Addr {
+func (o *overheadFilter) endsOfTrap(breakpoint process.Addr) []process.Addr {
 	if breakpoint == 0 {
 		return nil
 	}
@@ -111,7 +111,7 @@ func (o *overhead) endsOfTrap(breakpoint process.Addr) []process.Addr {
 }
 
 // code returns bytes of the file that is mapped at an address, or nil.
-func (o *overhead) code(at process.Addr, size int) (code []byte) {
+func (o *overheadFilter) code(at process.Addr, size int) (code []byte) {
 	if m := o.image.LastModuleAt(at); m != nil && m.Binary != nil {
 		_ = m.Guard(func() error {
 			code = bytes.Clone(m.Bytes(m.Linked(at), size))
@@ -121,36 +121,37 @@ func (o *overhead) code(at process.Addr, size int) (code []byte) {
 	return code
 }
 
-// atTraps returns the ledger's tallies that are at the beginning or the end of a trap,
-// and starts afresh. An address that was sampled more often than its traps were is the
-// target's own: its probe was there for a moment only.
-func (o *overhead) atTraps(l *ledger) map[*tally]bool {
+// atTraps returns the entries that are at the beginning or the end of a trap, and resets the counts.
+// An address with more samples than its traps had is the target's own work: its probe was there only
+// briefly.
+func (o *overheadFilter) atTraps(agg *aggregator) map[*stackEntry]bool {
 	if len(o.traps) == 0 {
 		return nil
 	}
 	defer clear(o.traps)
-	places, sampled := map[*tally]process.Addr{}, map[process.Addr]int64{}
-	visit := func(t *tally, count int64) {
-		if t == nil || t.excluded || t.status != goruntime.Running && t.status != goruntime.Runnable {
+	pcOf, sampled := map[*stackEntry]process.Addr{}, map[process.Addr]int64{}
+	visit := func(entry *stackEntry, count int64) {
+		if entry == nil || entry.excluded || entry.status != goruntime.Running && entry.status != goruntime.Runnable {
 			return
 		}
-		if pc := o.unwinder.Interrupted(t.pcs); o.traps[pc] > 0 {
-			if places[t] = pc; t.kind == callgraph.CPU {
+		if pc := o.unwinder.Interrupted(entry.pcs); o.traps[pc] > 0 {
+			pcOf[entry] = pc
+			if entry.kind == callgraph.CPU {
 				sampled[pc] += count
 			}
 		}
 	}
-	for _, t := range l.touched {
-		visit(t, t.count)
+	for _, entry := range agg.touched {
+		visit(entry, entry.count)
 	}
-	for i := range l.records {
-		visit(l.records[i].tally, l.records[i].count)
+	for i := range agg.observations {
+		visit(agg.observations[i].entry, agg.observations[i].count)
 	}
-	found := map[*tally]bool{}
-	for t, pc := range places {
-		// A thread in a system call is at the instruction after it too.
+	found := map[*stackEntry]bool{}
+	for entry, pc := range pcOf {
+		// A thread in a system call is also at the next instruction, and that time is the target's.
 		afterCall := string(o.code(pc-process.Addr(len(systemCallCode)), len(systemCallCode))) == systemCallCode
-		found[t] = sampled[pc] <= o.traps[pc] && !afterCall
+		found[entry] = sampled[pc] <= o.traps[pc] && !afterCall
 	}
 	return found
 }

@@ -4,11 +4,10 @@ import "github.com/probe/probe/internal/callgraph"
 
 // Stats are running totals since Start.
 type Stats struct {
-	// Taken counts CPU samples. Lost is those of them that no profile has,
-	// because the kernel's buffer was full.
+	// Taken counts CPU samples. Lost counts those of them that did not fit in the kernel's buffer.
 	Taken, Lost int64
-	// LostWaits counts the times that a native thread left its processor and was
-	// not followed, because the buffer or the table of threads was full.
+	// LostWaits counts the off-CPU intervals of native threads that were missed, because the buffer
+	// or the table of threads was full.
 	LostWaits int64
 	// Goroutines is the most that the target has had at one time. For a native
 	// target it counts threads.
@@ -21,11 +20,11 @@ func (s *Sampler) Stats() (Stats, error) {
 	defer s.mu.Unlock()
 	taken, lost, err := s.cpu.counts()
 	stats := Stats{Taken: int64(taken), Lost: int64(lost)}
-	if s.wall != nil {
-		stats.Goroutines = len(s.wall.roster.slots)
+	if s.goroutines != nil {
+		stats.Goroutines = len(s.goroutines.table.slots)
 	}
 	if s.threads != nil && err == nil {
-		stats.Goroutines += s.threads.most
+		stats.Goroutines += s.threads.peak
 		stats.LostWaits, err = s.threads.lost()
 	}
 	return stats, err
@@ -39,8 +38,8 @@ func (s *Sampler) Flush() (*callgraph.Profile, error) { return s.FlushLabelled(n
 func (s *Sampler) FlushLabelled(label Labeller) (*callgraph.Profile, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	out := newNamer(s.symbols, s.opts.Layout)
-	out.nameKernel = func(pc uint64) callgraph.Frame { return s.cpu.kernelFrame(s.symbols, pc) }
+	out := newProfileBuilder(s.symbols, s.opts.Layout)
+	out.nameKernel = s.kernelFrame
 	err := s.image.Guard(func() error {
 		// Samples since an exec are of another program, and cannot be told apart.
 		if !s.image.Process.Replaced() {
@@ -49,16 +48,18 @@ func (s *Sampler) FlushLabelled(label Labeller) (*callgraph.Profile, error) {
 			}
 		}
 		if label != nil && s.opts.Labelled {
-			s.ledger.label(func(goroutine uint64, at int64) (callgraph.Label, bool) { return label(goroutine, s.ticks.epoch+at) })
+			s.aggregator.label(func(goroutine uint64, at int64) (callgraph.Label, bool) {
+				return label(goroutine, s.cpuReader.epoch+at)
+			})
 		}
-		s.ledger.atTraps = s.ticks.overhead.atTraps(s.ledger)
-		s.ledger.flush(out)
+		s.aggregator.atTraps = s.cpuReader.overhead.atTraps(s.aggregator)
+		s.aggregator.flush(out)
 		select {
 		case <-s.full:
 		default:
 		}
-		if s.wall != nil {
-			s.wall.reportWaits(out)
+		if s.goroutines != nil {
+			s.goroutines.reportWaits(out)
 		}
 		if s.threads != nil {
 			s.threads.reportWaits(out)

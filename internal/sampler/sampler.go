@@ -1,4 +1,14 @@
 // Package sampler takes CPU and wall-clock stack samples of one process.
+//
+// Three sources feed one aggregator, which a flush turns into a callgraph.Profile:
+//
+//   - cpuSampler (cpu_*.go) has the kernel copy the running stack at each clock tick.
+//   - goroutineSampler (goroutine_*.go) reads goroutines from a Go program's memory.
+//   - threadSampler (thread_*.go) measures the off-CPU time of a native program's threads.
+//
+// The last two are the wall samplers. They work in passes: one pass looks at the target at a
+// random instant, and stands for the time since the previous pass. A pass that cannot read
+// everything draws from strata, which are groups of goroutines or threads that behave alike.
 package sampler
 
 import (
@@ -9,8 +19,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/panics"
@@ -28,13 +37,13 @@ const (
 )
 
 const (
-	// drainEvery is how often CPU samples are collected and the target is checked.
-	// That takes ordinary system calls (see alarm), so at a low rate it waits
-	// for drainPeriods passes.
+	// drainEvery is how often CPU samples are collected and the target is checked. That needs
+	// ordinary system calls, which are costly (see alarm), so at a low rate it is done only once in
+	// drainPeriods passes.
 	drainEvery   = 500 * time.Millisecond
 	drainPeriods = 18
-	// For its youth, sampling of a native target collects more often.
-	youth = 3 * drainEvery
+	// During startupPeriod, the samples of a native target are collected more often.
+	startupPeriod = 3 * drainEvery
 	// maxPeriods bounds the time that one wall pass stands for. The rest of a
 	// longer gap was not measured: crediting it to one instant would let that
 	// instant outweigh many others.
@@ -53,6 +62,8 @@ type Options struct {
 	Labelled bool
 }
 
+func (o Options) wallPeriod() time.Duration { return time.Second / time.Duration(o.WallHz) }
+
 // A Labeller says which request a goroutine was serving at a time, in
 // nanoseconds of CLOCK_MONOTONIC. It must not call the Sampler.
 type Labeller func(goroutine uint64, at int64) (callgraph.Label, bool)
@@ -66,21 +77,21 @@ type Sampler struct {
 	full  chan struct{}
 	err   error // why sampling ended, once done is closed
 
-	mu       sync.Mutex
-	cpu      *cpuSampler
-	ticks    *tickReader
-	wall     *wallSampler   // nil without a layout
-	threads  *threadSampler // nil for a Go program
-	tasks    *tasks
-	ledger   *ledger
-	symbols  *symbols.Table
-	started  time.Time
-	flushed  time.Time
-	lastPass time.Time
-	drained  time.Time
-	measured time.Duration // since flushed
+	mu         sync.Mutex
+	cpu        *cpuSampler
+	cpuReader  *cpuSampleReader
+	goroutines *goroutineSampler // nil without a layout
+	threads    *threadSampler    // nil for a Go program
+	tasks      *taskReader
+	aggregator *aggregator
+	symbols    *symbols.Table
+	started    time.Time
+	flushed    time.Time
+	lastPass   time.Time
+	drained    time.Time
+	measured   time.Duration // since flushed
 
-	introduced   time.Time // see introduceThreads
+	registered   time.Time // see registerThreads
 	triedLibrary bool
 }
 
@@ -89,7 +100,7 @@ func Start(image *process.Image, opts Options) (*Sampler, error) {
 	if min(opts.CPUHz, opts.WallHz) < 1 || max(opts.CPUHz, opts.WallHz) > MaxHz {
 		return nil, fmt.Errorf("sampling rates of %d and %d Hz are not between 1 and %d", opts.CPUHz, opts.WallHz, MaxHz)
 	}
-	s := &Sampler{image: image, opts: opts, done: make(chan struct{}), full: make(chan struct{}, 1), ledger: newLedger(), symbols: symbols.New(image)}
+	s := &Sampler{image: image, opts: opts, done: make(chan struct{}), full: make(chan struct{}, 1), aggregator: newAggregator(), symbols: symbols.New(image)}
 	var err error
 	if s.alarm, err = newAlarm(); err != nil {
 		return nil, err
@@ -117,47 +128,49 @@ func Start(image *process.Image, opts Options) (*Sampler, error) {
 // begin starts the instruments that the target needs.
 func (s *Sampler) begin() (err error) {
 	image, unwinder := s.image, unwind.New(s.image)
-	native := hostsGo(image, s.opts.Layout)
+	native := hasNativeThreads(image, s.opts.Layout)
 	if image.Go == nil {
 		s.opts.Layout = libraryLayout(image, image.Modules()...)
 	}
 	if s.cpu, err = loadCPU(image, s.opts, native, s.take); err != nil {
 		return err
 	}
-	s.ticks = &tickReader{unwinder: unwinder, ledger: s.ledger, period: time.Second / time.Duration(s.opts.CPUHz), native: native}
-	s.ticks.overhead = newOverhead(image, unwinder, func(pc uint64) callgraph.Frame { return s.cpu.kernelFrame(s.symbols, pc) })
-	s.tasks = &tasks{objects: &s.cpu.objects, process: image.Process, unwinder: unwinder}
-	// What follows can take long, and the measured time must not begin before it ends.
+	s.cpuReader = &cpuSampleReader{
+		unwinder: unwinder, aggregator: s.aggregator, period: s.cpu.period, native: native,
+		overhead: newOverheadFilter(image, unwinder, s.kernelFrame),
+	}
+	s.tasks = &taskReader{objects: &s.cpu.objects, process: image.Process, unwinder: unwinder}
+	// The setup below can be slow, so it all comes before the measured time begins.
 	if _, err := s.tasks.findLeader(); err != nil {
 		return err
 	}
 	if native {
-		if s.threads, err = followThreads(s.tasks, s.ledger, time.Second/time.Duration(s.opts.WallHz)); err != nil {
+		if s.threads, err = newThreadSampler(s.tasks, s.aggregator, s.opts.wallPeriod()); err != nil {
 			return err
 		}
 	}
 	if s.opts.Layout != nil {
-		if err := s.followGoroutines(); err != nil {
+		if err := s.startGoroutineSampler(); err != nil {
 			return err
 		}
 	}
 	if err := s.cpu.openClocks(); err != nil {
 		return err
 	}
-	s.started, s.ticks.epoch = bothClocks()
+	s.started, s.cpuReader.epoch = bothClocks()
 	if s.threads != nil {
-		s.threads.begin(s.started, uint64(s.ticks.epoch))
+		s.threads.begin(s.started, uint64(s.cpuReader.epoch))
 	}
-	if s.wall != nil {
-		s.wall.started = s.started
+	if s.goroutines != nil {
+		s.goroutines.started = s.started
 	}
 	return nil
 }
 
-// take enters one record of the kernel's buffer in the ledger.
-func (s *Sampler) take(raw []byte) {
-	if s.threads == nil || !s.threads.take(raw) {
-		s.ticks.take(raw)
+// take hands one record of the kernel's buffer to the sampler that it is for.
+func (s *Sampler) take(record []byte) {
+	if s.threads == nil || !s.threads.take(record) {
+		s.cpuReader.take(record)
 	}
 }
 
@@ -166,11 +179,10 @@ func bothClocks() (at time.Time, nanos int64) {
 	// The thread may lose its processor between the two, so the closest pair is kept.
 	closest := time.Duration(math.MaxInt64)
 	for range 5 {
-		var ts unix.Timespec
 		before := time.Now()
-		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &ts)
+		monotonic := bpf.Now()
 		if gap := time.Since(before); gap < closest {
-			closest, at, nanos = gap, before, ts.Nano()
+			closest, at, nanos = gap, before, monotonic
 		}
 	}
 	return at, nanos
@@ -179,9 +191,10 @@ func bothClocks() (at time.Time, nanos int64) {
 func (s *Sampler) run() error {
 	// Intervals vary by half either way, so that no period in the target can
 	// keep step with them.
-	period := time.Second / time.Duration(s.opts.WallHz)
+	period := s.opts.wallPeriod()
 	for next := s.started; ; {
-		if next = next.Add(period/2 + rand.N(period)); time.Since(next) > period {
+		next = next.Add(period/2 + rand.N(period))
+		if time.Since(next) > period {
 			next = time.Now()
 		}
 		if !s.alarm.sleep(time.Until(next)) {
@@ -193,21 +206,22 @@ func (s *Sampler) run() error {
 	}
 }
 
+// tick makes a wall pass, and drains the CPU samples if that is due.
 func (s *Sampler) tick() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.pass()
-	if s.ledger.held > maxHeld {
+	if s.aggregator.bytes > flushBytes {
 		select {
 		case s.full <- struct{}{}:
 		default:
 		}
 	}
-	due := max(drainEvery, drainPeriods*time.Second/time.Duration(s.opts.WallHz))
-	// A library can be opened only while the target lives, and one that has just
-	// been started may not for long.
+	due := max(drainEvery, drainPeriods*s.opts.wallPeriod())
+	// A library can be opened only while the target lives, and a program that has just been
+	// started may exit soon.
 	age := time.Since(s.started)
-	young := s.threads != nil && age < youth
+	young := s.threads != nil && age < startupPeriod
 	if young {
 		due = age / 3
 	}
@@ -223,8 +237,8 @@ func (s *Sampler) tick() error {
 		s.image.Modules()
 	}
 	err = errors.Join(err, s.cpu.drain())
-	if s.wall != nil {
-		s.wall.family.forget()
+	if s.goroutines != nil {
+		s.goroutines.tree.dropEnded()
 	}
 	return err
 }
@@ -232,30 +246,31 @@ func (s *Sampler) tick() error {
 func (s *Sampler) pass() error {
 	now := time.Now()
 	interval := now.Sub(s.lastPass)
-	// For threads, the kernel goes on measuring in a gap.
-	if s.lastPass = now; s.threads == nil {
-		interval = min(interval, maxPeriods*time.Second/time.Duration(s.opts.WallHz))
+	s.lastPass = now
+	// With the thread sampler no gap is unmeasured, since the kernel's hooks go on.
+	if s.threads == nil {
+		interval = min(interval, maxPeriods*s.opts.wallPeriod())
 	}
 	// While flushes are behind, time goes unmeasured so that memory stays bounded.
-	if s.threads == nil && s.ledger.held > 2*maxHeld {
+	if s.threads == nil && s.aggregator.bytes > 2*flushBytes {
 		return nil
 	}
 	s.measured += interval
-	held, stopped, err := s.tasks.stopped()
+	held, stopped, err := s.tasks.checkStopped()
 	if err == nil && s.threads != nil {
 		err = s.threads.pass(stopped)
 	}
 	switch {
 	case err != nil:
 		return err
-	case s.wall == nil:
+	case s.goroutines == nil:
 		return s.adoptLibrary()
 	case held:
-		if err := s.introduceThreads(); err != nil {
+		if err := s.registerThreads(); err != nil {
 			return err
 		}
 	}
-	return s.wall.pass(now.Sub(s.started), interval, stopped)
+	return s.goroutines.pass(now.Sub(s.started), interval, stopped)
 }
 
 // Full receives when so many distinct stacks wait that it is time to flush them.

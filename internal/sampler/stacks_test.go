@@ -168,7 +168,7 @@ func TestEverySampleIsKeptOrCountedAsLost(t *testing.T) {
 	fixture.Eventually(t, "50,000 stacks are distinct", func() bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		return len(s.ledger.touched) > 52_000
+		return len(s.aggregator.touched) > 52_000
 	})
 	if err := s.Stop(); err != nil {
 		t.Fatal(err)

@@ -7,12 +7,12 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// A program in another language can hold a Go runtime, as a library or an archive.
-// Both wall samplers then run. The time of a thread is the goroutine sampler's for
-// as long as the thread works for Go, and the thread sampler's otherwise.
+// A program in another language can contain a Go runtime, as a library or an archive. Both wall
+// samplers then run. The goroutine sampler counts a thread's time while it works for Go, and the
+// thread sampler counts the rest.
 
-// hostsGo reports whether a program's threads are its own, and not a Go runtime's.
-func hostsGo(image *process.Image, layout *goruntime.Layout) bool {
+// hasNativeThreads reports whether a program's threads are its own, and not a Go runtime's.
+func hasNativeThreads(image *process.Image, layout *goruntime.Layout) bool {
 	// The linker keeps this entry point only in a c-archive or a library.
 	return image.Go == nil || layout != nil && len(image.Lookup("_rt0_"+image.Arch+"_linux_lib")) > 0
 }
@@ -39,7 +39,8 @@ func (s *Sampler) adoptLibrary() error {
 		return nil
 	}
 	s.triedLibrary = true
-	if s.opts.Layout = libraryLayout(s.image, s.image.ModuleAt(pc)); s.opts.Layout == nil {
+	s.opts.Layout = libraryLayout(s.image, s.image.ModuleAt(pc))
+	if s.opts.Layout == nil {
 		return nil
 	}
 	// What the buffer holds was taken without the layout.
@@ -49,25 +50,25 @@ func (s *Sampler) adoptLibrary() error {
 	if err := s.cpu.reload(s.image, s.opts); err != nil {
 		return err
 	}
-	return s.followGoroutines()
+	return s.startGoroutineSampler()
 }
 
-// followGoroutines starts the wall sampler of a Go runtime.
-func (s *Sampler) followGoroutines() error {
+// startGoroutineSampler starts the wall sampler of a Go runtime.
+func (s *Sampler) startGoroutineSampler() error {
 	layout := s.opts.Layout
-	code := newCode(s.symbols, layout)
-	s.wall = &wallSampler{
-		code: code, family: newFamily(code), labelled: s.opts.Labelled, started: s.started,
-		image: s.image, layout: layout, unwinder: s.tasks.unwinder, ledger: s.ledger, tasks: s.tasks, position: s.cpu.position,
-		random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), draws: firstDraws, nextCensus: secondCensus,
+	code := newCodeIndex(s.symbols, layout)
+	s.goroutines = &goroutineSampler{
+		code: code, tree: newGoroutineTree(code), labelled: s.opts.Labelled, started: s.started,
+		image: s.image, layout: layout, unwinder: s.tasks.unwinder, aggregator: s.aggregator, tasks: s.tasks, position: s.cpu.position,
+		random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), quotas: initialQuotas, nextScan: secondScanAt,
 	}
-	s.ticks.family = s.wall.family
+	s.cpuReader.tree = s.goroutines.tree
 	if hasC(s.image) {
-		s.wall.cgo = &cgoThreads{tasks: s.tasks, layout: layout}
+		s.goroutines.cgo = &cgoThreads{tasks: s.tasks, layout: layout}
 	}
 	if s.threads != nil {
 		s.threads.besideGo = true
 		s.threads.forgetStacks()
 	}
-	return s.wall.enrol()
+	return s.goroutines.addNewGoroutines()
 }

@@ -6,13 +6,13 @@ import (
 	"testing"
 )
 
-// The passes and the kernel together must count each instant of an absence once,
+// The passes and the kernel together must count each instant of an off-CPU interval once,
 // however late the passes are.
-func TestAbsencesAreCountedOnceWhateverThePassesDo(t *testing.T) {
+func TestOffCPUTimeIsCountedOnceWhateverThePassesDo(t *testing.T) {
 	const period, start = 1000, 100
 	for _, lateShare := range []float64{0, 0.2, 1} {
 		random := rand.New(rand.NewPCG(1, 2))
-		l := lapses{period: period}
+		l := latePasses{period: period}
 		gap := func() uint64 {
 			if random.Float64() < lateShare {
 				return 2*period + 1 + random.Uint64N(20*period)
@@ -26,15 +26,15 @@ func TestAbsencesAreCountedOnceWhateverThePassesDo(t *testing.T) {
 			end := since + 1 + random.Uint64N(start<<random.IntN(8))
 			for {
 				if since+start <= w.to && w.to < end {
-					counted += l.seen(w, since+start)
+					counted += l.countedByPass(w, since+start)
 				}
 				if w.to >= end {
 					break
 				}
 				w = l.pass(w.to + gap())
 			}
-			first, rest := l.unseen(since, since+start, end)
-			truth, counted, since = truth+end-since, counted+first+rest, end
+			first, tail := l.countedByKernel(since, since+start, end)
+			truth, counted, since = truth+end-since, counted+first+tail, end
 		}
 		if ratio := float64(counted) / float64(truth); math.Abs(ratio-1) > 0.01 || lateShare == 1 && counted != truth {
 			t.Errorf("with %v of the passes late, %d of %d were counted", lateShare, counted, truth)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math/bits"
 	"runtime"
-	"time"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
@@ -16,13 +15,13 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// stacksPerPass is how many stacks of leaving threads the kernel takes, on
-// average, between two wall passes.
+// stacksPerPass is how many stacks the kernel copies at context switches between two wall passes, on
+// average.
 const stacksPerPass = 10
 
-// configure returns bpf/sampler.c, set up for a target, whose threads it follows
-// if native is set. The verifier removes the parts that these constants turn off.
-func configure(image *process.Image, opts Options, native bool) (*ebpf.CollectionSpec, error) {
+// configureSpec returns bpf/sampler.c, set up for a target. native turns on the scheduler hooks. The
+// verifier removes the parts that these constants turn off.
+func configureSpec(image *process.Image, opts Options, native bool) (*ebpf.CollectionSpec, error) {
 	spec, err := bpf.LoadSampler()
 	if err != nil {
 		return nil, err
@@ -49,13 +48,12 @@ func configure(image *process.Image, opts Options, native bool) (*ebpf.Collectio
 		set("go_without_layout", uint32(1))
 	}
 	if native {
-		period := time.Second / time.Duration(opts.WallHz)
-		set("max_weight", uint64(period))
-		set("stack_gap", uint64(period/stacksPerPass))
-		return spec, err
+		set("max_weight", uint64(opts.wallPeriod()))
+		set("stack_gap", uint64(opts.wallPeriod()/stacksPerPass))
+	} else {
+		unused := spec.Maps["thread_table"]
+		unused.Key, unused.Value, unused.ValueSize = nil, nil, 8
 	}
-	unused := spec.Maps["seating"]
-	unused.Key, unused.Value, unused.ValueSize = nil, nil, 8
 	return spec, err
 }
 
@@ -69,8 +67,8 @@ func ringSize(hz, cpus int) uint32 {
 	return 1 << bits.Len(uint(min(max(typical*hz*cpus/8, least), most)-1))
 }
 
-// run is Program.Run as a raw system call; see alarm.
-func run(program *ebpf.Program, argument uint64) error {
+// runProgram is Program.Run as a raw system call; see alarm.
+func runProgram(program *ebpf.Program, argument uint64) error {
 	attr := testRunAttr{program: uint32(program.FD()), contextSize: 8, context: unsafe.Pointer(&argument)}
 	if _, _, errno := unix.RawSyscall(unix.SYS_BPF, unix.BPF_PROG_TEST_RUN, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr)); errno != 0 {
 		return errno

@@ -17,28 +17,28 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// cpuSampler runs bpf/sampler.c on every processor's clock. Clocks on the
-// processors rather than on the threads cover threads that start later, and
-// add nothing to the target's context switches.
+// cpuSampler runs bpf/sampler.c from a perf clock event on every processor. Clocks per processor,
+// unlike clocks per thread, cover threads that start later and add nothing to the target's context
+// switches.
 type cpuSampler struct {
 	objects bpf.SamplerObjects
-	// ticking has the program that the clocks run. It is objects, until a reload.
-	ticking *bpf.SamplerObjects
+	// current holds the program that the clocks run. It points to objects until a reload.
+	current *bpf.SamplerObjects
 	events  []int
 	ring    *ringbuf.Reader
 	record  ringbuf.Record
 	period  time.Duration
 
 	// take is given each record of the buffer, and must not keep it.
-	take func(raw []byte)
+	take func(record []byte)
 }
 
 func loadCPU(image *process.Image, opts Options, native bool, take func([]byte)) (_ *cpuSampler, err error) {
 	c := &cpuSampler{period: time.Second / time.Duration(opts.CPUHz), take: take}
-	if err := load(image, opts, native, nil, &c.objects); err != nil {
+	if err := loadObjects(image, opts, native, nil, &c.objects); err != nil {
 		return nil, err
 	}
-	c.ticking = &c.objects
+	c.current = &c.objects
 	if c.ring, err = ringbuf.NewReader(c.objects.Samples); err != nil {
 		c.close()
 		return nil, fmt.Errorf("mapping the sample buffer: %w", err)
@@ -48,36 +48,37 @@ func loadCPU(image *process.Image, opts Options, native bool, take func([]byte))
 	return c, nil
 }
 
-// load fills objects, and makes them a buffer of their own unless one is given.
-func load(image *process.Image, opts Options, native bool, buffer *ebpf.Map, objects *bpf.SamplerObjects) error {
+// loadObjects loads the programs into objects. They write to buffer, or to a new one if it is nil.
+func loadObjects(image *process.Image, opts Options, native bool, buffer *ebpf.Map, objects *bpf.SamplerObjects) error {
 	target, err := goruntime.Target(image.Process, opts.Layout)
 	if err != nil {
 		return err
 	}
-	spec, err := configure(image, opts, native)
+	spec, err := configureSpec(image, opts, native)
 	if err != nil {
 		return fmt.Errorf("configuring BPF program: %w", err)
 	}
-	if buffer == nil {
-		return bpf.Load(spec, target, objects)
+	var shared map[string]*ebpf.Map
+	if buffer != nil {
+		shared = map[string]*ebpf.Map{"samples": buffer}
 	}
-	return bpf.LoadSharing(spec, target, objects, map[string]*ebpf.Map{"samples": buffer})
+	return bpf.LoadSharing(spec, target, objects, shared)
 }
 
-// reload gives the clocks a program for a Go runtime that was not there at first.
+// reload switches the clocks to a program that knows a Go runtime loaded after the start.
 func (c *cpuSampler) reload(image *process.Image, opts Options) error {
 	objects := new(bpf.SamplerObjects)
-	if err := load(image, opts, false, c.objects.Samples, objects); err != nil {
+	if err := loadObjects(image, opts, false, c.objects.Samples, objects); err != nil {
 		return err
 	}
 	c.stopClocks()
-	c.ticking = objects
+	c.current = objects
 	return c.openClocks()
 }
 
 // loaded returns the objects, and those of a reload.
 func (c *cpuSampler) loaded() []*bpf.SamplerObjects {
-	return slices.Compact([]*bpf.SamplerObjects{&c.objects, c.ticking})
+	return slices.Compact([]*bpf.SamplerObjects{&c.objects, c.current})
 }
 
 func (c *cpuSampler) openClocks() error {
@@ -96,7 +97,7 @@ func (c *cpuSampler) openClocks() error {
 		}
 		if err == nil {
 			c.events = append(c.events, fd)
-			err = unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_BPF, c.ticking.OnTick.FD())
+			err = unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_BPF, c.current.OnTick.FD())
 		}
 		if err != nil {
 			return bpf.Explain(fmt.Sprintf("starting the sampling clock on CPU %d", cpu), err)
@@ -133,24 +134,24 @@ func (c *cpuSampler) counts() (taken, lost uint64, err error) {
 	return taken, lost, err
 }
 
-// position returns where the thread of an m lost its processor, or zero if it
-// has one or is not known.
+// position returns the user registers that the kernel saved when the thread of an m lost its
+// processor. It is zero if the thread is running or unknown.
 func (c *cpuSampler) position(m process.Addr) (at bpf.SamplerPosition) {
-	if run(c.ticking.FindThread, uint64(m)) == nil {
-		_ = c.ticking.Position.Get(&at)
+	if runProgram(c.current.FindThread, uint64(m)) == nil {
+		_ = c.current.Position.Get(&at)
 	}
 	return at
 }
 
-// introduce makes a thread known to position, unless there is no room for it.
-func (c *cpuSampler) introduce(m process.Addr, thread *bpf.SamplerSighting) {
-	_ = c.ticking.Threads.Put(uint64(m), [2]uint64{thread.Task, uint64(thread.Tid)})
+// registerThread tells position which thread an m has. It does nothing if the map is full.
+func (c *cpuSampler) registerThread(m process.Addr, thread *bpf.SamplerTaskInfo) {
+	_ = c.current.Threads.Put(uint64(m), [2]uint64{thread.Task, uint64(thread.Tid)})
 }
 
 // filling reports whether the buffer should be drained before it is due.
 func (c *cpuSampler) filling() bool { return c.ring.AvailableBytes() > c.ring.BufferSize()/4 }
 
-// drain moves the kernel's samples to the ledger.
+// drain passes the buffer's records to take.
 func (c *cpuSampler) drain() error {
 	// Stop at what is there now, or a fast clock could keep this loop going.
 	for left := c.ring.AvailableBytes(); left > 0; left -= len(c.record.RawSample) {

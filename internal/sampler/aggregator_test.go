@@ -11,44 +11,44 @@ import (
 	"github.com/probe/probe/internal/symbols"
 )
 
-// flusher returns a function that empties a ledger, whose addresses it takes
+// testFlusher returns a function that empties an aggregator, whose addresses it takes
 // to be the test's own.
-func flusher(t *testing.T) func(*ledger) *callgraph.Profile {
+func testFlusher(t *testing.T) func(*aggregator) *callgraph.Profile {
 	p := must(process.Open(os.Getpid()))
 	t.Cleanup(p.Close)
 	image := must(p.Image())
 	t.Cleanup(func() { image.Close() })
-	return func(l *ledger) *callgraph.Profile {
-		out := newNamer(symbols.New(image), nil)
-		l.flush(out)
+	return func(agg *aggregator) *callgraph.Profile {
+		out := newProfileBuilder(symbols.New(image), nil)
+		agg.flush(out)
 		return out.Profile()
 	}
 }
 
-func TestLedgerConservesTimeInEveryFold(t *testing.T) {
-	flush, l, random := flusher(t), newLedger(), rand.New(rand.NewPCG(1, 2))
-	kept := l.find([]process.Addr{9}, situation{status: goruntime.Runnable})
+func TestAggregatorConservesTimeInEveryFold(t *testing.T) {
+	flush, agg, random := testFlusher(t), newAggregator(), rand.New(rand.NewPCG(1, 2))
+	kept := agg.find([]process.Addr{9}, stackAttrs{status: goruntime.Runnable})
 	for _, events := range []int{1, 10, 100, 0, 5000, 30} {
 		var want, got [2]callgraph.Folds
 		for range events {
 			fold, nanos := random.IntN(callgraph.NumFolds), 1e6+random.Int64N(1e9)
 			pcs := []process.Addr{process.Addr(random.IntN(4)), 1}[:random.IntN(3)]
-			c := cohort{process.Addr(random.IntN(4)), []goruntime.Status{goruntime.Running, goruntime.InSyscall}[random.IntN(2)]}
+			group := startGroup{process.Addr(random.IntN(4)), []goruntime.Status{goruntime.Running, goruntime.InSyscall}[random.IntN(2)]}
 			kind := callgraph.Wall
 			switch random.IntN(4) {
 			case 0:
-				l.add(kept, fold, float64(nanos))
+				agg.add(kept, fold, float64(nanos))
 			case 1:
-				l.add(l.find(pcs, situation{status: c.status}), fold, float64(nanos))
+				agg.add(agg.find(pcs, stackAttrs{status: group.status}), fold, float64(nanos))
 			case 2:
-				l.addUnplaced(c, fold, float64(nanos))
+				agg.addRunning(group, fold, float64(nanos))
 			default:
 				kind = callgraph.CPU
-				l.add(l.find(pcs, situation{kind: kind, status: c.status, startPC: c.startPC + 1}), fold, float64(nanos))
+				agg.add(agg.find(pcs, stackAttrs{kind: kind, status: group.status, startPC: group.startPC + 1}), fold, float64(nanos))
 			}
 			want[kind][fold] += nanos
 		}
-		for _, s := range flush(l).Samples {
+		for _, s := range flush(agg).Samples {
 			got[s.Kind].Add(&s.Nanos)
 		}
 		for fold, ns := range want[callgraph.Wall] {
@@ -60,17 +60,17 @@ func TestLedgerConservesTimeInEveryFold(t *testing.T) {
 	}
 }
 
-func TestRunningTimeIsDividedByItsOwnCohortsCPUSamples(t *testing.T) {
-	l := newLedger()
+func TestRunningTimeIsDividedByItsOwnGroupsCPUSamples(t *testing.T) {
+	agg := newAggregator()
 	onCPU := func(depth int, startPC process.Addr, nanos float64) {
-		l.add(l.find(make([]process.Addr, depth), situation{kind: callgraph.CPU, status: goruntime.Running, startPC: startPC}), 0, nanos)
+		agg.add(agg.find(make([]process.Addr, depth), stackAttrs{kind: callgraph.CPU, status: goruntime.Running, startPC: startPC}), 0, nanos)
 	}
 	onCPU(3, 100, 30)
 	onCPU(4, 100, 10)
 	onCPU(5, 200, 500)
-	l.addUnplaced(cohort{100, goruntime.Running}, 1, 1000)
-	l.addUnplaced(cohort{300, goruntime.Running}, 1, 70)
-	p := flusher(t)(l)
+	agg.addRunning(startGroup{100, goruntime.Running}, 1, 1000)
+	agg.addRunning(startGroup{300, goruntime.Running}, 1, 70)
+	p := testFlusher(t)(agg)
 	var byDepth [6]int64
 	for _, s := range p.Samples {
 		if s.Kind == callgraph.Wall {

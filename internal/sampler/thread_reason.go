@@ -12,10 +12,10 @@ import (
 
 // The states that only threads have.
 const (
-	diskIO    callgraph.State = "disk IO"
-	pageFault callgraph.State = "page fault"
-	joining   callgraph.State = "thread join"
-	futex     callgraph.State = "futex" // one that no known library function explains
+	diskIO     callgraph.State = "disk IO"
+	pageFault  callgraph.State = "page fault"
+	threadJoin callgraph.State = "thread join"
+	futex      callgraph.State = "futex" // one that no known library function explains
 )
 
 // reasonFor says why a thread is blocked, from the way that it entered the kernel.
@@ -30,7 +30,7 @@ func reasonFor(regs *bpf.SamplerSavedRegs, cause bpf.SamplerCause) callgraph.Sta
 	return reasonIn(call, cause.FileMode)
 }
 
-// reasonIn is given the mode of the file that the call's first argument would name.
+// reasonIn classifies a system call. mode is that of the file in its first argument, if any.
 func reasonIn(call int, mode uint16) callgraph.State {
 	switch call {
 	case unix.SYS_NANOSLEEP, unix.SYS_CLOCK_NANOSLEEP:
@@ -56,32 +56,32 @@ func reasonIn(call int, mode uint16) callgraph.State {
 			return diskIO
 		}
 	}
-	if reason, ok := olderCalls[call]; ok {
+	if reason, ok := legacyCalls[call]; ok {
 		return reason
 	}
 	return callgraph.Syscall
 }
 
-// waitingFunctions tell what a call into the kernel was for, by a part of the
-// name in lower case. They cover the C libraries, C++, Rust and libuv.
+// waitingFunctions give a futex's purpose by a part of a caller's name, in lower case. They cover
+// the C libraries, C++, Rust and libuv.
 var waitingFunctions = []struct {
 	state callgraph.State
 	parts []string
 }{
 	{callgraph.Cond, []string{"pthread_cond_", "cnd_wait", "cnd_timedwait", "condition_variable", "condvar", "sem_wait", "sem_timedwait", "sem_clockwait", "barrier", "thread::park", "parker::park", "__atomic_futex", "__atomic_wait"}},
 	{callgraph.Mutex, []string{"mutex", "rwlock", "mtx_lock", "lll_lock"}},
-	{joining, []string{"pthread_join", "pthread_clockjoin", "pthread_timedjoin", "thrd_join", "thread::join"}},
+	{threadJoin, []string{"pthread_join", "pthread_clockjoin", "pthread_timedjoin", "thrd_join", "thread::join"}},
 }
 
-// refine tells a futex's purpose from the innermost frames of n.stack. The first
-// that says anything decides, so a condition's wait for its mutex is a mutex.
-func (n *namer) refine(reason callgraph.State) callgraph.State {
+// refineFutex finds a futex's purpose in the innermost frames of b.stack. The innermost match
+// decides, so a condition variable that waits for its mutex counts as a mutex.
+func (b *profileBuilder) refineFutex(reason callgraph.State) callgraph.State {
 	if reason != futex {
 		return reason
 	}
 	const deepest = 6
-	frames := n.Profile().Frames
-	for _, id := range slices.Backward(n.stack[max(len(n.stack)-deepest, 0):]) {
+	frames := b.Profile().Frames
+	for _, id := range slices.Backward(b.stack[max(len(b.stack)-deepest, 0):]) {
 		// A template's arguments may name any of these.
 		name := strings.ToLower(frames[id].Function)
 		if i := strings.IndexByte(name, '<'); i > 0 {
