@@ -1,6 +1,7 @@
 package sampler
 
 import (
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -34,6 +35,22 @@ type cgoThread struct {
 	// pcs caches the thread's C frames. They hold while its count of context switches is unchanged.
 	switches uint64
 	pcs      []process.Addr
+	// incomplete means that pcs stop short of Go's frames, and uses counts the passes that have
+	// asked for them since the thread last ran.
+	incomplete bool
+	uses       uint
+}
+
+// reusable reports whether the cached frames can serve one more pass. An incomplete reading may
+// have a passing cause, such as a library that was not yet known, and the thread may never run
+// again. So it is repeated, at doubling intervals in case the cause lasts.
+func (t *cgoThread) reusable(switches uint64) bool {
+	if t.pcs == nil || switches != t.switches {
+		t.uses = 0
+		return false
+	}
+	t.uses++
+	return !t.incomplete || bits.OnesCount(t.uses) != 1
 }
 
 // addCFrames adds the C frames of a goroutine that is blocked in C to the inner end of gs.pcs. If
@@ -79,7 +96,7 @@ func (c *cgoThreads) frames(s *slot) (pcs []process.Addr, running bool) {
 		return nil, false
 	case before.OnCpu != 0:
 		return nil, true
-	case thread.pcs != nil && before.Switches == thread.switches:
+	case thread.reusable(before.Switches):
 		return thread.pcs, false
 	case c.tasks.mOf(&before, c.layout) != m: // threads that C started borrow an m for each call into Go
 		delete(c.byM, m)
@@ -89,6 +106,7 @@ func (c *cgoThreads) frames(s *slot) (pcs []process.Addr, running bool) {
 	if after, err := c.tasks.inspect(thread.task); err != nil || after.OnCpu != 0 || after.Switches != before.Switches || c.moved(s) {
 		return nil, true
 	}
+	thread.incomplete = cut || !c.tasks.unwinder.IsGo(pcs[len(pcs)-1])
 	if cut {
 		pcs = append(pcs, unwind.Gap)
 	}

@@ -104,8 +104,8 @@ func count(p *callgraph.Profile, kind callgraph.Kind, functions ...string) (n in
 	return n
 }
 
-func atLeast(n int64, kind callgraph.Kind, function string) func(*callgraph.Profile) bool {
-	return func(p *callgraph.Profile) bool { return count(p, kind, function) >= n }
+func atLeast(n int64, kind callgraph.Kind, functions ...string) func(*callgraph.Profile) bool {
+	return func(p *callgraph.Profile) bool { return count(p, kind, functions...) >= n }
 }
 
 func logStacks(t *testing.T, p *callgraph.Profile, kind callgraph.Kind) {

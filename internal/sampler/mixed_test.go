@@ -1,7 +1,10 @@
 package sampler
 
 import (
+	"bytes"
+	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +14,7 @@ import (
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/fixture"
+	"github.com/probe/probe/internal/process"
 )
 
 func TestCHasItsFramesUnderGoWhetherItRunsOrWaits(t *testing.T) {
@@ -41,6 +45,43 @@ func TestCHasItsFramesUnderGoWhetherItRunsOrWaits(t *testing.T) {
 			logStacks(t, p, callgraph.Wall)
 		}
 	})
+}
+
+// The thread never runs again, so nothing but a second look can mend the first reading.
+func TestAnIncompleteReadingOfCFramesIsNotKept(t *testing.T) {
+	fixture.NeedKernel(t)
+	t.Parallel()
+	cmd := exec.Command(fixture.Build(t, "waitscgo", fixture.External))
+	cmd.Env = append(os.Environ(), "GODEBUG=asyncpreemptoff=1") // a signal would make it return
+	pid := fixture.StartCommand(t, cmd).PID
+	isWhole := func(p *callgraph.Profile) bool {
+		return count(p, callgraph.Wall, "main.blocks", "block_in_c") > count(p, callgraph.Wall, "main.blocks", "block_in_c", callgraph.CutFrame)
+	}
+
+	first := start(t, pid, DefaultCPUHz, 199)
+	gather(t, first, isWhole)
+	if err := first.Stop(); err != nil {
+		t.Fatal(err)
+	}
+	var sp int64
+	for _, thread := range first.goroutines.cgo.byM {
+		if slices.ContainsFunc(thread.pcs, func(pc process.Addr) bool { return slices.Contains(first.goroutines.code.functionsAt(pc), "block_in_c") }) {
+			sp = int64(must(first.tasks.inspect(thread.task)).Sp)
+		}
+	}
+
+	// Its return addresses lead nowhere for a while.
+	memory := must(os.OpenFile(fmt.Sprintf("/proc/%d/mem", pid), os.O_RDWR, 0))
+	defer memory.Close()
+	frames := make([]byte, 256)
+	must(memory.ReadAt(frames, sp))
+	must(memory.WriteAt(bytes.Repeat([]byte{1}, len(frames)), sp))
+	s := start(t, pid, DefaultCPUHz, 199)
+	if p := gather(t, s, atLeast(1, callgraph.Wall, "main.blocks", callgraph.CutFrame)); isWhole(p) {
+		t.Fatal("the damaged stack was read whole")
+	}
+	must(memory.WriteAt(frames, sp))
+	gather(t, s, isWhole)
 }
 
 func TestGoHasKernelFramesOnlyInCPUSamplesOfSystemCalls(t *testing.T) {
