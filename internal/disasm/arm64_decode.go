@@ -20,26 +20,26 @@ func decodeARM64(dst []Inst, code []byte, at dwarf.Addr) ([]Inst, error) {
 	dst = append(dst, make([]Inst, len(code)/wordSize)...)
 	insts, paged := dst[first:], false
 	for i := range insts {
-		in, w := &insts[i], WordAt(code, i)
+		in, w := &insts[i], wordAt(code, i)
 		if in.Op == Data {
 			continue
 		}
 		in.Addr, in.Len, in.Reg = at+dwarf.Addr(i*wordSize), wordSize, NoReg
 		switch {
-		case w&0x1c000000 == 0x14000000:
+		case w.isControl():
 			w.classifyControl(in)
 		case w&0x9f000000 == 0x10000000: // adr
 			in.Op, in.Ref = Lea, in.Addr+w.adrOffset()
 		case w.isADRP():
 			paged = true
-		case w&0x3b000000 == 0x18000000:
+		case w.isLiteralLoad():
 			in.Ref = in.Addr + w.distance(5, 19)
 			markPool(insts, at, in.Ref, w.literalSize())
 		case w>>16 == 0:
 			in.Op = Trap
 		case w>>24 == 0, w>>24 == 0xff:
-			// No instruction starts so. Older Go assemblers leave such frame offsets
-			// in the pool even when they find a way to do without them.
+			// No instruction starts with these bytes. They are frame offsets, which older
+			// Go assemblers leave in the literal pool even when nothing loads them.
 			in.Op = Data
 		}
 	}
@@ -64,33 +64,33 @@ func markPool(insts []Inst, at, literal dwarf.Addr, size int) {
 }
 
 // literalSize returns how many bytes a literal load reads: none for a prefetch.
-func (w Word) literalSize() int {
-	return [2][4]int{{4, 8, 4, 0}, {4, 8, 16, 0}}[w.Bits(26, 1)][w>>30]
+func (w word) literalSize() int {
+	return [2][4]int{{4, 8, 4, 0}, {4, 8, 16, 0}}[w.bits(26, 1)][w>>30]
 }
 
 // classifyControl reads the group of branches, exceptions and system instructions.
-func (w Word) classifyControl(in *Inst) {
+func (w word) classifyControl(in *Inst) {
 	switch {
 	case w&0xfc000000 == 0x14000000:
 		in.Op, in.Target = Jump, in.Addr+w.distance(0, 26)
-	case w&0xfc000000 == 0x94000000:
+	case w.isCall():
 		in.Op, in.Target = Call, in.Addr+w.distance(0, 26)
 	case w&0xff00000e == 0x5400000e: // b.al and b.nv both mean always
 		in.Op, in.Target = Jump, in.Addr+w.distance(5, 19)
 	case w&0xff000000 == 0x54000000:
 		in.Op, in.Target, in.Cond = Branch, in.Addr+w.distance(5, 19), uint8(w&15)
 	case w&0x7e000000 == 0x34000000:
-		in.Op, in.Target, in.Cond = Branch, in.Addr+w.distance(5, 19), CondZero+uint8(w.Bits(24, 1))
-		in.Reg, in.Bit = w.Rd(), uint8(w>>31<<5|31)
+		in.Op, in.Target, in.Cond = Branch, in.Addr+w.distance(5, 19), CondZero+uint8(w.bits(24, 1))
+		in.Reg, in.Bit = w.rd(), uint8(w>>31<<5|31)
 	case w&0x7e000000 == 0x36000000:
-		in.Op, in.Target, in.Cond = Branch, in.Addr+w.distance(5, 14), CondBitClear+uint8(w.Bits(24, 1))
-		in.Reg, in.Bit = w.Rd(), uint8(w>>31<<5)|uint8(w.Bits(19, 5))
+		in.Op, in.Target, in.Cond = Branch, in.Addr+w.distance(5, 14), CondBitClear+uint8(w.bits(24, 1))
+		in.Reg, in.Bit = w.rd(), uint8(w>>31<<5)|uint8(w.bits(19, 5))
 	case w&0xfffffc1f == 0xd61f0000, w&0xfffff81f == 0xd61f081f, w&0xfffff800 == 0xd71f0800: // br, braaz, braa
-		in.Op, in.Reg = JumpIndirect, w.Rn()
+		in.Op, in.Reg = JumpIndirect, w.rn()
 	case w&0xfffffc1f == 0xd63f0000, w&0xfffff81f == 0xd63f081f, w&0xfffff800 == 0xd73f0800: // blr, blraaz, blraa
-		in.Op, in.Reg = CallIndirect, w.Rn()
+		in.Op, in.Reg = CallIndirect, w.rn()
 	case w&0xfffffc1f == 0xd65f0000:
-		in.Op, in.Reg = Ret, w.Rn()
+		in.Op, in.Reg = Ret, w.rn()
 	case w&0xfffffbff == 0xd65f0bff: // retaa, retab
 		in.Op, in.Reg = Ret, LinkRegister
 	case w == 0xd503201f, w&0xffffff3f == 0xd503241f: // nop, bti
@@ -100,5 +100,5 @@ func (w Word) classifyControl(in *Inst) {
 	}
 }
 
-// WordAt returns the instruction of arm64 code that has index i.
-func WordAt(code []byte, i int) Word { return Word(binary.LittleEndian.Uint32(code[i*wordSize:])) }
+// wordAt returns the instruction of arm64 code that has index i.
+func wordAt(code []byte, i int) word { return word(binary.LittleEndian.Uint32(code[i*wordSize:])) }

@@ -37,7 +37,7 @@ func listARM64(t *testing.T, args ...string) map[dwarf.Addr][]string {
 func listedRegister(operand string) Reg {
 	operand = strings.Trim(operand, "[]!")
 	if operand == "sp" || operand == "wsp" || operand == "xzr" || operand == "wzr" {
-		return StackOrZero
+		return stackOrZero
 	}
 	if n, err := strconv.Atoi(operand[1:]); err == nil && (operand[0] == 'x' || operand[0] == 'w') {
 		return Reg(n)
@@ -93,13 +93,13 @@ func listedARM64(at dwarf.Addr, words []string) Inst {
 	return in
 }
 
-// agreeOnOperands checks what Word reads of an instruction.
-func agreeOnOperands(w Word, words []string) error {
-	if n, ok := w.Constant(); ok && len(words) == 3 && n != listedNumber(words[2]) {
+// agreeOnOperands checks what word reads of an instruction.
+func agreeOnOperands(w word, words []string) error {
+	if n, ok := w.constant(); ok && len(words) == 3 && n != listedNumber(words[2]) {
 		return fmt.Errorf("got the constant %#x", n)
 	}
 	base := slices.IndexFunc(words, func(s string) bool { return s[0] == '[' })
-	if a, ok := w.Access(); ok && a.Index == NoReg && words[0] != "stgp" {
+	if a, ok := w.access(); ok && a.Index == NoReg && words[0] != "stgp" {
 		var offset, advance int64
 		if rest := words[base+1:]; len(rest) > 0 && !strings.HasSuffix(rest[0], "]") {
 			advance = int64(listedNumber(rest[0]))
@@ -116,16 +116,33 @@ func agreeOnOperands(w Word, words []string) error {
 }
 
 // agreeOnWrites checks the instructions whose first operand is their only result.
-func agreeOnWrites(w Word, words []string) error {
+func agreeOnWrites(w word, words []string) error {
 	if len(words) < 2 || slices.ContainsFunc(words, func(s string) bool { return s[0] == '[' }) {
 		return nil
 	}
-	want := uint32(1) << listedRegister(words[1]) &^ (1 << StackOrZero)
+	want := RegSet(1) << listedRegister(words[1]) &^ (1 << stackOrZero)
 	if among(words[0], "cmp cmn tst ccmp ccmn") {
 		want = 0
 	}
-	if isSVE := w&0x1e000000 == 0x04000000; w.Writes() != want && !isSVE && w&0x1c000000 != 0x14000000 {
-		return fmt.Errorf("got the writes %#x", w.Writes())
+	if isSVE := w&0x1e000000 == 0x04000000; w.writes() != want && !isSVE && w&0x1c000000 != 0x14000000 {
+		return fmt.Errorf("got the writes %#x", w.writes())
+	}
+	return nil
+}
+
+// agreeOnRegisters checks that an instruction's operations read or write every general
+// register that objdump shows in it.
+func agreeOnRegisters(in *Inst, code []byte, words []string) error {
+	var used RegSet
+	for _, op := range ARM64.Operations(nil, in, code) {
+		used |= op.Reads | op.Writes
+	}
+	for _, operand := range words[1:] {
+		// The base of an access to a page that is known is not needed.
+		isPage := operand[0] == '[' && in.Ref != 0 || in.Op == Lea
+		if r := listedRegister(operand); r < stackOrZero && !used.Has(r) && !isPage && in.Op != Ret {
+			return fmt.Errorf("got the registers %#x", used)
+		}
 	}
 	return nil
 }
@@ -144,7 +161,7 @@ func compareARM64(t *testing.T, f function, listing map[dwarf.Addr][]string, cou
 		}
 	}
 	for i, got := range insts {
-		words, w := listing[got.Addr], WordAt(f.code, i)
+		words, w := listing[got.Addr], wordAt(f.code, i)
 		if got.Op == Data {
 			counts["data"]++
 			if before := insts[max(i-1, 0)].Op; !slices.Contains([]Op{Data, Jump, JumpIndirect, Ret, Trap}, before) {
@@ -170,7 +187,7 @@ func compareARM64(t *testing.T, f function, listing map[dwarf.Addr][]string, cou
 		if counts["all"]++; got != want {
 			t.Fatalf("%s: got %+v, but objdump has %v", f.name, got, words)
 		}
-		for _, err := range []error{agreeOnOperands(w, words), agreeOnWrites(w, words)} {
+		for _, err := range []error{agreeOnOperands(w, words), agreeOnWrites(w, words), agreeOnRegisters(&got, f.code[i*wordSize:], words)} {
 			if err != nil {
 				t.Fatalf("%s at %#x: %v, but objdump has %v", f.name, got.Addr, err, words)
 			}
@@ -268,7 +285,8 @@ func TestRandomARM64WordsMatchObjdump(t *testing.T) {
 		if words[0] == ".inst" && (got.Op == Data || got.Op == Other) {
 			continue
 		}
-		if err := agreeOnOperands(WordAt(code[at:], 0), words); got != want || err != nil {
+		wantSoundOperations(t, ARM64, &got, code[at:])
+		if err := agreeOnOperands(wordAt(code[at:], 0), words); got != want || err != nil {
 			t.Errorf("got %+v, %v; objdump has %v", got, err, words)
 		}
 	}

@@ -6,19 +6,16 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// callerSaved are the registers that a C function need not preserve.
-const callerSaved = 1<<19 - 1 | 1<<LinkRegister
-
 // pages says which registers hold the result of an adrp.
 type pages struct {
-	held uint32
+	held RegSet
 	from [32]int32 // the index of that adrp
 }
 
 // A pageFlow carries pages along the jumps of a function. Go completes an adrp in
 // the next instruction, but C compilers hoist it out of loops and share it between
-// branches. Code that completes one needs it on every way there, so it is enough
-// to know the registers on any one way. A page that is spilled to the stack is lost.
+// branches. A register must hold its page on every path to the instruction that uses
+// it, so following any one path is enough. A page that is spilled to the stack is lost.
 type pageFlow struct {
 	arrival []int32 // for each instruction: 1 + its index in saved, 0, or orphan
 	saved   []pages
@@ -42,21 +39,22 @@ func completePages(insts []Inst, code []byte) {
 	}
 }
 
-// pass reports whether a backward jump told it of code that it had passed.
+// pass goes through the code once. It reports whether another pass is needed, because
+// a backward jump led to code that had seemed unreachable.
 func (f *pageFlow) pass(insts []Inst, code []byte) (again bool) {
 	// Code that no jump leads to is a case of the last jump table, if there was one.
 	var now, atSwitch pages
 	ended, guessing, switched := false, false, false
 	for i := range insts {
-		in, w := &insts[i], WordAt(code, i)
-		// A jump is believed before the previous instruction, which may be a call
-		// that never returns.
+		in, w := &insts[i], wordAt(code, i)
+		// The state from a jump is preferred to that from the previous instruction,
+		// which may be a call that never returns.
 		if n := f.arrival[i]; n > 0 {
 			now, guessing = f.saved[n-1], false
 		} else if ended {
 			now, guessing, f.arrival[i] = atSwitch, !switched, orphan
 		}
-		ended = in.Op == Jump || in.Op == JumpIndirect || in.Op == Ret || in.Op == Trap || in.Op == Data
+		ended = in.Stops()
 		switch in.Op {
 		case Jump, Branch:
 			to := uint64(in.Target-insts[0].Addr) / wordSize
@@ -67,7 +65,7 @@ func (f *pageFlow) pass(insts []Inst, code []byte) (again bool) {
 		case JumpIndirect:
 			atSwitch, switched = now, true
 		case Call, CallIndirect:
-			now.held &^= callerSaved
+			now.held &= ARM64.C.CalleeSaved
 		case Other, Lea:
 			now.step(insts, code, i, w)
 		}
@@ -85,24 +83,24 @@ func (f *pageFlow) save(p *pages) int32 {
 	return int32(len(f.saved))
 }
 
-func (p *pages) step(insts []Inst, code []byte, i int, w Word) {
+func (p *pages) step(insts []Inst, code []byte, i int, w word) {
 	switch {
-	case w.isADRP() && w.Rd() != StackOrZero:
-		p.held, p.from[w.Rd()] = p.held|1<<w.Rd(), int32(i)
+	case w.isADRP() && w.rd() != stackOrZero:
+		p.held, p.from[w.rd()] = p.held|1<<w.rd(), int32(i)
 		return
 	case p.held == 0:
 		return
-	case w.IsMove() && p.held>>w.Rm()&1 == 1 && w.Rd() != StackOrZero:
-		p.held, p.from[w.Rd()] = p.held|1<<w.Rd(), p.from[w.Rm()]
+	case w.isMove() && p.held.Has(w.rm()) && w.rd() != stackOrZero:
+		p.held, p.from[w.rd()] = p.held|1<<w.rd(), p.from[w.rm()]
 		return
-	case p.held>>w.Rn()&1 == 1:
-		from := int(p.from[w.Rn()])
-		page := insts[from].Addr&^0xfff + WordAt(code, from).adrOffset()<<12
+	case p.held.Has(w.rn()):
+		from := int(p.from[w.rn()])
+		page := insts[from].Addr&^0xfff + wordAt(code, from).adrOffset()<<12
 		if w&0xffc00000 == 0x91000000 {
-			insts[i].Op, insts[i].Ref = Lea, page+dwarf.Addr(w.Bits(10, 12))
-		} else if a, ok := w.Access(); ok && a.Index == NoReg {
+			insts[i].Op, insts[i].Ref = Lea, page+dwarf.Addr(w.bits(10, 12))
+		} else if a, ok := w.access(); ok && a.Index == NoReg {
 			insts[i].Ref = page + dwarf.Addr(a.Offset)
 		}
 	}
-	p.held &^= w.Writes()
+	p.held &^= w.writes()
 }

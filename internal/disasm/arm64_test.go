@@ -78,12 +78,13 @@ func FuzzDecodeARM64(f *testing.F) {
 			t.Fatalf("%d bytes gave %d instructions and error %v", len(code), len(insts), err)
 		}
 		for i, in := range insts {
-			if in.Addr != origin+dwarf.Addr(i*wordSize) || in.Len != wordSize || in.Reg != NoReg && in.Reg > StackOrZero {
+			if in.Addr != origin+dwarf.Addr(i*wordSize) || in.Len != wordSize || in.Reg != NoReg && in.Reg > stackOrZero {
 				t.Fatalf("word %d is %+v", i, in)
 			}
-			w := WordAt(code, i)
-			if _, ok := w.Constant(); ok && w.Rd() != StackOrZero && w.Writes() != 1<<w.Rd() {
-				t.Fatalf("%#x sets a constant, but writes %#x", w, w.Writes())
+			wantSoundOperations(t, ARM64, &in, code[i*wordSize:])
+			w := wordAt(code, i)
+			if _, ok := w.constant(); ok && w.rd() != stackOrZero && w.writes() != 1<<w.rd() {
+				t.Fatalf("%#x sets a constant, but writes %#x", w, w.writes())
 			}
 		}
 		Trampoline(code, origin)

@@ -12,9 +12,9 @@ func Trampoline(code []byte, at dwarf.Addr) (dwarf.Addr, bool) {
 	if len(code) < TrampolineSize {
 		return 0, false
 	}
-	page, add, jump := WordAt(code, 0), WordAt(code, 1), WordAt(code, 2)
-	if !page.isADRP() || page.Rd() != 16 || add&0xffc003ff != 0x91000210 || jump != 0xd61f0200 {
+	page, add, jump := wordAt(code, 0), wordAt(code, 1), wordAt(code, 2)
+	if !page.isADRP() || page.rd() != 16 || add&0xffc003ff != 0x91000210 || jump != 0xd61f0200 {
 		return 0, false
 	}
-	return at&^0xfff + page.adrOffset()<<12 + dwarf.Addr(add.Bits(10, 12)), true
+	return at&^0xfff + page.adrOffset()<<12 + dwarf.Addr(add.bits(10, 12)), true
 }

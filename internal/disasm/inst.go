@@ -1,5 +1,10 @@
-// Package disasm finds the boundaries of instructions, and says which of them
-// call, jump and return. It reads amd64 and arm64 code, on any host.
+// Package disasm decodes amd64 and arm64 code, on any host. No other package needs to
+// know how an instruction is encoded, or which registers a calling convention uses.
+//
+// It has three levels of detail, each slower than the one before. An Inst has an
+// instruction's length and its effect on control flow. An Operation says what it reads
+// and writes, in the same terms on both architectures. Its Traits say what makes it
+// unusual, for those who would put a probe on it.
 package disasm
 
 import (
@@ -55,13 +60,27 @@ const (
 )
 
 // End returns the address of the next instruction.
-func (in Inst) End() dwarf.Addr { return in.Addr + dwarf.Addr(in.Len) }
+func (in *Inst) End() dwarf.Addr { return in.Addr + dwarf.Addr(in.Len) }
 
-// Reg is a general register, numbered as the hardware encodes it.
-type Reg uint8
+// Calls reports whether the instruction is a call of either kind.
+func (in *Inst) Calls() bool { return in.Op == Call || in.Op == CallIndirect }
 
-// NoReg is the Reg of an instruction that names none, such as a call through memory.
-const NoReg Reg = 0xff
+// Jumps reports whether the instruction may jump to a fixed address.
+func (in *Inst) Jumps() bool { return in.Target != 0 && in.Op != Call }
+
+// Transfers reports whether anything but the following instruction can run next.
+func (in *Inst) Transfers() bool {
+	return in.Target != 0 || in.Op == CallIndirect || in.Op == JumpIndirect || in.Op == Ret || in.Op == Trap
+}
+
+// Leaves reports whether the instruction always jumps or returns.
+func (in *Inst) Leaves() bool { return in.Op == Jump || in.Op == JumpIndirect || in.Op == Ret }
+
+// Stops reports whether control never passes from here to the following instruction.
+func (in *Inst) Stops() bool { return in.Leaves() || in.Op == Trap || in.Op == Data }
+
+// TestsBit reports whether a Branch depends on the one Bit of its Reg.
+func (in *Inst) TestsBit() bool { return in.Cond == CondBitClear || in.Cond == CondBitSet }
 
 // Op is the class of an instruction.
 type Op uint8

@@ -19,6 +19,8 @@ type prefixes uint
 
 const (
 	rexB        prefixes = 0x01
+	rexX        prefixes = 0x02
+	rexR        prefixes = 0x04
 	rexW        prefixes = 0x08
 	rex         prefixes = 0x40
 	operandSize prefixes = 0x100
@@ -158,12 +160,14 @@ func (w *window) vector(p prefixes, n int) (form byte, end int) {
 	case 0xc5:
 		number, size = 1, 2
 	case 0xc4:
-		if number, size = int(w[n+1]&0x1f), 3; number > 3 {
+		number, size = int(w[n+1]&0x1f), 3
+		if number > 3 {
 			return formInvalid, n
 		}
 	default:
 		// Only APX, which has other maps, clears bit 2 of the second payload byte.
-		if number, size = int(w[n+1]&0x0f), 4; w[n+2]&4 == 0 {
+		number, size = int(w[n+1]&0x0f), 4
+		if w[n+2]&4 == 0 {
 			return formInvalid, n
 		}
 	}

@@ -97,19 +97,11 @@ func TestDecodingStopsAtInvalidBytes(t *testing.T) {
 	}
 }
 
-func TestDetailGivesOperandsOnlyWhenLengthsAgree(t *testing.T) {
-	code := unhex(t, "55 4889e5")
-	insts, err := Decode(nil, code, origin)
-	if err != nil {
-		t.Fatal(err)
-	}
-	mov := insts[1]
-	if got, ok := Detail(code, origin, mov); !ok || got.Op != x86asm.MOV || got.Args[0] != x86asm.RBP || got.Args[1] != x86asm.RSP {
-		t.Errorf("got %v, %v; want mov rbp, rsp", got, ok)
-	}
-	for _, wrong := range []Inst{{Addr: origin, Len: 2}, {Addr: mov.Addr, Len: 2}, {Addr: mov.Addr, Len: 4}, {Addr: origin - 1, Len: 1}} {
-		if got, ok := Detail(code, origin, wrong); ok {
-			t.Errorf("%+v: got %v, want a refusal", wrong, got)
+func TestAnInstructionIsFamiliarOnlyWhenBothDecodersAgreeOnItsLength(t *testing.T) {
+	code := unhex(t, "4889e5 90")
+	for length, want := range map[uint8]Traits{2: Unfamiliar, 3: Simple, 4: Unfamiliar} {
+		if got := AMD64.Traits(&Inst{Len: length}, code); got != want {
+			t.Errorf("as %d bytes, mov %%rsp,%%rbp has the traits %#x, want %#x", length, got, want)
 		}
 	}
 }
@@ -132,7 +124,7 @@ func FuzzDecodeTilesTheCode(f *testing.F) {
 			if err != nil || !slices.Equal(alone, []Inst{in}) {
 				t.Fatalf("%+v depends on the bytes after it: alone it is %+v, %v", in, alone, err)
 			}
-			Detail(code, origin, in)
+			wantSoundOperations(t, AMD64, &in, code[in.Addr-origin:])
 			next = in.End()
 		}
 		if whole := int(next-origin) == len(code); whole != (err == nil) {

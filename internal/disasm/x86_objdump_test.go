@@ -2,6 +2,7 @@ package disasm
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -230,7 +231,8 @@ func TestEveryOpcodeMatchesObjdump(t *testing.T) {
 			continue
 		}
 		compared++
-		if err := agree(in, want); err != nil {
+		wantSoundOperations(t, AMD64, &in, raw)
+		if err := cmp.Or(agree(in, want), agreeWithX86asm(&in, raw)); err != nil {
 			t.Errorf("% x: %v", raw, err)
 		}
 	}

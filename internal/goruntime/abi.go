@@ -3,37 +3,19 @@ package goruntime
 import (
 	"reflect"
 
-	"golang.org/x/arch/x86/x86asm"
-
+	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// abi is what differs between architectures in the code that Go writes. The rules
-// of the calling convention, in cmd/compile/abi-internal.md, are the same on all.
-type abi struct {
-	integers, floats int // the registers for arguments, and again for results
-	// The write barrier and Duff's devices keep all registers but these.
-	barrierWrites, duffWrites registerSet
+// abi applies the rules of Go's calling convention, in cmd/compile/abi-internal.md, to the
+// registers of one architecture.
+type abi struct{ *disasm.GoABI }
 
-	globalStores func(body) []dwarf.Addr // the global words that code stores to
-	tlsSlot      func(*dwarf.Binary) (int32, error)
-	tlsEntry     func(*dwarf.Binary) dwarf.Addr // where a library keeps that slot, or 0
-	// stepper returns what applies the instruction with an index, one that does not
-	// transfer control.
-	stepper func(*flow) func(int, *facts)
-}
+func abiOf(arch string) abi { return abi{&disasm.ArchOf(arch).Go} }
 
-var abis = map[string]abi{
-	"amd64": {
-		integers: 9, floats: 15, // RAX, RBX, RCX, RDI, RSI and R8 to R11; X0 to X14
-		barrierWrites: registerOf(x86asm.R11), duffWrites: registerOf(x86asm.RDI) | registerOf(x86asm.RSI),
-		globalStores: x86Stores, tlsSlot: x86TLS, tlsEntry: x86TLSEntry, stepper: x86Stepper,
-	},
-	"arm64": {
-		integers: 16, floats: 16, // R0 to R15; F0 to F15
-		barrierWrites: 1 << 25, duffWrites: 1<<20 | 1<<21,
-		globalStores: arm64Stores, tlsSlot: arm64TLS, tlsEntry: arm64TLSEntry, stepper: arm64Stepper,
-	},
+// first returns the first n integer registers, or all of them if there are fewer.
+func (a abi) first(n int) disasm.RegSet {
+	return disasm.SetOf(a.Integers[:min(n, len(a.Integers))]...)
 }
 
 // place is where a parameter or result is passed.
@@ -51,7 +33,7 @@ func (a abi) assign(variables []dwarf.Variable, offset uint64) ([]place, uint64)
 	integers, floats := 0, 0
 	for i, v := range variables {
 		needIntegers, needFloats, fits := registersFor(v.Type)
-		if fits && v.Type.Size > 0 && integers+needIntegers <= a.integers && floats+needFloats <= a.floats {
+		if fits && v.Type.Size > 0 && integers+needIntegers <= len(a.Integers) && floats+needFloats <= a.Floats {
 			places[i] = place{Variable: v, register: integers}
 			integers, floats = integers+needIntegers, floats+needFloats
 			continue

@@ -24,7 +24,7 @@ func TestArm64ArgumentsArePlacedAsTheCompilerRecords(t *testing.T) {
 			continue
 		}
 		fits := func(arch string) bool {
-			params, _, size := abis[arch].assignFrame(sig)
+			params, _, size := abiOf(arch).assignFrame(sig)
 			return signatures.confirms(f, params, size)
 		}
 		total++

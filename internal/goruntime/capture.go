@@ -22,7 +22,7 @@ const (
 // address of the stack arguments. At a function's entry and at its ret, those are
 // a word above the stack pointer: past the return address, or the caller's saved
 // link register.
-func (a abi) stackArgumentsAt() int { return 8 * a.integers }
+func (a abi) stackArgumentsAt() int { return 8 * len(a.Integers) }
 func (a abi) fetchedAt() int        { return a.stackArgumentsAt() + 8 }
 
 // How much of one value is captured.

@@ -1,7 +1,6 @@
 package goruntime
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -9,60 +8,56 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// registerSet has a bit for each general register: first those that carry
-// results, in the order in which they do.
-type registerSet uint32
-
-func (a abi) allResults() registerSet { return 1<<a.integers - 1 }
-
 // facts is what holds at an instruction on at least one path to it.
 type facts struct {
 	reached bool
-	empty   registerSet // neither a parameter, nor a callee's result, nor written since
-	unread  registerSet // set since the last branch, and not used
-	itabs   registerSet // the first word of an error
-	slots   uint64      // the stack slots that are the first word of an error, by flow.slots
+	empty   disasm.RegSet // neither a parameter, nor a callee's result, nor written since
+	unread  disasm.RegSet // set since the last branch, and not used
+	itabs   disasm.RegSet // the first word of an error
+	slots   uint64        // the stack slots that are the first word of an error, by flow.slots
 }
 
 func (a facts) union(b facts) facts {
 	return facts{a.reached || b.reached, a.empty | b.empty, a.unread | b.unread, a.itabs | b.itabs, a.slots | b.slots}
 }
 
-func (a *facts) overwrite(r registerSet) {
+func (a *facts) overwrite(r disasm.RegSet) {
 	a.empty, a.unread, a.itabs = a.empty&^r, a.unread&^r, a.itabs&^r
 }
 
 // flow follows facts through the code of one function.
 type flow struct {
-	body
 	abi
-	bin    *dwarf.Binary
-	callee func(*dwarf.Func) returns
-	slots  []int64 // offsets from the stack pointer, at most 64
+	body       *disasm.Body
+	operations []disasm.Operation // kept to be reused
+	bin        *dwarf.Binary
+	callee     func(*dwarf.Func) returns
+	slots      []int64 // offsets from the stack pointer, at most 64
 }
 
 // flowToReturns returns the union of the facts at f's rets. It reports false if
 // it cannot follow f to any.
 func (s *Signatures) flowToReturns(f *dwarf.Func, callee func(*dwarf.Func) returns) (facts, bool) {
-	code, err := decodeFunc(s.bin, f)
-	if err != nil || len(code.insts) == 0 {
+	body, err := disasm.Read(s.bin, f)
+	if err != nil || len(body.Insts) == 0 {
 		return facts{}, false
 	}
-	w := flow{body: code, abi: s.abi, bin: s.bin, callee: callee}
-	step := s.stepper(&w)
-	before := make([]facts, len(w.insts))
+	w := flow{abi: s.abi, body: body, bin: s.bin, callee: callee}
+	var blocks disasm.Blocks
+	blocks.Split(body)
+	before := make([]facts, len(blocks.All))
 	var pending []int
-	reach := func(i int, with facts) {
-		if i < len(before) && before[i].union(with) != before[i] {
-			before[i] = before[i].union(with)
-			pending = append(pending, i)
+	reach := func(block int, with facts) {
+		if block != disasm.NoBlock && block < len(before) && before[block].union(with) != before[block] {
+			before[block] = before[block].union(with)
+			pending = append(pending, block)
 		}
 	}
-	reach(0, facts{reached: true, empty: s.allResults() &^ (1<<s.parameterRegisters(f) - 1)})
+	reach(0, facts{reached: true, empty: s.first(anyNumber) &^ s.first(s.parameterRegisters(f))})
 	// The cases of a jump table, and the code that runs after a recovered panic,
 	// have no visible way in. Nothing is assumed of them.
-	for i, in := range w.insts {
-		if in.Op == disasm.Jump || in.Op == disasm.JumpIndirect || in.Op == disasm.Ret {
+	for i, b := range blocks.All {
+		if body.Insts[b.End-1].Leaves() {
 			reach(i+1, facts{reached: true})
 		}
 	}
@@ -70,36 +65,70 @@ func (s *Signatures) flowToReturns(f *dwarf.Func, callee func(*dwarf.Func) retur
 	for len(pending) > 0 {
 		i := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
-		in, now := w.insts[i], before[i]
-		switch in.Op {
-		case disasm.Ret:
+		b, now := blocks.All[i], before[i]
+		if !w.run(b, &now) {
+			continue
+		}
+		if last := &body.Insts[b.End-1]; last.Op == disasm.Ret {
 			atReturns = atReturns.union(now)
-		case disasm.Trap, disasm.JumpIndirect, disasm.Data:
-		case disasm.Jump, disasm.Branch:
-			if in.Op == disasm.Branch {
-				now.unread = 0
-				reach(i+1, now)
-			}
-			target, inside := slices.BinarySearchFunc(w.insts, in.Target, func(in disasm.Inst, a dwarf.Addr) int { return cmp.Compare(in.Addr, a) })
-			if inside {
-				reach(target, now)
-			}
-		case disasm.Call, disasm.CallIndirect:
-			if w.call(in, &now) {
-				reach(i+1, now)
-			}
-		case disasm.Nop:
-			reach(i+1, now)
-		default:
-			step(i, &now)
+		} else if !last.Stops() {
 			reach(i+1, now)
 		}
+		reach(b.Target, now)
 	}
 	return atReturns, atReturns.reached
 }
 
+// run applies a block, and reports whether it comes to its end.
+func (w *flow) run(b disasm.Block, now *facts) bool {
+	for i := b.Start; i < b.End; i++ {
+		switch in := &w.body.Insts[i]; {
+		case in.Op == disasm.Branch:
+			now.unread = 0
+		case !in.Calls():
+			w.operations = w.body.Operations(w.operations, i)
+			for j := range w.operations {
+				w.apply(i, &w.operations[j], now)
+			}
+		case !w.call(in, now):
+			return false
+		}
+	}
+	return true
+}
+
+// apply applies one step of the i'th instruction.
+func (w *flow) apply(i int, op *disasm.Operation, now *facts) {
+	isItab, sp := false, w.body.Arch.SP
+	switch from := &op.A; {
+	case op.Verb == disasm.Address:
+		isItab = isErrorItab(w.bin, from.StaticAddress())
+	case op.Verb != disasm.Move || from.Size != 8:
+	case from.Kind == disasm.Register:
+		isItab = now.itabs.Has(from.Reg)
+	case from.IsAt(sp):
+		isItab = now.slots&w.slot(from.Value, false) != 0
+	default:
+		isItab = w.isErrorVariable(globalAddress(w.body, i, from))
+	}
+	now.unread &^= op.Reads
+	now.overwrite(op.Writes)
+	if op.Verb == disasm.Move || op.Verb == disasm.Address || op.Verb == disasm.Clear || op.Verb == disasm.Insert {
+		now.unread |= op.Writes
+	}
+	if isItab {
+		now.itabs |= op.Writes
+	}
+	if op.Dst.IsAt(sp) {
+		now.slots &^= w.slotsIn(op.Dst.Value, int64(op.Dst.Size))
+		if isItab {
+			now.slots |= w.slot(op.Dst.Value, true)
+		}
+	}
+}
+
 // call applies a call, and reports whether the next instruction follows it.
-func (w *flow) call(in disasm.Inst, now *facts) bool {
+func (w *flow) call(in *disasm.Inst, now *facts) bool {
 	now.unread = 0
 	r := unknownReturns
 	if f := w.bin.FuncAt(in.Target); in.Op == disasm.Call && f != nil {
@@ -112,17 +141,17 @@ func (w *flow) call(in disasm.Inst, now *facts) bool {
 			return false
 		case strings.HasPrefix(name, "gcWriteBarrier"):
 			// These have a convention of their own, which keeps the other registers.
-			now.overwrite(w.barrierWrites)
+			now.overwrite(disasm.SetOf(w.BarrierBuffer))
 			return true
 		case strings.HasPrefix(name, "duff"):
-			now.overwrite(w.duffWrites)
+			now.overwrite(w.DuffPointers)
 			return true
 		case f.Entry == in.Target:
 			r = w.callee(f)
 		}
 	}
-	results := w.allResults() & (1<<r.atMost - 1)
-	now.empty, now.itabs = w.allResults()&^results, r.itabs&results
+	results := w.first(r.atMost)
+	now.empty, now.itabs = w.first(anyNumber)&^results, r.itabs&results
 	return true
 }
 

@@ -14,7 +14,7 @@ func TypeOfG(bin *dwarf.Binary) (*dwarf.Type, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, in := range malg.insts {
+	for _, in := range malg.Insts {
 		if in.Op != disasm.Lea || in.Ref == 0 {
 			continue
 		}

@@ -103,30 +103,32 @@ func checkRegisterABI(bin *dwarf.Binary) error {
 	return nil
 }
 
-// body is the decoded code of one runtime function.
-type body struct {
-	code  []byte
-	entry dwarf.Addr
-	insts []disasm.Inst
-}
-
-func decode(bin *dwarf.Binary, name string) (body, error) {
+// decode returns the code of one of the runtime's functions.
+func decode(bin *dwarf.Binary, name string) (*disasm.Body, error) {
 	funcs := bin.Lookup(name)
 	if len(funcs) == 0 {
-		return body{}, fmt.Errorf("no function %s", name)
+		return nil, fmt.Errorf("no function %s", name)
 	}
 	if funcs[0].End-funcs[0].Entry > maxRuntimeFunc {
-		return body{}, fmt.Errorf("%s has more than %d bytes of code", name, maxRuntimeFunc)
+		return nil, fmt.Errorf("%s has more than %d bytes of code", name, maxRuntimeFunc)
 	}
-	return decodeFunc(bin, funcs[0])
+	body, err := disasm.Read(bin, funcs[0])
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return body, nil
 }
 
-func decodeFunc(bin *dwarf.Binary, f *dwarf.Func) (b body, err error) {
-	b = body{code: bin.Code(f), entry: f.Entry}
-	if b.insts, err = disasm.DecodeFor(bin.Arch, nil, b.code, b.entry); err != nil {
-		return body{}, fmt.Errorf("%s: %w", f.Name, err)
+// globalAddress returns the fixed address of an operand of the i'th instruction, or 0. On
+// arm64 an access to a pair, and before Go 1.20 any access, takes the whole address from
+// the instruction before.
+func globalAddress(body *disasm.Body, i int, o *disasm.Operand) dwarf.Addr {
+	if body.Arch == disasm.ARM64 && i > 0 && body.Insts[i-1].Op == disasm.Lea {
+		if before := &body.Operations(nil, i-1)[0]; o.IsAt(before.Dst.Reg) {
+			return before.A.StaticAddress() + dwarf.Addr(o.Value)
+		}
 	}
-	return b, nil
+	return o.StaticAddress()
 }
 
 func (l *Layout) findFields(bin *dwarf.Binary) error {
@@ -204,8 +206,12 @@ func (l *Layout) findAllGs(bin *dwarf.Binary) error {
 		return err
 	}
 	stored := map[dwarf.Addr]bool{}
-	for _, word := range abis[bin.Arch].globalStores(allgadd) {
-		stored[word] = true
+	for i := range allgadd.Insts {
+		for _, op := range allgadd.Operations(nil, i) {
+			if addr := globalAddress(allgadd, i, &op.Dst); addr != 0 && op.Verb == disasm.Move && op.Dst.Size == 8 {
+				stored[addr] = true
+			}
+		}
 	}
 	found := 0
 	for addr := range stored {
@@ -218,9 +224,4 @@ func (l *Layout) findAllGs(bin *dwarf.Binary) error {
 		return fmt.Errorf("runtime.allgadd stores to %d slices, not one", found)
 	}
 	return nil
-}
-
-func (l *Layout) findTLS(bin *dwarf.Binary) (err error) {
-	l.TLS, err = abis[bin.Arch].tlsSlot(bin)
-	return err
 }

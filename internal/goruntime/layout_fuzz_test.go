@@ -21,8 +21,8 @@ func readByLayout(bin *dwarf.Binary) (areas []dwarf.Range) {
 		if err != nil {
 			continue
 		}
-		areas = append(areas, dwarf.Range{Start: code.entry, End: code.entry + dwarf.Addr(len(code.code))})
-		for _, in := range code.insts {
+		areas = append(areas, dwarf.Range{Start: code.Entry, End: code.Entry + dwarf.Addr(len(code.Code))})
+		for _, in := range code.Insts {
 			if t, err := bin.Type(in.Ref); err == nil && t.Name == "runtime.g" {
 				areas = append(areas, dwarf.Range{Start: t.Addr, End: t.Addr + 2048}) // its fields follow
 				for _, field := range must(t.Fields())[:8] {
@@ -67,7 +67,7 @@ func FuzzReadLayout(f *testing.F) {
 
 		if fn := p.bin.FuncAt(at); fn != nil && skip%8 == 0 {
 			signatures := NewSignatures(p.bin)
-			if slot, ok := signatures.ErrorResultWithoutDWARF(fn); ok && (slot.Register < 0 || slot.Register+2 > signatures.integers) {
+			if slot, ok := signatures.ErrorResultWithoutDWARF(fn); ok && (slot.Register < 0 || slot.Register+2 > len(signatures.Integers)) {
 				t.Errorf("%s has an error at %+v", fn.Name, slot)
 			}
 		}

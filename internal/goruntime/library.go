@@ -3,9 +3,6 @@ package goruntime
 import (
 	"errors"
 
-	"golang.org/x/arch/x86/x86asm"
-
-	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/process"
 )
@@ -17,7 +14,7 @@ func ReadLibraryLayout(image *process.Image, library *process.Module) (*Layout, 
 	// A library's thread-local storage lies wherever the dynamic loader had room. The
 	// loader writes the offset into the global offset table, and the code reads it there.
 	findTLS := func(bin *dwarf.Binary) error {
-		entry := abis[bin.Arch].tlsEntry(bin)
+		entry := tlsEntry(bin)
 		if entry == 0 {
 			return errors.New("it does not take the thread-local slot of g from its global offset table")
 		}
@@ -33,26 +30,4 @@ func ReadLibraryLayout(image *process.Image, library *process.Module) (*Layout, 
 	// NewGs adds the executable's bias.
 	l.AllGs = image.Linked(library.Loaded(l.AllGs))
 	return l, nil
-}
-
-// x86TLSEntry returns what runtime.morestack loads just before it reads from %fs.
-func x86TLSEntry(bin *dwarf.Binary) dwarf.Addr {
-	morestack, _ := decode(bin, "runtime.morestack")
-	for i, in := range morestack.insts {
-		if mem, ok := morestack.x86Detail(in).Args[1].(x86asm.Mem); ok && mem.Segment == x86asm.FS && i > 0 {
-			return morestack.insts[i-1].Ref
-		}
-	}
-	return 0
-}
-
-// arm64TLSEntry returns the only global word that runtime.load_g loads.
-func arm64TLSEntry(bin *dwarf.Binary) dwarf.Addr {
-	loadG, _ := decode(bin, "runtime.load_g")
-	for i := range loadG.insts {
-		if a, ok := disasm.WordAt(loadG.code, i).Access(); ok && a.Load && a.Size == 8 && loadG.arm64Global(i, a) != 0 {
-			return loadG.arm64Global(i, a)
-		}
-	}
-	return 0
 }

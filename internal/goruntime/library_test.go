@@ -29,7 +29,7 @@ func TestALibrarysTLSEntryIsOneThatTheLoaderFills(t *testing.T) {
 				want = append(want, dwarf.Addr(binary.LittleEndian.Uint64(relocation)))
 			}
 		}
-		if entry := abis[bin.Arch].tlsEntry(bin); !slices.Contains(want, entry) {
+		if entry := tlsEntry(bin); !slices.Contains(want, entry) {
 			t.Errorf("%s: the entry is at %#x, want one of %#x", bin.Arch, entry, want)
 		}
 		if err := new(Layout).read(bin, func(*dwarf.Binary) error { return nil }); err != nil {

@@ -1,18 +1,18 @@
 package goruntime
 
 import (
-	"math/bits"
 	"reflect"
 	"strings"
 
+	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
 
 // returns is what is proved, without DWARF, of a function's results.
 type returns struct {
-	atLeast, atMost int         // integer registers
-	itabs           registerSet // those that hold the first word of an error, if they are results
-	endsInError     bool        // there are exactly atMost, and the last two are an error
+	atLeast, atMost int           // integer registers
+	itabs           disasm.RegSet // those that hold the first word of an error, if they are results
+	endsInError     bool          // there are exactly atMost, and the last two are an error
 }
 
 // anyNumber is as many integer registers as any architecture has for results.
@@ -20,7 +20,7 @@ const anyNumber = 16
 
 var (
 	unknownReturns = returns{atMost: anyNumber}
-	justAnError    = returns{atLeast: 2, atMost: 2, itabs: 1, endsInError: true}
+	justAnError    = returns{atLeast: 2, atMost: 2, itabs: disasm.SetOf(0), endsInError: true} // the first is rax or x0
 )
 
 // knownReturns has functions whose signatures are fixed, by the promise of
@@ -107,7 +107,7 @@ func (s *Signatures) fromMethodType(f *dwarf.Func) (returns, bool) {
 	for _, p := range places {
 		r.endsInError = !p.onStack && p.Type.IsError()
 		if r.endsInError {
-			r.itabs |= 1 << p.register
+			r.itabs |= disasm.SetOf(s.Integers[p.register])
 		}
 	}
 	r.atLeast, r.atMost = registersTaken(places), registersTaken(places)
@@ -123,11 +123,19 @@ func (p *prover) fromCode(f *dwarf.Func, depth int) returns {
 	if !ok {
 		return unknownReturns
 	}
-	r := returns{atMost: bits.TrailingZeros32(uint32(at.empty | 1<<p.integers)), itabs: at.itabs}
-	if r.atLeast = bits.Len32(uint32(at.unread & p.allResults())); r.atLeast > r.atMost {
+	r := returns{itabs: at.itabs}
+	for r.atMost < len(p.Integers) && !at.empty.Has(p.Integers[r.atMost]) {
+		r.atMost++
+	}
+	for i, register := range p.Integers {
+		if at.unread.Has(register) {
+			r.atLeast = i + 1
+		}
+	}
+	if r.atLeast > r.atMost {
 		return unknownReturns
 	}
-	r.endsInError = r.atMost >= 2 && r.atLeast > r.atMost-2 && r.itabs&(1<<(r.atMost-2)) != 0
+	r.endsInError = r.atMost >= 2 && r.atLeast > r.atMost-2 && r.itabs.Has(p.Integers[r.atMost-2])
 	return r
 }
 
@@ -135,9 +143,9 @@ func (p *prover) fromCode(f *dwarf.Func, depth int) returns {
 func (s *Signatures) parameterRegisters(f *dwarf.Func) int {
 	frame, ok := s.bin.ArgFrame(f)
 	if !ok || !frame.Complete || strings.Contains(f.Name, "[") {
-		return s.integers
+		return len(s.Integers)
 	}
-	return min(frame.Parts, s.integers)
+	return min(frame.Parts, len(s.Integers))
 }
 
 // isErrorItab reports whether the file has an itab of the interface error at a.

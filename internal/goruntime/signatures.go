@@ -22,7 +22,7 @@ type Signatures struct {
 
 // NewSignatures returns the Signatures of a Go binary.
 func NewSignatures(bin *dwarf.Binary) *Signatures {
-	return &Signatures{abi: abis[bin.Arch], bin: bin, reader: bin.SignatureReader(), returns: map[dwarf.Addr]returns{}}
+	return &Signatures{abi: abiOf(bin.Arch), bin: bin, reader: bin.SignatureReader(), returns: map[dwarf.Addr]returns{}}
 }
 
 // ErrorSlot is where a function's error result is at a ret.

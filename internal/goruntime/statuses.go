@@ -41,8 +41,11 @@ func headerTable(bin *dwarf.Binary, wanted func([]string) bool) []string {
 	const maxTried = 256
 	// Without optimisation, waitReason.String is not inlined into its caller.
 	for _, name := range []string{"runtime.goroutineheader", "runtime.waitReason.String"} {
-		code, _ := decode(bin, name)
-		addresses := slices.DeleteFunc(code.insts, func(in disasm.Inst) bool { return in.Op != disasm.Lea || in.Ref == 0 })
+		code, err := decode(bin, name)
+		if err != nil {
+			continue
+		}
+		addresses := slices.DeleteFunc(code.Insts, func(in disasm.Inst) bool { return in.Op != disasm.Lea || in.Ref == 0 })
 		for _, in := range addresses[:min(len(addresses), maxTried)] {
 			if table := shortStrings(bin, in.Ref); wanted(table) {
 				return table

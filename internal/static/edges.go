@@ -49,3 +49,26 @@ func MergeEdges(edges []Edge) []Edge {
 	}
 	return merged
 }
+
+// mergeByCaller is MergeEdges for all the edges of a program that has some number of
+// functions. Grouping them by caller first, in place, is twice as fast as one sort.
+func mergeByCaller(edges []Edge, functions int) []Edge {
+	next := make([]int32, functions+1) // for each caller, where its next edge goes
+	for _, e := range edges {
+		next[e.Caller+1]++
+	}
+	for caller := range functions {
+		next[caller+1] += next[caller]
+	}
+	ends, merged, start := slices.Clone(next[1:]), edges[:0], int32(0)
+	for caller, end := range ends {
+		for next[caller] < end {
+			e := &edges[next[caller]]
+			to := &next[e.Caller]
+			*e, edges[*to] = edges[*to], *e
+			*to++
+		}
+		merged, start = append(merged, MergeEdges(edges[start:end])...), end
+	}
+	return merged
+}

@@ -34,14 +34,13 @@ type scanner struct {
 	literals literalBook
 
 	// These describe the function being scanned, and are kept to be reused.
-	code      []byte
-	start     dwarf.Addr
-	insts     []disasm.Inst
-	inlined   []dwarf.InlinedCall
-	deferBits int32 // where the frame has the bits of open-coded defers, or -1
-	locator   dwarf.Locator
-	lastLines []int32
-	owners    []int32 // for each inlined call, the function that its code belongs to
+	code       disasm.Body
+	operations []disasm.Operation
+	inlined    []dwarf.InlinedCall
+	deferBits  int32 // where the frame has the bits of open-coded defers, or -1
+	locator    dwarf.Locator
+	lastLines  []int32
+	owners     []int32 // for each inlined call, the function that its code belongs to
 }
 
 // FromMachineCode indexes a binary without its source: every function with its
@@ -66,7 +65,7 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 		for i := range funcs {
 			s.ids[i], largest = s.addBody(&funcs[i]), max(largest, funcs[i].End-funcs[i].Entry)
 		}
-		s.insts = make([]disasm.Inst, 0, largest/typicalLength)
+		s.code.Insts = make([]disasm.Inst, 0, largest/typicalLength)
 		if slices.ContainsFunc(funcs, func(f dwarf.Func) bool { return f.Flags&dwarf.FuncNative != 0 }) {
 			s.prepareNative()
 		}
@@ -78,7 +77,7 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 				read = 0
 			}
 		}
-		s.byName, s.insts, owned = nil, nil, s.ownedLiterals()
+		s.byName, s.code, owned = nil, disasm.Body{}, s.ownedLiterals()
 		s.literals = literalBook{texts: s.literals.texts}
 		s.addIndirect()
 		s.flow = nil
@@ -222,5 +221,5 @@ func (s *scanner) finish(x *Index, owned []ownedText) {
 		e.Caller, e.Callee = rank[e.Caller], rank[e.Callee]
 	}
 	x.bypassWrappers()
-	x.Edges, x.Texts = MergeEdges(x.Edges), x.textsOf(owned, s.literals.texts, rank)
+	x.Edges, x.Texts = mergeByCaller(x.Edges, len(x.Functions)), x.textsOf(owned, s.literals.texts, rank)
 }

@@ -20,7 +20,7 @@ func (s *scanner) scan(index int) {
 		s.scanNative(body, id)
 	} else {
 		s.addCalls(body, id)
-		found := s.flow.Scan(index, s.insts)
+		found := s.flow.Scan(index, &s.code)
 		s.addSites(id, found.Calls)
 		s.addLiterals(id, found)
 	}
@@ -49,13 +49,18 @@ func (s *scanner) findTrampolines() {
 func (s *scanner) decode(body *dwarf.Func) {
 	// The calls before bytes that do not decode are real, and nothing is probed
 	// on the strength of an index.
-	s.code, s.start = s.bin.Code(body), body.Entry
-	s.insts, _ = disasm.DecodeFor(s.bin.Arch, s.insts[:0], s.code, s.start)
-	for i := 0; i < len(s.insts) && len(s.trampolines) > 0; i++ {
-		if in := &s.insts[i]; in.Op == disasm.Call || in.Op == disasm.Jump {
+	_ = s.code.Decode(s.bin.Arch, s.bin.Code(body), body.Entry)
+	for i := 0; i < len(s.code.Insts) && len(s.trampolines) > 0; i++ {
+		if in := &s.code.Insts[i]; in.Op == disasm.Call || in.Op == disasm.Jump {
 			in.Target = cmp.Or(s.trampolines[in.Target], in.Target)
 		}
 	}
+}
+
+// operation returns the first step of the i'th instruction. It is valid until the next call.
+func (s *scanner) operation(i int) *disasm.Operation {
+	s.operations = s.code.Operations(s.operations, i)
+	return &s.operations[0]
 }
 
 // addCalls adds the calls with a fixed callee.
@@ -64,8 +69,8 @@ func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
 	s.deferBits = -1
 	var statements []statement
 	runsDefers, registersDefers := false, false
-	for i := range s.insts {
-		in := &s.insts[i]
+	for i := range s.code.Insts {
+		in := &s.code.Insts[i]
 		// A jump within the function, even to its entry, is not a call.
 		if in.Target == 0 || in.Op != disasm.Call && body.Entry <= in.Target && in.Target < body.End {
 			continue

@@ -1,10 +1,6 @@
 package static
 
 import (
-	"cmp"
-	"encoding/binary"
-	"slices"
-
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
@@ -14,7 +10,7 @@ import (
 // clears that byte on entry, and a statement ends by storing it with its bit set;
 // see openDeferRecord in cmd/compile/internal/ssagen.
 func (s *scanner) appendOpenCodedDefers(statements []statement) []statement {
-	for i, in := range s.insts {
+	for i, in := range s.code.Insts {
 		if in.Op != disasm.Other {
 			continue
 		}
@@ -35,9 +31,9 @@ func (s *scanner) appendOpenCodedDefers(statements []statement) []statement {
 // function, which it does just after the store that clears its bit.
 func (s *scanner) runsOpenCodedDefer(pc dwarf.Addr, line int) bool {
 	const maxBetween = 4
-	call, _ := slices.BinarySearchFunc(s.insts, pc, func(in disasm.Inst, a dwarf.Addr) int { return cmp.Compare(in.Addr, a) })
+	call, _ := s.code.Index(pc)
 	for i := call - 1; i >= max(0, call-1-maxBetween); i-- {
-		in := s.insts[i]
+		in := s.code.Insts[i]
 		if slot, _, ok := s.byteStoreToStack(i); ok && slot == s.deferBits {
 			// The store that sets the bit is on the line of the statement.
 			_, storeLine := s.locator.At(in.Addr)
@@ -49,49 +45,20 @@ func (s *scanner) runsOpenCodedDefer(pc dwarf.Addr, line int) bool {
 	return false
 }
 
-// byteStoreToStack reports whether the i'th instruction is a MOVB from a constant or
-// a register to slot(SP). It reads the bytes itself because disasm.Detail is too slow
-// for whole programs.
+// byteStoreToStack reports whether the i'th instruction stores one byte in the frame, at
+// which offset, and whether that byte is the constant zero.
 func (s *scanner) byteStoreToStack(i int) (slot int32, zero, ok bool) {
-	if s.bin.Arch == "arm64" {
-		return byteStoreARM64(s.code, i)
-	}
-	return byteStoreAMD64(s.code[s.insts[i].Addr-s.start:][:s.insts[i].Len])
-}
-
-func byteStoreARM64(code []byte, i int) (slot int32, zero, ok bool) {
-	a, ok := disasm.WordAt(code, i).Access()
-	if !ok || a.Load || a.Vector || a.Size != 1 || a.Index != disasm.NoReg {
+	op := s.operation(i)
+	if op.Verb != disasm.Move || op.Dst.Size != 1 || !op.Dst.IsAt(op.Dst.Reg) {
 		return 0, false, false
 	}
-	// The assembler reaches past 4 KiB by an add just before.
-	if before := disasm.WordAt(code, max(i-1, 0)); a.Base != disasm.StackOrZero && before.Rd() == a.Base {
-		if n, ok := before.Sum(); ok {
-			a.Base, a.Offset = before.Rn(), a.Offset+n
+	base, offset, sp := op.Dst.Reg, op.Dst.Value, s.code.Arch.SP
+	zero = op.A.Kind == disasm.Constant && op.A.Value == 0
+	if base != sp && base == s.code.Arch.Go.Scratch && i > 0 {
+		// On arm64, the assembler reaches past 4 KiB by an add just before.
+		if add := s.operation(i - 1); add.Verb == disasm.Address && add.Dst.Is(base) && add.A.IsAt(sp) {
+			base, offset = sp, offset+add.A.Value
 		}
 	}
-	return int32(a.Offset), a.First == disasm.StackOrZero, a.Base == disasm.StackOrZero
-}
-
-func byteStoreAMD64(inst []byte) (slot int32, zero, ok bool) {
-	const (
-		fromRegister = 0x88
-		fromConstant = 0xc6
-		baseIsSP     = 0x24 // as a SIB byte
-	)
-	if inst[0]&0xfb == 0x40 { // a REX prefix that extends only the source
-		inst = inst[1:]
-	}
-	if len(inst) < 4 || inst[0] != fromRegister && inst[0] != fromConstant || inst[2] != baseIsSP {
-		return 0, false, false
-	}
-	switch inst[1] & 0xc7 {
-	case 0x44:
-		slot = int32(int8(inst[3]))
-	case 0x84:
-		slot = int32(binary.LittleEndian.Uint32(inst[3:]))
-	default:
-		return 0, false, false
-	}
-	return slot, inst[0] == fromConstant && inst[len(inst)-1] == 0, true
+	return int32(offset), zero, base == sp
 }

@@ -48,8 +48,8 @@ func (s *scanner) addStatements(outer int32, statements []statement) {
 			facts.kinds = append(facts.kinds, st.kind)
 		}
 	}
-	for _, in := range s.insts {
-		if in.Op == disasm.Call || in.Op == disasm.CallIndirect || in.Op == disasm.Lea && in.Ref != 0 {
+	for _, in := range s.code.Insts {
+		if in.Calls() || in.Op == disasm.Lea && in.Ref != 0 {
 			if facts := lines[lineAt(in.Addr)]; facts != nil {
 				s.observe(facts, in)
 			}

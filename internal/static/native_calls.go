@@ -1,8 +1,6 @@
 package static
 
 import (
-	"math/bits"
-
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/static/dataflow"
@@ -11,7 +9,6 @@ import (
 // nativeTables is what the scan of C, C++ and Rust needs to know of the whole file.
 type nativeTables struct {
 	segments   segments
-	convention convention
 	imports    map[dwarf.Addr]string // by the address of a PLT stub and of a GOT slot
 	rustStarts []dwarf.Addr          // see findRustStarts; nil unless the file has Rust in it
 	literals   []dataflow.Literal    // kept to be reused
@@ -31,7 +28,7 @@ var handovers = map[string]handover{
 
 // prepareNative reads the tables.
 func (s *scanner) prepareNative() {
-	s.native = &nativeTables{segments: readSegments(s.bin), convention: conventions[s.bin.Arch], imports: map[dwarf.Addr]string{}}
+	s.native = &nativeTables{segments: readSegments(s.bin), imports: map[dwarf.Addr]string{}}
 	for _, imported := range s.bin.Imports() {
 		if imported.Stub.Start != imported.Stub.End {
 			s.native.imports[imported.Stub.Start] = imported.Name
@@ -52,20 +49,13 @@ func (s *scanner) scanNative(body *dwarf.Func, outer int32) {
 	n := s.native
 	n.literals = n.literals[:0]
 	var held [32]dwarf.Addr // an entry, or the GOT slot of an import
-	for i := range s.insts {
-		in := &s.insts[i]
+	for i := range s.code.Insts {
+		in := &s.code.Insts[i]
 		switch in.Op {
 		case disasm.Other, disasm.Lea:
-			m := s.moveOf(in)
-			s.noteNativeLiteral(body, i, m)
-			value := m.address
-			if m.slot != 0 {
-				value = s.through(m.slot)
-			} else if m.from != disasm.NoReg {
-				value = held[m.from]
-			}
-			for ; m.to != 0; m.to &= m.to - 1 {
-				held[bits.TrailingZeros32(m.to)] = value
+			s.noteNativeLiteral(body, i, s.addressTaken(s.operation(i)))
+			for j := range s.operations {
+				s.followFunctions(&s.operations[j], &held)
 			}
 		case disasm.Call, disasm.Jump, disasm.Branch:
 			// A jump within the function, even to its entry, is not a call.
@@ -79,13 +69,41 @@ func (s *scanner) scanNative(body *dwarf.Func, outer int32) {
 				s.addNativeCall(body, outer, in, s.through(in.Ref), &held)
 			}
 		}
-		if in.Op == disasm.Call || in.Op == disasm.CallIndirect || in.Op == disasm.Ret {
-			for lost := ^n.convention.calleeSaved; lost != 0; lost &= lost - 1 {
-				held[bits.TrailingZeros32(lost)] = 0
+		if in.Calls() || in.Op == disasm.Ret {
+			for lost := range (^s.code.Arch.C.CalleeSaved).All() {
+				held[lost] = 0
 			}
 		}
 	}
 	s.addLiterals(outer, &dataflow.Findings{Literals: n.literals})
+}
+
+// addressTaken returns the address that an operation produces without reading it, or 0.
+// In amd64 code that is not position-independent, any large constant may be one.
+func (s *scanner) addressTaken(op *disasm.Operation) dwarf.Addr {
+	switch {
+	case op.Verb == disasm.Address:
+		return op.A.StaticAddress()
+	case op.Verb == disasm.Move && op.A.Kind == disasm.Constant && op.Dst.Size >= 4 && s.native.segments.fixed && s.code.Arch == disasm.AMD64:
+		return dwarf.Addr(op.A.Value)
+	}
+	return 0
+}
+
+// followFunctions updates which function each register holds.
+func (s *scanner) followFunctions(op *disasm.Operation, held *[32]dwarf.Addr) {
+	value := s.addressTaken(op)
+	switch {
+	case op.Verb == disasm.Pop:
+		return // an epilogue is not on the way to the code that follows it
+	case op.Verb == disasm.Move && op.A.Kind == disasm.Register:
+		value = held[op.A.Reg]
+	case op.Verb == disasm.Move && op.A.Space == disasm.Static && op.Writes != 0:
+		value = s.through(op.A.StaticAddress())
+	}
+	for r := range op.Writes.All() {
+		held[r] = value
+	}
 }
 
 // through returns what a word of the GOT stands for. A variable that starts out with
@@ -132,7 +150,7 @@ func (s *scanner) addNativeCall(body *dwarf.Func, outer int32, in *disasm.Inst, 
 		s.addEdge(caller, callee, Direct, line)
 	}
 	if h, ok := handovers[s.functions[callee].Name]; ok {
-		if handed, ok := s.nativeCallee(held[s.native.convention.arguments[h.argument]]); ok {
+		if handed, ok := s.nativeCallee(held[s.code.Arch.C.Arguments[h.argument]]); ok {
 			s.addEdge(caller, handed, h.kind, line)
 		}
 	}

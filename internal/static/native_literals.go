@@ -17,24 +17,24 @@ const (
 )
 
 // noteNativeLiteral records the text, if any, that the i'th instruction refers to.
-func (s *scanner) noteNativeLiteral(body *dwarf.Func, i int, m move) {
-	a := m.address
+// The instruction takes the address a, if that is not 0.
+func (s *scanner) noteNativeLiteral(body *dwarf.Func, i int, a dwarf.Addr) {
 	// The functions of C that is linked into a Rust program have plain names.
 	isRust := s.native.rustStarts != nil && strings.ContainsAny(body.Name, ":+")
 	if isRust {
-		a = s.rustReference(i, m)
+		a = s.rustReference(i, a)
 	}
 	if a == 0 {
 		return
 	}
 	note := func(data []byte) {
 		// A damaged file can make every instruction refer to a long list.
-		if len(s.native.literals) >= len(s.insts)+maxPieces {
+		if len(s.native.literals) >= len(s.code.Insts)+maxPieces {
 			return
 		}
 		// Every check that can panic refers to the name of its file.
 		if text := dataflow.Text(data); text != "" && (!isRust || !bytes.HasSuffix(data, []byte(".rs"))) {
-			s.native.literals = append(s.native.literals, dataflow.Literal{PC: s.insts[i].Addr, Text: text})
+			s.native.literals = append(s.native.literals, dataflow.Literal{PC: s.code.Insts[i].Addr, Text: text})
 		}
 	}
 	if isRust {
@@ -79,9 +79,9 @@ func (s *scanner) findRustStarts() {
 	starts, funcs := []dwarf.Addr{}, s.bin.Funcs()
 	for f := range funcs {
 		s.decode(&funcs[f])
-		for i := range s.insts {
-			if in := &s.insts[i]; in.Op == disasm.Other || in.Op == disasm.Lea {
-				if a := s.rustReference(i, s.moveOf(in)); a != 0 {
+		for i := range s.code.Insts {
+			if in := &s.code.Insts[i]; in.Op == disasm.Other || in.Op == disasm.Lea {
+				if a := s.rustReference(i, s.addressTaken(s.operation(i))); a != 0 {
 					starts = append(starts, a)
 				}
 			}
@@ -98,17 +98,17 @@ func (s *scanner) findRustStarts() {
 }
 
 // rustReference returns the constant that the i'th instruction refers to, or 0.
-func (s *scanner) rustReference(i int, m move) dwarf.Addr {
-	if m.address != 0 && s.native.segments.isConstant(m.address) {
-		return m.address
+func (s *scanner) rustReference(i int, taken dwarf.Addr) dwarf.Addr {
+	if taken != 0 && s.native.segments.isConstant(taken) {
+		return taken
 	}
-	a := s.insts[i].Ref
+	a := s.code.Insts[i].Ref
 	if a == 0 || s.native.segments.rest(a) == 0 {
 		return 0
 	}
 	// A short string is copied by a few loads in a row, of which the lowest counts.
 	const near, widest = 6, 32
-	for _, other := range s.insts[max(i-near, 0):min(i+near+1, len(s.insts))] {
+	for _, other := range s.code.Insts[max(i-near, 0):min(i+near+1, len(s.code.Insts))] {
 		if other.Op == disasm.Other && other.Ref < a && a-other.Ref <= widest {
 			return 0
 		}

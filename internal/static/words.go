@@ -21,12 +21,12 @@ func Strings(bin *dwarf.Binary) (inCode, inData []string, err error) {
 	code, data := map[string]bool{}, map[string]bool{}
 	err = bin.Guard(func() error {
 		flow, funcs := dataflow.New(bin), bin.Funcs()
-		var insts []disasm.Inst
+		var body disasm.Body
 		for i := range funcs {
 			f := &funcs[i]
 			if strings.HasPrefix(f.Name, "main.") || own != "" && strings.HasPrefix(f.Name, own) {
-				insts, _ = disasm.DecodeFor(bin.Arch, insts[:0], bin.Code(f), f.Entry)
-				for _, literal := range flow.Scan(i, insts).Literals {
+				_ = body.Decode(bin.Arch, bin.Code(f), f.Entry) // as much as decodes is scanned
+				for _, literal := range flow.Scan(i, &body).Literals {
 					code[literal.Text] = true
 				}
 			}

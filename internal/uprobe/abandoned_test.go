@@ -17,7 +17,7 @@ func TestACallThatASignalInterruptedOnARM64IsNotAbandoned(t *testing.T) {
 	// lastCall returns a place at which a function has its frame, and that frame's size.
 	lastCall := func(fn *dwarf.Func) (pc dwarf.Addr, size process.Addr) {
 		for _, in := range slices.Backward(must(disasm.DecodeFor(bin.Arch, nil, bin.Code(fn), fn.Entry))) {
-			if n, _ := bin.SPDelta(fn, in.Addr); calls(in) && n > 0 {
+			if n, _ := bin.SPDelta(fn, in.Addr); in.Calls() && n > 0 {
 				return in.Addr, process.Addr(n)
 			}
 		}

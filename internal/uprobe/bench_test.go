@@ -25,7 +25,7 @@ func (x *target) textbook(name string) (detach func()) {
 	l := newLinker(false)
 	program := func(helper asm.BuiltinFunc) *ebpf.Program {
 		return must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.Kprobe, AttachType: l.attachType(), License: "GPL", Instructions: asm.Instructions{
-			asm.LoadMem(asm.R0, asm.R1, 8*int16(registerWords[14]), asm.DWord),
+			asm.LoadMem(asm.R0, asm.R1, 8*int16((&code{arch: disasm.AMD64}).savedWord(14)), asm.DWord),
 			asm.StoreMem(asm.RFP, -8, asm.R0, asm.DWord),
 			asm.FnKtimeGetNs.Call(),
 			asm.StoreMem(asm.RFP, -16, asm.R0, asm.DWord),

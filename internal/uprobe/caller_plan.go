@@ -1,8 +1,6 @@
 package uprobe
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"slices"
 
@@ -26,7 +24,7 @@ func planCaller(bin *dwarf.Binary, returnAddress dwarf.Addr) (*callerPlan, error
 		return nil, err
 	}
 	after, ok := c.index(returnAddress)
-	if !ok || after == 0 || !c.followed(after-1) || !calls(c.insts[after-1]) {
+	if !ok || after == 0 || !c.followed(after-1) || !c.insts[after-1].Calls() {
 		return nil, errors.New("no call returns there")
 	}
 	p := &callerPlan{code: c, resumed: outside, bypasses: []int{after - 1}}
@@ -40,7 +38,7 @@ func planCaller(bin *dwarf.Binary, returnAddress dwarf.Addr) (*callerPlan, error
 		}
 	}
 	for i, in := range c.insts {
-		if jumps(in) && after <= c.target[i] && c.target[i] <= p.resumed {
+		if in.Jumps() && after <= c.target[i] && c.target[i] <= p.resumed {
 			p.bypasses = append(p.bypasses, i)
 		}
 	}
@@ -86,27 +84,9 @@ func returnAddresses(bin *dwarf.Binary, targets []dwarf.Addr) (found []dwarf.Add
 		}
 		code := bin.Code(&funcs[i])
 		scanned += len(code)
-		for at := 0; at+4 <= len(code); {
-			var distance int32
-			if bin.Arch == "arm64" {
-				word := binary.LittleEndian.Uint32(code[at:])
-				if at += 4; word>>26 != 0x25 { // bl
-					continue
-				}
-				distance = int32(word<<6)>>4 - 4
-			} else {
-				n := bytes.IndexByte(code[at:len(code)-4], 0xe8)
-				if at += n + 1; n < 0 {
-					break
-				}
-				distance = int32(binary.LittleEndian.Uint32(code[at:]))
-			}
-			next := funcs[i].Entry + dwarf.Addr(at)
-			if bin.Arch != "arm64" {
-				next += 4
-			}
-			if slices.Contains(targets, next+dwarf.Addr(distance)) {
-				found = append(found, next)
+		for returnAddress, target := range disasm.ArchOf(bin.Arch).ApparentCalls(code, funcs[i].Entry) {
+			if slices.Contains(targets, target) {
+				found = append(found, returnAddress)
 			}
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
-	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/dwarf/cfi"
@@ -15,13 +15,15 @@ import (
 // code is one function's instructions and the jumps between them. Instructions
 // are named by their index, and the entry is 0.
 type code struct {
-	machine
-	bin *dwarf.Binary
-	fn  *dwarf.Func
+	arch *disasm.Arch
+	bin  *dwarf.Binary
+	fn   *dwarf.Func
 	// pieces has fn, and then the fragments that the compiler moved out of it.
 	pieces []*dwarf.Func
 	insts  []disasm.Inst
-	frames *cfi.Table // nil for Go
+	frames *cfi.Table            // nil for Go
+	traits map[int]disasm.Traits // of the instructions that have been asked about
+	keepsG func() bool           // findKeepsG, run once
 
 	target   []int  // of each jump and branch, or outside
 	jumpedTo []bool // by anything but the retry after stack growth
@@ -33,45 +35,10 @@ type code struct {
 // outside is the target of a tail call.
 const outside = -1
 
-// machine is what depends on the architecture.
-type machine interface {
-	// steppable reports whether every kernel can safely probe an instruction.
-	steppable(i int) bool
-	// simulated reports whether the kernel would carry out a probed instruction
-	// itself. Any other takes a second trap to single-step, and costs about four
-	// times as much.
-	simulated(i int) bool
-	// plain reports whether an instruction takes no time to speak of, goes on to
-	// the next, and cannot panic. A probe may be moved across such instructions.
-	// Memory other than the frame and globals may be behind a nil pointer.
-	plain(i int) bool
-	// movesSP reports whether a plain instruction changes the stack pointer.
-	movesSP(i int) bool
-	// blocks reports whether an instruction that does not jump can take long.
-	blocks(i int) bool
-	// effectOnError says what a plain instruction does to an error that starts in
-	// one of the registers of Go's ABI.
-	effectOnError(i, register int) fate
-	// operand says where an indirect call or jump goes.
-	operand(i int) (bpf.TimerOperand, bool)
-	// isSwitch reports whether an indirect jump is marked as no tail call.
-	isSwitch(i int) bool
-	// keepsG reports whether Go's register for the g holds it throughout.
-	keepsG() bool
-	// breakpoint is what a probe puts at the start of an instruction.
-	breakpoint() []byte
-	// goWord and dwarfWord give the place in struct pt_regs of an integer register
-	// of Go's ABI, and of one that DWARF numbers.
-	goWord(register int) uint8
-	dwarfWord(register uint8) uint8
-}
-
 // readCode decodes a function, and refuses one that it cannot account for in full.
 func readCode(bin *dwarf.Binary, fn *dwarf.Func) (*code, error) {
-	c := &code{bin: bin, fn: fn}
-	if c.machine = (x86{c}); bin.Arch == "arm64" {
-		c.machine = arm64{c}
-	}
+	c := &code{arch: disasm.ArchOf(bin.Arch), bin: bin, fn: fn, traits: map[int]disasm.Traits{}}
+	c.keepsG = sync.OnceValue(c.findKeepsG)
 	err := c.addPiece(fn)
 	if err == nil && c.native() {
 		err = c.addFragments()
@@ -122,7 +89,7 @@ func (c *code) followJumps() error {
 			return fmt.Errorf("it leaves by a tail jump, so it has no return to time; trace the method that it forwards to")
 		case in.Op == disasm.JumpIndirect:
 			c.hasTable = true
-		case !jumps(in):
+		case !in.Jumps():
 		case c.pieceAt(in.Target) == outside && c.native():
 			c.target[i] = outside
 		case c.pieceAt(in.Target) == outside:
@@ -150,7 +117,7 @@ func (c *code) nameAt(addr dwarf.Addr) string {
 // is a call of runtime.morestack.
 func (c *code) growsStack(i, step int) bool {
 	for ; i >= 0 && i < len(c.insts); i += step {
-		if in := c.insts[i]; transfers(in) {
+		if in := c.insts[i]; in.Transfers() {
 			return in.Op == disasm.Call && strings.HasPrefix(c.nameAt(in.Target), "runtime.morestack")
 		}
 	}
@@ -160,21 +127,6 @@ func (c *code) growsStack(i, step int) bool {
 // retriesAfterGrowth reports whether a jump is the one that restarts the
 // function once its stack has grown.
 func (c *code) retriesAfterGrowth(jump int) bool { return c.growsStack(jump-1, -1) }
-
-// transfers reports whether the next instruction to run can be any but the
-// following one.
-func transfers(in disasm.Inst) bool {
-	switch in.Op {
-	case disasm.CallIndirect, disasm.JumpIndirect, disasm.Ret, disasm.Trap:
-		return true
-	}
-	return in.Target != 0
-}
-
-// jumps reports whether an instruction may jump to a fixed address.
-func jumps(in disasm.Inst) bool { return in.Target != 0 && in.Op != disasm.Call }
-
-func calls(in disasm.Inst) bool { return in.Op == disasm.Call || in.Op == disasm.CallIndirect }
 
 // followed reports whether instruction i+1 lies just after i.
 func (c *code) followed(i int) bool {

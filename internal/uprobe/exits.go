@@ -52,7 +52,7 @@ func (p *plan) placeExits(entry int) {
 	x := exitPlanner{p, map[int]tail{}, map[int]bool{}, map[edge]tail{}, map[int]bool{}}
 	// Results are whole only at the ret, and a jump table can enter a tail anywhere.
 	retsOnly := p.values || p.hasTable || p.error != nil && p.error.Register < 0
-	retsOnly = retsOnly || p.bin.Arch == "arm64" // where the kernel simulates a ret
+	retsOnly = retsOnly || p.arch == disasm.ARM64 // where the kernel simulates a ret
 	for i := entry; i < len(p.insts); i++ {
 		switch {
 		case retsOnly && p.insts[i].Op == disasm.Ret:
@@ -99,17 +99,13 @@ func (p *plan) exitAction(f fate) uint8 {
 // successors returns the instructions of the function that can follow i, by outcome.
 func (c *code) successors(i int) (next []int) {
 	in := c.insts[i]
-	if fallsOn(in) && c.followed(i) {
+	if !in.Leaves() && c.followed(i) {
 		next = append(next, i+1)
 	}
-	if jumps(in) && c.target[i] != outside {
+	if in.Jumps() && c.target[i] != outside {
 		next = append(next, c.target[i])
 	}
 	return next
-}
-
-func fallsOn(in disasm.Inst) bool {
-	return in.Op != disasm.Jump && in.Op != disasm.JumpIndirect && in.Op != disasm.Ret
 }
 
 // isLandingPad reports whether only an unwinder can lead to an instruction.
@@ -119,7 +115,7 @@ func (c *code) isLandingPad(i int) bool {
 	}
 	for ; i > 0 && !c.jumpedTo[i]; i-- {
 		if before := c.insts[i-1]; before.Op != disasm.Nop || !c.followed(i-1) {
-			return !fallsOn(before) || !c.followed(i-1)
+			return before.Leaves() || !c.followed(i-1)
 		}
 	}
 	return false

@@ -47,7 +47,7 @@ func (c *code) offsets(p *process.Process, in file, sites []int) ([]dwarf.Offset
 			return nil, fmt.Errorf("cannot time %s: its code in memory differs from %s, so something has patched it", c.fn.Name, in.Path)
 		}
 	}
-	if slices.ContainsFunc(sites, func(i int) bool { return calls(c.insts[i]) }) && c.native() && hasShadowStack(p) {
+	if slices.ContainsFunc(sites, func(i int) bool { return c.insts[i].Calls() }) && c.native() && hasShadowStack(p) {
 		return nil, fmt.Errorf("cannot time the calls that %s makes: the process has a shadow stack, which the kernel may not keep in step at a probed call; leave out --callees", c.fn.Name)
 	}
 	var offsets []dwarf.Offset

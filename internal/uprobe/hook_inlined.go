@@ -49,7 +49,7 @@ func (c *code) copiesOf(callee string) []int {
 	copies := make([]int, len(c.insts))
 	for i, in := range c.insts {
 		at := outside
-		if in.Op == disasm.Branch || calls(in) {
+		if in.Op == disasm.Branch || in.Calls() {
 			at, _ = locator.At(in.Addr)
 		}
 		for at != outside && inlined[at].Function != callee {

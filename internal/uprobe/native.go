@@ -74,7 +74,7 @@ func (c *code) addFragments() error {
 	}
 	for i := 0; i < len(c.insts); i++ {
 		in := c.insts[i]
-		if !jumps(in) || c.pieceAt(in.Target) != outside {
+		if !in.Jumps() || c.pieceAt(in.Target) != outside {
 			continue
 		}
 		// Without symbols, a fragment shows by being entered with a frame on the stack.
@@ -96,7 +96,7 @@ func (c *code) addFragments() error {
 func (c *code) isRejoinedFrom(f *dwarf.Func) bool {
 	insts, _ := disasm.DecodeFor(c.bin.Arch, nil, c.bin.Code(f), f.Entry)
 	return slices.ContainsFunc(insts, func(in disasm.Inst) bool {
-		return jumps(in) && in.Target != c.fn.Entry && holds(c.fn, in.Target)
+		return in.Jumps() && in.Target != c.fn.Entry && holds(c.fn, in.Target)
 	})
 }
 
@@ -119,7 +119,7 @@ func (c *code) checkNative() error {
 		case in.Op != disasm.Nop:
 			last = in
 		}
-		if !c.followed(i) && fallsOn(last) && !calls(last) && last.Op != disasm.Trap {
+		if !c.followed(i) && !last.Leaves() && !last.Calls() && last.Op != disasm.Trap {
 			return fmt.Errorf("it runs on into the code at %#x, so it has no return to time", in.End())
 		}
 	}
@@ -130,14 +130,14 @@ func (c *code) checkNative() error {
 // arm64 count from: GCC takes the instruction after the jump, and LLVM a target.
 func (c *code) isTableBase(addr dwarf.Addr) bool {
 	i, ok := c.index(addr)
-	return ok && c.bin.Arch == "arm64" && c.hasTable && c.insts[i].Op != disasm.Data && c.insts[i].Op != disasm.Trap
+	return ok && c.arch == disasm.ARM64 && c.hasTable && c.insts[i].Op != disasm.Data && c.insts[i].Op != disasm.Trap
 }
 
 // placeNativeEntry returns the instruction that it probes.
 func (p *plan) placeNativeEntry() (int, error) {
 	first := 0
 	for !p.probeable(first) {
-		if transfers(p.insts[first]) || p.blocks(first) || !p.followed(first) {
+		if p.insts[first].Transfers() || p.blocks(first) || !p.followed(first) {
 			return 0, fmt.Errorf("none of its first instructions, up to %#x, is safe to probe", p.insts[first].Addr)
 		}
 		first++
@@ -150,9 +150,9 @@ func (p *plan) placeJumps(entry int) error {
 	for i, in := range p.insts {
 		var action uint8
 		switch {
-		case in.Op == disasm.JumpIndirect && !p.isSwitch(i) && p.frameless(in.Addr):
+		case in.Op == disasm.JumpIndirect && !p.has(i, disasm.NoTrack) && p.frameless(in.Addr):
 			action = tailCall // or a switch, which only its target will tell
-		case !jumps(in), p.target[i] > entry:
+		case !in.Jumps(), p.target[i] > entry:
 			continue
 		case p.target[i] != outside, slices.ContainsFunc(p.bodies, func(f *dwarf.Func) bool { return f.Entry == in.Target }):
 			action = again

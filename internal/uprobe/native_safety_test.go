@@ -56,7 +56,7 @@ func checkSites(t *testing.T, objdump, path string, leastSites, percentRefused i
 		for at := range p.sites {
 			addrs = append(addrs, p.insts[at].Addr)
 		}
-		if at := slices.IndexFunc(p.insts, calls); at >= 0 && p.native() {
+		if at := slices.IndexFunc(p.insts, func(in disasm.Inst) bool { return in.Calls() }); at >= 0 && p.native() {
 			if caller, err := planCaller(bin, p.insts[at].End()); err == nil {
 				for _, at := range caller.sites() {
 					addrs = append(addrs, caller.insts[at].Addr)

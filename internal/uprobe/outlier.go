@@ -78,7 +78,7 @@ func (s *Session) nativeCallers(key *bpf.TimerOutlierKey) []uint64 {
 		return nil // a slower call has just taken its place
 	}
 	var regs unwind.Registers
-	m, count, pcWord := s.bodies[0].machine, uint8(16), 16
+	m, count, pcWord := s.bodies[0].code, uint8(16), 16
 	if s.image.Arch == "arm64" {
 		count, pcWord = 32, 32
 	}

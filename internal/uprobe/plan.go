@@ -135,7 +135,7 @@ func (p *plan) placeEntry() (int, error) {
 	for i, in := range p.insts {
 		if in.Op == disasm.Branch && p.growsStack(p.target[i], +1) {
 			first, check = i+1, i
-		} else if transfers(in) {
+		} else if in.Transfers() {
 			break
 		}
 	}
@@ -174,7 +174,7 @@ func (p *plan) placeCalls() {
 	var placed []int
 	for i, in := range p.insts {
 		// A call that cannot be probed is one of __tls_get_addr, with its padding.
-		if !calls(in) || p.native() && !p.steppable(i) {
+		if !in.Calls() || p.native() && !p.steppable(i) {
 			continue
 		}
 		switch name := p.nameAt(in.Target); {
@@ -210,7 +210,7 @@ func (p *plan) returnSite(callAt int) (at int, ok bool) {
 		if p.probeable(i) && (private || len(candidates) == 0) {
 			candidates = append(candidates, i)
 		}
-		if transfers(p.insts[i]) || !p.probeable(i) && p.insts[i].Op != disasm.Nop && len(candidates) > 0 {
+		if p.insts[i].Transfers() || !p.probeable(i) && p.insts[i].Op != disasm.Nop && len(candidates) > 0 {
 			break
 		}
 		private = private && p.continues(i)

@@ -22,20 +22,32 @@ type site struct {
 	linked   bool // they have been connected to its targets
 }
 
-// resultRegisters is how many results are followed: enough for a slice and an error.
-const resultRegisters = 5
+// How many integer registers of Go's ABI are followed.
+const (
+	argumentRegisters = 9 // all that amd64 has
+	resultRegisters   = 5 // enough for a slice and an error
+)
+
+// argument returns what is in the i'th integer register of the ABI.
+func (r *run) argument(i int) term { return r.registers[r.arch.Go.Integers[i]] }
+
+func (r *run) setArgument(i int, t term) { r.registers[r.arch.Go.Integers[i]] = t }
+
+func (r *run) isUnread(i int) bool { return r.unread.Has(r.arch.Go.Integers[i]) }
+
+func (r *run) closure() term { return r.registers[r.arch.Go.Closure] }
 
 // pass looks at the first count registers of the ABI, and gives each node to fn.
 func (r *run) pass(count int, fn func(position int, n node)) {
 	isData := false
-	for i, register := range abiRegisters[:count] {
-		t := r.registers[register]
+	for i := range count {
+		t := r.argument(i)
 		if r.terms[t].kind > numberTerm && !isData {
 			if n := r.nodeOf(t); n != 0 {
 				fn(i, n)
 			}
 		}
-		isData = i+1 < count && r.pair(t, r.registers[abiRegisters[i+1]])
+		isData = i+1 < count && r.pair(t, r.argument(i+1))
 	}
 }
 
@@ -50,13 +62,13 @@ type tail struct {
 func (r *run) leave() {
 	left := tail{function: r.function}
 	for i := 1; i < resultRegisters; i++ {
-		switch t := r.terms[r.registers[abiRegisters[i]]]; {
-		case t.n != int64(i), r.unread&(1<<abiRegisters[i]) != 0:
+		switch t := r.terms[r.argument(i)]; {
+		case t.n != int64(i), r.isUnread(i):
 		case t.kind == resultTerm:
 			left.callee, left.positions = node(t.b), left.positions|1<<i
-			r.registers[abiRegisters[i]] = 0
+			r.setArgument(i, 0)
 		case t.kind == paramTerm:
-			r.registers[abiRegisters[i]] = 0
+			r.setArgument(i, 0)
 		}
 	}
 	if left.callee != 0 {
@@ -85,13 +97,22 @@ func (p *Program) connectTails() {
 // pairRegisters finds the strings in some registers of the ABI.
 func (r *run) pairRegisters(from, to int) {
 	for i := from; i+1 < to; i++ {
-		r.pair(r.registers[abiRegisters[i]], r.registers[abiRegisters[i+1]])
+		r.pair(r.argument(i), r.argument(i+1))
+	}
+}
+
+// pairLateArguments finds the strings in the registers beyond those that are followed.
+func (r *run) pairLateArguments() {
+	for i := argumentRegisters; i < len(r.arch.Go.Integers); i++ {
+		if r.isUnread(i) {
+			r.pair(r.argument(i-1), r.argument(i))
+		}
 	}
 }
 
 func (r *run) sureWords() int {
 	n := argumentRegisters
-	for n > 0 && r.unread&(1<<abiRegisters[n-1]) == 0 {
+	for n > 0 && !r.isUnread(n-1) {
 		n--
 	}
 	return n
@@ -99,11 +120,13 @@ func (r *run) sureWords() int {
 
 // returnFrom sets the registers as a call leaves them.
 func (r *run) returnFrom(root node) {
-	r.registers, r.unread = [32]term{rsp: r.registers[rsp]}, 0
+	sp := r.registers[r.arch.SP]
+	r.registers, r.unread = [32]term{}, 0
+	r.registers[r.arch.SP] = sp
 	r.stores = [4]stored{}
 	if root != 0 {
-		for i, register := range abiRegisters[:resultRegisters] {
-			r.registers[register] = r.term(termInfo{kind: resultTerm, b: term(root), n: int64(i)})
+		for i := range resultRegisters {
+			r.setArgument(i, r.term(termInfo{kind: resultTerm, b: term(root), n: int64(i)}))
 		}
 	}
 }
@@ -125,13 +148,13 @@ func (r *run) callDirect(target dwarf.Addr) bool {
 		}
 		r.pass(int(facts.words), func(i int, n node) { r.connect(n, r.port(callee, paramNode, i)) })
 		// The compiler calls a closure directly if it knows which it is.
-		if r.unread&(1<<rdx) != 0 && r.terms[r.registers[rdx]].kind == stackTerm {
-			r.nodeOf(r.registers[rdx])
+		if r.unread.Has(r.arch.Go.Closure) && r.terms[r.closure()].kind == stackTerm {
+			r.nodeOf(r.closure())
 		}
 		r.returnFrom(rootOf(callee))
 	case keepsRegisters:
 		if facts.words == 0 || r.funcs[callee].Flags&dwarf.FuncAssembly != 0 {
-			r.registers[r.barrierBuffer] = 0
+			r.registers[r.arch.Go.BarrierBuffer] = 0
 		}
 	case neverReturns:
 		r.pairRegisters(0, min(2, int(facts.words)))
@@ -152,7 +175,7 @@ func (r *run) callRuntime(e effect) {
 	)
 	// On arm64 the descriptor stays in a register through the loop over the cache
 	// of an assertion.
-	descriptor := r.registers[rax]
+	descriptor := r.argument(0)
 	for r.terms[descriptor].loops {
 		descriptor = r.terms[descriptor].a
 	}
@@ -163,12 +186,12 @@ func (r *run) callRuntime(e effect) {
 	case allocates:
 		result = object(r.types.pointerTo(first))
 	case allocatesSized:
-		result = object(r.types.pointerTo(r.address(r.registers[rbx])))
+		result = object(r.types.pointerTo(r.address(r.argument(1))))
 	case allocatesSlice:
 		result = object(r.types.sliceOf(first))
 	case growsSlice:
 		if r.bin.KindAt(first) == reflect.Invalid {
-			first = r.address(r.registers[rsi])
+			first = r.address(r.argument(4))
 		}
 		result = object(r.types.sliceOf(first))
 	case findsInMap:
@@ -183,22 +206,23 @@ func (r *run) callRuntime(e effect) {
 			second = r.either(second, r.asserts(r.word(first+switchCases+8*i), count == 1))
 		}
 	case comparesMemory:
-		r.pair(r.registers[rax], r.registers[rcx])
+		r.pair(r.argument(0), r.argument(2))
 	case sends: // a channel is taken for a pointer to its element
-		r.store(place{base: r.registers[rax]}, r.load(place{base: r.registers[rbx]}))
+		r.store(place{base: r.argument(0)}, r.load(place{base: r.argument(1)}))
 	case receives:
-		r.store(place{base: r.registers[rbx]}, r.load(place{base: r.registers[rax]}))
+		r.store(place{base: r.argument(1)}, r.load(place{base: r.argument(0)}))
 	case switchesStack: // it is assembly, and so takes its argument on the stack
-		r.addSite(ThroughFunc, site{holder: r.nodeOf(r.peek(r.firstStackArgument))})
+		r.addSite(ThroughFunc, site{holder: r.nodeOf(r.peek(r.arch.Go.FirstStackArgument))})
 	case startsGoroutine:
-		r.addSite(GoStatement, site{holder: r.nodeOf(r.registers[rax])})
+		r.addSite(GoStatement, site{holder: r.nodeOf(r.argument(0))})
 	case defers:
-		r.addSite(DeferStatement, site{holder: r.nodeOf(r.registers[rax])})
+		r.addSite(DeferStatement, site{holder: r.nodeOf(r.argument(0))})
 	case defersOnStack:
-		r.addSite(DeferStatement, site{holder: r.nodeOf(r.load(place{base: r.registers[rax], offset: deferFunc}))})
+		r.addSite(DeferStatement, site{holder: r.nodeOf(r.load(place{base: r.argument(0), offset: deferFunc}))})
 	}
 	r.returnFrom(0)
-	r.registers[rax], r.registers[rbx] = result, second
+	r.setArgument(0, result)
+	r.setArgument(1, second)
 }
 
 // asserts returns an itab that the runtime makes for an interface.
@@ -221,7 +245,7 @@ func (r *run) callIndirect(target term) {
 	for code.kind == eitherTerm {
 		code = r.terms[code.a]
 	}
-	switch context := r.simplify(place{base: r.registers[rdx]}); {
+	switch context := r.simplify(place{base: r.closure()}); {
 	case code.kind == addressTerm:
 		s.holder = r.nodeOf(target)
 		if r.isFunc(context.base) {
@@ -230,10 +254,10 @@ func (r *run) callIndirect(target term) {
 			kind = ThroughInterface
 		}
 	case code.kind != loadTerm, code.n != int64(int32(code.n)): // or the offset does not fit in a site
-		s.holder = r.nodeOf(r.registers[rdx])
+		s.holder = r.nodeOf(r.closure())
 	default:
 		s.holder, s.offset = r.nodeOf(code.a), int32(code.n)
-		// A func value comes in rdx. So does the address of an entry of a dictionary.
+		// A func value comes in the closure register. So does the address of an entry of a dictionary.
 		if code.n >= dwarf.ItabMethods && (context.base != code.a || context.offset != code.n) {
 			kind, s.viaItab = ThroughInterface, true
 		}
@@ -249,6 +273,6 @@ func (r *run) callIndirect(target term) {
 
 func (r *run) addSite(kind CallKind, s site) {
 	s.function, s.holder = r.function, r.use(s.holder)
-	r.found.Calls = append(r.found.Calls, Call{r.insts[r.index].Addr, int32(len(r.sites)), kind})
+	r.found.Calls = append(r.found.Calls, Call{r.body.Insts[r.index].Addr, int32(len(r.sites)), kind})
 	r.sites = append(r.sites, s)
 }

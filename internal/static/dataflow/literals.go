@@ -55,7 +55,7 @@ func (r *run) noteString(pointer term, length int64) {
 	const near = 3
 	t := &r.terms[pointer]
 	instruction := int(t.b)
-	if instruction < r.index && r.index <= instruction+near && r.insts[r.index].Op == disasm.Call {
+	if instruction < r.index && r.index <= instruction+near && r.body.Insts[r.index].Op == disasm.Call {
 		instruction = r.index
 	}
 	if t.a == 0 && r.note(r.text(dwarf.Addr(t.n), length), instruction) {
@@ -70,7 +70,7 @@ func (r *run) noteHeader(header dwarf.Addr, instruction int) {
 
 func (r *run) note(text string, instruction int) bool {
 	if text != "" {
-		r.found.Literals = append(r.found.Literals, Literal{r.insts[instruction].Addr, text})
+		r.found.Literals = append(r.found.Literals, Literal{r.body.Insts[instruction].Addr, text})
 	}
 	return text != ""
 }

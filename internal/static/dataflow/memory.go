@@ -58,7 +58,7 @@ func (r *run) load(at place) term {
 
 func (r *run) loadStatic(a dwarf.Addr) term {
 	if r.isVariable(a) {
-		r.found.Reads = append(r.found.Reads, Read{r.insts[r.index].Addr, a})
+		r.found.Reads = append(r.found.Reads, Read{r.body.Insts[r.index].Addr, a})
 		return r.term(termInfo{kind: globalTerm, n: int64(a)})
 	}
 	if r.layout.NoPtrData.Contains(a) {
@@ -70,7 +70,7 @@ func (r *run) loadStatic(a dwarf.Addr) term {
 	case r.bin.Bytes(value, 1) == nil || value < r.layout.Text.Start:
 		return r.number(int64(value))
 	default:
-		return r.term(termInfo{kind: addressTerm, n: int64(value), b: term(r.index)})
+		return r.constant(value)
 	}
 }
 
@@ -214,7 +214,7 @@ func (r *run) cast(data term, descriptor term) term {
 // stand for that of another.
 func (r *run) assume(s *state, first, constant term) {
 	if first == constant {
-		for i, t := range s.registers[:r.registerCount] {
+		for i, t := range s.registers[:r.arch.Registers] {
 			if t == first {
 				s.registers[i] = r.number(0)
 			}
@@ -229,7 +229,7 @@ func (r *run) assume(s *state, first, constant term) {
 		return
 	}
 	s.asserted, s.assertedType = first, constant
-	for i, t := range s.registers[:r.registerCount] {
+	for i, t := range s.registers[:r.arch.Registers] {
 		if r.terms[t].kind == castTerm {
 			t = r.terms[t].a
 		}

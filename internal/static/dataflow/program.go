@@ -12,6 +12,7 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
 
@@ -20,15 +21,11 @@ import (
 type Program struct {
 	graph
 	bin    *dwarf.Binary
+	arch   *disasm.Arch
 	layout dwarf.Layout
 	funcs  []dwarf.Func
 	facts  []funcFacts
 	pages  []int32 // for each page of code, the first function that starts in or after it
-
-	isARM64            bool
-	registerCount      int
-	barrierBuffer      uint8 // the register in which the write barrier returns it
-	firstStackArgument int64 // from the caller's stack pointer
 
 	types    *typeTable
 	dispatch *dispatchTable
@@ -95,26 +92,19 @@ const pageSize = 512
 
 // New starts the analysis of a Go program.
 func New(bin *dwarf.Binary) *Program {
-	p := &Program{bin: bin, layout: bin.Layout(), funcs: bin.Funcs(), messages: map[dwarf.Addr]string{}}
-	p.registerCount, p.barrierBuffer = 16, r11
-	if p.isARM64 = bin.Arch == "arm64"; p.isARM64 {
-		p.registerCount, p.barrierBuffer, p.firstStackArgument = len(renamed), renamed[arm64Barrier], 8
-	}
+	p := &Program{bin: bin, arch: disasm.ArchOf(bin.Arch), layout: bin.Layout(), funcs: bin.Funcs(), messages: map[dwarf.Addr]string{}}
 	p.graph = newGraph(len(p.funcs))
 	p.types = newTypeTable(bin)
 	p.dispatch = newDispatchTable(p)
 	p.run.Program = p
 	p.facts = make([]funcFacts, len(p.funcs))
-	largest := dwarf.Addr(0)
 	for i := range p.funcs {
 		f := &p.funcs[i]
-		largest = max(largest, f.End-f.Entry)
 		p.facts[i] = p.factsOf(f)
 		for p.layout.Text.Contains(f.Entry) && p.layout.Text.Start+dwarf.Addr(len(p.pages))*pageSize <= f.Entry {
 			p.pages = append(p.pages, int32(i))
 		}
 	}
-	p.run.labelAt = make([]int32, 0, largest+1)
 	return p
 }
 

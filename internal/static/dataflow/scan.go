@@ -50,13 +50,13 @@ type state struct {
 	asserted, assertedType term
 }
 
-// A label is an instruction that is jumped to.
+// A label starts a block that is jumped to, or that the one before does not lead to.
 type label struct {
 	state
-	index int32
+	block int32
 	// forward and backward count the jumps to it that have not been run.
 	forward, backward int32
-	lastSource        int32 // the last instruction that jumps back to it
+	lastSource        int32 // the last block that jumps back to it
 	isCondition       bool  // of a loop whose body falls into it
 	reached, done     bool
 }
@@ -65,21 +65,22 @@ type label struct {
 type run struct {
 	*Program
 	state
-	function int32
-	code     []byte
-	insts    []disasm.Inst
-	index    int   // of the current instruction
-	block    int32 // counts the stretches of code without a label
-	found    Findings
+	function   int32
+	body       *disasm.Body
+	blocks     disasm.Blocks
+	operations []disasm.Operation // of the current instruction
+	index      int                // of the current instruction
+	block      int32              // counts the stretches of code without a label
+	found      Findings
 
 	terms   []termInfo
 	depth   int
 	slots   []slot
 	vectors [32][2]term
-	pieces  [32]piece // by arm64 register
+	loaded  [32]piece // the memory that each register was loaded from
 	// unread has the registers that were set in this block and not read since,
 	// which at a call are surely arguments.
-	unread   uint32
+	unread   disasm.RegSet
 	compared [2]term // by the last instruction, if it compared two words
 
 	stores     [4]stored
@@ -89,35 +90,35 @@ type run struct {
 	isInit     bool
 
 	labels  []label
-	labelAt []int32 // for each byte of code, 1 + its index in labels
+	labelAt []int32 // for each block, its index in labels, or noLabel
 	pending []int32 // labels that are reached and not done, the last in the code first
 	table   state   // at the last jump through a table
 }
 
-// Scan adds a function, given its instructions. The findings are valid until the
+// Scan adds a function, given its code. The findings are valid until the
 // next call.
-func (p *Program) Scan(function int, insts []disasm.Inst) *Findings {
+func (p *Program) Scan(function int, body *disasm.Body) *Findings {
 	r, f := &p.run, &p.funcs[function]
 	r.found = Findings{r.found.Calls[:0], r.found.Literals[:0], r.found.Reads[:0]}
-	if len(insts) == 0 || f.Flags&(dwarf.FuncNative|dwarf.FuncAssembly) != 0 {
+	if len(body.Insts) == 0 || f.Flags&(dwarf.FuncNative|dwarf.FuncAssembly) != 0 {
 		return &r.found
 	}
-	r.function, r.code, r.insts = int32(function), p.bin.Code(f), insts
+	r.function, r.body = int32(function), body
 	r.inRuntime = strings.HasPrefix(f.Name, "runtime.")
 	r.isInit = strings.HasSuffix(f.Name, ".init")
 	r.terms, r.slots = append(r.terms[:0], termInfo{}), r.slots[:0]
 	r.state, r.vectors, r.stores = state{}, [32][2]term{}, [4]stored{}
-	for i, register := range abiRegisters {
-		r.registers[register] = r.term(termInfo{kind: paramTerm, n: int64(i)})
+	for i := range argumentRegisters {
+		r.setArgument(i, r.term(termInfo{kind: paramTerm, n: int64(i)}))
 	}
-	r.registers[rdx] = r.term(termInfo{kind: paramTerm, n: contextParam})
-	r.registers[rsp] = r.term(termInfo{kind: stackTerm})
+	r.registers[r.arch.Go.Closure] = r.term(termInfo{kind: paramTerm, n: contextParam})
+	r.registers[r.arch.SP] = r.term(termInfo{kind: stackTerm})
 	r.table = state{}
-	r.table.registers[rsp] = r.registers[rsp]
+	r.table.registers[r.arch.SP] = r.registers[r.arch.SP]
 
 	r.findLabels()
 	r.index = 0
-	r.reach(f.Entry, &r.state)
+	r.reach(0, &r.state)
 	// Each block runs once, after the blocks before it that lead to it. Those that
 	// nothing is seen to reach are the cases of a jump table.
 	for unreached := 0; unreached < len(r.labels); {
@@ -126,8 +127,8 @@ func (p *Program) Scan(function int, insts []disasm.Inst) *Findings {
 		} else if l := &r.labels[unreached]; l.reached {
 			unreached++
 		} else {
-			r.index = int(l.index)
-			r.reach(insts[l.index].Addr, &r.table)
+			r.index = r.blocks.All[l.block].Start
+			r.reach(int(l.block), &r.table)
 		}
 	}
 	r.endSpelling()
@@ -137,52 +138,34 @@ func (p *Program) Scan(function int, insts []disasm.Inst) *Findings {
 	return &r.found
 }
 
+const noLabel = -1
+
 func (r *run) findLabels() {
-	entry := r.insts[0].Addr
-	r.labelAt = append(r.labelAt[:0], make([]int32, len(r.code)+1)...)
-	const wanted = -1
-	r.labelAt[0] = wanted
-	for i := range r.insts {
-		in := &r.insts[i]
-		if in.Op == disasm.Jump || in.Op == disasm.JumpIndirect || in.Op == disasm.Ret {
-			r.labelAt[in.End()-entry] = wanted
+	r.blocks.Split(r.body)
+	blocks, insts := r.blocks.All, r.body.Insts
+	r.labels, r.labelAt = r.labels[:0], r.labelAt[:0]
+	for i, b := range blocks {
+		number := int32(noLabel)
+		if i == 0 || b.IsTarget || insts[b.Start-1].Leaves() {
+			number, r.labels = int32(len(r.labels)), append(r.labels, label{block: int32(i)})
 		}
-		if in.Op != disasm.Call && in.Target-entry < dwarf.Addr(len(r.code)) {
-			r.labelAt[in.Target-entry] = wanted
-		}
+		r.labelAt = append(r.labelAt, number)
 	}
-	r.labels = r.labels[:0]
-	for i := range r.insts {
-		if at := &r.labelAt[r.insts[i].Addr-entry]; *at == wanted {
-			r.labels = append(r.labels, label{index: int32(i)})
-			*at = int32(len(r.labels))
-		}
-	}
-	for i := range r.insts {
-		in := &r.insts[i]
-		l := r.labelOf(in.Target)
-		if l == nil || in.Op != disasm.Jump && in.Op != disasm.Branch || in.Target == entry {
+	for i, b := range blocks {
+		if b.Target == disasm.NoBlock || b.Target == 0 { // a jump to the entry follows stack growth
 			continue
 		}
-		if in.Target > in.Addr {
+		l := &r.labels[r.labelAt[b.Target]]
+		if b.Target > i {
 			l.forward++
 			continue
 		}
 		l.backward, l.lastSource = l.backward+1, int32(i)
 		// Most loops are entered by a jump over the body, to the condition.
-		if before := &r.insts[l.index-1]; before.Op == disasm.Jump && before.Target > in.Target && before.Target <= in.Addr {
-			if condition := r.labelOf(before.Target); condition != nil {
-				condition.isCondition = true
-			}
+		if before := blocks[b.Target-1]; insts[before.End-1].Op == disasm.Jump && b.Target < before.Target && before.Target <= i {
+			r.labels[r.labelAt[before.Target]].isCondition = true
 		}
 	}
-}
-
-func (r *run) labelOf(pc dwarf.Addr) *label {
-	if offset := pc - r.insts[0].Addr; offset < dwarf.Addr(len(r.code)) && r.labelAt[offset] > 0 {
-		return &r.labels[r.labelAt[offset]-1]
-	}
-	return nil
 }
 
 // nextBlock takes the first pending label. The compiler moves unlikely code to the
@@ -192,7 +175,7 @@ func (r *run) nextBlock() *label {
 	next := len(r.pending) - 1
 	if first := &r.labels[r.pending[next]]; first.backward > 0 {
 		for i := next - 1; i >= max(0, len(r.pending)-maxLookahead); i-- {
-			if l := &r.labels[r.pending[i]]; l.index <= first.lastSource && l.forward <= 0 {
+			if l := &r.labels[r.pending[i]]; l.block <= first.lastSource && l.forward <= 0 {
 				next = i
 				break
 			}
@@ -203,28 +186,27 @@ func (r *run) nextBlock() *label {
 	return l
 }
 
-// reach passes a state to the instruction at pc.
-func (r *run) reach(pc dwarf.Addr, s *state) {
-	offset := pc - r.insts[0].Addr
-	if offset >= dwarf.Addr(len(r.code)) || r.labelAt[offset] <= 0 {
+// reach passes a state from the current instruction to a block that has a label.
+func (r *run) reach(block int, s *state) {
+	if block == disasm.NoBlock {
 		return
 	}
-	number := r.labelAt[offset] - 1
+	number, pc := r.labelAt[block], r.body.Insts[r.blocks.All[block].Start].Addr
 	l := &r.labels[number]
-	if in := &r.insts[r.index]; in.Target == pc && pc > in.Addr {
+	if in := &r.body.Insts[r.index]; in.Target == pc && pc > in.Addr {
 		l.forward--
 	} else if in.Target == pc {
 		l.backward--
 	}
 	switch {
 	case l.done:
-		for i, t := range s.registers[:r.registerCount] {
-			if i != rsp {
+		for i, t := range s.registers[:r.arch.Registers] {
+			if i != int(r.arch.SP) {
 				r.carry(l.registers[i], t)
 			}
 		}
 	case l.reached:
-		for i, t := range s.registers[:r.registerCount] {
+		for i, t := range s.registers[:r.arch.Registers] {
 			if t != l.registers[i] {
 				l.registers[i] = r.either(l.registers[i], t)
 			}
@@ -240,88 +222,91 @@ func (r *run) reach(pc dwarf.Addr, s *state) {
 }
 
 func (r *run) runBlock(l *label) {
-	for i, t := range l.registers[:r.registerCount] {
+	for i, t := range l.registers[:r.arch.Registers] {
 		// A closure that is being filled in must stay one across a write barrier.
-		if info := &r.terms[t]; (l.backward > 0 || l.isCondition) && i != rsp && info.kind > numberTerm && (info.kind != objectTerm || info.b == 0) {
+		if info := &r.terms[t]; (l.backward > 0 || l.isCondition) && i != int(r.arch.SP) && info.kind > numberTerm && (info.kind != objectTerm || info.b == 0) {
 			l.registers[i] = r.term(termInfo{kind: eitherTerm, a: t, loops: true})
 		}
 	}
 	r.state, l.done, r.unread = l.state, true, 0
 	r.block++
-	entry := r.insts[0].Addr
-	for r.index = int(l.index); r.index < len(r.insts); r.index++ {
-		in := &r.insts[r.index]
-		if !r.step(in, r.code[in.Addr-entry:][:in.Len]) {
+	for i := int(l.block); i < len(r.blocks.All); i++ {
+		if i > int(l.block) && r.labelAt[i] != noLabel {
+			r.reach(i, &r.state)
 			return
 		}
-		if r.labelAt[in.End()-entry] > 0 {
-			r.reach(in.End(), &r.state)
-			return
+		b := &r.blocks.All[i]
+		for index := b.Start; index < b.End; index++ {
+			r.index = index
+			if !r.step(&r.body.Insts[index], b.Target) {
+				return
+			}
 		}
 	}
 }
 
-// step runs an instruction, and reports whether the next one follows it.
-func (r *run) step(in *disasm.Inst, code []byte) bool {
-	if r.isARM64 && (in.Op == disasm.Call || in.Op == disasm.CallIndirect || in.Op == disasm.Ret) {
+// step runs an instruction, and reports whether the next one follows it. If it is a jump,
+// target is the block that it goes to.
+func (r *run) step(in *disasm.Inst, target int) bool {
+	if in.Calls() || in.Op == disasm.Ret {
 		r.pairLateArguments()
 	}
 	switch in.Op {
 	case disasm.Other, disasm.Lea:
-		if r.compared[0] = 0; r.isARM64 {
-			r.executeARM64(in, disasm.WordAt(code, 0))
-		} else {
-			r.execute(in, code)
+		r.compared[0], r.operations = 0, r.body.Operations(r.operations, r.index)
+		for i := range r.operations {
+			r.execute(&r.operations[i])
 		}
 	case disasm.Call:
 		return r.callDirect(in.Target)
 	case disasm.CallIndirect:
-		r.callIndirect(r.operand(in, code))
+		r.callIndirect(r.destination())
 	case disasm.Branch:
-		r.branch(in)
+		r.branch(in, target)
 	case disasm.Jump:
-		if in.Target-r.insts[0].Addr < dwarf.Addr(len(r.code)) {
-			r.reach(in.Target, &r.state)
+		if r.body.Contains(in.Target) {
+			r.reach(target, &r.state)
 		} else if r.callDirect(in.Target) {
 			r.leave()
 		}
-		return false
 	case disasm.JumpIndirect:
 		// A wrapper can end by jumping to a method of an embedded interface.
-		if target := r.operand(in, code); in.Reg != disasm.NoReg && r.terms[target].kind == loadTerm && !r.terms[target].indexed {
-			r.callIndirect(target)
+		if to := r.destination(); in.Reg != disasm.NoReg && r.terms[to].kind == loadTerm && !r.terms[to].indexed {
+			r.callIndirect(to)
 			r.leave()
 		} else {
 			r.table = r.state
 		}
-		return false
 	case disasm.Ret:
 		r.leave()
-		return false
-	case disasm.Trap, disasm.Data:
-		return false
 	}
-	return true
+	return !in.Stops()
 }
 
-// Conditions of a branch, as amd64 numbers them.
-const equal, notEqual = 4, 5
+// destination returns where the current instruction, an indirect call or jump, goes.
+func (r *run) destination() term {
+	r.operations = r.body.Operations(r.operations, r.index)
+	r.unread &^= r.operations[0].Reads
+	return r.read(&r.operations[0].A)
+}
 
-func (r *run) branch(in *disasm.Inst) {
-	cond := in.Cond
-	if r.isARM64 {
-		cond = r.conditionARM64(in)
+func (r *run) branch(in *disasm.Inst, target int) {
+	if in.Reg != disasm.NoReg { // it tests a register, and not the flags
+		r.compared = [2]term{}
+		if !in.TestsBit() && in.Bit == 63 {
+			r.compared = [2]term{r.registers[in.Reg], r.registers[in.Reg]}
+		}
 	}
-	first, second := r.compared[0], r.compared[1]
+	first, second, condition := r.compared[0], r.compared[1], r.arch.Condition(in)
 	r.unread = 0
-	if first != 0 && cond == equal {
+	if first != 0 && condition == disasm.Equal {
 		taken := r.state
 		r.assume(&taken, first, second)
-		r.reach(in.Target, &taken)
+		r.reach(target, &taken)
 		return
 	}
-	r.reach(in.Target, &r.state)
-	if first != 0 && cond == notEqual {
+	r.reach(target, &r.state)
+	if first != 0 && condition == disasm.NotEqual {
 		r.assume(&r.state, first, second)
 	}
 }

@@ -3,7 +3,6 @@ package dataflow
 import (
 	"reflect"
 
-	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
 
@@ -45,9 +44,9 @@ func (r *run) term(t termInfo) term {
 
 func (r *run) number(n int64) term { return r.term(termInfo{kind: numberTerm, n: n}) }
 
-// addressOf returns the address that the current instruction refers to.
-func (r *run) addressOf(in *disasm.Inst) term {
-	return r.term(termInfo{kind: addressTerm, n: int64(in.Ref), b: term(r.index)})
+// constant returns the term of an address that the current instruction takes.
+func (r *run) constant(a dwarf.Addr) term {
+	return r.term(termInfo{kind: addressTerm, n: int64(a), b: term(r.index)})
 }
 
 // known returns a term for a node.
@@ -96,6 +95,9 @@ type place struct {
 	offset  int64
 	indexed bool
 }
+
+// next returns the place of the following word.
+func (at place) next() place { return place{at.base, at.offset + 8, at.indexed} }
 
 // simplify moves the constant parts of a place's base into its offset.
 func (r *run) simplify(at place) place {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/arch/x86/x86asm"
-
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
@@ -14,10 +12,10 @@ import (
 // maxCode bounds the size of a function that is read, in bytes.
 const maxCode = 512 << 10
 
-// A block is a run of instructions that is entered only at its start.
+// A block is a basic block, with its place in the function's loops.
 type block struct {
-	insts   []disasm.Inst
-	details []x86asm.Inst // on amd64, decoded when the block first runs
+	disasm.Block
+	body *disasm.Body
 	// next has a branch's target first. An element is nil if that way is not
 	// worth taking.
 	next, previous []*block
@@ -32,9 +30,9 @@ func (m *machine) blocksOf(f *dwarf.Func) []*block {
 	if ok || f.End-f.Entry > maxCode {
 		return blocks
 	}
-	if insts, err := m.decode(f); err == nil && len(insts) > 0 {
-		m.fuel -= len(insts) / 4
-		entry := m.link(split(insts))
+	if body, err := m.decode(f); err == nil && len(body.Insts) > 0 {
+		m.fuel -= len(body.Insts) / 4
+		entry := m.link(body)
 		m.markLoops(entry)
 		blocks = inOrder(entry)
 	}
@@ -42,67 +40,53 @@ func (m *machine) blocksOf(f *dwarf.Func) []*block {
 	return blocks
 }
 
-// decode returns the instructions of f, with calls going past trampolines.
-func (m *machine) decode(f *dwarf.Func) ([]disasm.Inst, error) {
-	insts, err := disasm.DecodeFor(m.bin.Arch, nil, m.bin.Code(f), f.Entry)
-	for i, in := range insts {
-		if m.isARM64 && (in.Op == disasm.Call || in.Op == disasm.Jump) {
+// decode returns the code of f, with calls going past trampolines.
+func (m *machine) decode(f *dwarf.Func) (*disasm.Body, error) {
+	body, err := disasm.Read(m.bin, f)
+	for i, in := range body.Insts {
+		if m.arch == disasm.ARM64 && (in.Op == disasm.Call || in.Op == disasm.Jump) {
 			if to, ok := disasm.Trampoline(m.bin.Bytes(in.Target, disasm.TrampolineSize), in.Target); ok {
-				insts[i].Target = to
+				body.Insts[i].Target = to
 			}
 		}
 	}
-	return insts, err
+	return body, err
 }
 
-func split(insts []disasm.Inst) []*block {
-	starts := map[dwarf.Addr]bool{}
-	for _, in := range insts {
-		switch in.Op {
-		case disasm.Jump, disasm.Branch:
-			starts[in.Target], starts[in.End()] = true, true
-		case disasm.JumpIndirect, disasm.Ret, disasm.Trap, disasm.Data:
-			starts[in.End()] = true
-		}
-	}
-	var blocks []*block
-	first := 0
-	for i, in := range insts {
-		if starts[in.End()] || i == len(insts)-1 {
-			blocks = append(blocks, &block{insts: insts[first : i+1]})
-			first = i + 1
-		}
-	}
-	return blocks
-}
+func (b *block) insts() []disasm.Inst { return b.body.Insts[b.Start:b.End] }
 
-func (b *block) last() disasm.Inst { return b.insts[len(b.insts)-1] }
+func (b *block) last() *disasm.Inst { return &b.body.Insts[b.End-1] }
 
-// link joins blocks to their successors, and returns the first.
-func (m *machine) link(blocks []*block) *block {
-	live := map[dwarf.Addr]*block{}
-	for _, b := range blocks {
-		if !m.isDetour(b) {
-			live[b.insts[0].Addr] = b
+// link makes the blocks of a function, joins them to their successors, and returns the first.
+func (m *machine) link(body *disasm.Body) *block {
+	var split disasm.Blocks
+	split.Split(body)
+	blocks, live := make([]*block, len(split.All)), map[int]*block{}
+	for i := range blocks {
+		blocks[i] = &block{Block: split.All[i], body: body}
+		if !m.isDetour(blocks[i]) {
+			live[i] = blocks[i]
 		}
 	}
-	reached := map[*block]bool{blocks[0]: true}
-	for _, b := range blocks {
-		switch last := b.last(); last.Op {
-		case disasm.Branch:
-			b.next = []*block{live[last.Target], live[last.End()]}
-		case disasm.Jump:
-			b.next = []*block{live[last.Target]}
-		case disasm.JumpIndirect, disasm.Ret, disasm.Trap, disasm.Data:
-		default:
-			b.next = []*block{live[last.End()]}
+	reached := map[*block]bool{nil: true, blocks[0]: true}
+	for i, b := range blocks {
+		if op := b.last().Op; op == disasm.Branch || op == disasm.Jump {
+			b.next = append(b.next, live[b.Target])
+		}
+		if !b.last().Stops() {
+			b.next = append(b.next, live[i+1])
 		}
 		for _, next := range b.next {
 			reached[next] = true
 		}
 	}
 	// The cases of a jump table are among the blocks that nothing else leads to.
-	cases := slices.DeleteFunc(slices.Clone(blocks), func(b *block) bool { return reached[b] || live[b.insts[0].Addr] == nil })
+	var cases []*block
+	for i := range blocks {
+		if !reached[live[i]] {
+			cases = append(cases, live[i])
+		}
+	}
 	for _, b := range blocks {
 		if b.last().Op == disasm.JumpIndirect && m.fuel > 0 {
 			b.next = cases
@@ -115,11 +99,11 @@ func (m *machine) link(blocks []*block) *block {
 // isDetour reports whether a block only panics, grows the stack or tells the
 // collector of a store. The other arm of its branch then does all that matters.
 func (m *machine) isDetour(b *block) bool {
-	i := slices.IndexFunc(b.insts, func(in disasm.Inst) bool { return in.Op == disasm.Call || in.Op == disasm.CallIndirect })
+	i := slices.IndexFunc(b.insts(), func(in disasm.Inst) bool { return in.Calls() })
 	if i < 0 {
 		return false
 	}
-	f := m.bin.FuncAt(b.insts[i].Target)
+	f := m.bin.FuncAt(b.insts()[i].Target)
 	return f != nil && hasPrefix(f.Name, "runtime.gcWriteBarrier", "runtime.wb", "runtime.morestack", "runtime.panic", "runtime.goPanic", "runtime.gopanic")
 }
 

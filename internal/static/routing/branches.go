@@ -2,29 +2,32 @@ package routing
 
 import "github.com/probe/probe/internal/disasm"
 
-// Conditions of a branch, as amd64 numbers them. The low bit negates them.
-const below, equal, belowOrEqual, less, lessOrEqual = 0x2, 0x4, 0x6, 0xc, 0xe
-
 // A test is a comparison on which a branch is taken.
 type test struct {
 	left, right value
-	cond        uint8
+	cond        disasm.Condition
 }
 
-func (m *machine) testOf(s *state, branch disasm.Inst) test {
-	if m.isARM64 {
-		return s.testARM64(branch)
+func (m *machine) testOf(s *state, branch *disasm.Inst) test {
+	t := test{right: number(0), cond: m.arch.Condition(branch)}
+	switch {
+	case branch.Reg == disasm.NoReg:
+		t.left, t.right = s.left, s.right
+	case !branch.TestsBit():
+		t.left = narrowed(s.regs[branch.Reg], int(branch.Bit+1)/8)
+	case s.regs[branch.Reg].base == integers:
+		t.left = number(s.regs[branch.Reg].n >> branch.Bit & 1)
 	}
-	return test{s.left, s.right, branch.Cond}
+	return t
 }
 
-func (t test) negated() test { return test{t.left, t.right, t.cond ^ 1} }
+func (t test) negated() test { return test{t.left, t.right, t.cond.Not()} }
 
 // assume learns from a test that holds. To convert an interface, the compiler
 // copies an itab that is nil and reads the type out of any other.
 func (s *state) assume(t test) {
 	for i, v := range s.regs {
-		if t.cond == equal && t.right == number(0) && v.known() && v == t.left {
+		if t.cond == disasm.Equal && t.right == number(0) && v.known() && v == t.left {
 			s.regs[i] = number(0)
 		}
 	}
@@ -36,19 +39,13 @@ func (t test) decide() (taken, ok bool) {
 	if !t.left.known() || t.left.base != t.right.base {
 		return false, false
 	}
-	switch t.cond &^ 1 {
-	case below:
-		taken = uint64(a) < uint64(b)
-	case equal:
-		taken = a == b
-	case belowOrEqual:
-		taken = uint64(a) <= uint64(b)
-	case less:
-		taken = a < b
-	case lessOrEqual:
-		taken = a <= b
-	default:
-		return false, false
+	for cond, holds := range map[disasm.Condition]bool{
+		disasm.Below: uint64(a) < uint64(b), disasm.BelowOrEqual: uint64(a) <= uint64(b),
+		disasm.Equal: a == b, disasm.Less: a < b, disasm.LessOrEqual: a <= b,
+	} {
+		if t.cond == cond || t.cond == cond.Not() {
+			return holds == (t.cond == cond), true
+		}
 	}
-	return taken != (t.cond&1 != 0), true
+	return false, false
 }

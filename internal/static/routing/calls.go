@@ -34,7 +34,7 @@ type skippedCall struct {
 // call applies a call to target, and reports whether it returns.
 func (m *machine) call(s *state, pc dwarf.Addr, target value) bool {
 	c := &call{machine: m, s: s, pc: pc, callee: m.funcAt(target)}
-	for i, r := range m.argumentRegisters {
+	for i, r := range m.arch.Go.Integers {
 		c.args[i] = s.regs[r]
 	}
 	if c.callee == nil && target.base == image {
@@ -73,10 +73,10 @@ func (m *machine) call(s *state, pc dwarf.Addr, target value) bool {
 }
 
 // clobber forgets the registers, of which a call in Go keeps only the frame's.
-func (s *state) clobber() {
-	kept := state{frames: s.frames}
-	kept.regs[sp], kept.regs[bp] = s.regs[sp], s.regs[bp]
-	*s = kept
+func (c *call) clobber() {
+	kept, sp, fp := state{frames: c.s.frames}, c.arch.SP, c.arch.FP
+	kept.regs[sp], kept.regs[fp] = c.s.regs[sp], c.s.regs[fp]
+	*c.s = kept
 }
 
 // arguments returns the registers that may hold one.
@@ -84,7 +84,7 @@ func (c *call) arguments() []value {
 	count := 4
 	if c.callee != nil {
 		frame, _ := c.bin.ArgFrame(c.callee)
-		count = min(max(frame.Size, 0)/word, len(c.argumentRegisters))
+		count = min(max(frame.Size, 0)/word, len(c.arch.Go.Integers))
 	}
 	return c.args[:count]
 }
@@ -101,15 +101,15 @@ func (c *call) passesRouter() bool {
 		}
 		return c.isRouter(v) || v.onHeap() && slices.ContainsFunc(v.base.written, func(n int64) bool { return c.isRouter(c.heap[value{v.base, n}]) })
 	}
-	closure := c.s.regs[dx]
+	closure := c.s.regs[c.arch.Go.Closure]
 	return slices.ContainsFunc(c.arguments(), leadsToRouter) ||
 		c.callee != nil && c.funcAt(c.load(c.s, closure)) == c.callee && leadsToRouter(closure)
 }
 
 // follow runs the callee.
 func (c *call) follow() {
-	s := c.fork(c.s)
-	s.regs[sp] = s.regs[sp].plus(-c.pushedByCall)
+	s, sp := c.fork(c.s), c.arch.SP
+	s.regs[sp] = s.regs[sp].plus(-c.arch.PushedByCall)
 	if s = c.run(c.callee, s); s == nil {
 		c.skip()
 		return
@@ -131,25 +131,25 @@ func (m *machine) guess(work func()) {
 
 // skip leaves the callee's results as symbols.
 func (c *call) skip() {
-	skipped := &skippedCall{callee: c.callee, closure: c.s.regs[dx], args: c.arguments()}
+	skipped := &skippedCall{callee: c.callee, closure: c.s.regs[c.arch.Go.Closure], args: c.arguments()}
 	for _, v := range skipped.args {
 		// The runtime fills in the caller's variables, such as a map's iterator.
 		if !isFramework(c.name.Package) && (c.name.Package != "runtime" || v.base == stack) {
 			c.expose(c.s, v)
 		}
 	}
-	c.s.clobber()
+	c.clobber()
 	for i := range skipped.symbols {
 		skipped.symbols[i] = object{call: skipped, result: i}
-		c.s.regs[c.argumentRegisters[i]] = value{base: &skipped.symbols[i]}
+		c.s.regs[c.arch.Go.Integers[i]] = value{base: &skipped.symbols[i]}
 	}
 }
 
 // returns ends the call with some results.
 func (c *call) returns(results ...value) {
-	c.s.clobber()
+	c.clobber()
 	for i, v := range results {
-		c.s.regs[c.argumentRegisters[i]] = v
+		c.s.regs[c.arch.Go.Integers[i]] = v
 	}
 }
 

@@ -24,7 +24,7 @@ func applyChi(c *call) bool {
 		// Only running it gives the itab of its result.
 		group := c.newGroup("")
 		c.follow()
-		c.returns(c.s.regs[ax], group)
+		c.returns(c.s.regs[c.arch.Go.Integers[0]], group)
 		return true
 	default:
 		return false

@@ -40,7 +40,7 @@ func (m *machine) ginRoutes() value {
 	m.ginItab = symbol()
 	for _, f := range m.bin.Lookup("github.com/gin-gonic/gin.(*RouterGroup).handle") {
 		for _, b := range m.blocksOf(f) {
-			for _, in := range b.insts {
+			for _, in := range b.insts() {
 				if itab, ok := m.bin.Itab(in.Ref); ok {
 					if t := m.typeAt(address(itab.Type)); t != nil && t.Name == "*gin.RouterGroup" {
 						m.ginItab = address(in.Ref)

@@ -189,15 +189,15 @@ func (m *machine) declared(f *dwarf.Func) string {
 				return call.Function
 			}
 		}
-		insts, _ := m.decode(f)
-		i := slices.IndexFunc(insts, func(in disasm.Inst) bool {
+		body, _ := m.decode(f)
+		i := slices.IndexFunc(body.Insts, func(in disasm.Inst) bool {
 			callee := m.funcAt(address(in.Target))
 			return callee != nil && callee != f && dwarf.ParseName(callee.Name).Base == base
 		})
 		if i < 0 {
 			break
 		}
-		f = m.bin.FuncAt(insts[i].Target)
+		f = m.bin.FuncAt(body.Insts[i].Target)
 	}
 	return ""
 }

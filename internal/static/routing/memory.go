@@ -24,12 +24,12 @@ type state struct {
 }
 
 // newState returns the state at the entry of a function that has no known caller.
-func newState() *state {
+func (m *machine) newState() *state {
 	s := &state{frames: map[int64]value{}}
 	for i := range s.regs {
 		s.regs[i] = symbol()
 	}
-	s.regs[sp] = value{base: stack}
+	s.regs[m.arch.SP] = value{base: stack}
 	return s
 }
 

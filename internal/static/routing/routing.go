@@ -8,6 +8,7 @@ package routing
 import (
 	"sync"
 
+	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
 
@@ -40,6 +41,7 @@ type Leads struct {
 // A machine is the interpreter.
 type machine struct {
 	bin    *dwarf.Binary
+	arch   *disasm.Arch
 	leads  Leads
 	isLead map[*dwarf.Func]bool
 	blocks map[*dwarf.Func][]*block
@@ -47,9 +49,7 @@ type machine struct {
 	slots  func() map[dwarf.Addr][]int64 // see slotsOfMethods
 	fuel   int
 
-	isARM64           bool
-	argumentRegisters []int
-	pushedByCall      int64 // bytes of stack
+	operations []disasm.Operation // kept to be reused
 
 	root    *dwarf.Func // was started with unknown arguments
 	active  []*dwarf.Func
@@ -65,13 +65,9 @@ type machine struct {
 // and perhaps repeated. It reports false if it gave up on some of the code.
 func Find(bin *dwarf.Binary, leads Leads) (routes []Route, complete bool) {
 	m := &machine{
-		bin: bin, leads: leads, isLead: map[*dwarf.Func]bool{}, blocks: map[*dwarf.Func][]*block{},
+		bin: bin, arch: disasm.ArchOf(bin.Arch), leads: leads, isLead: map[*dwarf.Func]bool{}, blocks: map[*dwarf.Func][]*block{},
 		heap: map[value]value{}, called: map[*dwarf.Func]bool{}, routers: map[value]*router{},
 		slots: sync.OnceValue(func() map[dwarf.Addr][]int64 { return slotsOfMethods(bin) }),
-	}
-	m.argumentRegisters, m.pushedByCall = amd64Arguments, word
-	if m.isARM64 = bin.Arch == "arm64"; m.isARM64 {
-		m.argumentRegisters, m.pushedByCall = arm64Arguments, 0
 	}
 	for _, f := range leads.Funcs {
 		m.isLead[f] = true
@@ -84,7 +80,7 @@ func Find(bin *dwarf.Binary, leads Leads) (routes []Route, complete bool) {
 		}
 		allowed := min(left, rootFuel)
 		m.root, m.fuel = f, allowed
-		m.run(f, newState())
+		m.run(f, m.newState())
 		complete = complete && m.fuel > 0
 		left -= allowed - m.fuel
 	}

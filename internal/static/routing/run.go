@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"golang.org/x/arch/x86/x86asm"
-
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
@@ -19,8 +17,6 @@ const (
 // out, and merges the states of ways that meet.
 type activation struct {
 	*machine
-	f        *dwarf.Func
-	bytes    []byte   // of f
 	waiting  []*state // by block order
 	first    int      // nothing waits before this
 	returned *state
@@ -51,7 +47,7 @@ func (m *machine) run(f *dwarf.Func, s *state) *state {
 	m.active = append(m.active, f)
 	defer func() { m.active = m.active[:len(m.active)-1] }()
 
-	a := activation{machine: m, f: f, bytes: m.bin.Code(f), waiting: make([]*state, len(blocks)), decided: map[int]bool{}, entered: map[*block]*state{}}
+	a := activation{machine: m, waiting: make([]*state, len(blocks)), decided: map[int]bool{}, entered: map[*block]*state{}}
 	a.waiting[0] = s
 	for a.first < len(blocks) {
 		if m.fuel <= 0 {
@@ -68,66 +64,42 @@ func (m *machine) run(f *dwarf.Func, s *state) *state {
 
 // execute runs a block, and reports whether it comes to its end.
 func (a *activation) execute(b *block, s *state) bool {
-	if b.details == nil && !a.isARM64 {
-		b.details = make([]x86asm.Inst, len(b.insts))
-		for i, in := range b.insts {
-			b.details[i], _ = disasm.Detail(a.bytes, a.f.Entry, in)
-		}
-	}
-	a.fuel -= len(b.insts)
-	for i, in := range b.insts {
-		switch in.Op {
+	a.fuel -= b.End - b.Start
+	for i := b.Start; i < b.End; i++ {
+		switch in := &b.body.Insts[i]; in.Op {
 		case disasm.Call, disasm.CallIndirect:
-			if !a.call(s, in.Addr, a.callee(s, b, i)) {
+			callee := address(in.Target)
+			if in.Op == disasm.CallIndirect {
+				callee = a.read(s, &b.body.Operations(nil, i)[0].A)
+			}
+			if !a.call(s, in.Addr, callee) {
 				return false
 			}
 		case disasm.Other, disasm.Lea, disasm.Push:
-			if a.isARM64 {
-				a.stepARM64(s, in, disasm.WordAt(a.bytes[in.Addr-a.f.Entry:], 0))
-			} else {
-				a.step(s, in, &b.details[i])
-			}
+			a.step(s, b.body, i)
 		}
 	}
 	return true
 }
 
-// callee returns where a block's i'th instruction, a call, goes.
-func (m *machine) callee(s *state, b *block, i int) value {
-	switch in := b.insts[i]; {
-	case in.Op == disasm.Call:
-		return address(in.Target)
-	case m.isARM64:
-		return s.get(in.Reg)
-	default:
-		return m.read(s, in, &b.details[i], b.details[i].Args[0])
-	}
-}
-
 // duff runs the tail of runtime.duffzero or duffcopy, which has no branches.
 func (m *machine) duff(s *state, f *dwarf.Func, from dwarf.Addr) {
-	code := m.bin.Bytes(from, int(min(f.End-from, maxCopy)))
-	insts, _ := disasm.DecodeFor(m.bin.Arch, nil, code, from)
-	m.fuel -= len(insts)
-	for i, in := range insts {
-		if in.Op == disasm.Ret {
-			break
-		} else if m.isARM64 {
-			m.stepARM64(s, in, disasm.WordAt(code, i))
-		} else if d, ok := disasm.Detail(code, from, in); ok {
-			m.step(s, in, &d)
-		}
+	var tail disasm.Body
+	_ = tail.Decode(m.bin.Arch, m.bin.Bytes(from, int(min(f.End-from, maxCopy))), from) // as much as decodes is run
+	m.fuel -= len(tail.Insts)
+	for i := 0; i < len(tail.Insts) && tail.Insts[i].Op != disasm.Ret; i++ {
+		m.step(s, &tail, i)
 	}
 }
 
 // leave passes the state at the end of a block on to its successors.
 func (a *activation) leave(b *block, s *state) {
-	last := b.last()
-	if last.Op == disasm.Jump && (last.Target < a.f.Entry || last.Target >= a.f.End) {
+	last, sp := b.last(), a.arch.SP
+	if last.Op == disasm.Jump && !b.body.Contains(last.Target) {
 		// A tail call is a call from the caller's frame.
-		s.regs[sp] = s.regs[sp].plus(a.pushedByCall)
+		s.regs[sp] = s.regs[sp].plus(a.arch.PushedByCall)
 		if a.call(s, last.Addr, address(last.Target)) {
-			s.regs[sp] = s.regs[sp].plus(-a.pushedByCall)
+			s.regs[sp] = s.regs[sp].plus(-a.arch.PushedByCall)
 			a.returned = a.meet(a.returned, s)
 		}
 		return

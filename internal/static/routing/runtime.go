@@ -45,10 +45,10 @@ func (c *call) runtime() {
 	case "concatstring5":
 		// On amd64 the last string does not fit in registers.
 		text := c.textArg(1) + c.textArg(3) + c.textArg(5) + c.textArg(7)
-		if c.isARM64 {
+		if len(c.arch.Go.Integers) > 10 {
 			c.returns(newText(text + c.textArg(9)))
 		} else {
-			c.returns(newText(text + c.textAt(c.s, c.s.regs[sp])))
+			c.returns(newText(text + c.textAt(c.s, c.s.regs[c.arch.SP])))
 		}
 	case "concatstrings":
 		c.returns(newText(strings.Join(c.texts(c.s, args[1], args[2]), "")))

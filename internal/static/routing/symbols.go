@@ -36,7 +36,7 @@ func (m *machine) evaluate(c *skippedCall) {
 		return
 	}
 	c.forced = true
-	s := newState()
+	s := m.newState()
 	// The caller's frame is gone.
 	offStack := func(v value) value {
 		if v.base == stack {
@@ -44,12 +44,12 @@ func (m *machine) evaluate(c *skippedCall) {
 		}
 		return v
 	}
-	s.regs[dx] = offStack(c.closure)
+	s.regs[m.arch.Go.Closure] = offStack(c.closure)
 	for i, v := range c.args {
-		s.regs[m.argumentRegisters[i]] = offStack(v)
+		s.regs[m.arch.Go.Integers[i]] = offStack(v)
 	}
 	m.guess(func() { s = m.run(c.callee, s) })
 	for i := 0; s != nil && i < len(c.results); i++ {
-		c.results[i] = offStack(s.regs[m.argumentRegisters[i]])
+		c.results[i] = offStack(s.regs[m.arch.Go.Integers[i]])
 	}
 }

@@ -66,6 +66,14 @@ func sum(a, b value) value {
 	return value{}
 }
 
+// shifted returns v<<by, which for a pointer is known only if by is 0.
+func shifted(v value, by uint8) value {
+	if by == 0 {
+		return v
+	}
+	return product(v, number(1<<by))
+}
+
 func product(a, b value) value {
 	if a.base != integers || b.base != integers {
 		return value{}
