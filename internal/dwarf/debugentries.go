@@ -2,7 +2,7 @@ package dwarf
 
 import (
 	"cmp"
-	godwarf "debug/dwarf"
+	stddwarf "debug/dwarf"
 	"slices"
 	"strings"
 )
@@ -12,17 +12,17 @@ type unitDecoder struct {
 	binary    *Binary
 	unit      *debugUnit
 	isGo, isC bool
-	files     []*godwarf.LineFile
+	files     []*stddwarf.LineFile
 	lines     []lineRow
-	readers   map[*debugInfo]*godwarf.Reader
+	readers   map[*debugInfo]*stddwarf.Reader
 	declared  map[reference]declaration
 }
 
 func (b *Binary) decodeUnit(u *debugUnit) error {
-	language := number(u.entry, godwarf.AttrLanguage)
+	language := number(u.entry, stddwarf.AttrLanguage)
 	d := &unitDecoder{
 		binary: b, unit: u, isGo: language == languageGo, isC: slices.Contains(languagesC, language),
-		readers: map[*debugInfo]*godwarf.Reader{}, declared: map[reference]declaration{},
+		readers: map[*debugInfo]*stddwarf.Reader{}, declared: map[reference]declaration{},
 	}
 	if err := d.readLines(); err != nil {
 		return err
@@ -45,12 +45,12 @@ func (d *unitDecoder) readBodies() ([]bodyRange, error) {
 	var bodies []*dwarfBody
 	var parts []bodyRange
 	open := []place{{call: -1}}
-	err := d.unit.walk(func(entry *godwarf.Entry) error {
+	err := d.unit.walk(func(entry *stddwarf.Entry) error {
 		current := open[len(open)-1]
 		switch entry.Tag {
 		case 0:
 			open = open[:len(open)-1]
-		case godwarf.TagSubprogram:
+		case stddwarf.TagSubprogram:
 			current = place{call: -1}
 			ranges, err := d.binary.codeRanges(info, entry)
 			if err != nil {
@@ -68,7 +68,7 @@ func (d *unitDecoder) readBodies() ([]bodyRange, error) {
 			for _, code := range ranges {
 				parts = append(parts, bodyRange{code, current.body})
 			}
-		case godwarf.TagInlinedSubroutine:
+		case stddwarf.TagInlinedSubroutine:
 			if current.body == nil || len(current.body.calls) == maxInlinedCalls {
 				break
 			}
@@ -83,7 +83,7 @@ func (d *unitDecoder) readBodies() ([]bodyRange, error) {
 			if err := cmp.Or(err, d.binary.keep(3)); err != nil {
 				return err
 			}
-			current.call = current.body.addCall(declared, current.call, d.file(info, entry, godwarf.AttrCallFile), number(entry, godwarf.AttrCallLine), ranges)
+			current.call = current.body.addCall(declared, current.call, d.file(info, entry, stddwarf.AttrCallFile), number(entry, stddwarf.AttrCallLine), ranges)
 		}
 		if entry.Children {
 			open = append(open, current)
@@ -139,12 +139,12 @@ func (d *unitDecoder) newBody(declared declaration, entry Addr) *dwarfBody {
 	return body
 }
 
-func number(entry *godwarf.Entry, attribute godwarf.Attr) int {
+func number(entry *stddwarf.Entry, attribute stddwarf.Attr) int {
 	n, _ := entry.Val(attribute).(int64)
 	return max(0, int(n))
 }
 
-func text(entry *godwarf.Entry, attribute godwarf.Attr) string {
+func text(entry *stddwarf.Entry, attribute stddwarf.Attr) string {
 	s, _ := entry.Val(attribute).(string)
 	return s
 }

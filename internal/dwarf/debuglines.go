@@ -2,7 +2,7 @@ package dwarf
 
 import (
 	"cmp"
-	godwarf "debug/dwarf"
+	stddwarf "debug/dwarf"
 	"errors"
 	"io"
 	"slices"
@@ -10,8 +10,8 @@ import (
 )
 
 // lineReader returns nil for a unit without a line table.
-func (b *Binary) lineReader(u *debugUnit) (*godwarf.LineReader, error) {
-	offset, ok := u.entry.Val(godwarf.AttrStmtList).(int64)
+func (b *Binary) lineReader(u *debugUnit) (*stddwarf.LineReader, error) {
+	offset, ok := u.entry.Val(stddwarf.AttrStmtList).(int64)
 	if !ok {
 		return nil, nil
 	}
@@ -22,7 +22,7 @@ func (b *Binary) lineReader(u *debugUnit) (*godwarf.LineReader, error) {
 }
 
 // keepFiles charges a line table's list of files.
-func (b *Binary) keepFiles(files []*godwarf.LineFile) error {
+func (b *Binary) keepFiles(files []*stddwarf.LineFile) error {
 	size := 0
 	for _, f := range files {
 		if f != nil {
@@ -37,7 +37,7 @@ func (d *unitDecoder) readLines() error {
 	if r == nil || err != nil {
 		return err
 	}
-	var entry godwarf.LineEntry
+	var entry stddwarf.LineEntry
 	discarded, inSequence := false, false
 	for {
 		if err := r.Next(&entry); errors.Is(err, io.EOF) {
@@ -78,7 +78,7 @@ func (d *unitDecoder) readLines() error {
 }
 
 // unitFiles returns the files of a unit that is not being decoded itself.
-func (b *Binary) unitFiles(u *debugUnit) []*godwarf.LineFile {
+func (b *Binary) unitFiles(u *debugUnit) []*stddwarf.LineFile {
 	if u == nil {
 		return nil
 	}
@@ -99,7 +99,7 @@ func (b *Binary) unitFiles(u *debugUnit) []*godwarf.LineFile {
 
 // file looks up the number of a file, which means something only in its entry's
 // own unit. dwz and link-time optimisation refer to entries of others.
-func (d *unitDecoder) file(info *debugInfo, entry *godwarf.Entry, attribute godwarf.Attr) string {
+func (d *unitDecoder) file(info *debugInfo, entry *stddwarf.Entry, attribute stddwarf.Attr) string {
 	i, ok := entry.Val(attribute).(int64)
 	if !ok {
 		return ""
@@ -115,7 +115,7 @@ func (d *unitDecoder) file(info *debugInfo, entry *godwarf.Entry, attribute godw
 }
 
 // filePath undoes the joining of a directory to a name that is not a path.
-func filePath(file *godwarf.LineFile) string {
+func filePath(file *stddwarf.LineFile) string {
 	if strings.HasSuffix(file.Name, "/"+generatedFile) {
 		return generatedFile
 	}

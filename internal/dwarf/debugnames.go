@@ -2,7 +2,7 @@ package dwarf
 
 import (
 	"cmp"
-	godwarf "debug/dwarf"
+	stddwarf "debug/dwarf"
 	"errors"
 	"slices"
 	"sort"
@@ -17,18 +17,18 @@ const (
 // reference is an entry of either the binary's DWARF or its shared file's.
 type reference struct {
 	info   *debugInfo
-	offset godwarf.Offset
+	offset stddwarf.Offset
 }
 
 // origin returns the entry that e is an instance or a definition of. Its info is
 // nil if there is none, or the shared file is missing.
-func (info *debugInfo) origin(e *godwarf.Entry) reference {
-	switch f := cmp.Or(e.AttrField(godwarf.AttrAbstractOrigin), e.AttrField(godwarf.AttrSpecification)); {
+func (info *debugInfo) origin(e *stddwarf.Entry) reference {
+	switch f := cmp.Or(e.AttrField(stddwarf.AttrAbstractOrigin), e.AttrField(stddwarf.AttrSpecification)); {
 	case f == nil:
-	case f.Class == godwarf.ClassReference:
-		return reference{info, f.Val.(godwarf.Offset)}
-	case f.Class == godwarf.ClassReferenceAlt && info.shared != nil && info.shared.Data != nil:
-		return reference{info.shared, godwarf.Offset(f.Val.(int64))}
+	case f.Class == stddwarf.ClassReference:
+		return reference{info, f.Val.(stddwarf.Offset)}
+	case f.Class == stddwarf.ClassReferenceAlt && info.shared != nil && info.shared.Data != nil:
+		return reference{info.shared, stddwarf.Offset(f.Val.(int64))}
 	}
 	return reference{}
 }
@@ -48,7 +48,7 @@ func (d *unitDecoder) declarationAt(at reference, depth int) (declaration, error
 	return found, err
 }
 
-func (d *unitDecoder) entry(at reference) (*godwarf.Entry, error) {
+func (d *unitDecoder) entry(at reference) (*stddwarf.Entry, error) {
 	r := d.readers[at.info]
 	if r == nil {
 		r = at.info.Reader()
@@ -64,19 +64,19 @@ func (d *unitDecoder) entry(at reference) (*godwarf.Entry, error) {
 
 // declaration follows an entry to those that it is an instance or a definition
 // of, taking each fact from the first that has it.
-func (d *unitDecoder) declaration(info *debugInfo, entry *godwarf.Entry, depth int) (found declaration, err error) {
-	const attrMIPSLinkageName godwarf.Attr = 0x2007 // before DWARF 4
+func (d *unitDecoder) declaration(info *debugInfo, entry *stddwarf.Entry, depth int) (found declaration, err error) {
+	const attrMIPSLinkageName stddwarf.Attr = 0x2007 // before DWARF 4
 	external := false
 	for range maxOriginHops {
 		found.first = reference{info, entry.Offset}
-		found.name = cmp.Or(found.name, text(entry, godwarf.AttrName))
-		found.symbol = cmp.Or(found.symbol, text(entry, godwarf.AttrLinkageName), text(entry, attrMIPSLinkageName))
-		found.wrapper = found.wrapper || entry.Val(godwarf.AttrTrampoline) == true
-		external = external || entry.Val(godwarf.AttrExternal) == true
-		found.line = cmp.Or(found.line, number(entry, godwarf.AttrDeclLine))
+		found.name = cmp.Or(found.name, text(entry, stddwarf.AttrName))
+		found.symbol = cmp.Or(found.symbol, text(entry, stddwarf.AttrLinkageName), text(entry, attrMIPSLinkageName))
+		found.wrapper = found.wrapper || entry.Val(stddwarf.AttrTrampoline) == true
+		external = external || entry.Val(stddwarf.AttrExternal) == true
+		found.line = cmp.Or(found.line, number(entry, stddwarf.AttrDeclLine))
 		// Go's abstract entries have the number of a file in no particular unit.
-		if found.file == "" && (!d.isGo || entry.Val(godwarf.AttrInline) == nil) {
-			found.file = d.file(info, entry, godwarf.AttrDeclFile)
+		if found.file == "" && (!d.isGo || entry.Val(stddwarf.AttrInline) == nil) {
+			found.file = d.file(info, entry, stddwarf.AttrDeclFile)
 		}
 		origin := info.origin(entry)
 		if info = origin.info; info == nil {
@@ -110,7 +110,7 @@ func (d *unitDecoder) qualify(function *declaration, external bool, depth int) (
 	for i >= 0 && scopes[i].end <= function.first.offset {
 		i = scopes[i].parent
 	}
-	if i >= 0 && external && scopes[i].tag == godwarf.TagNamespace {
+	if i >= 0 && external && scopes[i].tag == stddwarf.TagNamespace {
 		return function.name, nil // extern "C", or Rust's no_mangle
 	}
 	if i >= 0 && function.line == 0 && scopes[i].name == "" {
@@ -119,19 +119,19 @@ func (d *unitDecoder) qualify(function *declaration, external bool, depth int) (
 		if err != nil {
 			return "", err
 		}
-		function.file, function.line = d.file(function.first.info, closure, godwarf.AttrDeclFile), number(closure, godwarf.AttrDeclLine)
+		function.file, function.line = d.file(function.first.info, closure, stddwarf.AttrDeclFile), number(closure, stddwarf.AttrDeclLine)
 	}
 	for ; i >= 0 && len(parts) < maxScopeDepth; i = scopes[i].parent {
 		name := scopes[i].name
 		switch tag := scopes[i].tag; {
-		case tag == godwarf.TagSubprogram:
+		case tag == stddwarf.TagSubprogram:
 			outer, err := d.declarationAt(reference{function.first.info, scopes[i].start}, depth+1)
 			if err != nil {
 				return "", err
 			}
 			return joinScopes(append(parts, outer.name)), nil
 		case name != "":
-		case tag == godwarf.TagNamespace:
+		case tag == stddwarf.TagNamespace:
 			name = "(anonymous namespace)"
 		default:
 			name = "{lambda}" // DWARF does not have its number
@@ -162,8 +162,8 @@ func withoutTemplateArguments(name string) string {
 
 // scope is a namespace, a type or a function that declares a type.
 type scope struct {
-	start, end godwarf.Offset
-	tag        godwarf.Tag
+	start, end stddwarf.Offset
+	tag        stddwarf.Tag
 	parent     int // a lower index, or -1
 	name       string
 }
@@ -178,19 +178,19 @@ func (b *Binary) unitScopes(u *debugUnit) []scope {
 		var scopes []scope
 		most := 0
 		open := []int{-1} // for each entry with children, the scope that they are in
-		closeScope := func(at godwarf.Offset) {
+		closeScope := func(at stddwarf.Offset) {
 			last := len(open) - 1
 			if i := open[last]; i != open[last-1] {
-				if scopes[i].end = at; i == len(scopes)-1 && scopes[i].tag == godwarf.TagSubprogram {
+				if scopes[i].end = at; i == len(scopes)-1 && scopes[i].tag == stddwarf.TagSubprogram {
 					scopes = scopes[:i]
 				}
 			}
 			open = open[:last]
 		}
 		// The entry that ends a list has no offset.
-		var latest godwarf.Offset
+		var latest stddwarf.Offset
 		err := b.tryDWARF(func() error {
-			return u.walk(func(e *godwarf.Entry) error {
+			return u.walk(func(e *stddwarf.Entry) error {
 				if e.Tag == 0 {
 					closeScope(latest + 1)
 					return nil
@@ -200,10 +200,10 @@ func (b *Binary) unitScopes(u *debugUnit) []scope {
 				}
 				current := open[len(open)-1]
 				switch e.Tag {
-				case godwarf.TagNamespace, godwarf.TagClassType, godwarf.TagStructType, godwarf.TagUnionType, godwarf.TagSubprogram:
+				case stddwarf.TagNamespace, stddwarf.TagClassType, stddwarf.TagStructType, stddwarf.TagUnionType, stddwarf.TagSubprogram:
 					s := scope{start: e.Offset, tag: e.Tag, parent: current}
-					if e.Tag != godwarf.TagSubprogram {
-						s.name = strings.Clone(withoutTemplateArguments(text(e, godwarf.AttrName)))
+					if e.Tag != stddwarf.TagSubprogram {
+						s.name = strings.Clone(withoutTemplateArguments(text(e, stddwarf.AttrName)))
 					}
 					open, scopes = append(open, len(scopes)), append(scopes, s)
 					items := max(0, len(scopes)-most) + len(s.name)/16

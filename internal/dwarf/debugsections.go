@@ -3,7 +3,7 @@ package dwarf
 import (
 	"bytes"
 	"cmp"
-	godwarf "debug/dwarf"
+	stddwarf "debug/dwarf"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
@@ -28,11 +28,11 @@ const (
 
 // debugInfo is the DWARF of a file.
 type debugInfo struct {
-	*godwarf.Data // nil for a shared file that has only strings
-	infoSize      int
-	line, strings []byte       // .debug_line and .debug_str
-	shared        *debugInfo   // of the file that dwz made, if any
-	units         []*debugUnit // in order of offset, once Binary.units has run
+	*stddwarf.Data // nil for a shared file that has only strings
+	infoSize       int
+	line, strings  []byte       // .debug_line and .debug_str
+	shared         *debugInfo   // of the file that dwz made, if any
+	units          []*debugUnit // in order of offset, once Binary.units has run
 	// work is how many more bytes may be decoded. Entries can share a long string
 	// or each other, and a reader that is stuck on damage returns empty ones forever.
 	work atomic.Int64
@@ -114,7 +114,7 @@ func (b *Binary) readDebugSections(find func(name string) *section) (*debugInfo,
 	if err := cmp.Or(err, b.keep(attributes/2)); err != nil {
 		return nil, err
 	}
-	info.Data, err = godwarf.New(content["abbrev"], nil, nil, content["info"], content["line"], nil, content["ranges"], content["str"])
+	info.Data, err = stddwarf.New(content["abbrev"], nil, nil, content["info"], content["line"], nil, content["ranges"], content["str"])
 	if err != nil {
 		return nil, err
 	}

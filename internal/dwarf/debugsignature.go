@@ -1,18 +1,14 @@
 package dwarf
 
 import (
-	godwarf "debug/dwarf"
+	stddwarf "debug/dwarf"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
-)
 
-// Attributes of Go's own (cmd/internal/dwarf).
-const (
-	attrGoKind godwarf.Attr = 0x2900
-	attrGoElem godwarf.Attr = 0x2902
+	"github.com/go-delve/delve/pkg/dwarf/godwarf"
 )
 
 // maxReferences is how many pointers and slices are followed from a variable.
@@ -24,18 +20,18 @@ const maxReferences = 2
 type SignatureReader struct {
 	binary *Binary
 	info   *debugInfo
-	funcs  map[*debugUnit]map[Addr]godwarf.Offset
+	funcs  map[*debugUnit]map[Addr]stddwarf.Offset
 	types  map[typeKey]*VarType
 }
 
 type typeKey struct {
-	offset     godwarf.Offset
+	offset     stddwarf.Offset
 	references int
 }
 
 // SignatureReader returns a reader, which loads DWARF when it is first used.
 func (b *Binary) SignatureReader() *SignatureReader {
-	return &SignatureReader{binary: b, funcs: map[*debugUnit]map[Addr]godwarf.Offset{}, types: map[typeKey]*VarType{}}
+	return &SignatureReader{binary: b, funcs: map[*debugUnit]map[Addr]stddwarf.Offset{}, types: map[typeKey]*VarType{}}
 }
 
 // Read returns what DWARF lists for f. The receiver is the first parameter. The
@@ -62,10 +58,10 @@ func (s *SignatureReader) Read(f *Func) (sig Signature, err error) {
 		return sig, err
 	}
 	for _, child := range children {
-		if child.Tag != godwarf.TagFormalParameter {
+		if child.Tag != stddwarf.TagFormalParameter {
 			continue
 		}
-		if origin, ok := child.Val(godwarf.AttrAbstractOrigin).(godwarf.Offset); ok {
+		if origin, ok := child.Val(stddwarf.AttrAbstractOrigin).(stddwarf.Offset); ok {
 			if child, _, err = s.entry(origin, false); err != nil {
 				return sig, err
 			}
@@ -75,7 +71,7 @@ func (s *SignatureReader) Read(f *Func) (sig Signature, err error) {
 			return sig, err
 		}
 		list := &sig.Params
-		if isResult, _ := child.Val(godwarf.AttrVarParam).(bool); isResult {
+		if isResult, _ := child.Val(stddwarf.AttrVarParam).(bool); isResult {
 			list = &sig.Results
 		}
 		// A function that defers lists its unnamed results twice.
@@ -91,20 +87,20 @@ func (s *SignatureReader) Read(f *Func) (sig Signature, err error) {
 
 var errNotInDWARF = errors.New("DWARF does not describe the function")
 
-func (s *SignatureReader) find(f *Func) (godwarf.Offset, error) {
+func (s *SignatureReader) find(f *Func) (stddwarf.Offset, error) {
 	unit := s.binary.unitOf(f)
 	if unit == nil {
 		return 0, errNotInDWARF
 	}
 	if s.funcs[unit] == nil {
-		funcs := map[Addr]godwarf.Offset{}
+		funcs := map[Addr]stddwarf.Offset{}
 		r := s.info.Reader()
 		r.Seek(unit.entry.Offset)
 		if _, err := r.Next(); err != nil {
 			return 0, err
 		}
-		err := s.eachChild(r, func(e *godwarf.Entry) {
-			if entry, ok := e.Val(godwarf.AttrLowpc).(uint64); ok && e.Tag == godwarf.TagSubprogram {
+		err := s.eachChild(r, func(e *stddwarf.Entry) {
+			if entry, ok := e.Val(stddwarf.AttrLowpc).(uint64); ok && e.Tag == stddwarf.TagSubprogram {
 				funcs[Addr(entry)] = e.Offset
 			}
 		})
@@ -121,7 +117,7 @@ func (s *SignatureReader) find(f *Func) (godwarf.Offset, error) {
 }
 
 // eachChild visits the children of the entry that r has just returned.
-func (s *SignatureReader) eachChild(r *godwarf.Reader, visit func(*godwarf.Entry)) error {
+func (s *SignatureReader) eachChild(r *stddwarf.Reader, visit func(*stddwarf.Entry)) error {
 	depth := 0
 	for range s.info.infoSize {
 		e, err := r.Next()
@@ -142,14 +138,14 @@ func (s *SignatureReader) eachChild(r *godwarf.Reader, visit func(*godwarf.Entry
 	return errors.New("DWARF's entries do not end")
 }
 
-func (s *SignatureReader) entry(offset godwarf.Offset, withChildren bool) (e *godwarf.Entry, children []*godwarf.Entry, err error) {
+func (s *SignatureReader) entry(offset stddwarf.Offset, withChildren bool) (e *stddwarf.Entry, children []*stddwarf.Entry, err error) {
 	r := s.info.Reader()
 	r.Seek(offset)
 	if e, err = r.Next(); err == nil && e == nil {
 		err = errors.New("a DWARF entry refers past the last one")
 	}
 	if err == nil && withChildren && e.Children {
-		err = s.eachChild(r, func(child *godwarf.Entry) {
+		err = s.eachChild(r, func(child *stddwarf.Entry) {
 			if len(children) <= maxFields {
 				children = append(children, child)
 			}
@@ -158,16 +154,16 @@ func (s *SignatureReader) entry(offset godwarf.Offset, withChildren bool) (e *go
 	return e, children, err
 }
 
-func (s *SignatureReader) variable(e *godwarf.Entry, references, depth int) (v Variable, err error) {
-	v.Name = text(e, godwarf.AttrName)
-	v.Offset = uint64(number(e, godwarf.AttrDataMemberLoc))
-	v.Type, err = s.typeOf(e, godwarf.AttrType, references, depth)
+func (s *SignatureReader) variable(e *stddwarf.Entry, references, depth int) (v Variable, err error) {
+	v.Name = text(e, stddwarf.AttrName)
+	v.Offset = uint64(number(e, stddwarf.AttrDataMemberLoc))
+	v.Type, err = s.typeOf(e, stddwarf.AttrType, references, depth)
 	return v, err
 }
 
 // typeOf reads the type to which an attribute of e refers.
-func (s *SignatureReader) typeOf(e *godwarf.Entry, attribute godwarf.Attr, references, depth int) (*VarType, error) {
-	offset, ok := e.Val(attribute).(godwarf.Offset)
+func (s *SignatureReader) typeOf(e *stddwarf.Entry, attribute stddwarf.Attr, references, depth int) (*VarType, error) {
+	offset, ok := e.Val(attribute).(stddwarf.Offset)
 	if !ok || depth > maxTypeDepth {
 		return nil, errDamagedType
 	}
@@ -186,22 +182,22 @@ func (s *SignatureReader) typeOf(e *godwarf.Entry, attribute godwarf.Attr, refer
 	return t, nil
 }
 
-func (s *SignatureReader) readType(offset godwarf.Offset, references, depth int) (*VarType, error) {
+func (s *SignatureReader) readType(offset stddwarf.Offset, references, depth int) (*VarType, error) {
 	e, children, err := s.entry(offset, true)
 	if err != nil {
 		return nil, err
 	}
-	t := &VarType{Kind: reflect.Kind(number(e, attrGoKind) & typeKindMask), Size: uint64(number(e, godwarf.AttrByteSize))}
-	t.Name = text(e, godwarf.AttrName)
-	if e.Tag == godwarf.TagPointerType {
+	t := &VarType{Kind: reflect.Kind(number(e, godwarf.AttrGoKind) & typeKindMask), Size: uint64(number(e, stddwarf.AttrByteSize))}
+	t.Name = text(e, stddwarf.AttrName)
+	if e.Tag == stddwarf.TagPointerType {
 		t.Kind = reflect.Pointer
 	}
 	switch t.Kind {
 	case reflect.Invalid:
 		// A typedef, which repeats the name of its type or numbers a type parameter.
-		return s.typeOf(e, godwarf.AttrType, references, depth)
+		return s.typeOf(e, stddwarf.AttrType, references, depth)
 	case reflect.Interface:
-		words, err := s.typeOf(e, godwarf.AttrType, 0, depth)
+		words, err := s.typeOf(e, stddwarf.AttrType, 0, depth)
 		if err != nil {
 			return nil, err
 		}
@@ -209,17 +205,17 @@ func (s *SignatureReader) readType(offset godwarf.Offset, references, depth int)
 	case reflect.Pointer:
 		// One instance of a generic function serves all pointers, as *uint8.
 		if references > 0 && !strings.HasPrefix(t.Name, "go.shape.*uint8") {
-			t.Elem, _ = s.typeOf(e, godwarf.AttrType, references-1, depth)
+			t.Elem, _ = s.typeOf(e, stddwarf.AttrType, references-1, depth)
 		}
 	case reflect.Slice:
 		if references > 0 {
-			t.Elem, _ = s.typeOf(e, attrGoElem, references-1, depth)
+			t.Elem, _ = s.typeOf(e, godwarf.AttrGoElem, references-1, depth)
 		}
 	case reflect.Array:
 		if len(children) > 0 {
-			t.Len = uint64(number(children[0], godwarf.AttrCount))
+			t.Len = uint64(number(children[0], stddwarf.AttrCount))
 		}
-		t.Elem, err = s.typeOf(e, godwarf.AttrType, references, depth)
+		t.Elem, err = s.typeOf(e, stddwarf.AttrType, references, depth)
 	case reflect.Struct:
 		t.Fields = make([]Variable, len(children))
 		for i := 0; i < len(children) && err == nil; i++ {

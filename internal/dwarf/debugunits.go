@@ -2,7 +2,7 @@ package dwarf
 
 import (
 	"cmp"
-	godwarf "debug/dwarf"
+	stddwarf "debug/dwarf"
 	"errors"
 	"slices"
 	"sort"
@@ -18,14 +18,14 @@ var languagesC = []int{0x1, 0x2, 0xc, 0x1d, 0x2c}
 // Each part is decoded when it is first asked for.
 type debugUnit struct {
 	info  *debugInfo
-	entry *godwarf.Entry
+	entry *stddwarf.Entry
 
 	once   sync.Once
 	bodies []bodyRange // sorted
 	rest   *dwarfBody  // has the lines of code in no body, such as assembly
 
 	filesOnce, scopesOnce sync.Once
-	files                 []*godwarf.LineFile
+	files                 []*stddwarf.LineFile
 	scopes                []scope
 }
 
@@ -78,7 +78,7 @@ func (b *Binary) listUnits(info *debugInfo) error {
 			return err
 		}
 		r.SkipChildren()
-		if entry.Tag == godwarf.TagCompileUnit || entry.Tag == godwarf.TagPartialUnit || entry.Tag == godwarf.TagSkeletonUnit {
+		if entry.Tag == stddwarf.TagCompileUnit || entry.Tag == stddwarf.TagPartialUnit || entry.Tag == stddwarf.TagSkeletonUnit {
 			if err := b.keep(4 + len(entry.Field)); err != nil {
 				return err
 			}
@@ -89,7 +89,7 @@ func (b *Binary) listUnits(info *debugInfo) error {
 }
 
 // unitAt returns the unit that holds an entry, or nil.
-func (info *debugInfo) unitAt(offset godwarf.Offset) *debugUnit {
+func (info *debugInfo) unitAt(offset stddwarf.Offset) *debugUnit {
 	if i := sort.Search(len(info.units), func(i int) bool { return info.units[i].entry.Offset > offset }); i > 0 {
 		return info.units[i-1]
 	}
@@ -97,12 +97,12 @@ func (info *debugInfo) unitAt(offset godwarf.Offset) *debugUnit {
 }
 
 // walk visits the entries of a unit, with those of tag 0 that end lists of children.
-func (u *debugUnit) walk(visit func(*godwarf.Entry) error) error {
+func (u *debugUnit) walk(visit func(*stddwarf.Entry) error) error {
 	r := u.info.Reader()
 	r.Seek(u.entry.Offset)
 	for depth := 0; depth <= maxEntryDepth; {
 		entry, err := u.info.next(r)
-		if entry == nil || err != nil || entry.Tag == godwarf.TagCompileUnit && depth > 0 {
+		if entry == nil || err != nil || entry.Tag == stddwarf.TagCompileUnit && depth > 0 {
 			return err
 		}
 		if err := visit(entry); err != nil {
@@ -121,7 +121,7 @@ func (u *debugUnit) walk(visit func(*godwarf.Entry) error) error {
 }
 
 // next reads an entry, with the strings that dwz moved to the shared file.
-func (info *debugInfo) next(r *godwarf.Reader) (*godwarf.Entry, error) {
+func (info *debugInfo) next(r *stddwarf.Reader) (*stddwarf.Entry, error) {
 	entry, err := r.Next()
 	if entry == nil || err != nil {
 		return nil, err
@@ -129,8 +129,8 @@ func (info *debugInfo) next(r *godwarf.Reader) (*godwarf.Entry, error) {
 	work := 16 * (1 + len(entry.Field))
 	for i := range entry.Field {
 		f := &entry.Field[i]
-		if offset, ok := f.Val.(int64); ok && f.Class == godwarf.ClassStringAlt && info.shared != nil {
-			f.Val, f.Class = string(cString(info.shared.strings, uint32(offset), maxNameSize)), godwarf.ClassString
+		if offset, ok := f.Val.(int64); ok && f.Class == stddwarf.ClassStringAlt && info.shared != nil {
+			f.Val, f.Class = string(cString(info.shared.strings, uint32(offset), maxNameSize)), stddwarf.ClassString
 		}
 		if s, ok := f.Val.(string); ok {
 			work += len(s)
@@ -144,7 +144,7 @@ func (info *debugInfo) next(r *godwarf.Reader) (*godwarf.Entry, error) {
 
 // codeRanges returns an entry's addresses, less those of code that the linker
 // discarded, which it points at 0 or 1.
-func (b *Binary) codeRanges(info *debugInfo, entry *godwarf.Entry) ([]Range, error) {
+func (b *Binary) codeRanges(info *debugInfo, entry *stddwarf.Entry) ([]Range, error) {
 	pairs, err := info.Ranges(entry)
 	if err != nil {
 		return nil, err

@@ -2,12 +2,14 @@ package dwarf
 
 import (
 	"bytes"
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 
 	"github.com/ulikunitz/xz/lzma"
+
+	"github.com/probe/probe/internal/dwarf/cursor"
 )
 
 const maxMiniDebugSize = 64 << 20
@@ -24,16 +26,14 @@ func (b *Binary) readMiniDebugInfo() *debugFile {
 	data, err := unpackXZ(s.data, b.budget)
 	f := readDebugFile(data, b.Path)
 	if f == nil {
-		if err == nil {
-			err = ErrNotELF
-		}
-		b.warnf("cannot read %s (%v), so some functions have no name", s.name, err)
+		b.warnf("cannot read %s (%v), so some functions have no name", s.name, cmp.Or(err, ErrNotELF))
 	}
 	return f
 }
 
-// unpackXZ leaves only LZMA2 to the library, whose reader of whole files
-// allocates whatever dictionary each block claims, up to 4 GiB.
+// unpackXZ reads the xz container itself, and gives the library only the LZMA2
+// stream. The library's own container reader allocates whatever dictionary a block
+// claims to need, up to 4 GiB.
 func unpackXZ(file []byte, budget *Budget) ([]byte, error) {
 	stream, size, err := joinXZBlocks(file)
 	if err != nil {
@@ -60,8 +60,8 @@ func unpackXZ(file []byte, budget *Budget) ([]byte, error) {
 // of its content. That works because each block starts by resetting the decoder.
 func joinXZBlocks(file []byte) (stream []byte, size int, err error) {
 	const maxChunks, lzma2Filter = 4096, 0x21
-	c := cursor{data: file}
-	header := c.take(12)
+	c := cursor.Cursor{Data: file}
+	header := c.Bytes(12)
 	if !bytes.HasPrefix(header, []byte("\xfd7zXZ\x00")) {
 		return nil, 0, errDamagedXZ
 	}
@@ -69,25 +69,21 @@ func joinXZBlocks(file []byte) (stream []byte, size int, err error) {
 	if kind := header[7] & 0xf; kind > 0 {
 		checkSize = 4 << ((kind - 1) / 3)
 	}
-	bigEndian := func() int {
-		var pair [2]byte
-		copy(pair[:], c.take(2))
-		return int(binary.BigEndian.Uint16(pair[:]))
-	}
+	bigEndian := func() int { return int(c.Byte())<<8 | int(c.Byte()) }
 	chunks := 0
-	for words := c.fixed(1); words != 0; words = c.fixed(1) { // 0 starts the index
-		block := cursor{data: c.take(4*words + 3)}
-		flags := block.fixed(1)
+	for words := c.Unsigned(1); words != 0; words = c.Unsigned(1) { // 0 starts the index
+		block := cursor.Cursor{Data: c.Bytes(4*words + 3)}
+		flags := block.Unsigned(1)
 		for _, hasSize := range []uint64{0x40, 0x80} {
 			if flags&hasSize != 0 {
-				block.varint()
+				block.ULEB()
 			}
 		}
-		if flags&3 != 0 || block.varint() != lzma2Filter {
+		if flags&3 != 0 || block.ULEB() != lzma2Filter {
 			return nil, 0, errDamagedXZ
 		}
-		start := c.data
-		for control := int(c.fixed(1)); control != 0; control = int(c.fixed(1)) {
+		start := c.Pos
+		for control := int(c.Unsigned(1)); control != 0; control = int(c.Unsigned(1)) {
 			unpacked := bigEndian() + 1
 			packed := unpacked
 			if control >= 0x80 { // compressed
@@ -97,23 +93,24 @@ func joinXZBlocks(file []byte) (stream []byte, size int, err error) {
 			if control >= 0xc0 { // with new properties
 				packed++
 			}
-			c.take(uint64(packed))
+			c.Bytes(uint64(packed))
 			size += unpacked
-			if chunks++; chunks > maxChunks {
+			chunks++
+			if chunks > maxChunks {
 				return nil, 0, fmt.Errorf("%w: more than %d chunks", ErrTooLarge, maxChunks)
 			}
 		}
-		if c.failed {
+		if c.Failed {
 			break
 		}
-		used := len(start) - len(c.data)
+		used := c.Pos - start
 		if len(stream)+used > maxMiniDebugSize {
 			return nil, 0, ErrTooLarge
 		}
-		stream = append(stream, start[:used-1]...)
-		c.take(uint64(-used&3) + checkSize)
+		stream = append(stream, file[start:c.Pos-1]...)
+		c.Bytes(uint64(-used&3) + checkSize)
 	}
-	if c.failed {
+	if c.Failed {
 		return nil, 0, errDamagedXZ
 	}
 	return append(stream, 0), size, nil

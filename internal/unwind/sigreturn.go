@@ -1,6 +1,8 @@
 package unwind
 
 import (
+	"github.com/go-delve/delve/pkg/dwarf/regnum"
+
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/dwarf/cfi"
 )
@@ -43,8 +45,10 @@ func signalFrame(arch *cfi.Arch) cfi.Rule {
 		return r
 	}
 	const mcontext = 40
-	const ax, dx, cx, bx, si, di, bp, sp = 0, 1, 2, 3, 4, 5, 6, 7
-	order := [...]int{8, 9, 10, 11, 12, 13, 14, 15, di, si, bp, bx, dx, ax, cx, sp}
+	order := [...]int{
+		regnum.AMD64_R8, regnum.AMD64_R9, regnum.AMD64_R10, regnum.AMD64_R11, regnum.AMD64_R12, regnum.AMD64_R13, regnum.AMD64_R14, regnum.AMD64_R15,
+		regnum.AMD64_Rdi, regnum.AMD64_Rsi, regnum.AMD64_Rbp, regnum.AMD64_Rbx, regnum.AMD64_Rdx, regnum.AMD64_Rax, regnum.AMD64_Rcx, regnum.AMD64_Rsp,
+	}
 	r.CFA.Offset = mcontext
 	for i, register := range order {
 		r.Registers[register] = word(i)

@@ -5,117 +5,118 @@ import (
 	"math"
 )
 
-// entry is a record of a section, of either kind.
+// entry is a record of a section: a CIE or an FDE.
 type entry struct {
-	body     reader // ends where the entry does
-	isCommon bool
-	common   uint64 // otherwise, the offset of its common entry
+	body      reader // ends where the entry does
+	isCIE     bool
+	cieOffset uint64 // of an FDE
 }
 
 func (s *section) entry(offset uint64) (entry, bool) {
-	r := reader{data: s.data, addr: s.addr}
-	r.bytes(offset)
-	length, width := r.unsigned(4), 4
+	r := newReader(s.data, s.addr)
+	r.Bytes(offset)
+	length, width := r.Unsigned(4), 4
 	if length == math.MaxUint32 {
-		length = r.unsigned(8)
-		if !s.eh {
+		length = r.Unsigned(8)
+		if !s.isEH {
 			width = 8
 		}
 	}
-	if length == 0 || length > uint64(r.left()) {
+	if length == 0 || length > uint64(r.Left()) {
 		return entry{}, false
 	}
-	r.data = r.data[:r.at+int(length)]
-	here := uint64(r.at)
-	id := uint64(r.signed(width))
-	if s.eh {
-		return entry{r, id == 0, here - id}, !r.failed
+	r.Data = r.Data[:r.Pos+int(length)]
+	here := uint64(r.Pos)
+	id := uint64(r.Signed(width))
+	if s.isEH {
+		return entry{r, id == 0, here - id}, !r.Failed
 	}
-	return entry{r, id == math.MaxUint64, id}, !r.failed
+	return entry{r, id == math.MaxUint64, id}, !r.Failed
 }
 
-// common is a CIE: what the descriptions of several functions share.
-type common struct {
+// cie is a common information entry: what the FDEs of several functions share.
+type cie struct {
 	codeFactor   uint64
 	dataFactor   int64
 	returnColumn uint64
 	encoding     byte // of addresses
-	augmented    bool // descriptions have a block of further data
+	augmented    bool // FDEs have a block of further data
 	signal       bool
 	initial      reader // instructions
 }
 
-func (s *section) common(offset uint64) (common, bool) {
+func (s *section) cie(offset uint64) (cie, bool) {
 	const maxAugmentation = 16
 	e, ok := s.entry(offset)
 	r := &e.body
-	version := r.byte()
-	letters := bytes.IndexByte(r.data[r.at:][:min(r.left(), maxAugmentation)], 0)
-	if !ok || !e.isCommon || letters < 0 || version != 1 && version != 3 && version != 4 {
-		return common{}, false
+	version := r.Byte()
+	letters := bytes.IndexByte(r.Data[r.Pos:][:min(r.Left(), maxAugmentation)], 0)
+	if !ok || !e.isCIE || letters < 0 || version != 1 && version != 3 && version != 4 {
+		return cie{}, false
 	}
-	augmentation := r.bytes(uint64(letters) + 1)[:letters]
-	if version == 4 && (r.byte() != 8 || r.byte() != 0) { // sizes of an address and a segment
-		return common{}, false
+	augmentation := r.Bytes(uint64(letters) + 1)[:letters]
+	if version == 4 && (r.Byte() != 8 || r.Byte() != 0) { // sizes of an address and a segment
+		return cie{}, false
 	}
-	c := common{codeFactor: r.uleb(), dataFactor: r.sleb(), encoding: absolute | formatWord}
+	c := cie{codeFactor: r.ULEB(), dataFactor: r.SLEB(), encoding: absolute | formatWord}
 	if version == 1 {
-		c.returnColumn = uint64(r.byte())
+		c.returnColumn = uint64(r.Byte())
 	} else {
-		c.returnColumn = r.uleb()
+		c.returnColumn = r.ULEB()
 	}
 	ok = c.augment(augmentation, r)
 	c.initial = *r
-	return c, ok && !r.failed
+	return c, ok && !r.Failed
 }
 
 // augment reads the data that each letter of the augmentation stands for.
-func (c *common) augment(letters []byte, r *reader) bool {
+func (c *cie) augment(letters []byte, r *reader) bool {
 	var data reader
 	for i, letter := range letters {
 		switch {
 		case letter == 'z' && i == 0:
-			size := r.uleb()
+			size := r.ULEB()
 			c.augmented, data = true, *r
-			r.bytes(size)
+			r.Bytes(size)
 		case letter == 'S':
 			c.signal = true
 		case letter == 'B', letter == 'G': // arm64's second signing key, and tagged stacks
 		case letter == 'R':
-			c.encoding = data.byte()
+			c.encoding = data.Byte()
 		case letter == 'L': // the encoding of exception tables
-			data.byte()
+			data.Byte()
 		case letter == 'P': // the personality routine
-			data.pointer(data.byte() &^ indirect)
+			data.pointer(data.Byte() &^ indirect)
 		default:
 			return false
 		}
 	}
-	return !data.failed
+	return !data.Failed
 }
 
-// description is an FDE: the rules of one range of code.
-type description struct {
+// fde is a frame description entry: the rules of one range of code.
+type fde struct {
 	Range
-	common
+	cie
 	instructions reader
 	section      []byte
 }
 
-func (s *section) description(offset uint64) (d description, ok bool) {
+func (s *section) fde(offset uint64) (d fde, ok bool) {
 	e, ok := s.entry(offset)
-	if !ok || e.isCommon {
+	if !ok || e.isCIE {
 		return d, false
 	}
-	if d.common, ok = s.common(e.common); !ok {
+	d.cie, ok = s.cie(e.cieOffset)
+	if !ok {
 		return d, false
 	}
 	r := &e.body
 	d.Start = r.pointer(d.encoding)
 	d.End = d.Start + r.pointer(d.encoding&formatMask)
 	if d.augmented {
-		r.bytes(r.uleb())
+		r.Bytes(r.ULEB())
 	}
 	d.instructions, d.section = *r, s.data
-	return d, !r.failed
+	return d, !r.Failed
 }

@@ -1,107 +1,72 @@
 package cfi
 
+import (
+	"github.com/go-delve/delve/pkg/dwarf/op"
+
+	"github.com/probe/probe/internal/dwarf/cursor"
+)
+
 // Limits on one evaluation. Expressions can branch backwards.
 const (
 	maxOperations = 256
 	maxOperands   = 16
 )
 
-// The operations, DW_OP_*, that can mean something in a frame's rule.
-const (
-	opDeref      = 0x06
-	opConst1u    = 0x08 // then 1s, 2u, 2s, 4u, 4s, 8u
-	opConst8s    = 0x0f
-	opConstu     = 0x10
-	opConsts     = 0x11
-	opDup        = 0x12
-	opDrop       = 0x13
-	opOver       = 0x14
-	opPick       = 0x15
-	opSwap       = 0x16
-	opRot        = 0x17
-	opAbs        = 0x19
-	opAnd        = 0x1a
-	opDiv        = 0x1b
-	opMinus      = 0x1c
-	opMod        = 0x1d
-	opMul        = 0x1e
-	opNeg        = 0x1f
-	opNot        = 0x20
-	opOr         = 0x21
-	opPlus       = 0x22
-	opPlusUconst = 0x23
-	opShl        = 0x24
-	opShr        = 0x25
-	opShra       = 0x26
-	opXor        = 0x27
-	opBra        = 0x28
-	opEq         = 0x29
-	opGe         = 0x2a
-	opGt         = 0x2b
-	opLe         = 0x2c
-	opLt         = 0x2d
-	opNe         = 0x2e
-	opSkip       = 0x2f
-	opLit0       = 0x30
-	opBreg0      = 0x70
-	opBregx      = 0x92
-	opDerefSize  = 0x94
-	opNop        = 0x96
-)
-
-// calculator is the stack machine of DWARF expressions.
-type calculator struct {
-	reader
+// stackMachine is the stack machine of DWARF expressions.
+type stackMachine struct {
+	cursor.Cursor
 	operands [maxOperands]uint64
 	depth    int
 }
 
-func (c *calculator) push(v uint64) {
+func (c *stackMachine) push(v uint64) {
 	if c.depth == maxOperands {
-		c.fail()
+		c.Fail()
 		return
 	}
 	c.operands[c.depth] = v
 	c.depth++
 }
 
-func (c *calculator) pick(n int) uint64 {
+func (c *stackMachine) pick(n int) uint64 {
 	if n >= c.depth {
-		c.fail()
+		c.Fail()
 		return 0
 	}
 	return c.operands[c.depth-1-n]
 }
 
-func (c *calculator) pop() uint64 {
+func (c *stackMachine) pop() uint64 {
 	v := c.pick(0)
 	c.depth = max(c.depth-1, 0)
 	return v
 }
 
+// evaluate runs an expression. It knows only the operations that can mean something
+// in a frame's rule.
 func (e *evaluator) evaluate(code string) (uint64, error) {
 	var buffer [maxExpressionBytes]byte
-	c := calculator{reader: reader{data: buffer[:copy(buffer[:], code)]}}
+	c := stackMachine{Cursor: cursor.Cursor{Data: buffer[:copy(buffer[:], code)]}}
 	if e.hasCFA {
 		c.push(e.cfa)
 	}
-	for n := 0; c.left() > 0 && !c.failed; n++ {
+	for n := 0; c.Left() > 0 && !c.Failed; n++ {
 		var v uint64
 		var err error
-		switch op := c.byte(); {
+		switch opcode := op.Opcode(c.Byte()); {
 		case n == maxOperations:
 			err = ErrUnknown
-		case op >= opBreg0 && op < opBreg0+32:
-			v, err = e.register(uint64(op-opBreg0), c.sleb())
-		case op == opBregx:
-			v, err = e.register(c.uleb(), c.sleb())
-		case op == opDeref:
+		case opcode >= op.DW_OP_breg0 && opcode <= op.DW_OP_breg31:
+			v, err = e.register(uint64(opcode-op.DW_OP_breg0), c.SLEB())
+		case opcode == op.DW_OP_bregx:
+			v, err = e.register(c.ULEB(), c.SLEB())
+		case opcode == op.DW_OP_deref:
 			v, err = e.load(c.pop())
-		case op == opDerefSize:
+		case opcode == op.DW_OP_deref_size:
 			v, err = e.load(c.pop())
-			v &= 1<<(8*uint(c.byte())) - 1
+			v &= 1<<(8*uint(c.Byte())) - 1
 		default:
-			c.operate(op)
+			c.operate(opcode)
 			continue
 		}
 		if err != nil {
@@ -109,101 +74,103 @@ func (e *evaluator) evaluate(code string) (uint64, error) {
 		}
 		c.push(v)
 	}
-	if v := c.pop(); !c.failed {
+	if v := c.pop(); !c.Failed {
 		return v, nil
 	}
 	return 0, ErrUnknown
 }
 
 // operate runs an operation that needs neither registers nor memory.
-func (c *calculator) operate(op byte) {
+func (c *stackMachine) operate(opcode op.Opcode) {
 	switch {
-	case op >= opLit0 && op < opLit0+32:
-		c.push(uint64(op - opLit0))
+	case opcode >= op.DW_OP_lit0 && opcode <= op.DW_OP_lit31:
+		c.push(uint64(opcode - op.DW_OP_lit0))
 		return
-	case op >= opConst1u && op <= opConst8s:
-		if width := 1 << ((op - opConst1u) / 2); op&1 == 0 {
-			c.push(c.unsigned(width))
+	case opcode >= op.DW_OP_const1u && opcode <= op.DW_OP_const8s:
+		// These come in pairs, unsigned and signed, of widths 1, 2, 4 and 8.
+		if width := 1 << ((opcode - op.DW_OP_const1u) / 2); opcode&1 == 0 {
+			c.push(c.Unsigned(width))
 		} else {
-			c.push(uint64(c.signed(width)))
+			c.push(uint64(c.Signed(width)))
 		}
 		return
 	}
-	switch op {
-	case opNop:
-	case opConstu:
-		c.push(c.uleb())
-	case opConsts:
-		c.push(uint64(c.sleb()))
-	case opDup:
+	switch opcode {
+	case op.DW_OP_nop:
+	case op.DW_OP_constu:
+		c.push(c.ULEB())
+	case op.DW_OP_consts:
+		c.push(uint64(c.SLEB()))
+	case op.DW_OP_dup:
 		c.push(c.pick(0))
-	case opOver:
+	case op.DW_OP_over:
 		c.push(c.pick(1))
-	case opPick:
-		c.push(c.pick(int(c.byte())))
-	case opDrop:
+	case op.DW_OP_pick:
+		c.push(c.pick(int(c.Byte())))
+	case op.DW_OP_drop:
 		c.pop()
-	case opSwap:
+	case op.DW_OP_swap:
 		top, second := c.pop(), c.pop()
 		c.push(top)
 		c.push(second)
-	case opRot:
+	case op.DW_OP_rot:
 		top, second, third := c.pop(), c.pop(), c.pop()
 		c.push(top)
 		c.push(third)
 		c.push(second)
-	case opAbs:
+	case op.DW_OP_abs:
 		v := int64(c.pop())
 		c.push(uint64(max(v, -v)))
-	case opNeg:
+	case op.DW_OP_neg:
 		c.push(-c.pop())
-	case opNot:
+	case op.DW_OP_not:
 		c.push(^c.pop())
-	case opPlusUconst:
-		c.push(c.pop() + c.uleb())
-	case opSkip, opBra:
-		distance := int(c.signed(2))
-		if op == opBra && c.pop() == 0 {
+	case op.DW_OP_plus_uconst:
+		c.push(c.pop() + c.ULEB())
+	case op.DW_OP_skip, op.DW_OP_bra:
+		distance := int(c.Signed(2))
+		if opcode == op.DW_OP_bra && c.pop() == 0 {
 			return
 		}
-		if c.at += distance; c.at < 0 || c.at > len(c.data) {
-			c.fail()
+		c.Pos += distance
+		if c.Pos < 0 || c.Pos > len(c.Data) {
+			c.Fail()
 		}
 	default:
 		b, a := c.pop(), c.pop()
-		c.push(c.combine(op, a, b))
+		c.push(c.combine(opcode, a, b))
 	}
 }
 
-func (c *calculator) combine(op byte, a, b uint64) uint64 {
+func (c *stackMachine) combine(opcode op.Opcode, a, b uint64) uint64 {
 	x, y := int64(a), int64(b)
 	switch {
-	case op == opAnd:
+	case opcode == op.DW_OP_and:
 		return a & b
-	case op == opOr:
+	case opcode == op.DW_OP_or:
 		return a | b
-	case op == opXor:
+	case opcode == op.DW_OP_xor:
 		return a ^ b
-	case op == opPlus:
+	case opcode == op.DW_OP_plus:
 		return a + b
-	case op == opMinus:
+	case opcode == op.DW_OP_minus:
 		return a - b
-	case op == opMul:
+	case opcode == op.DW_OP_mul:
 		return a * b
-	case op == opDiv && b != 0:
+	case opcode == op.DW_OP_div && b != 0:
 		return uint64(x / y)
-	case op == opMod && b != 0:
+	case opcode == op.DW_OP_mod && b != 0:
 		return a % b
-	case op == opShl:
+	case opcode == op.DW_OP_shl:
 		return a << b
-	case op == opShr:
+	case opcode == op.DW_OP_shr:
 		return a >> b
-	case op == opShra:
+	case opcode == op.DW_OP_shra:
 		return uint64(x >> b)
-	case op < opEq || op > opNe:
-		c.fail()
-	case op == opEq && x == y, op == opNe && x != y, op == opGe && x >= y,
-		op == opGt && x > y, op == opLe && x <= y, op == opLt && x < y:
+	case opcode < op.DW_OP_eq || opcode > op.DW_OP_ne:
+		c.Fail()
+	case opcode == op.DW_OP_eq && x == y, opcode == op.DW_OP_ne && x != y, opcode == op.DW_OP_ge && x >= y,
+		opcode == op.DW_OP_gt && x > y, opcode == op.DW_OP_le && x <= y, opcode == op.DW_OP_lt && x < y:
 		return 1
 	}
 	return 0

@@ -2,9 +2,9 @@ package cfi
 
 import "sort"
 
-// header is .eh_frame_hdr: the address of .eh_frame, and pairs of a function's
-// start and the address of its description, sorted by the first.
-type header struct {
+// searchTable is .eh_frame_hdr: the address of .eh_frame, and pairs of a function's
+// start and the address of its FDE, sorted by the first.
+type searchTable struct {
 	frames   uint64
 	pairs    reader
 	encoding byte
@@ -15,32 +15,32 @@ type header struct {
 // EHFrameAddr returns where .eh_frame is according to .eh_frame_hdr, which the
 // program header PT_GNU_EH_FRAME finds in a file without section headers.
 func EHFrameAddr(hdr []byte, hdrAddr uint64) (uint64, bool) {
-	h := readHeader(hdr, hdrAddr)
+	h := readSearchTable(hdr, hdrAddr)
 	return h.frames, h.frames != 0
 }
 
-func readHeader(data []byte, addr uint64) header {
-	r := reader{data: data, addr: addr}
-	version, framesEncoding, countEncoding, pairEncoding := r.byte(), r.byte(), r.byte(), r.byte()
-	h := header{frames: r.pointer(framesEncoding), encoding: pairEncoding, width: widthOf(pairEncoding)}
-	if r.failed || version != 1 {
-		return header{}
+func readSearchTable(data []byte, addr uint64) searchTable {
+	r := newReader(data, addr)
+	version, framesEncoding, countEncoding, pairEncoding := r.Byte(), r.Byte(), r.Byte(), r.Byte()
+	h := searchTable{frames: r.pointer(framesEncoding), encoding: pairEncoding, width: widthOf(pairEncoding)}
+	if r.Failed || version != 1 {
+		return searchTable{}
 	}
 	count := r.pointer(countEncoding)
-	if !r.failed && h.width > 0 && count <= uint64(r.left()/(2*h.width)) {
+	if !r.Failed && h.width > 0 && count <= uint64(r.Left()/(2*h.width)) {
 		h.pairs, h.count = r, int(count)
 	}
 	return h
 }
 
-// search returns the address of the only description that can hold pc.
-func (h *header) search(pc uint64) uint64 {
+// search returns the address of the only FDE that can hold pc.
+func (h *searchTable) search(pc uint64) uint64 {
 	after := sort.Search(h.count, func(i int) bool { return h.word(2*i) > pc })
 	return h.word(2*max(after-1, 0) + 1)
 }
 
-func (h *header) word(i int) uint64 {
+func (h *searchTable) word(i int) uint64 {
 	r := h.pairs
-	r.at += i * h.width
+	r.Pos += i * h.width
 	return r.pointer(h.encoding)
 }

@@ -1,8 +1,12 @@
 package cfi
 
-import "math"
+import (
+	"math"
 
-// Limits on one description. Compilers nest remembered states one deep, and
+	"github.com/go-delve/delve/pkg/dwarf/frame"
+)
+
+// Limits on one FDE. Compilers nest remembered states one deep, and
 // write expressions of a dozen bytes.
 const (
 	maxInstructions    = 1 << 17
@@ -10,68 +14,41 @@ const (
 	maxExpressionBytes = 256
 )
 
-// The instructions, DW_CFA_*. The first three hold an operand in their low bits.
+// The instructions that Delve's list, which has the rest of DW_CFA_*, lacks.
 const (
-	cfaAdvance = 0x40
-	cfaOffset  = 0x80
-	cfaRestore = 0xc0
-
-	cfaNop              = 0x00
-	cfaSetLoc           = 0x01
-	cfaAdvance1         = 0x02
-	cfaAdvance2         = 0x03
-	cfaAdvance4         = 0x04
-	cfaOffsetExtended   = 0x05
-	cfaRestoreExtended  = 0x06
-	cfaUndefined        = 0x07
-	cfaSameValue        = 0x08
-	cfaRegister         = 0x09
-	cfaRememberState    = 0x0a
-	cfaRestoreState     = 0x0b
-	cfaDefCFA           = 0x0c
-	cfaDefCFARegister   = 0x0d
-	cfaDefCFAOffset     = 0x0e
-	cfaDefCFAExpression = 0x0f
-	cfaExpression       = 0x10
-	cfaOffsetSigned     = 0x11
-	cfaDefCFASigned     = 0x12
-	cfaDefCFAOffsetSign = 0x13
-	cfaValOffset        = 0x14
-	cfaValOffsetSigned  = 0x15
-	cfaValExpression    = 0x16
-	cfaNegateSignedPC   = 0x2c
-	cfaNegateSigned     = 0x2d
-	cfaArgsSize         = 0x2e
-	cfaNegativeOffset   = 0x2f
+	cfaNegateRAStateWithPC    = 0x2c // arm64
+	cfaNegateRAState          = 0x2d // arm64
+	cfaNegativeOffsetExtended = 0x2f // GNU
 )
 
-// row is the state of a description's program. The Offset of an expression is
-// still its place in the section.
+// row is the rules at one address, as an FDE's program has built them so far. The
+// Offset of an expression is still its place in the section.
 type row struct {
-	// The register and offset outlast an expression: assembly goes back to them
-	// by naming only one of the two.
+	// cfa is kept while cfaExpression overrides it, because hand-written assembly
+	// returns to it by naming only the register or only the offset.
 	cfa, cfaExpression Location
 	registers          [NumRegisters]Location
 	returnSigned       bool
 }
 
-// machine runs a description's program up to an address.
-type machine struct {
+// interpreter runs an FDE's program up to an address.
+type interpreter struct {
 	row
 	reader
-	common     common
+	cie        cie
 	pc         uint64
 	initial    row
 	remembered [maxRemembered]row
 	depth      int
 }
 
-func (d *description) ruleAt(arch *Arch, pc uint64) (Rule, bool) {
-	m := machine{common: d.common, pc: d.Start}
+func (d *fde) ruleAt(arch *Arch, pc uint64) (Rule, bool) {
+	m := interpreter{cie: d.cie, pc: d.Start}
 	for _, m.reader = range [...]reader{d.initial, d.instructions} {
 		m.initial = m.row
-		for n := 0; m.left() > 0 && m.pc <= pc; n++ {
-			if m.step(); m.failed || n == maxInstructions {
+		for n := 0; m.Left() > 0 && m.pc <= pc; n++ {
+			m.step()
+			if m.Failed || n == maxInstructions {
 				return Rule{}, false
 			}
 		}
@@ -87,7 +64,8 @@ func (d *description) ruleAt(arch *Arch, pc uint64) (Rule, bool) {
 	for i := range r.Registers {
 		r.keepExpression(&r.Registers[i], d.section)
 	}
-	if r.Return = r.Registers[d.returnColumn]; r.Return.Kind == Same {
+	r.Return = r.Registers[d.returnColumn]
+	if r.Return.Kind == Same {
 		r.Return = Location{Kind: InRegister, Register: uint8(d.returnColumn)}
 	}
 	return r, true
@@ -102,101 +80,102 @@ func (r *Rule) keepExpression(l *Location, section []byte) {
 	}
 }
 
-func (m *machine) step() {
-	op := m.byte()
+func (m *interpreter) step() {
+	op := m.Byte()
+	// The three commonest instructions hold an operand in their low six bits.
 	switch operand := uint64(op & 0x3f); op & 0xc0 {
-	case cfaAdvance:
-		m.pc += operand * m.common.codeFactor
-	case cfaOffset:
-		m.set(operand, m.factored(AtOffset, int64(m.uleb())))
-	case cfaRestore:
+	case frame.DW_CFA_advance_loc:
+		m.pc += operand * m.cie.codeFactor
+	case frame.DW_CFA_offset:
+		m.set(operand, m.factored(AtOffset, int64(m.ULEB())))
+	case frame.DW_CFA_restore:
 		m.restore(operand)
 	default:
 		m.stepExtended(op)
 	}
 }
 
-func (m *machine) stepExtended(op byte) {
+func (m *interpreter) stepExtended(op byte) {
 	switch op {
-	case cfaNop:
-	case cfaArgsSize:
-		m.uleb()
-	case cfaSetLoc:
-		m.pc = m.pointer(m.common.encoding)
-	case cfaAdvance1, cfaAdvance2, cfaAdvance4:
-		m.pc += m.unsigned(1<<(op-cfaAdvance1)) * m.common.codeFactor
-	case cfaNegateSigned, cfaNegateSignedPC:
+	case frame.DW_CFA_nop:
+	case frame.DW_CFA_GNU_args_size:
+		m.ULEB()
+	case frame.DW_CFA_set_loc:
+		m.pc = m.pointer(m.cie.encoding)
+	case frame.DW_CFA_advance_loc1, frame.DW_CFA_advance_loc2, frame.DW_CFA_advance_loc4:
+		m.pc += m.Unsigned(1<<(op-frame.DW_CFA_advance_loc1)) * m.cie.codeFactor
+	case cfaNegateRAState, cfaNegateRAStateWithPC:
 		m.returnSigned = !m.returnSigned
 
-	case cfaOffsetExtended:
-		m.set(m.uleb(), m.factored(AtOffset, int64(m.uleb())))
-	case cfaOffsetSigned:
-		m.set(m.uleb(), m.factored(AtOffset, m.sleb()))
-	case cfaNegativeOffset:
-		m.set(m.uleb(), m.factored(AtOffset, -int64(m.uleb())))
-	case cfaValOffset:
-		m.set(m.uleb(), m.factored(IsOffset, int64(m.uleb())))
-	case cfaValOffsetSigned:
-		m.set(m.uleb(), m.factored(IsOffset, m.sleb()))
-	case cfaUndefined:
-		m.set(m.uleb(), Location{Kind: Undefined})
-	case cfaSameValue:
-		m.set(m.uleb(), Location{Kind: Same})
-	case cfaRegister:
-		m.set(m.uleb(), inRegister(m.uleb(), 0))
-	case cfaExpression:
-		m.set(m.uleb(), m.expression(AtExpression))
-	case cfaValExpression:
-		m.set(m.uleb(), m.expression(IsExpression))
-	case cfaRestoreExtended:
-		m.restore(m.uleb())
+	case frame.DW_CFA_offset_extended:
+		m.set(m.ULEB(), m.factored(AtOffset, int64(m.ULEB())))
+	case frame.DW_CFA_offset_extended_sf:
+		m.set(m.ULEB(), m.factored(AtOffset, m.SLEB()))
+	case cfaNegativeOffsetExtended:
+		m.set(m.ULEB(), m.factored(AtOffset, -int64(m.ULEB())))
+	case frame.DW_CFA_val_offset:
+		m.set(m.ULEB(), m.factored(IsOffset, int64(m.ULEB())))
+	case frame.DW_CFA_val_offset_sf:
+		m.set(m.ULEB(), m.factored(IsOffset, m.SLEB()))
+	case frame.DW_CFA_undefined:
+		m.set(m.ULEB(), Location{Kind: Undefined})
+	case frame.DW_CFA_same_value:
+		m.set(m.ULEB(), Location{Kind: Same})
+	case frame.DW_CFA_register:
+		m.set(m.ULEB(), inRegister(m.ULEB(), 0))
+	case frame.DW_CFA_expression:
+		m.set(m.ULEB(), m.expression(AtExpression))
+	case frame.DW_CFA_val_expression:
+		m.set(m.ULEB(), m.expression(IsExpression))
+	case frame.DW_CFA_restore_extended:
+		m.restore(m.ULEB())
 
-	case cfaDefCFA:
-		m.defineCFA(m.uleb(), int64(m.uleb()))
-	case cfaDefCFASigned:
-		m.defineCFA(m.uleb(), m.sleb()*m.common.dataFactor)
-	case cfaDefCFARegister:
-		m.defineCFA(m.uleb(), int64(m.cfa.Offset))
-	case cfaDefCFAOffset:
-		m.cfa.Offset = m.narrow(int64(m.uleb()))
-	case cfaDefCFAOffsetSign:
-		m.cfa.Offset = m.narrow(m.sleb() * m.common.dataFactor)
-	case cfaDefCFAExpression:
+	case frame.DW_CFA_def_cfa:
+		m.defineCFA(m.ULEB(), int64(m.ULEB()))
+	case frame.DW_CFA_def_cfa_sf:
+		m.defineCFA(m.ULEB(), m.SLEB()*m.cie.dataFactor)
+	case frame.DW_CFA_def_cfa_register:
+		m.defineCFA(m.ULEB(), int64(m.cfa.Offset))
+	case frame.DW_CFA_def_cfa_offset:
+		m.cfa.Offset = m.toInt32(int64(m.ULEB()))
+	case frame.DW_CFA_def_cfa_offset_sf:
+		m.cfa.Offset = m.toInt32(m.SLEB() * m.cie.dataFactor)
+	case frame.DW_CFA_def_cfa_expression:
 		m.cfaExpression = m.expression(IsExpression)
 
-	case cfaRememberState:
+	case frame.DW_CFA_remember_state:
 		if m.depth == maxRemembered {
-			m.fail()
+			m.Fail()
 			return
 		}
 		m.remembered[m.depth] = m.row
 		m.depth++
-	case cfaRestoreState:
+	case frame.DW_CFA_restore_state:
 		if m.depth == 0 {
-			m.fail()
+			m.Fail()
 			return
 		}
 		m.depth--
 		m.row = m.remembered[m.depth]
 	default:
-		m.fail()
+		m.Fail()
 	}
 }
 
-func (m *machine) set(register uint64, l Location) {
+func (m *interpreter) set(register uint64, l Location) {
 	if register < NumRegisters {
 		m.registers[register] = l
 	}
 }
 
-func (m *machine) restore(register uint64) {
+func (m *interpreter) restore(register uint64) {
 	if register < NumRegisters {
 		m.registers[register] = m.initial.registers[register]
 	}
 }
 
-func (m *machine) defineCFA(register uint64, offset int64) {
-	m.cfa, m.cfaExpression = inRegister(register, m.narrow(offset)), Location{}
+func (m *interpreter) defineCFA(register uint64, offset int64) {
+	m.cfa, m.cfaExpression = inRegister(register, m.toInt32(offset)), Location{}
 }
 
 func inRegister(register uint64, offset int32) Location {
@@ -206,22 +185,23 @@ func inRegister(register uint64, offset int32) Location {
 	return Location{Kind: InRegister, Register: uint8(register), Offset: offset}
 }
 
-func (m *machine) factored(kind Kind, n int64) Location {
-	return Location{Kind: kind, Offset: m.narrow(n * m.common.dataFactor)}
+func (m *interpreter) factored(kind Kind, n int64) Location {
+	return Location{Kind: kind, Offset: m.toInt32(n * m.cie.dataFactor)}
 }
 
-func (m *machine) expression(kind Kind) Location {
-	length := m.uleb()
-	l := Location{Kind: kind, Offset: m.narrow(int64(m.at)), length: uint16(length)}
-	if m.bytes(length); length > maxExpressionBytes {
-		m.fail()
+func (m *interpreter) expression(kind Kind) Location {
+	length := m.ULEB()
+	l := Location{Kind: kind, Offset: m.toInt32(int64(m.Pos)), length: uint16(length)}
+	m.Bytes(length)
+	if length > maxExpressionBytes {
+		m.Fail()
 	}
 	return l
 }
 
-func (m *machine) narrow(n int64) int32 {
+func (m *interpreter) toInt32(n int64) int32 {
 	if n < math.MinInt32 || n > math.MaxInt32 {
-		m.fail()
+		m.Fail()
 	}
 	return int32(n)
 }

@@ -196,7 +196,7 @@ func TestALookupThroughTheHeaderReadsNothingElse(t *testing.T) {
 	s := sectionsOf(t, library(t, "gcc", "libc.so.6"))
 	ranges := New(s).Ranges()
 	table := New(s)
-	table.eh.index = func() []indexed {
+	table.eh.index = func() []indexEntry {
 		t.Error("the section was scanned")
 		return nil
 	}

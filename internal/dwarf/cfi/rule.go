@@ -1,5 +1,7 @@
 package cfi
 
+import "github.com/go-delve/delve/pkg/dwarf/regnum"
+
 // NumRegisters is how many registers have rules: the general ones, by their
 // DWARF numbers. Vector registers never lead to a caller.
 const NumRegisters = 32
@@ -15,8 +17,8 @@ type Arch struct {
 
 // The architectures.
 var (
-	AMD64 = &Arch{SP: 7, FP: 6, Link: 16, Pushed: 8}
-	ARM64 = &Arch{SP: 31, FP: 29, Link: 30}
+	AMD64 = &Arch{SP: regnum.AMD64_Rsp, FP: regnum.AMD64_Rbp, Link: regnum.AMD64_Rip, Pushed: 8}
+	ARM64 = &Arch{SP: regnum.ARM64_SP, FP: regnum.ARM64_BP, Link: regnum.ARM64_LR}
 )
 
 // ArchOf returns the architecture that Go calls name, or nil.
@@ -36,7 +38,7 @@ type Kind uint8
 // The kinds of Location.
 const (
 	Same         Kind = iota // the register has not changed
-	Undefined                // lost; of the return address, that there is no caller
+	Undefined                // lost; for the return address, it means that there is no caller
 	AtOffset                 // stored at CFA+Offset
 	IsOffset                 // CFA+Offset itself
 	InRegister               // Register+Offset
@@ -72,7 +74,7 @@ type Rule struct {
 }
 
 // FrameSize returns how far the stack pointer is below where it was at the
-// function's first instruction, unless the rule goes by another register.
+// function's first instruction. It fails if the CFA is not based on that pointer.
 func (r *Rule) FrameSize() (int, bool) {
 	if r.CFA.Kind != InRegister || r.CFA.Register != r.Arch.SP {
 		return 0, false

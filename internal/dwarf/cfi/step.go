@@ -51,7 +51,7 @@ func (r *Rule) Step(f *Frame, stack Memory) error {
 		return ErrOutermost
 	}
 	if r.Arch == AMD64 {
-		f.Set(AMD64.Link, f.PC) // the expression of a PLT tells its stubs' parts by rip
+		f.Set(AMD64.Link, f.PC) // a PLT's expression reads rip, to tell how far a stub has got
 	}
 	e := evaluator{rule: r, frame: *f, stack: stack}
 	cfa, err := e.value(r.CFA)

@@ -1,10 +1,7 @@
 // Package cfi reads call-frame information: the tables in .eh_frame and
 // .debug_frame that say, for each instruction, where the caller's registers
 // are. It covers amd64 and arm64, and trusts no byte.
-//
-// Delve's pkg/dwarf/frame is not used because it decodes a whole section before
-// the first answer, where .eh_frame_hdr allows a binary search, and because it
-// panics on a truncated instruction.
+// docs/internals/dwarf.md measures it against Delve's reader.
 //
 // Addresses are those of link time. The formats are in section 6.4 of DWARF 5
 // and in the Linux Standard Base's chapter "Exception Frames".
@@ -38,19 +35,19 @@ func (r Range) Contains(pc uint64) bool { return r.Start <= pc && pc < r.End }
 // Table finds rules by address. It is safe for concurrent use, for as long as
 // the bytes of its sections are valid.
 type Table struct {
-	arch      *Arch
-	header    header
-	eh, debug *section
+	arch        *Arch
+	searchTable searchTable
+	eh, debug   *section
 }
 
 // New reads no more than the first bytes of .eh_frame_hdr. A section that has no
 // such index is scanned when it is first needed.
 func New(s Sections) *Table {
 	return &Table{
-		arch:   ArchOf(s.Arch),
-		header: readHeader(s.EHFrameHdr, s.EHFrameHdrAddr),
-		eh:     newSection(s.EHFrame, s.EHFrameAddr, true),
-		debug:  newSection(s.DebugFrame, 0, false),
+		arch:        ArchOf(s.Arch),
+		searchTable: readSearchTable(s.EHFrameHdr, s.EHFrameHdrAddr),
+		eh:          newSection(s.EHFrame, s.EHFrameAddr, true),
+		debug:       newSection(s.DebugFrame, 0, false),
 	}
 }
 
@@ -81,9 +78,9 @@ func (t *Table) Ranges() []Range {
 	return kept
 }
 
-func (t *Table) find(pc uint64) (description, bool) {
-	if t.header.count > 0 {
-		if d, ok := t.eh.description(t.header.search(pc) - t.eh.addr); ok && d.Contains(pc) {
+func (t *Table) find(pc uint64) (fde, bool) {
+	if t.searchTable.count > 0 {
+		if d, ok := t.eh.fde(t.searchTable.search(pc) - t.eh.addr); ok && d.Contains(pc) {
 			return d, true
 		}
 	} else if d, ok := t.eh.search(pc); ok {
@@ -96,47 +93,47 @@ func (t *Table) find(pc uint64) (description, bool) {
 type section struct {
 	data  []byte
 	addr  uint64
-	eh    bool
-	index func() []indexed
+	isEH  bool
+	index func() []indexEntry
 }
 
-type indexed struct {
+type indexEntry struct {
 	start  uint64
 	offset int
 }
 
-func newSection(data []byte, addr uint64, eh bool) *section {
-	s := &section{data: data, addr: addr, eh: eh}
-	s.index = sync.OnceValue(func() (index []indexed) {
-		s.scan(func(r Range, offset int) { index = append(index, indexed{r.Start, offset}) })
-		slices.SortFunc(index, func(a, b indexed) int { return cmp.Compare(a.start, b.start) })
+func newSection(data []byte, addr uint64, isEH bool) *section {
+	s := &section{data: data, addr: addr, isEH: isEH}
+	s.index = sync.OnceValue(func() (index []indexEntry) {
+		s.scan(func(r Range, offset int) { index = append(index, indexEntry{r.Start, offset}) })
+		slices.SortFunc(index, func(a, b indexEntry) int { return cmp.Compare(a.start, b.start) })
 		return index
 	})
 	return s
 }
 
-// scan visits the descriptions that decode, up to the first bad length.
+// scan visits the FDEs that decode, up to the first bad length.
 func (s *section) scan(visit func(code Range, offset int)) {
 	for offset, n := 0, 0; n < maxIndexed; {
 		e, ok := s.entry(uint64(offset))
 		if !ok {
 			return
 		}
-		// A linker leaves the description of a discarded function at address 0.
-		if d, ok := s.description(uint64(offset)); ok && d.Start != 0 && d.Start < d.End {
+		// A linker leaves the FDE of a discarded function at address 0.
+		if d, ok := s.fde(uint64(offset)); ok && d.Start != 0 && d.Start < d.End {
 			visit(d.Range, offset)
 			n++
 		}
-		offset = len(e.body.data)
+		offset = len(e.body.Data)
 	}
 }
 
-func (s *section) search(pc uint64) (description, bool) {
+func (s *section) search(pc uint64) (fde, bool) {
 	index := s.index()
 	if i := sort.Search(len(index), func(i int) bool { return index[i].start > pc }); i > 0 {
-		if d, ok := s.description(uint64(index[i-1].offset)); ok && d.Contains(pc) {
+		if d, ok := s.fde(uint64(index[i-1].offset)); ok && d.Contains(pc) {
 			return d, true
 		}
 	}
-	return description{}, false
+	return fde{}, false
 }
