@@ -1,6 +1,3 @@
-// Package dwarf reads what an executable says of itself: its functions, lines,
-// inlined calls and types, from Go's pclntab, from DWARF and from the symbol
-// table. Every byte of the file is untrusted.
 package dwarf
 
 import "debug/elf"
@@ -37,9 +34,9 @@ func (b *Binary) Addr(o Offset) (Addr, bool) {
 	return 0, false
 }
 
-// MappedAt returns the link-time address of the start of an executable mapping
-// of the file. That is on a page boundary, so it can lie before its segment, and
-// in the bytes of another.
+// MappedAt returns the link-time address at which an executable mapping of the file
+// starts. Addr would not do: a mapping starts on a page boundary, which can lie
+// before its own segment and inside another.
 func (b *Binary) MappedAt(o Offset, size uint64) (Addr, bool) {
 	for _, s := range b.elf.segments {
 		if s.flags&elf.PF_X != 0 && o < s.offset+Offset(len(s.data)) && s.offset < o+Offset(size) {

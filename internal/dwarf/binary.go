@@ -1,3 +1,8 @@
+// Package dwarf reads what an executable says of itself: its functions, lines,
+// inlined calls and types, from Go's pclntab, from DWARF and from the symbol
+// table. Every byte of the file is untrusted.
+//
+// Files named go*.go read what only Go programs have, and debug*.go read DWARF.
 package dwarf
 
 import (
@@ -61,8 +66,8 @@ type Binary struct {
 
 	funcs   []Func
 	native  nativeNames
-	lookups atomic.Int64
-	byName  func() []int32 // indexes of funcs
+	lookups atomic.Int64   // how many there have been by name
+	byName  func() []int32 // indexes of funcs, sorted by name
 
 	dwarf      func() (*debugInfo, error)
 	units      func() []unitRange
@@ -75,7 +80,7 @@ type Binary struct {
 
 // Options says where a binary's debug files are, and what it may keep of them.
 type Options struct {
-	// Roots are searched in order. That is over when the Binary is returned.
+	// Roots are searched in order, and only while the Binary is being opened.
 	Roots []Root
 	// Budget can be shared. Nil gives the binary a DefaultBudget of its own.
 	Budget *Budget
@@ -97,7 +102,8 @@ func Open(path string) (*Binary, error) {
 	return New(f, path, Options{Roots: []Root{OpenRegular}, realPath: realPath})
 }
 
-// OpenRegular is the Root of the caller's own files.
+// OpenRegular opens a file unless it is a device, a FIFO or a directory. It is the
+// Root of the caller's own file system.
 func OpenRegular(path string) (*os.File, error) {
 	// Opening a device can have effects, so look first. O_NONBLOCK covers a
 	// FIFO that is put there between the look and the open.
@@ -152,18 +158,10 @@ func load(b *Binary, options Options) (*Binary, error) {
 	b.units = sync.OnceValue(b.indexUnits)
 	b.debugFrame = sync.OnceValue(b.readDebugFrame)
 	b.imports = sync.OnceValue(b.readImports)
-	findDebugFiles := func() error {
-		b.findDebugFiles(options.Roots)
-		b.HasDWARF = b.debugSection("info") != nil
-		return nil
-	}
 	err := b.Guard(func() error {
-		for _, step := range []func() error{b.readELF, findDebugFiles, b.readRelocations, b.readFuncs} {
-			if err := step(); err != nil {
-				return fmt.Errorf("%s: %w", b.Path, err)
-			}
+		if err := b.read(options.Roots); err != nil {
+			return fmt.Errorf("%s: %w", b.Path, err)
 		}
-		b.BuildID = b.identify()
 		return nil
 	})
 	if err != nil {
@@ -171,6 +169,23 @@ func load(b *Binary, options Options) (*Binary, error) {
 		return nil, err
 	}
 	return b, nil
+}
+
+// read reads the parts of the file that are not left until they are needed.
+func (b *Binary) read(roots []Root) error {
+	if err := b.readELF(); err != nil {
+		return err
+	}
+	b.findDebugFiles(roots)
+	b.HasDWARF = b.debugSection("info") != nil
+	if err := b.readRelocations(); err != nil {
+		return err
+	}
+	if err := b.readFuncs(); err != nil {
+		return err
+	}
+	b.BuildID = b.deriveBuildID()
+	return nil
 }
 
 // Close unmaps and closes the file. Strings, and the Func values that hold

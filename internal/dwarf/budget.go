@@ -21,13 +21,14 @@ type Budget struct {
 // NewBudget returns a budget of so many bytes.
 func NewBudget(bytes int64) *Budget { return &Budget{limit: bytes} }
 
-// spend takes n bytes, unless they are too many. DWARF leaves the last eighth to
-// the names of libraries that are opened later.
-func (b *Budget) spend(n int, forNames bool) error {
-	limit := b.limit
-	if !forNames {
-		limit -= limit / 8
-	}
+// spendOnNames takes n bytes, unless they are too many.
+func (b *Budget) spendOnNames(n int) error { return b.spend(n, b.limit) }
+
+// spendOnDWARF is spendOnNames, but leaves the last eighth of the budget for the
+// names in libraries that are opened later.
+func (b *Budget) spendOnDWARF(n int) error { return b.spend(n, b.limit-b.limit/8) }
+
+func (b *Budget) spend(n int, limit int64) error {
 	if b.used.Add(int64(n)) > limit {
 		b.used.Add(-int64(n))
 		return fmt.Errorf("%w: symbols and DWARF are limited to %d MiB of memory", ErrTooLarge, b.limit>>20)
@@ -35,5 +36,5 @@ func (b *Budget) spend(n int, forNames bool) error {
 	return nil
 }
 
-// keep charges n items of DWARF.
-func (b *Binary) keep(n int) error { return b.budget.spend(n*itemSize, false) }
+// chargeItems charges the budget for n items of DWARF that will be kept.
+func (b *Binary) chargeItems(n int) error { return b.budget.spendOnDWARF(n * itemSize) }

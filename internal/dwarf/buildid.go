@@ -12,6 +12,8 @@ const (
 	goBuildIDNote  = 4
 	gnuBuildIDNote = 3
 	maxNotesSize   = 64 << 10
+	maxGNUBuildID  = 64
+	hashChunkSize  = 32 << 20 // how much of a file is resident while it is hashed
 )
 
 // The go command writes four hashes, of which the last is of the linker's
@@ -19,9 +21,9 @@ const (
 // and may be the same for every build.
 var goCommandBuildID = regexp.MustCompile(`^[\w-]{20}(/[\w-]{20}){3}$`)
 
-// identify derives BuildID. strip and patchelf keep the linker's notes while
+// deriveBuildID derives BuildID. strip and patchelf keep the linker's notes while
 // they move code or drop sections, so the file's shape is hashed as well.
-func (b *Binary) identify() string {
+func (b *Binary) deriveBuildID() string {
 	id := b.linkerID()
 	if id == nil {
 		return b.ContentID()
@@ -30,31 +32,31 @@ func (b *Binary) identify() string {
 	for _, data := range b.debug.mapped {
 		shape = le.AppendUint64(shape, uint64(len(data)))
 	}
-	sum := sha256.Sum256(append(shape, b.namesake()...))
+	sum := sha256.Sum256(append(shape, b.nameUsedForFuncs()...))
 	return hex.EncodeToString(sum[:16])
 }
 
-// namesake returns the file's name if functions are named after it, so that a
-// copy under another name is not taken for it. A Go program has too few of those
-// to matter.
-func (b *Binary) namesake() string {
+// nameUsedForFuncs returns the file's name if it is part of any function's, as in
+// "libc.so.6+0x1234". A renamed copy then has other functions, and so needs another
+// ID. A Go program has too few such functions to matter.
+func (b *Binary) nameUsedForFuncs() string {
 	if b.Go != nil {
 		return ""
 	}
 	return b.native.file
 }
 
-// ContentID is a build ID that no other file can borrow, as it can a linker's note.
-// It reads the whole file, and its debug files.
+// ContentID is a hash of the whole file and its debug files. Unlike BuildID, it
+// cannot be forged by copying another file's linker note.
 func (b *Binary) ContentID() string {
 	h := sha256.New()
 	for _, data := range append([][]byte{b.data}, b.debug.mapped...) {
-		for chunk := range slices.Chunk(data, 32<<20) {
+		for chunk := range slices.Chunk(data, hashChunkSize) {
 			h.Write(chunk)
 			b.Release()
 		}
 	}
-	h.Write([]byte(b.namesake()))
+	h.Write([]byte(b.nameUsedForFuncs()))
 	return hex.EncodeToString(h.Sum(nil)[:16])
 }
 
@@ -102,5 +104,5 @@ func (e *elfFile) note(owner string, kind uint32) []byte {
 // GNUBuildID returns the ID by which other tools know the file, in hex, or "".
 func (b *Binary) GNUBuildID() string {
 	id := b.elf.note("GNU", gnuBuildIDNote)
-	return hex.EncodeToString(id[:min(len(id), 64)])
+	return hex.EncodeToString(id[:min(len(id), maxGNUBuildID)])
 }

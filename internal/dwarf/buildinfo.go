@@ -41,8 +41,8 @@ func (g *GoInfo) Minor() int {
 const (
 	buildInfoMagic      = "\xff Go buildinf:"
 	buildInfoHeaderSize = 32
-	buildInfoInline     = 2 // a flag, since Go 1.18: the strings follow the header
-	buildInfoSentinel   = 16
+	buildInfoInline     = 2  // a flag, since Go 1.18: the strings follow the header
+	buildInfoSentinel   = 16 // bytes of a marker at each end of the list of modules
 	maxVersion          = 256
 	maxBuildInfo        = 4 << 20
 )
@@ -58,14 +58,15 @@ func (b *Binary) readBuildInfo() *GoInfo {
 	var version, modules []byte
 	if record[len(buildInfoMagic)+1]&buildInfoInline != 0 {
 		var rest []byte
-		version, rest = cutCounted(record[buildInfoHeaderSize:], maxVersion)
-		modules, _ = cutCounted(rest, maxBuildInfo)
+		version, rest = cutLengthPrefixed(record[buildInfoHeaderSize:], maxVersion)
+		modules, _ = cutLengthPrefixed(rest, maxBuildInfo)
 	} else {
 		// From Go 1.13 to 1.17, the header ends with the addresses of two strings.
 		version = b.goString(Addr(le.Uint64(record[buildInfoHeaderSize-16:])), maxVersion)
 		modules = b.goString(Addr(le.Uint64(record[buildInfoHeaderSize-8:])), maxBuildInfo)
 	}
-	if info.Version = string(version); info.Minor() > NewestGo {
+	info.Version = string(version)
+	if info.Minor() > NewestGo {
 		b.warnf("it was built with Go 1.%d, and this probe knows releases up to 1.%d, so it uses only what the program's own tables confirm", info.Minor(), NewestGo)
 	}
 	if len(modules) <= 2*buildInfoSentinel {
@@ -108,9 +109,9 @@ func (b *Binary) findBuildInfo() []byte {
 	return nil
 }
 
-// cutCounted splits off a string that a varint length precedes. Both results are
-// nil if it is cut short or is longer than limit.
-func cutCounted(data []byte, limit uint64) (text, rest []byte) {
+// cutLengthPrefixed splits off a string that follows its length, a varint. Both
+// results are nil if it is cut short or is longer than limit.
+func cutLengthPrefixed(data []byte, limit uint64) (text, rest []byte) {
 	size, n := binary.Uvarint(data)
 	if n <= 0 || size > limit || size > uint64(len(data)-n) {
 		return nil, nil

@@ -19,19 +19,19 @@ type declaration struct {
 	symbol     string // the linkage name, if it has one
 	line       int
 	wrapper    bool
-	first      reference // the entry that all its instances lead to
+	first      reference // the declaration's own entry, to which all its instances refer
 }
 
 // dwarfBody is a function with code, as DWARF describes it. It does not change
 // once its unit is decoded.
 type dwarfBody struct {
 	declaration
-	entry    Addr
-	flags    FuncFlags
-	calls    []dwarfCall // parents first
-	spans    []callSpan  // sorted
-	lines    []lineRow   // of the whole unit, sorted
-	unlisted lineRow     // the position of code that has no row
+	entry      Addr
+	flags      FuncFlags
+	calls      []dwarfCall // parents first
+	spans      []callSpan  // sorted
+	lines      []lineRow   // of the whole unit, sorted
+	defaultRow lineRow     // the position of code that has no row
 }
 
 type dwarfCall struct {
@@ -74,7 +74,7 @@ func (d *dwarfBody) lineAt(pc Addr) lineRow {
 	if i := sort.Search(len(d.lines), func(i int) bool { return d.lines[i].pc > pc }); i > 0 && !d.lines[i-1].end {
 		return d.lines[i-1]
 	}
-	return d.unlisted
+	return d.defaultRow
 }
 
 // indexCalls flattens the nested ranges of the calls into spans.
@@ -90,7 +90,7 @@ func (d *dwarfBody) indexCalls() {
 		}
 	}
 	slices.SortFunc(parts, func(x, y part) int { return cmp.Or(cmp.Compare(x.Start, y.Start), cmp.Compare(x.call, y.call)) })
-	// open is in order of call, so that the last is the innermost.
+	// open has the ranges that have begun, in order of call, so the last is the innermost.
 	mark := func(pc Addr) {
 		for len(open) > 0 && open[len(open)-1].End <= pc {
 			open = open[:len(open)-1]
@@ -101,7 +101,7 @@ func (d *dwarfBody) indexCalls() {
 		}
 		d.spans = append(d.spans, span)
 	}
-	for _, p := range append(parts, part{Range{Start: ^Addr(0)}, -1}) {
+	for _, p := range append(parts, part{Range{Start: ^Addr(0)}, -1}) { // the extra one closes all others
 		for len(open) > 0 && open[len(open)-1].End <= p.Start {
 			mark(open[len(open)-1].End)
 		}
@@ -124,7 +124,8 @@ func (d *dwarfBody) callAt(pc Addr) int {
 func (d *dwarfBody) inlinedCalls() []InlinedCall {
 	var calls []InlinedCall
 	for _, c := range d.calls {
-		// A call still without a file has none inside it, so its code is its own.
+		// addCall takes a missing file from a call inside this one. If there was none,
+		// the call's first instruction is its own, and has its file.
 		c.File = cmp.Or(c.File, d.lineAt(c.ranges[0].Start).file)
 		calls = append(calls, c.InlinedCall)
 	}

@@ -19,7 +19,7 @@ type unitDecoder struct {
 }
 
 func (b *Binary) decodeUnit(u *debugUnit) error {
-	language := number(u.entry, stddwarf.AttrLanguage)
+	language := intAttr(u.entry, stddwarf.AttrLanguage)
 	d := &unitDecoder{
 		binary: b, unit: u, isGo: language == languageGo, isC: slices.Contains(languagesC, language),
 		readers: map[*debugInfo]*stddwarf.Reader{}, declared: map[reference]declaration{},
@@ -32,11 +32,12 @@ func (b *Binary) decodeUnit(u *debugUnit) error {
 		return err
 	}
 	slices.SortFunc(bodies, func(x, y bodyRange) int { return cmp.Compare(x.Start, y.Start) })
-	u.bodies, u.rest = bodies, &dwarfBody{lines: d.lines}
+	u.bodies, u.linesOnly = bodies, &dwarfBody{lines: d.lines}
 	return nil
 }
 
 func (d *unitDecoder) readBodies() ([]bodyRange, error) {
+	// The function and the inlined call, or -1, that an entry is inside.
 	type place struct {
 		body *dwarfBody
 		call int
@@ -48,7 +49,7 @@ func (d *unitDecoder) readBodies() ([]bodyRange, error) {
 	err := d.unit.walk(func(entry *stddwarf.Entry) error {
 		current := open[len(open)-1]
 		switch entry.Tag {
-		case 0:
+		case 0: // the end of a list of children
 			open = open[:len(open)-1]
 		case stddwarf.TagSubprogram:
 			current = place{call: -1}
@@ -80,26 +81,27 @@ func (d *unitDecoder) readBodies() ([]bodyRange, error) {
 				break
 			}
 			declared, err := d.declarationAt(info.origin(entry), 0)
-			if err := cmp.Or(err, d.binary.keep(3)); err != nil {
+			if err := cmp.Or(err, d.binary.chargeItems(3)); err != nil {
 				return err
 			}
-			current.call = current.body.addCall(declared, current.call, d.file(info, entry, stddwarf.AttrCallFile), number(entry, stddwarf.AttrCallLine), ranges)
+			current.call = current.body.addCall(declared, current.call, d.file(info, entry, stddwarf.AttrCallFile), intAttr(entry, stddwarf.AttrCallLine), ranges)
 		}
 		if entry.Children {
 			open = append(open, current)
 		}
 		return nil
 	})
-	d.matchSymbols(bodies)
+	d.nameCallsAfterSymbols(bodies)
 	for _, body := range bodies {
 		body.indexCalls()
 	}
 	return parts, err
 }
 
-// matchSymbols gives inlined calls the name of their callee's own code, if it has
-// any. DWARF alone cannot tell a lambda's number, or which alias is the most public.
-func (d *unitDecoder) matchSymbols(bodies []*dwarfBody) {
+// nameCallsAfterSymbols names an inlined call after the symbol of its callee, if that
+// was also compiled on its own. DWARF alone cannot tell a lambda's number, or which
+// of a function's aliases is the public one.
+func (d *unitDecoder) nameCallsAfterSymbols(bodies []*dwarfBody) {
 	names := map[reference]string{}
 	for _, body := range bodies {
 		if d.isGo || isMangled(body.symbol) {
@@ -120,8 +122,8 @@ func (d *unitDecoder) matchSymbols(bodies []*dwarfBody) {
 func (d *unitDecoder) newBody(declared declaration, entry Addr) *dwarfBody {
 	body := &dwarfBody{declaration: declared, entry: entry, lines: d.lines}
 	if d.isGo && len(d.files) > 1 && d.files[1] != nil {
-		// Go writes no row while the position is the one that a table starts in.
-		body.unlisted = lineRow{file: filePath(d.files[1]), line: 1}
+		// Go writes no row for code at a line table's initial state: file 1, line 1.
+		body.defaultRow = lineRow{file: filePath(d.files[1]), line: 1}
 	}
 	first := body.lineAt(entry)
 	body.file, body.line = cmp.Or(body.file, first.file), cmp.Or(body.line, first.line)
@@ -131,20 +133,20 @@ func (d *unitDecoder) newBody(declared declaration, entry Addr) *dwarfBody {
 	case strings.HasSuffix(first.file, ".s"):
 		body.flags = FuncAssembly
 	}
-	// ABI wrappers lack the attribute that marks the other kinds.
-	shim := body.file == generatedFile && !isSynthetic(body.name) && !strings.HasSuffix(body.name, ".init")
-	if d.isGo && (declared.wrapper || shim) {
+	// Other wrappers have DW_AT_trampoline. ABI wrappers are known only by their file.
+	isABIWrapper := body.file == generatedFile && !isSynthetic(body.name) && !strings.HasSuffix(body.name, ".init")
+	if d.isGo && (declared.wrapper || isABIWrapper) {
 		body.flags |= FuncWrapper
 	}
 	return body
 }
 
-func number(entry *stddwarf.Entry, attribute stddwarf.Attr) int {
+func intAttr(entry *stddwarf.Entry, attribute stddwarf.Attr) int {
 	n, _ := entry.Val(attribute).(int64)
 	return max(0, int(n))
 }
 
-func text(entry *stddwarf.Entry, attribute stddwarf.Attr) string {
+func stringAttr(entry *stddwarf.Entry, attribute stddwarf.Attr) string {
 	s, _ := entry.Val(attribute).(string)
 	return s
 }

@@ -16,8 +16,6 @@ import (
 // DebugDirectory is where distributions install debug files.
 const DebugDirectory = "/usr/lib/debug"
 
-const maxLinkSize = 4096
-
 // debugFiles is what was stripped from a binary and found elsewhere. The places
 // are those of "Debugging Information in Separate Files" in GDB's manual.
 type debugFiles struct {
@@ -41,7 +39,8 @@ func (b *Binary) findDebugFiles(roots []Root) {
 		d.separate = b.findSeparate(roots)
 	}
 	if b.elf.section(".symtab") == nil {
-		if d.symtab = d.separate; d.symtab == nil || d.symtab.section(".symtab") == nil {
+		d.symtab = d.separate
+		if d.symtab == nil || d.symtab.section(".symtab") == nil {
 			d.symtab = b.readMiniDebugInfo()
 		}
 	}
@@ -52,7 +51,7 @@ func (b *Binary) findDebugFiles(roots []Root) {
 }
 
 func buildIDPaths(id []byte) []string {
-	if len(id) < 2 || len(id) > 64 {
+	if len(id) < 2 || len(id) > maxGNUBuildID {
 		return nil
 	}
 	return []string{fmt.Sprintf("%s/.build-id/%x/%x.debug", DebugDirectory, id[:1], id[1:])}
@@ -65,13 +64,13 @@ func (b *Binary) findSeparate(roots []Root) *debugFile {
 	var checksum []byte
 	if s := b.elf.section(".gnu_debuglink"); s != nil {
 		// A name, padding to 4 bytes, and the CRC of the whole file.
-		name := string(cString(s.data, 0, maxLinkSize))
+		name := string(cString(s.data, 0, maxPathSize))
 		checksum = slice(s.data, uint64(len(name)+4)&^3, 4)
 		if dir := filepath.Dir(b.realPath); name != "" && checksum != nil && !strings.Contains(name, "/") {
 			byLink = []string{filepath.Join(dir, name), filepath.Join(dir, ".debug", name), filepath.Join(DebugDirectory, dir, name)}
 		}
 	}
-	return b.search(roots, slices.Concat(byID, byLink), func(f *debugFile) bool {
+	return b.findDebugFile(roots, slices.Concat(byID, byLink), func(f *debugFile) bool {
 		if slices.Contains(byID, f.path) {
 			return bytes.Equal(f.note("GNU", gnuBuildIDNote), id)
 		}
@@ -80,7 +79,7 @@ func (b *Binary) findSeparate(roots []Root) *debugFile {
 }
 
 func (b *Binary) findShared(roots []Root) *debugFile {
-	s, from := b.elf.section(".gnu_debugaltlink"), ""
+	s, from := b.elf.section(".gnu_debugaltlink"), b.realPath
 	if f := b.debug.separate; f != nil {
 		s, from = f.section(".gnu_debugaltlink"), f.path
 	}
@@ -88,15 +87,12 @@ func (b *Binary) findShared(roots []Root) *debugFile {
 		return nil
 	}
 	// A path, and then the build ID.
-	path := string(cString(s.data, 0, maxLinkSize))
+	path := string(cString(s.data, 0, maxPathSize))
 	id := s.data[min(len(path)+1, len(s.data)):]
-	if from == "" {
-		from = b.realPath
-	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(from), path)
 	}
-	f := b.search(roots, append(buildIDPaths(id), path), func(f *debugFile) bool {
+	f := b.findDebugFile(roots, append(buildIDPaths(id), path), func(f *debugFile) bool {
 		return len(id) > 0 && bytes.Equal(f.note("GNU", gnuBuildIDNote), id)
 	})
 	if f == nil {
@@ -105,8 +101,8 @@ func (b *Binary) findShared(roots []Root) *debugFile {
 	return f
 }
 
-// search returns the first file that has debug data and belongs to b.
-func (b *Binary) search(roots []Root, paths []string, belongs func(*debugFile) bool) *debugFile {
+// findDebugFile returns the first file that has debug data and belongs to b.
+func (b *Binary) findDebugFile(roots []Root, paths []string, belongs func(*debugFile) bool) *debugFile {
 	var stale string
 	for _, open := range roots {
 		for _, path := range paths {
@@ -119,8 +115,8 @@ func (b *Binary) search(roots []Root, paths []string, belongs func(*debugFile) b
 			if err != nil {
 				continue
 			}
-			b.debug.mapped = append(b.debug.mapped, data) // for Close, should reading it fault
-			// A link may have the name of the stripped file itself.
+			b.debug.mapped = append(b.debug.mapped, data) // so that Close unmaps it if reading it faults
+			// .gnu_debuglink may name the stripped file itself, which has none of these.
 			if f := readDebugFile(data, path); f != nil && (f.section(".symtab") != nil || f.debugSection("info") != nil || f.debugSection("str") != nil) {
 				if belongs(f) {
 					return f
@@ -152,7 +148,7 @@ func readDebugFile(data []byte, path string) *debugFile {
 
 // crc sums a mapped file, without leaving it resident.
 func crc(mapped []byte) (sum uint32) {
-	for chunk := range slices.Chunk(mapped, 32<<20) {
+	for chunk := range slices.Chunk(mapped, hashChunkSize) {
 		sum = crc32.Update(sum, crc32.IEEETable, chunk)
 		_ = unix.Madvise(chunk, unix.MADV_DONTNEED) // only advice
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 	"sync/atomic"
 
 	"github.com/klauspost/compress/zlib"
@@ -24,6 +25,7 @@ const (
 	// Real sections shrink about fivefold, so a claim far past that is refused
 	// before anything is allocated for it.
 	maxCompressionRatio = 100
+	maxWorkPerByte      = 256 // see debugInfo.workLeft
 )
 
 // debugInfo is the DWARF of a file.
@@ -33,9 +35,10 @@ type debugInfo struct {
 	line, strings  []byte       // .debug_line and .debug_str
 	shared         *debugInfo   // of the file that dwz made, if any
 	units          []*debugUnit // in order of offset, once Binary.units has run
-	// work is how many more bytes may be decoded. Entries can share a long string
-	// or each other, and a reader that is stuck on damage returns empty ones forever.
-	work atomic.Int64
+	// workLeft is how many more bytes may be decoded. The section's size is no bound:
+	// entries can share a long string or refer to each other, and a reader that is
+	// stuck on damage returns empty entries forever.
+	workLeft atomic.Int64
 }
 
 // loadDWARF decompresses the debug information, without location lists and
@@ -48,9 +51,10 @@ func (b *Binary) loadDWARF() (info *debugInfo, err error) {
 		if info, err = b.readDebugSections(b.debugSection); err != nil || b.debug.shared == nil {
 			return err
 		}
-		if info.shared, err = b.readDebugSections(b.debug.shared.debugSection); err == nil {
-			info.work.Add(info.shared.work.Load())
-			info.shared.work.Store(info.work.Load())
+		info.shared, err = b.readDebugSections(b.debug.shared.debugSection)
+		if err == nil {
+			info.workLeft.Add(info.shared.workLeft.Load())
+			info.shared.workLeft.Store(info.workLeft.Load())
 		}
 		return err
 	})
@@ -103,7 +107,7 @@ func (b *Binary) readDebugSections(find func(name string) *section) (*debugInfo,
 		content[name] = data
 	}
 	info := &debugInfo{infoSize: len(content["info"]), line: content["line"], strings: content["str"]}
-	info.work.Store(1<<20 + 256*int64(info.infoSize+len(info.strings)))
+	info.workLeft.Store(1<<20 + maxWorkPerByte*int64(info.infoSize+len(info.strings)))
 	if find("info") == nil {
 		return info, nil
 	}
@@ -111,7 +115,7 @@ func (b *Binary) readDebugSections(find func(name string) *section) (*debugInfo,
 		return nil, fmt.Errorf("%w: .debug_info is limited to 4 GiB", ErrTooLarge)
 	}
 	attributes, err := checkAbbreviations(content["info"], content["abbrev"])
-	if err := cmp.Or(err, b.keep(attributes/2)); err != nil {
+	if err := cmp.Or(err, b.chargeItems(attributes/2)); err != nil {
 		return nil, err
 	}
 	info.Data, err = stddwarf.New(content["abbrev"], nil, nil, content["info"], content["line"], nil, content["ranges"], content["str"])
@@ -139,7 +143,7 @@ func (s *section) decompress(budget *Budget) ([]byte, error) {
 			return nil, err
 		}
 		method, size, stream = elf.CompressionType(h.Type), h.Size, s.data[n:]
-	case s.name[1] == 'z' && len(s.data) >= 12 && bytes.HasPrefix(s.data, []byte("ZLIB")):
+	case strings.HasPrefix(s.name, ".zdebug") && len(s.data) >= 12 && bytes.HasPrefix(s.data, []byte("ZLIB")):
 		method, size, stream = elf.COMPRESS_ZLIB, binary.BigEndian.Uint64(s.data[4:]), s.data[12:]
 	}
 	if method == 0 {
@@ -151,7 +155,7 @@ func (s *section) decompress(budget *Budget) ([]byte, error) {
 	if size > maxCompressionRatio*uint64(len(stream))+1<<20 {
 		return nil, fmt.Errorf("%w: %d bytes claim to expand to %d", ErrTooLarge, len(stream), size)
 	}
-	if err := budget.spend(int(size), false); err != nil {
+	if err := budget.spendOnDWARF(int(size)); err != nil {
 		return nil, err
 	}
 	var r io.Reader

@@ -141,7 +141,8 @@ func (s *SignatureReader) eachChild(r *stddwarf.Reader, visit func(*stddwarf.Ent
 func (s *SignatureReader) entry(offset stddwarf.Offset, withChildren bool) (e *stddwarf.Entry, children []*stddwarf.Entry, err error) {
 	r := s.info.Reader()
 	r.Seek(offset)
-	if e, err = r.Next(); err == nil && e == nil {
+	e, err = r.Next()
+	if err == nil && e == nil {
 		err = errors.New("a DWARF entry refers past the last one")
 	}
 	if err == nil && withChildren && e.Children {
@@ -155,8 +156,8 @@ func (s *SignatureReader) entry(offset stddwarf.Offset, withChildren bool) (e *s
 }
 
 func (s *SignatureReader) variable(e *stddwarf.Entry, references, depth int) (v Variable, err error) {
-	v.Name = text(e, stddwarf.AttrName)
-	v.Offset = uint64(number(e, stddwarf.AttrDataMemberLoc))
+	v.Name = stringAttr(e, stddwarf.AttrName)
+	v.Offset = uint64(intAttr(e, stddwarf.AttrDataMemberLoc))
 	v.Type, err = s.typeOf(e, stddwarf.AttrType, references, depth)
 	return v, err
 }
@@ -171,7 +172,8 @@ func (s *SignatureReader) typeOf(e *stddwarf.Entry, attribute stddwarf.Attr, ref
 	t, known := s.types[key]
 	if !known {
 		var err error
-		if t, err = s.readType(offset, references, depth+1); err != nil || t.finish() != nil {
+		t, err = s.readType(offset, references, depth+1)
+		if err != nil || t.validate() != nil {
 			t = nil
 		}
 		s.types[key] = t
@@ -187,14 +189,14 @@ func (s *SignatureReader) readType(offset stddwarf.Offset, references, depth int
 	if err != nil {
 		return nil, err
 	}
-	t := &VarType{Kind: reflect.Kind(number(e, godwarf.AttrGoKind) & typeKindMask), Size: uint64(number(e, stddwarf.AttrByteSize))}
-	t.Name = text(e, stddwarf.AttrName)
+	t := &VarType{Kind: reflect.Kind(intAttr(e, godwarf.AttrGoKind) & typeKindMask), Size: uint64(intAttr(e, stddwarf.AttrByteSize))}
+	t.Name = stringAttr(e, stddwarf.AttrName)
 	if e.Tag == stddwarf.TagPointerType {
 		t.Kind = reflect.Pointer
 	}
 	switch t.Kind {
 	case reflect.Invalid:
-		// A typedef, which repeats the name of its type or numbers a type parameter.
+		// A typedef. Go writes one for each named type and each type parameter.
 		return s.typeOf(e, stddwarf.AttrType, references, depth)
 	case reflect.Interface:
 		words, err := s.typeOf(e, stddwarf.AttrType, 0, depth)
@@ -213,7 +215,7 @@ func (s *SignatureReader) readType(offset stddwarf.Offset, references, depth int
 		}
 	case reflect.Array:
 		if len(children) > 0 {
-			t.Len = uint64(number(children[0], stddwarf.AttrCount))
+			t.Len = uint64(intAttr(children[0], stddwarf.AttrCount))
 		}
 		t.Elem, err = s.typeOf(e, stddwarf.AttrType, references, depth)
 	case reflect.Struct:

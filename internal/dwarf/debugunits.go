@@ -14,15 +14,15 @@ const languageGo = 0x16 // DW_LANG_Go
 // languagesC are the DW_LANG codes of C's editions, which have no scopes to name.
 var languagesC = []int{0x1, 0x2, 0xc, 0x1d, 0x2c}
 
-// debugUnit is a compilation unit, or one that dwz made of what several share.
+// debugUnit is a compilation unit, or a partial one in which dwz put what several share.
 // Each part is decoded when it is first asked for.
 type debugUnit struct {
 	info  *debugInfo
 	entry *stddwarf.Entry
 
-	once   sync.Once
-	bodies []bodyRange // sorted
-	rest   *dwarfBody  // has the lines of code in no body, such as assembly
+	once      sync.Once
+	bodies    []bodyRange // sorted
+	linesOnly *dwarfBody  // stands in for code that has lines but no entry, such as assembly
 
 	filesOnce, scopesOnce sync.Once
 	files                 []*stddwarf.LineFile
@@ -79,7 +79,7 @@ func (b *Binary) listUnits(info *debugInfo) error {
 		}
 		r.SkipChildren()
 		if entry.Tag == stddwarf.TagCompileUnit || entry.Tag == stddwarf.TagPartialUnit || entry.Tag == stddwarf.TagSkeletonUnit {
-			if err := b.keep(4 + len(entry.Field)); err != nil {
+			if err := b.chargeItems(4 + len(entry.Field)); err != nil {
 				return err
 			}
 			info.units = append(info.units, &debugUnit{info: info, entry: entry})
@@ -96,7 +96,7 @@ func (info *debugInfo) unitAt(offset stddwarf.Offset) *debugUnit {
 	return nil
 }
 
-// walk visits the entries of a unit, with those of tag 0 that end lists of children.
+// walk visits the entries of a unit, including the null ones that end lists of children.
 func (u *debugUnit) walk(visit func(*stddwarf.Entry) error) error {
 	r := u.info.Reader()
 	r.Seek(u.entry.Offset)
@@ -136,7 +136,7 @@ func (info *debugInfo) next(r *stddwarf.Reader) (*stddwarf.Entry, error) {
 			work += len(s)
 		}
 	}
-	if info.work.Add(int64(-work)) < 0 {
+	if info.workLeft.Add(int64(-work)) < 0 {
 		return nil, errors.New("its entries repeat each other beyond reason")
 	}
 	return entry, nil
@@ -155,7 +155,7 @@ func (b *Binary) codeRanges(info *debugInfo, entry *stddwarf.Entry) ([]Range, er
 			ranges = append(ranges, r)
 		}
 	}
-	return ranges, b.keep(len(pairs))
+	return ranges, b.chargeItems(len(pairs))
 }
 
 func (b *Binary) unitBodies(u *debugUnit) []bodyRange {
@@ -179,8 +179,8 @@ func (b *Binary) dwarfBody(f *Func) *dwarfBody {
 		if i := sort.Search(len(bodies), func(i int) bool { return bodies[i].Start > f.Entry }) - 1; i >= 0 && bodies[i].Contains(f.Entry) {
 			return bodies[i].body
 		}
-		if unit.rest != nil {
-			return unit.rest
+		if unit.linesOnly != nil {
+			return unit.linesOnly
 		}
 	}
 	return &dwarfBody{}

@@ -23,7 +23,7 @@ var cloneSuffixes = []string{"cold", "part", "isra", "constprop", "lto_priv", "l
 // of a compiler's copy. What cannot be demangled stays as it is.
 func NativeName(symbol string) string {
 	name, _ := cutCloneSuffixes(symbol)
-	if !isMangled(name) || len(name) > maxMangledSize || mayExplode(name) {
+	if !isMangled(name) || len(name) > maxMangledSize || isSlowToDemangle(name) {
 		return name
 	}
 	return demangled(name)
@@ -31,10 +31,10 @@ func NativeName(symbol string) string {
 
 var appliedParameter = regexp.MustCompile(`[TS][0-9A-Z]*_I`)
 
-// mayExplode reports whether a symbol may nest many conversions ("cv") to a
+// isSlowToDemangle reports whether a symbol may nest many conversions ("cv") to a
 // template parameter with arguments. Each is ambiguous, and the library parses it
 // both ways, which doubles the time.
-func mayExplode(symbol string) bool {
+func isSlowToDemangle(symbol string) bool {
 	const most = 5
 	return strings.HasPrefix(symbol, "_Z") && strings.Count(symbol, "cv") > most && len(appliedParameter.FindAllStringIndex(symbol, most+1)) > most
 }
@@ -43,7 +43,8 @@ func isMangled(symbol string) bool {
 	return strings.HasPrefix(symbol, "_Z") || strings.HasPrefix(symbol, "_R")
 }
 
-// cutCloneSuffixes also reports whether the symbol is a piece that its function jumps to.
+// cutCloneSuffixes removes cloneSuffixes and their numbers. It also reports whether
+// the symbol is a fragment, as FuncFragment defines it.
 func cutCloneSuffixes(symbol string) (name string, fragment bool) {
 	name = symbol
 	for {
@@ -55,7 +56,7 @@ func cutCloneSuffixes(symbol string) (name string, fragment bool) {
 		case len(rest) > len(".llvm") && strings.HasSuffix(rest, ".llvm"): // a hash follows
 			name = strings.TrimSuffix(rest, ".llvm")
 		case suffix == "cold" && len(name) < len(symbol) && isNumber(symbol[len(name)+1:]):
-			name = rest // LLVM calls its f.cold.1, where GCC jumps to its f.cold
+			name = rest // LLVM's f.cold.1 is called, unlike GCC's f.cold, so it is no fragment
 		case isNumber(suffix) || slices.Contains(cloneSuffixes, suffix):
 			name, fragment = rest, fragment || suffix == "cold" || suffix == "__part"
 		default:
@@ -93,7 +94,7 @@ func plainRust(name string) string {
 	for i := 0; i < len(name); i++ {
 		follows := i > 0 && !strings.ContainsRune(" <([&", rune(name[i-1]))
 		if name[i] == '<' && follows && !strings.HasPrefix(name[i:], "<impl ") {
-			plain, i = bytes.TrimSuffix(plain, []byte("::")), closing(name, i, '<', '>')
+			plain, i = bytes.TrimSuffix(plain, []byte("::")), closingBracket(name, i, '<', '>')
 		} else {
 			plain = append(plain, name[i])
 		}
@@ -115,7 +116,7 @@ func plainCxx(name string) string {
 	for _, part := range []struct{ kept, opening, closing string }{{"", "[abi:", "]"}, {"{lambda", "(", ")"}} {
 		for i := strings.Index(name, part.kept+part.opening); i >= 0; i = strings.Index(name, part.kept+part.opening) {
 			i += len(part.kept)
-			name = name[:i] + name[closing(name, i, part.opening[0], part.closing[0])+1:]
+			name = name[:i] + name[closingBracket(name, i, part.opening[0], part.closing[0])+1:]
 		}
 	}
 	if strings.Contains(name, "thunk to ") || strings.Contains(name, "clone for ") {
@@ -123,7 +124,7 @@ func plainCxx(name string) string {
 			if name[i] != '(' {
 				continue
 			}
-			end := closing(name, i, '(', ')')
+			end := closingBracket(name, i, '(', ')')
 			if !strings.Contains(name[end:], "(") {
 				return name[:i]
 			}
@@ -133,14 +134,15 @@ func plainCxx(name string) string {
 	return name
 }
 
-// closing returns where the bracket at start ends, or else the last position.
-func closing(s string, start int, left, right byte) int {
+// closingBracket returns where the bracket at start ends, or else the last position.
+func closingBracket(s string, start int, left, right byte) int {
 	depth := 0
 	for i := start; i < len(s); i++ {
 		if s[i] == left {
 			depth++
 		} else if s[i] == right && s[i-1] != '-' { // not the arrow of a function type
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}

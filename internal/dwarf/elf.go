@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// The headers are read here, with debug/elf's definitions but not its parser.
-// That one copies what it reads, without limits, and refuses a file for damage
-// to section headers, which the kernel never looks at.
+// The headers are read here, with debug/elf's definitions but not its parser. The
+// parser copies what it reads, without limits. It also refuses a file whose section
+// headers are damaged, although the kernel never looks at those and would run it.
 
 const (
 	programHeaderSize = 56
@@ -130,7 +130,8 @@ func (e *elfFile) readSegments(data []byte, h *elf.Header64) error {
 			}
 			// Segments that repeat the file's bytes would multiply the cost
 			// of every scan, which its size otherwise bounds.
-			if loaded += len(content); loaded > 2*len(data) || p.Vaddr+p.Filesz < p.Vaddr {
+			loaded += len(content)
+			if loaded > 2*len(data) || p.Vaddr+p.Filesz < p.Vaddr {
 				return fmt.Errorf("%w: its segments overlap or wrap around; rebuild it or copy it again", ErrNotELF)
 			}
 			e.segments = append(e.segments, segment{Addr(p.Vaddr), Offset(p.Off), elf.ProgFlag(p.Flags), content})

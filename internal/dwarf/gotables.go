@@ -38,7 +38,8 @@ func (b *Binary) readGo() ([]Func, error) {
 	if err != nil {
 		return nil, err
 	}
-	funcs := make([]Func, 0, table.Len())
+	// The spare room saves a copy when the few C functions of a cgo program are added.
+	funcs := make([]Func, 0, table.Len()+table.Len()/32)
 	if err := table.EachFunc(func(f pclntab.Func) { funcs = append(funcs, goFunc(&f)) }); err != nil {
 		return nil, err
 	}

@@ -63,8 +63,9 @@ func (b *Binary) readImports() []Import {
 				if s == nil || !slices.Contains([]elf.SymType{elf.STT_FUNC, elf.STT_GNU_IFUNC, elf.STT_NOTYPE}, elf.ST_TYPE(s[4])) {
 					continue
 				}
-				if name = string(cString(names, le.Uint32(s), maxMangledSize)); name == "" {
-					nameBudget -= min(len(names), maxMangledSize)
+				name = string(cString(names, le.Uint32(s), maxMangledSize))
+				if name == "" {
+					nameBudget -= min(len(names), maxMangledSize) // what the search for its end cost
 				}
 			case indirect:
 				if resolvers == nil {
@@ -72,7 +73,8 @@ func (b *Binary) readImports() []Import {
 				}
 				name = resolvers[Addr(le.Uint64(table[16:]))]
 			}
-			if nameBudget -= len(name); name != "" {
+			nameBudget -= len(name)
+			if name != "" {
 				imports = append(imports, Import{Name: NativeName(name), Slot: Addr(le.Uint64(table))})
 			}
 		}
@@ -83,8 +85,8 @@ func (b *Binary) readImports() []Import {
 	return imports
 }
 
-// resolverNames names the functions that choose an implementation at load time,
-// as memcpy's does, for what they choose.
+// resolverNames returns the name of each IFUNC resolver, by address. A resolver
+// chooses an implementation at load time, and has the name of the result: memcpy.
 func (b *Binary) resolverNames() map[Addr]string {
 	const maxResolvers, maxName = 1 << 14, 256
 	best := map[Addr]nativeSymbol{}
@@ -93,7 +95,7 @@ func (b *Binary) resolverNames() map[Addr]string {
 			continue
 		}
 		candidate := newNativeSymbol(s, cString(s.names, s.name, maxName))
-		if other, ok := best[s.Start]; candidate.name != "" && (!ok || comparePublic(candidate, other) < 0) {
+		if other, ok := best[s.Start]; candidate.name != "" && (!ok || compareByPublicName(candidate, other) < 0) {
 			best[s.Start] = candidate
 		}
 	}

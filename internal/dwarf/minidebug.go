@@ -42,7 +42,7 @@ func unpackXZ(file []byte, budget *Budget) ([]byte, error) {
 	if size > min(maxMiniDebugSize, maxCompressionRatio*len(file)+1<<20) {
 		return nil, fmt.Errorf("%w: %d bytes claim to expand to %d", ErrTooLarge, len(file), size)
 	}
-	if err := budget.spend(size, true); err != nil {
+	if err := budget.spendOnNames(size); err != nil {
 		return nil, err
 	}
 	r, err := lzma.Reader2Config{DictCap: max(size, lzma.MinDictCap)}.NewReader2(bytes.NewReader(stream))

@@ -10,28 +10,28 @@ import (
 
 // nativeNames is the state of naming native functions, which is put off until
 // one is handed out: a profile needs a few dozen of a large library's names.
-// Until then a Func is raw, and its Name is its symbol, or empty if it has none.
+// Until then a Func has namePending set, and its Name is its symbol, if it has one.
 type nativeNames struct {
 	aliases map[string]Addr // further symbols of functions
 	file    string          // what functions without a symbol are named after, if there are any
 
-	done    atomic.Bool     // no function is raw
-	mu      sync.Mutex      // guards the rest, and Func.Name and Func.raw until done
-	symbols map[Addr]string // of the functions that are no longer raw
+	done    atomic.Bool     // no name is pending
+	mu      sync.Mutex      // guards the rest, and Func.Name and Func.namePending until done
+	symbols map[Addr]string // of the functions whose names have been finished
 }
 
 func nativeFunc(symbol string, code Range) Func {
 	name, fragment := cutCloneSuffixes(symbol)
-	f := Func{Name: symbol, Entry: code.Start, End: code.End, Flags: FuncNative, raw: symbol == "" || name != symbol || isMangled(name)}
+	f := Func{Name: symbol, Entry: code.Start, End: code.End, Flags: FuncNative, namePending: symbol == "" || name != symbol || isMangled(name)}
 	if fragment {
 		f.Flags |= FuncFragment
 	}
 	return f
 }
 
-// name gives f its final name. The caller holds the lock.
-func (b *Binary) name(f *Func) {
-	if !f.raw {
+// finishName gives f its final name. The caller holds the lock.
+func (b *Binary) finishName(f *Func) {
+	if !f.namePending {
 		return
 	}
 	if b.native.symbols == nil {
@@ -44,32 +44,32 @@ func (b *Binary) name(f *Func) {
 	} else {
 		f.Name = b.publicName(f.Name)
 	}
-	f.raw = false
+	f.namePending = false
 }
 
-// publicName is NativeName, except that the copies of __libc_free are called
-// free, as it is itself. The caller holds the lock.
+// publicName is NativeName, but prefers a public alias: __libc_free.part.0 is called
+// free, because __libc_free is. The caller holds the lock.
 func (b *Binary) publicName(symbol string) string {
 	symbol, _ = cutCloneSuffixes(symbol)
 	if entry, ok := b.native.aliases[symbol]; ok && !isMangled(symbol) {
 		// An unrelated name shares the address only because the code is the same.
-		if f := b.rawFuncAt(entry); !f.raw && strings.Contains(symbol, strings.TrimLeft(f.Name, "_")) {
+		if f := b.findFunc(entry); !f.namePending && strings.Contains(symbol, strings.TrimLeft(f.Name, "_")) {
 			return f.Name
 		}
 	}
 	return NativeName(symbol)
 }
 
-// nameAll names the functions whose symbols contain part.
-func (b *Binary) nameAll(part string) {
+// finishNames finishes the names of the functions whose symbols contain part.
+func (b *Binary) finishNames(part string) {
 	if b.native.done.Load() {
 		return
 	}
 	b.native.mu.Lock()
 	defer b.native.mu.Unlock()
 	for i := range b.funcs {
-		if f := &b.funcs[i]; f.raw && strings.Contains(f.Name, part) {
-			b.name(f)
+		if f := &b.funcs[i]; f.namePending && strings.Contains(f.Name, part) {
+			b.finishName(f)
 		}
 	}
 	if part == "" {
@@ -77,8 +77,9 @@ func (b *Binary) nameAll(part string) {
 	}
 }
 
-// spelledPart returns a part of a function's name that its symbol must contain.
-func spelledPart(name string) string {
+// literalPart returns a part of a function's name that its symbol must contain, so
+// that a lookup needs to demangle only the symbols that do.
+func literalPart(name string) string {
 	last := name[strings.LastIndexByte(name, ':')+1:]
 	special := func(r rune) bool {
 		return r != '_' && r != '.' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z')
@@ -108,7 +109,7 @@ func (b *Binary) lookupSymbol(symbol string) []*Func {
 	if entry, ok := b.native.aliases[symbol]; ok {
 		return []*Func{b.FuncAt(entry)}
 	}
-	if !nativeFunc(symbol, Range{}).raw || symbol == "" {
+	if !nativeFunc(symbol, Range{}).namePending || symbol == "" {
 		return nil
 	}
 	b.native.mu.Lock()

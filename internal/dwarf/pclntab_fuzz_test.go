@@ -101,7 +101,7 @@ func FuzzTypeDescriptors(f *testing.F) {
 			}
 			_, _ = typ.Elem()
 			_, _ = typ.Results()
-			budget := maxTypeFootprint
+			budget := maxTypeCount
 			_, _ = b.varType(a, 0, &budget)
 			typ.Methods()
 			typ.InterfaceMethods()

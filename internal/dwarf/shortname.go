@@ -16,7 +16,7 @@ func Abbreviate(text string) string {
 		if text[i] != '[' || !endsQualifiedName(text[max(copied, i-maxLookBack):i]) {
 			continue
 		}
-		length := bracketed(text[i:])
+		length := bracketsLength(text[i:])
 		if length == 0 {
 			break
 		}
@@ -43,9 +43,9 @@ func endsQualifiedName(text string) bool {
 	return qualifiedEnd.MatchString(text[max(strings.LastIndexByte(text, '.'), 0):])
 }
 
-// bracketed returns the length of the brackets with which text begins, or 0 if they
+// bracketsLength returns the length of the brackets with which text begins, or 0 if they
 // are not closed.
-func bracketed(text string) int {
+func bracketsLength(text string) int {
 	depth, quoted := 0, false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
@@ -57,7 +57,8 @@ func bracketed(text string) int {
 		case c == '[':
 			depth++
 		case c == ']':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}
@@ -70,8 +71,8 @@ func bracketed(text string) int {
 func ShortName(function string) string {
 	function = Abbreviate(function)
 	path, _, _ := strings.Cut(function, "[")
-	// Without its start, what the compiler generates for a type would read as the type.
-	// Other languages' names have no import path.
+	// Other languages' names have no import path. A generated function such as
+	// "type:.eq.a/b.T" is kept whole too, or it would read as the type itself.
 	if path == "" || strings.ContainsAny(path, ": ") || strings.HasPrefix(path, "type..") {
 		return function
 	}

@@ -26,16 +26,16 @@ type VarType struct {
 	Elem      *VarType
 	Fields    []Variable
 	HasItab   bool // an interface with methods
-	footprint int  // the types that a walk of its fields and array elements visits
+	typeCount int  // how many types a walk of its fields and array elements visits
 }
 
 // IsError reports whether t is the predeclared type error.
 func (t *VarType) IsError() bool { return t.Kind == reflect.Interface && t.Name == "error" }
 
 const (
-	maxTypeDepth     = 64
-	maxTypeFootprint = 1 << 16
-	maxVariables     = 1024
+	maxTypeDepth = 64
+	maxTypeCount = 1 << 16
+	maxVariables = 1024
 )
 
 var errDamagedType = errors.New("a type is damaged, nests too deeply or is too large")
@@ -50,29 +50,30 @@ var fixedSizes = map[reflect.Kind]uint64{
 	reflect.String: 16, reflect.Interface: 16, reflect.Slice: 24,
 }
 
-// finish checks that the parts of t lie inside it, and are not too many to walk.
-func (t *VarType) finish() error {
+// validate checks that the parts of t lie inside it, and are not too many to walk.
+func (t *VarType) validate() error {
 	const maxSize = 1 << 48
-	t.footprint = 1
+	t.typeCount = 1
 	switch t.Kind {
 	case reflect.Struct:
 		for _, f := range t.Fields {
 			if f.Offset > t.Size || f.Type.Size > t.Size-f.Offset {
 				return errDamagedType
 			}
-			t.footprint += f.Type.footprint
+			t.typeCount += f.Type.typeCount
 		}
 	case reflect.Array:
 		if t.Elem == nil || t.Elem.Size > 0 && t.Len != t.Size/t.Elem.Size {
 			return errDamagedType
 		}
-		t.footprint += t.Elem.footprint
+		t.typeCount += t.Elem.typeCount
 	default:
-		if t.Size = fixedSizes[t.Kind]; t.Size == 0 {
+		t.Size = fixedSizes[t.Kind]
+		if t.Size == 0 {
 			return errDamagedType
 		}
 	}
-	if t.Size > maxSize || t.footprint > maxTypeFootprint {
+	if t.Size > maxSize || t.typeCount > maxTypeCount {
 		return errDamagedType
 	}
 	return nil

@@ -72,8 +72,8 @@ func newNativeSymbol(s symbol, name []byte) nativeSymbol {
 	return nativeSymbol{s.Range, string(name), s.local}
 }
 
-// comparePublic puts first the name that people know: malloc before __libc_malloc.
-func comparePublic(x, y nativeSymbol) int {
+// compareByPublicName puts first the name that people know: malloc before __libc_malloc.
+func compareByPublicName(x, y nativeSymbol) int {
 	if x.local != y.local {
 		if x.local {
 			return 1
@@ -86,7 +86,7 @@ func comparePublic(x, y nativeSymbol) int {
 
 // symbolFuncs lists the functions in the symbol tables that the pclntab does not
 // cover, by address and then with the most public name first. Those without a
-// size are apart, since their end would be a guess.
+// size are returned apart, since their end would be a guess.
 func (b *Binary) symbolFuncs() (funcs []Func, unsized map[Addr]string) {
 	var goText Range
 	if b.Go != nil && b.pclntab == nil {
@@ -102,10 +102,11 @@ func (b *Binary) symbolFuncs() (funcs []Func, unsized map[Addr]string) {
 		}
 		name := cString(s.names, s.name, maxNameSize)
 		if name == nil {
-			nameBudget -= min(len(s.names), maxNameSize)
+			nameBudget -= min(len(s.names), maxNameSize) // what the search for its end cost
 		}
-		// It is charged for its demangled name as well.
-		if nameBudget -= len(name); nameBudget < 0 || len(symbols) == maxFuncs || b.budget.spend(2*(itemSize+len(name)), true) != nil {
+		// The factor of two is for its demangled name.
+		nameBudget -= len(name)
+		if nameBudget < 0 || len(symbols) == maxFuncs || b.budget.spendOnNames(2*(itemSize+len(name))) != nil {
 			b.warnf("the symbol table is damaged or too large, so some functions are missing")
 			break
 		}
@@ -119,7 +120,7 @@ func (b *Binary) symbolFuncs() (funcs []Func, unsized map[Addr]string) {
 		if x.Start != y.Start {
 			return cmp.Compare(x.Start, y.Start)
 		}
-		return comparePublic(x, y)
+		return compareByPublicName(x, y)
 	})
 	funcs, unsized = make([]Func, 0, len(symbols)), map[Addr]string{}
 	for _, s := range symbols {
@@ -128,11 +129,23 @@ func (b *Binary) symbolFuncs() (funcs []Func, unsized map[Addr]string) {
 			unsized[s.Start] = cmp.Or(unsized[s.Start], s.name)
 		case !goText.Contains(s.Start):
 			funcs = append(funcs, nativeFunc(s.name, s.Range))
-		case strings.HasSuffix(s.name, ".abi0"): // or a wrapper for assembly to call, with the same registers
+		case strings.HasSuffix(s.name, ".abi0"): // assembly, or a wrapper with its calling convention
 			funcs = append(funcs, Func{Name: s.name, Entry: s.Start, End: s.End, Flags: FuncAssembly})
 		default:
 			funcs = append(funcs, Func{Name: s.name, Entry: s.Start, End: s.End})
 		}
 	}
 	return funcs, unsized
+}
+
+// VariableNames returns the names that the symbol table gives to variables of a
+// size, by address. It is empty for a stripped file.
+func (b *Binary) VariableNames(size uint64, wanted func(Addr) bool) map[Addr]string {
+	names := map[Addr]string{}
+	for s := range b.symbols() {
+		if s.kind == elf.STT_OBJECT && uint64(s.End-s.Start) == size && wanted(s.Start) {
+			names[s.Start] = string(cString(s.names, s.name, maxPathSize))
+		}
+	}
+	return names
 }

@@ -21,8 +21,8 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("a bug in probe, which is worth reporting: %v, in %s", e.Value, e.Place)
 }
 
-// Catch returns fn's error, or an *Error if it panics. To go on with that panic in another
-// goroutine, panic with the *Error.
+// Catch returns fn's error, or an *Error if it panics. To pass that panic on to another
+// goroutine with its origin intact, panic there with the *Error.
 func Catch(fn func() error) (err error) {
 	defer func() {
 		switch value := recover().(type) {
@@ -43,7 +43,8 @@ func origin() (place string) {
 	frames, raising := runtime.CallersFrames(pcs[:runtime.Callers(0, pcs)]), false
 	for more := true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); frame.Function == "runtime.gopanic" {
+		frame, more = frames.Next()
+		if frame.Function == "runtime.gopanic" {
 			raising = true
 		} else if raising && !strings.HasPrefix(frame.Function, "runtime.") {
 			place, raising = fmt.Sprintf("%s (%s:%d)", filepath.Base(frame.Function), filepath.Base(frame.File), frame.Line), false

@@ -24,8 +24,8 @@ func containerOf(pid int) string {
 	return containerIn(string(cgroups))
 }
 
-// A runtime names a cgroup ID, RUNTIME-ID, RUNTIME-ID.scope or SLICE:RUNTIME:ID,
-// by its cgroup driver.
+// Depending on its cgroup driver, a container runtime names the cgroup ID,
+// RUNTIME-ID, RUNTIME-ID.scope or SLICE:RUNTIME:ID.
 var containerCgroup = regexp.MustCompile(`(?:^|[-:])([0-9a-f]{64})(?:\.scope)?$`)
 
 // containerIn reads /proc/PID/cgroup, which has a line for each v1 hierarchy
@@ -42,16 +42,16 @@ func containerIn(cgroups string) string {
 	return ""
 }
 
-// member is a process of a container.
-type member struct {
+// containerProcess is a process of a container.
+type containerProcess struct {
 	pid, parent int
 	started     uint64
 	name        string // of its executable
 }
 
-// containerMembers returns the live processes, oldest first, of the one container
+// containerProcesses returns the live processes, oldest first, of the one container
 // whose ID begins as given.
-func containerMembers(given string) ([]member, error) {
+func containerProcesses(given string) ([]containerProcess, error) {
 	prefix := strings.ToLower(given)
 	if _, id, ok := strings.Cut(prefix, "://"); ok { // as Kubernetes shows it
 		prefix = id
@@ -59,10 +59,10 @@ func containerMembers(given string) ([]member, error) {
 	if prefix == "" || strings.Trim(prefix, "0123456789abcdef") != "" {
 		return nil, fmt.Errorf("%q is not a container's ID; give the hex digits that `docker ps` or `crictl ps` shows, not a name", given)
 	}
-	byID := map[string][]member{}
+	byID := map[string][]containerProcess{}
 	for _, pid := range All() {
 		if id := containerOf(pid); strings.HasPrefix(id, prefix) && pid != os.Getpid() {
-			if m, ok := readMember(pid); ok {
+			if m, ok := readContainerProcess(pid); ok {
 				byID[id] = append(byID[id], m)
 			}
 		}
@@ -71,20 +71,20 @@ func containerMembers(given string) ([]member, error) {
 	case 0:
 		return nil, fmt.Errorf("container %s: %w; check that it runs, and if probe is in a container too, give that the host's pids (--pid=host)", prefix, ErrNotFound)
 	case 1:
-		members := byID[ids[0]]
-		slices.SortStableFunc(members, func(a, b member) int { return cmp.Compare(a.started, b.started) })
-		return members, nil
+		processes := byID[ids[0]]
+		slices.SortStableFunc(processes, func(a, b containerProcess) int { return cmp.Compare(a.started, b.started) })
+		return processes, nil
 	default:
 		return nil, fmt.Errorf("the IDs of %d containers begin with %s; give more digits:\n  %s", len(ids), prefix, strings.Join(ids[:min(len(ids), maxListed)], "\n  "))
 	}
 }
 
-func readMember(pid int) (member, bool) {
+func readContainerProcess(pid int) (containerProcess, bool) {
 	fields, err := readStat(pid)
 	if err != nil || fields[statState] == "Z" {
-		return member{}, false
+		return containerProcess{}, false
 	}
-	m := member{pid: pid}
+	m := containerProcess{pid: pid}
 	m.parent, _ = strconv.Atoi(fields[statParent])
 	m.started, _ = strconv.ParseUint(fields[statStartTime], 10, 64)
 	path, err := executablePath(pid)
@@ -100,26 +100,26 @@ func readMember(pid int) (member, bool) {
 var wrappers = regexp.MustCompile(`^(tini(-static)?|docker-init|podman-init|dumb-init|catatonit|pause|runc|crun|s6-.*|runsv(dir)?|` +
 	`sh|ash|bash|dash|zsh|ksh|busybox|su|sudo|runuser|timeout|sleep|tail|tee|cat)$`)
 
-// mainPrograms returns the outermost processes that are no wrappers. A process
+// mainPrograms returns the outermost processes that are not wrappers. A process
 // that was brought in later, as by `docker exec`, counts only if the container's
 // first process has started none.
-func mainPrograms(members []member) []member {
-	children, inside := map[int][]member{}, map[int]bool{}
-	for _, m := range members {
+func mainPrograms(processes []containerProcess) []containerProcess {
+	children, inside := map[int][]containerProcess{}, map[int]bool{}
+	for _, m := range processes {
 		children[m.parent], inside[m.pid] = append(children[m.parent], m), true
 	}
-	var below func(m member) []member
-	below = func(m member) (found []member) {
+	var below func(m containerProcess) []containerProcess
+	below = func(m containerProcess) (found []containerProcess) {
 		if !wrappers.MatchString(m.name) {
-			return []member{m}
+			return []containerProcess{m}
 		}
 		for _, child := range children[m.pid] {
 			found = append(found, below(child)...)
 		}
 		return found
 	}
-	var found []member
-	for i, m := range members {
+	var found []containerProcess
+	for i, m := range processes {
 		if !inside[m.parent] {
 			found = append(found, below(m)...)
 		}
@@ -133,21 +133,21 @@ func mainPrograms(members []member) []member {
 // containerPrograms returns the pids of a container's main programs. With
 // workers, its other processes that run the same executables follow them.
 func containerPrograms(id string, workers bool) ([]int, error) {
-	members, err := containerMembers(id)
+	processes, err := containerProcesses(id)
 	if err != nil {
 		return nil, err
 	}
-	programs := mainPrograms(members)
+	programs := mainPrograms(processes)
 	if len(programs) == 0 {
 		return nil, fmt.Errorf("container %s runs only wrappers such as %q (pid %d): %w; wait for its program to start, or give a pid",
-			id, members[0].name, members[0].pid, ErrNotFound)
+			id, processes[0].name, processes[0].pid, ErrNotFound)
 	}
 	var pids []int
 	names := map[int]string{}
 	for _, m := range programs {
 		pids, names[m.pid] = append(pids, m.pid), m.name
 	}
-	for _, m := range members {
+	for _, m := range processes {
 		if workers && names[m.parent] == m.name {
 			pids, names[m.pid] = append(pids, m.pid), m.name
 		}

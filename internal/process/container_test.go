@@ -40,7 +40,7 @@ func TestContainerIsReadFromEachRuntimesCgroups(t *testing.T) {
 
 func TestMainProgramIsUnderTheWrappers(t *testing.T) {
 	// Each word is a process, whose pid is its place from 1, and its parent's pid.
-	for processes, want := range map[string][]int{
+	for list, want := range map[string][]int{
 		"app:0":                               {1},
 		"tini:0 bash:1 tee:2 app:2 helper:4":  {4},
 		"dumb-init:0 nginx:1 nginx:2 nginx:2": {2},
@@ -49,17 +49,17 @@ func TestMainProgramIsUnderTheWrappers(t *testing.T) {
 		"sh:0 app:1 other:1":                  {2, 3},
 		"pause:0":                             nil,
 	} {
-		var members []member
-		for i, word := range strings.Fields(processes) {
+		var processes []containerProcess
+		for i, word := range strings.Fields(list) {
 			name, parent, _ := strings.Cut(word, ":")
-			members = append(members, member{pid: i + 1, parent: must(strconv.Atoi(parent)), name: name})
+			processes = append(processes, containerProcess{pid: i + 1, parent: must(strconv.Atoi(parent)), name: name})
 		}
 		var got []int
-		for _, m := range mainPrograms(members) {
+		for _, m := range mainPrograms(processes) {
 			got = append(got, m.pid)
 		}
 		if !slices.Equal(got, want) {
-			t.Errorf("the programs of %q are %v, want %v", processes, got, want)
+			t.Errorf("the programs of %q are %v, want %v", list, got, want)
 		}
 	}
 }

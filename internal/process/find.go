@@ -46,7 +46,7 @@ func Find(target string, accept func(*Process) bool) (*Process, error) {
 			return !accept(p)
 		})
 		if len(pids) == 0 {
-			return Open(first) // for the caller to refuse
+			return Open(first) // so that the caller can say why it is not accepted
 		}
 	}
 	switch len(pids) {

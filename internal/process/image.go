@@ -29,7 +29,7 @@ func (p *Process) Image() (*Image, error) {
 	}
 	root := p.openRoot()
 	options := dwarf.Options{Roots: []dwarf.Root{root.open, openOnHost}, Budget: dwarf.NewBudget(dwarf.DefaultBudget)}
-	bin, err := dwarf.New(f, root.inside(p.Path), options)
+	bin, err := dwarf.New(f, root.ownPath(p.Path), options)
 	if err != nil {
 		root.close()
 		return nil, err
@@ -68,7 +68,7 @@ func (p *Process) Image() (*Image, error) {
 // Close closes the executable and every module.
 func (im *Image) Close() error {
 	im.modules.mu.Lock()
-	im.modules.final = true
+	im.modules.frozen = true
 	im.modules.mu.Unlock()
 	return errors.Join(im.libraries.close(), im.Binary.Close())
 }

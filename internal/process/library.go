@@ -77,7 +77,7 @@ func (l *libraries) read(m Mapping) (*dwarf.Binary, error) {
 	}
 	// map_files reaches a deleted file too, but only with CAP_CHECKPOINT_RESTORE
 	// or CAP_SYS_ADMIN, and only while it is mapped.
-	path := l.root.inside(m.Path)
+	path := l.root.ownPath(m.Path)
 	link := procFile(l.process.Thread(), fmt.Sprintf("map_files/%x-%x", m.Start, m.firstEnd))
 	f, err := m.verified(reopen(unix.Open(link, unix.O_PATH|unix.O_CLOEXEC, 0)))
 	if err != nil {
@@ -89,7 +89,7 @@ func (l *libraries) read(m Mapping) (*dwarf.Binary, error) {
 	return dwarf.New(f, path, l.options)
 }
 
-// verified passes on the result of an open if that is the file with this ID.
+// verified takes the result of an open, and refuses it unless the file has this ID.
 func (id fileID) verified(f *os.File, err error) (*os.File, error) {
 	if err != nil {
 		return nil, err

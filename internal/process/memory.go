@@ -76,7 +76,7 @@ type Batch struct {
 // part is what one Add asked for.
 type part struct {
 	addr       Addr
-	inRange    int
+	inRange    int // an index of ranges
 	start, end int // in buf
 	mapped     bool
 }
@@ -121,7 +121,8 @@ func (b *Batch) Read(p *Process) error {
 		whole := ranges[0]
 		ranges[0] = unix.RemoteIovec{Base: uintptr(first.addr), Len: whole.Len - int(uintptr(first.addr)-whole.Base)}
 		n, err := p.readv(b.buf[first.start:b.size], ranges)
-		if ranges[0] = whole; err != nil {
+		ranges[0] = whole
+		if err != nil {
 			return err
 		}
 		for readTo := first.start + n; len(parts) > 0 && parts[0].inRange < limit && parts[0].start <= readTo; {

@@ -11,8 +11,8 @@ import (
 )
 
 // Module is a stretch of code in a process: the executable, a library, the vDSO
-// or what a JIT wrote. It stays the same value for as long as it is mapped, and
-// can be used until its Image is closed, even after that.
+// or what a JIT wrote. The same *Module is returned for as long as it is mapped.
+// It can be used after it is unmapped too, until its Image is closed.
 type Module struct {
 	*dwarf.Binary // nil for code without a readable file
 	Mapping
@@ -30,13 +30,14 @@ func (m *Module) Loaded(a dwarf.Addr) Addr { return Addr(uint64(a) + m.bias) }
 func (m *Module) Linked(a Addr) dwarf.Addr { return dwarf.Addr(uint64(a) - m.bias) }
 
 const (
-	// Reading the mappings can hold up the target's own mmap calls. So an address
-	// that is in none has them read again only after missInterval, any other after
-	// hitInterval, and neither before restFactor times as long as it last took.
-	missInterval = 10 * time.Millisecond
-	hitInterval  = 250 * time.Millisecond
-	restFactor   = 50
-	maxRest      = 2 * time.Second
+	// Reading the mappings can hold up the target's own mmap calls, so it is limited.
+	// They are read again after missInterval for an address that is in none of them,
+	// and after hitInterval for any other. A slow read also causes a pause of
+	// backoffFactor times its duration.
+	missInterval  = 10 * time.Millisecond
+	hitInterval   = 250 * time.Millisecond
+	backoffFactor = 50
+	maxBackoff    = 2 * time.Second
 
 	maxUnloaded = 256
 )
@@ -46,9 +47,9 @@ type moduleList struct {
 	mu       sync.Mutex
 	mapped   []*Module // in address order; replaced, and never changed
 	unloaded []*Module // oldest first
-	read     time.Time
-	rest     time.Duration
-	final    bool // the process has ended, or the Image is closed
+	readAt   time.Time
+	backoff  time.Duration
+	frozen   bool // the process has ended, or the Image is closed
 }
 
 // ModuleAt returns the module that holds pc, or nil if no code is mapped there.
@@ -59,13 +60,13 @@ func (im *Image) ModuleAt(pc Addr) *Module {
 	}
 	l := &im.modules
 	l.mu.Lock()
-	m, interval := find(l.mapped, pc), hitInterval
+	m, interval := moduleIn(l.mapped, pc), hitInterval
 	if m == nil {
 		interval = missInterval
 	}
-	if time.Since(l.read) >= max(interval, l.rest) {
+	if time.Since(l.readAt) >= max(interval, l.backoff) {
 		im.readModules()
-		m = find(l.mapped, pc)
+		m = moduleIn(l.mapped, pc)
 	}
 	l.mu.Unlock()
 	return im.opened(m)
@@ -101,7 +102,7 @@ func (im *Image) Modules() []*Module {
 	return all
 }
 
-func find(modules []*Module, pc Addr) *Module {
+func moduleIn(modules []*Module, pc Addr) *Module {
 	i := sort.Search(len(modules), func(i int) bool { return modules[i].End > pc })
 	if i == len(modules) || pc < modules[i].Start {
 		return nil
@@ -119,14 +120,15 @@ func (im *Image) opened(m *Module) *Module {
 // readModules brings the list up to date. The caller holds its lock.
 func (im *Image) readModules() {
 	l := &im.modules
-	if l.final {
+	if l.frozen {
 		return
 	}
 	start := time.Now()
 	mappings, err := im.Process.Mappings()
-	l.read, l.rest = time.Now(), min(restFactor*time.Since(start), maxRest)
+	l.readAt, l.backoff = time.Now(), min(backoffFactor*time.Since(start), maxBackoff)
 	// What was read may be cut short by an exit, or be of another program.
-	if l.final = !im.Process.hasSpace(); l.final || err != nil {
+	l.frozen = !im.Process.hasSameAddressSpace()
+	if l.frozen || err != nil {
 		return
 	}
 	var mapped []*Module
@@ -134,16 +136,16 @@ func (im *Image) readModules() {
 		if im.executable.Contains(mapping.Start) {
 			continue
 		}
-		m := find(l.mapped, mapping.Start)
+		m := moduleIn(l.mapped, mapping.Start)
 		if m == nil || !m.same(mapping) {
-			m = &Module{Mapping: mapping, Path: im.libraries.root.inside(mapping.Path)}
+			m = &Module{Mapping: mapping, Path: im.libraries.root.ownPath(mapping.Path)}
 		}
 		mapped = append(mapped, m)
 	}
 	// The kernel writes the list a page at a time, while the process changes it.
 	slices.SortStableFunc(mapped, func(x, y *Module) int { return cmp.Compare(x.Start, y.Start) })
 	for _, old := range l.mapped {
-		if old.inode != 0 && find(mapped, old.Start) != old {
+		if old.inode != 0 && moduleIn(mapped, old.Start) != old {
 			l.unloaded = append(l.unloaded, old)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 // NoOwner is the owner of a process that belongs to no single user.
 const NoOwner = -1
 
-// Owner returns the uid under which the process runs wholly, or else NoOwner.
+// Owner returns the uid under which every thread of the process runs, or else NoOwner.
 // That excludes a process that holds, or has held, more than its user's rights,
 // since its memory may have secrets that are not the user's.
 func (p *Process) Owner() int {
@@ -21,17 +21,17 @@ func (p *Process) Owner() int {
 	if err != nil {
 		return NoOwner
 	}
-	first, err := readRights(p.file("status"))
-	if err != nil || first.uid == NoOwner || first.gid == NoOwner || first.capable && first.uid != 0 {
+	first, err := readCredentials(p.file("status"))
+	if err != nil || first.uid == NoOwner || first.gid == NoOwner || first.hasCapabilities && first.uid != 0 {
 		return NoOwner
 	}
 	// Linux keeps credentials for each thread.
 	for _, thread := range threads {
-		r, err := readRights(procFile(p.PID, "task/"+thread.Name()+"/status"))
+		r, err := readCredentials(procFile(p.PID, "task/"+thread.Name()+"/status"))
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
 			continue
 		}
-		if err != nil || r.uid != first.uid || r.gid != first.gid || r.capable && r.uid != 0 {
+		if err != nil || r.uid != first.uid || r.gid != first.gid || r.hasCapabilities && r.uid != 0 {
 			return NoOwner
 		}
 	}
@@ -43,30 +43,21 @@ func (p *Process) Owner() int {
 	return first.uid
 }
 
-// rights are a thread's credentials. An id is NoOwner unless its real,
+// credentials are those of one thread. An id is NoOwner unless its real,
 // effective, saved and file-system values agree.
-type rights struct {
-	uid, gid int
-	capable  bool
+type credentials struct {
+	uid, gid        int
+	hasCapabilities bool
 }
 
-func readRights(statusFile string) (rights, error) {
-	r := rights{NoOwner, NoOwner, true}
-	status, err := os.ReadFile(statusFile)
-	for line := range strings.Lines(string(status)) {
-		switch key, value, _ := strings.Cut(line, ":"); key {
-		case "Uid":
-			r.uid = soleID(value)
-		case "Gid":
-			r.gid = soleID(value)
-		case "CapPrm":
-			r.capable = strings.Trim(value, "0 \t\n") != ""
-		}
-	}
-	return r, err
+func readCredentials(statusFile string) (credentials, error) {
+	data, err := os.ReadFile(statusFile)
+	status := parseStatus(data)
+	permitted, listed := status["CapPrm"]
+	return credentials{commonID(status["Uid"]), commonID(status["Gid"]), !listed || strings.Trim(permitted, "0") != ""}, err
 }
 
-func soleID(list string) int {
+func commonID(list string) int {
 	if ids := slices.Compact(strings.Fields(list)); len(ids) == 1 {
 		if id, err := strconv.Atoi(ids[0]); err == nil {
 			return id

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,12 +36,12 @@ type Process struct {
 
 	pidfd int
 	exe   fs.FileInfo
-	// space is /proc/PID/maps, which the kernel ties to the address space that the
+	// maps is /proc/PID/maps, which the kernel ties to the address space that the
 	// process had when it was opened. An exec ends that, even of the same file.
-	space *os.File
-	// leaderless says that the first thread had exited by Open.
-	leaderless bool
-	reader     atomic.Int64 // the thread through which memory is read
+	maps *os.File
+	// leaderExited says that the first thread had exited by Open.
+	leaderExited bool
+	reader       atomic.Int64 // the thread through which memory is read
 }
 
 // pfKthread is PF_KTHREAD in the flags field of /proc/PID/stat.
@@ -77,11 +78,12 @@ func (p *Process) identify(name string) error {
 	}
 	thread := p.Thread()
 	p.reader.Store(int64(thread))
-	if p.leaderless = thread != p.PID; fields[statState] == "Z" && !p.leaderless {
+	p.leaderExited = thread != p.PID
+	if fields[statState] == "Z" && !p.leaderExited {
 		return fmt.Errorf("pid %d (%s) is a zombie: %w; give the pid of a running service", p.PID, name, ErrGone)
 	}
 	p.StartTime, _ = strconv.ParseUint(fields[statStartTime], 10, 64)
-	if p.space, err = os.Open(p.file("maps")); err != nil {
+	if p.maps, err = os.Open(p.file("maps")); err != nil {
 		return describe(p.PID, err)
 	}
 	if p.Path, err = executablePath(p.PID); err != nil {
@@ -96,15 +98,15 @@ func (p *Process) identify(name string) error {
 // Close releases the handle.
 func (p *Process) Close() {
 	_ = unix.Close(p.pidfd)
-	_ = p.space.Close()
+	_ = p.maps.Close()
 }
 
 // Alive reports whether the process still runs the program that it ran at Open.
-func (p *Process) Alive() bool { return !p.exited() && p.hasSpace() }
+func (p *Process) Alive() bool { return !p.exited() && p.hasSameAddressSpace() }
 
 // Replaced reports whether the process lives on, but has executed a program.
 func (p *Process) Replaced() bool {
-	if p.hasSpace() {
+	if p.hasSameAddressSpace() {
 		return false
 	}
 	// A process that is exiting has lost its address space too, but has no other.
@@ -112,19 +114,35 @@ func (p *Process) Replaced() bool {
 	return err == nil && !p.exited()
 }
 
+// exitTimeout is how long the other threads of a dying process may outlast its memory.
+const exitTimeout = 5 * time.Second
+
+// AwaitEnd is for a caller whose read has failed with ErrGone. Reads fail once the
+// threads have let go of the process's memory, but Alive can stay true for a moment
+// longer. AwaitEnd waits until it is false and returns ErrGone, or else times out.
+func (p *Process) AwaitEnd() error {
+	for deadline := time.Now().Add(exitTimeout); p.Alive(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("pid %d has not ended, but its memory can no longer be read", p.PID)
+		}
+	}
+	return fmt.Errorf("pid %d: %w", p.PID, ErrGone)
+}
+
 func (p *Process) exited() bool {
 	n, err := unix.Poll([]unix.PollFd{{Fd: int32(p.pidfd), Events: unix.POLLIN}}, 0)
 	return err == nil && n > 0
 }
 
-func (p *Process) hasSpace() bool {
-	// Its list of mappings goes with the thread that it was opened through. But a
-	// thread that executes a program becomes the first, which tells as much.
-	if p.leaderless {
+// hasSameAddressSpace reports whether there has been no exec or exit since Open.
+func (p *Process) hasSameAddressSpace() bool {
+	// p.maps goes empty when the thread that it was opened through exits, so it says
+	// nothing once the first has. But a thread that calls exec becomes the first again.
+	if p.leaderExited {
 		return p.Thread() != p.PID
 	}
 	var first [1]byte
-	n, _ := p.space.ReadAt(first[:], 0)
+	n, _ := p.maps.ReadAt(first[:], 0)
 	return n > 0
 }
 
@@ -135,7 +153,7 @@ func (p *Process) Executable() (*os.File, error) {
 	if err != nil {
 		return nil, describe(p.PID, err)
 	}
-	if info, err := f.Stat(); err != nil || !os.SameFile(info, p.exe) || !p.hasSpace() {
+	if info, err := f.Stat(); err != nil || !os.SameFile(info, p.exe) || !p.hasSameAddressSpace() {
 		f.Close()
 		return nil, fmt.Errorf("pid %d: %w", p.PID, ErrGone)
 	}
@@ -209,12 +227,16 @@ func readStatus(pid int) (map[string]string, error) {
 	if err != nil {
 		return nil, describe(pid, err)
 	}
+	return parseStatus(data), nil
+}
+
+func parseStatus(data []byte) map[string]string {
 	status := map[string]string{}
 	for line := range strings.Lines(string(data)) {
 		key, value, _ := strings.Cut(line, ":")
 		status[key] = strings.TrimSpace(value)
 	}
-	return status, nil
+	return status
 }
 
 // describe turns the errno of an operation on a process into advice.

@@ -27,8 +27,8 @@ func (p *Process) openRoot() *root {
 
 func (r *root) close() { _ = r.dir.Close() }
 
-// inside turns a path from /proc into the one that the process would use.
-func (r *root) inside(path string) string {
+// ownPath turns a path from /proc into the one that the process would use.
+func (r *root) ownPath(path string) string {
 	if rest, ok := strings.CutPrefix(path, r.prefix+"/"); ok {
 		return "/" + rest
 	}
@@ -69,7 +69,8 @@ func reopen(handle int, err error) (*os.File, error) {
 // openOnHost opens a debug file in probe's own root. The target chooses the path,
 // so it must be in the directory that is meant for them.
 func openOnHost(path string) (*os.File, error) {
-	if path = filepath.Clean(path); !strings.HasPrefix(path, dwarf.DebugDirectory+"/") {
+	path = filepath.Clean(path)
+	if !strings.HasPrefix(path, dwarf.DebugDirectory+"/") {
 		return nil, fs.ErrNotExist
 	}
 	return dwarf.OpenRegular(path)

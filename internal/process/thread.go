@@ -16,8 +16,8 @@ func liveThread(pid int) int {
 	if _, err := os.Readlink(procFile(pid, "exe")); !errors.Is(err, fs.ErrNotExist) {
 		return pid
 	}
-	// The directory has two links, and one for each thread. Most that come this
-	// far are kernel threads.
+	// Most pids that come this far are kernel threads, and a link count rules those out
+	// cheaply: the directory has two links, and one more for each thread.
 	var st syscall.Stat_t
 	if syscall.Stat(procFile(pid, "task"), &st) != nil || st.Nlink <= 3 {
 		return pid

@@ -15,14 +15,14 @@ type jitFunction struct {
 // it overlaps.
 type jitCode struct {
 	count int // of the lines that were read
-	// layers are sorted lists without overlaps, oldest first. Merging those of like
-	// size keeps them few, and the cost of adding logarithmic.
+	// layers are sorted lists without overlaps, oldest first. Two of equal weight are
+	// merged, which keeps their number and the cost of adding logarithmic.
 	layers []jitLayer
 }
 
 type jitLayer struct {
 	functions []jitFunction
-	weight    int // how many were merged into it
+	weight    int // how many functions were merged into it
 }
 
 func (c *jitCode) add(functions []jitFunction) {

@@ -82,7 +82,7 @@ func readKallsyms(r io.Reader) *kernelSymbols {
 		k.sorted = append(k.sorted, kernelSymbol{addr, uint32(len(k.names)), uint32(len(name))})
 		k.names = append(k.names, name...)
 	}
-	// Of several at one address the last is used, so that is the most public.
+	// nameAt uses the last of several at one address, so the most public goes last.
 	slices.SortFunc(k.sorted, func(x, y kernelSymbol) int {
 		if x.addr != y.addr {
 			return cmp.Compare(x.addr, y.addr)
@@ -92,6 +92,7 @@ func readKallsyms(r io.Reader) *kernelSymbols {
 	return k
 }
 
+// rank is higher for a name with fewer leading underscores.
 func (k *kernelSymbols) rank(s kernelSymbol) int {
 	if s.size == 0 {
 		return -1 << 30

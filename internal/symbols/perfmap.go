@@ -20,6 +20,7 @@ const (
 	maxJITFunctions = 1 << 20
 	maxJITName      = 512
 	perfMapInterval = 100 * time.Millisecond
+	perfMapTailSize = 256
 )
 
 // perfMap follows the file in which a JIT names its code, a line for each piece:
@@ -33,12 +34,12 @@ type perfMap struct {
 	checked time.Time
 	file    os.FileInfo // nil until one is found
 	offset  int64       // of the first line that was not read
-	last    []byte      // what came just before offset
+	tail    []byte      // the bytes just before offset, by which a rewrite is noticed
 	code    jitCode
 	problem string
 }
 
-// locate notes what can only be learnt while the process lives.
+// locate finds the file's path and rightful owner, which takes a live process.
 func (p *perfMap) locate(image *process.Image) {
 	ns, err := image.Process.Namespace()
 	if err != nil {
@@ -51,8 +52,8 @@ func (p *perfMap) locate(image *process.Image) {
 	}
 }
 
-// PerfMap returns where the process would name its JIT's code, whether it does,
-// and why that file, or the rest of it, is not used if so.
+// PerfMap returns the path of the file in which the process can name its JIT's code,
+// and whether that exists. problem says why all or part of it is not used, if so.
 func (t *Table) PerfMap() (path string, found bool, problem string) {
 	p := &t.jit
 	p.mu.Lock()
@@ -94,14 +95,14 @@ func (p *perfMap) update() {
 		p.problem = fmt.Sprintf("%s has other hard links; remove it, and have the process write its own", p.path)
 		return
 	}
-	if p.file == nil || !os.SameFile(p.file, info) || !p.continues(f) {
-		p.offset, p.last, p.code = 0, nil, jitCode{}
+	if p.file == nil || !os.SameFile(p.file, info) || !p.hasOnlyGrown(f) {
+		p.offset, p.tail, p.code = 0, nil, jitCode{}
 	}
 	p.file, p.problem = info, ""
 	if end := min(info.Size(), maxPerfMapSize); end > p.offset && p.code.count < maxJITFunctions {
 		p.offset += p.code.read(io.NewSectionReader(f, p.offset, end-p.offset))
-		p.last = make([]byte, min(p.offset, 256))
-		_, _ = f.ReadAt(p.last, p.offset-int64(len(p.last))) // a failure shows in continues
+		p.tail = make([]byte, min(p.offset, perfMapTailSize))
+		_, _ = f.ReadAt(p.tail, p.offset-int64(len(p.tail))) // a failure shows in hasOnlyGrown
 	}
 	if info.Size() > maxPerfMapSize || p.code.count == maxJITFunctions {
 		p.problem = fmt.Sprintf("only the first %d MiB or %d lines of %s are read, so newer code may be misnamed; have the process write it anew",
@@ -109,11 +110,11 @@ func (p *perfMap) update() {
 	}
 }
 
-// continues reports whether the file has only grown. The JVM rewrites it whole.
-func (p *perfMap) continues(f *os.File) bool {
-	now := make([]byte, len(p.last))
+// hasOnlyGrown reports whether what was read is still there. The JVM rewrites the file.
+func (p *perfMap) hasOnlyGrown(f *os.File) bool {
+	now := make([]byte, len(p.tail))
 	_, err := f.ReadAt(now, p.offset-int64(len(now)))
-	return err == nil && bytes.Equal(now, p.last)
+	return err == nil && bytes.Equal(now, p.tail)
 }
 
 // read adds the whole lines of r, and returns their size. The JIT may be in the
@@ -133,7 +134,8 @@ func (c *jitCode) read(r io.Reader) (used int64) {
 			break
 		}
 		used += int64(size)
-		if c.count++; ok {
+		c.count++
+		if ok {
 			added = append(added, f)
 		}
 	}

@@ -31,6 +31,7 @@ func New(image *process.Image) *Table {
 // wrappers that the compiler wrote.
 func (t *Table) Frames(pc process.Addr) []callgraph.Frame {
 	m := t.image.LastModuleAt(pc)
+	// A JIT's code has no file, and may lie where an unloaded library once did.
 	if m == nil || m.Binary == nil || !m.Executable && t.image.ModuleAt(pc) == nil {
 		if name := t.jit.nameAt(pc); name != "" {
 			return []callgraph.Frame{{Function: name, Module: callgraph.JITModule}}
@@ -39,21 +40,21 @@ func (t *Table) Frames(pc process.Addr) []callgraph.Frame {
 	if m == nil {
 		return []callgraph.Frame{{Function: unknown}}
 	}
-	place := callgraph.Frame{Function: unknown, Module: m.Path}
+	fallback := callgraph.Frame{Function: unknown, Module: m.Path}
 	if m.Path != "" {
-		place.Function = "[" + strings.Trim(filepath.Base(m.Path), "[]") + "]"
+		fallback.Function = "[" + strings.Trim(filepath.Base(m.Path), "[]") + "]"
 	}
 	switch {
 	case m.Executable:
-		place.Module = ""
+		fallback.Module = ""
 	case m.Path == "":
-		place.Module = callgraph.JITModule
+		fallback.Module = callgraph.JITModule
 	}
-	frames := []callgraph.Frame{place}
+	frames := []callgraph.Frame{fallback}
 	if m.Binary != nil {
 		// A library that is overwritten in place keeps only the name of its file.
 		_ = m.Guard(func() error {
-			frames = framesIn(m.Binary, m.Linked(pc), place)
+			frames = framesIn(m.Binary, m.Linked(pc), fallback)
 			return nil
 		})
 	}
@@ -62,16 +63,16 @@ func (t *Table) Frames(pc process.Addr) []callgraph.Frame {
 
 const unknown = "[unknown]"
 
-// framesIn falls back on place, which names the file.
-func framesIn(bin *dwarf.Binary, pc dwarf.Addr, place callgraph.Frame) []callgraph.Frame {
-	place.Address, place.ModuleID = uint64(pc), bin.GNUBuildID()
+// framesIn returns the frames at pc, or else the fallback, which names only the file.
+func framesIn(bin *dwarf.Binary, pc dwarf.Addr, fallback callgraph.Frame) []callgraph.Frame {
+	fallback.Address, fallback.ModuleID = uint64(pc), bin.GNUBuildID()
 	found := bin.Frames(pc)
 	if found == nil {
 		imports := bin.Imports()
 		if i := slices.IndexFunc(imports, func(im dwarf.Import) bool { return im.Stub.Contains(pc) }); i >= 0 {
-			place.Function = imports[i].Name + "@plt"
+			fallback.Function = imports[i].Name + "@plt"
 		}
-		return []callgraph.Frame{place}
+		return []callgraph.Frame{fallback}
 	}
 	var frames []callgraph.Frame
 	for _, f := range slices.Backward(found) {
@@ -79,7 +80,7 @@ func framesIn(bin *dwarf.Binary, pc dwarf.Addr, place callgraph.Frame) []callgra
 		if !f.Wrapper && f.Function != "runtime.systemstack_switch" {
 			frames = append(frames, callgraph.Frame{
 				Function: f.Function, File: f.File, Line: f.Line, StartLine: f.StartLine,
-				Inlined: len(frames) > 0, Address: place.Address, Module: place.Module, ModuleID: place.ModuleID,
+				Inlined: len(frames) > 0, Address: fallback.Address, Module: fallback.Module, ModuleID: fallback.ModuleID,
 			})
 		}
 	}

@@ -6,61 +6,62 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// rule is what pclntab says of one address.
-type rule struct {
-	frameSize int32 // how far sp is below where it was at the function's entry
-	kind      kind
-	atEntry   bool
-	callback  bool // it is runtime.cgocallback, by which C enters a goroutine
+// goRule is what pclntab says of one address.
+type goRule struct {
+	frameSize  int32 // how far sp is below where it was at the function's entry
+	kind       frameKind
+	atEntry    bool
+	isCallback bool // it is runtime.cgocallback, by which C enters a goroutine
 }
 
-type kind uint8
+// frameKind says how a walk treats a Go function.
+type frameKind uint8
 
 const (
-	foreign kind = iota
+	notGo frameKind = iota
 	ordinary
-	goexit
-	switches  // writes sp in ways that the table does not describe, or has no caller
-	injected  // called by a signal handler, which made the interrupted pc its return address
-	crosscall // called by C, whose registers it saves
+	goexit        // the start of a goroutine
+	switchesStack // writes sp in ways that the table does not describe, or has no caller
+	injected      // called by a signal handler, which made the interrupted pc its return address
+	crosscall     // called by C, whose registers it saves
 )
 
-func (u *Unwinder) rule(pc process.Addr) rule {
-	r, ok := u.rules[pc]
+func (u *Unwinder) goRuleAt(pc process.Addr) goRule {
+	r, ok := u.goRules[pc]
 	if ok {
 		return r
 	}
 	m, mapped := u.moduleAt(pc)
 	switch {
 	case !mapped || m.Binary == nil:
-		return rule{}
+		return goRule{}
 	case m.Go != nil:
-		r = u.site(m, pc).goRule
+		r = u.rulesAt(m, pc).goRule
 		// A plugin calls the program's code through its PLT.
-		if r.kind == foreign && m.Binary != u.executable.Binary && u.inStub(m, m.linked(pc)) {
+		if r.kind == notGo && m.Binary != u.executable.Binary && u.inStub(m, m.linked(pc)) {
 			r.kind = ordinary
 		}
 	case m.Path != process.VDSO:
-		// Go code is never unloaded, but a plugin can come to lie where this library does.
-		return rule{}
+		// This is not cached, since a Go plugin may later be loaded where this library is.
+		return goRule{}
 	}
-	if len(u.rules) >= maxRules {
-		clear(u.rules)
+	if len(u.goRules) >= maxRules {
+		clear(u.goRules)
 	}
-	u.rules[pc] = r
+	u.goRules[pc] = r
 	return r
 }
 
-func readRule(b *dwarf.Binary, pc dwarf.Addr) rule {
+func readGoRule(b *dwarf.Binary, pc dwarf.Addr) goRule {
 	f := b.FuncAt(pc)
 	if f == nil || f.Flags&dwarf.FuncNative != 0 {
-		return rule{}
+		return goRule{}
 	}
 	size, ok := b.SPDelta(f, pc)
 	if !ok || size < 0 {
-		return rule{}
+		return goRule{}
 	}
-	r := rule{frameSize: int32(size), kind: ordinary, atEntry: pc == f.Entry, callback: f.Name == "runtime.cgocallback"}
+	r := goRule{frameSize: int32(size), kind: ordinary, atEntry: pc == f.Entry, isCallback: f.Name == "runtime.cgocallback"}
 	switch {
 	case f.Name == "runtime.goexit":
 		r.kind = goexit
@@ -69,7 +70,7 @@ func readRule(b *dwarf.Binary, pc dwarf.Addr) rule {
 	case f.Name == "crosscall2":
 		r.kind = crosscall
 	case f.Flags&(dwarf.FuncSPWrite|dwarf.FuncTopFrame) != 0:
-		r.kind = switches
+		r.kind = switchesStack
 	}
 	return r
 }
@@ -78,17 +79,17 @@ func readRule(b *dwarf.Binary, pc dwarf.Addr) rule {
 // and without runtime.goexit. Each address lies inside the instruction that
 // its frame was executing.
 func (u *Unwinder) Goroutine(pcs []process.Addr, start Start, stack Stack) ([]process.Addr, End) {
-	// A function that switches stacks keeps its frame in order for as long as
-	// sp is on the goroutine's; runtime.cgocallback builds one on purpose.
+	// The walk goes on through a function that switches stacks. Its frame is valid
+	// while sp is on the goroutine's stack, and runtime.cgocallback builds one there.
 	return u.walk(pcs, start, stack, false)
 }
 
-// Interrupted returns the instruction that a stack's own code was at: its innermost,
-// or the one under the runtime's few frames where a signal has preempted it.
+// Interrupted returns the instruction at which a goroutine was stopped. That is its
+// innermost, unless a signal has preempted it and added a few frames of the runtime's.
 func (u *Unwinder) Interrupted(pcs []process.Addr) process.Addr {
 	const preemptingFrames = 4
 	for i := 1; i < min(len(pcs), 1+preemptingFrames); i++ {
-		if u.rule(pcs[i-1]).kind == injected {
+		if u.goRuleAt(pcs[i-1]).kind == injected {
 			return pcs[i]
 		}
 	}
@@ -106,7 +107,7 @@ func (u *Unwinder) System(pcs []process.Addr, start Start, stack Stack) ([]proce
 
 func (u *Unwinder) walk(pcs []process.Addr, frame Start, stack Stack, stopAtSwitch bool) ([]process.Addr, End) {
 	// A goroutine that has not run yet resumes at its function's entry.
-	if frame.Resumed && u.rule(frame.PC).atEntry {
+	if frame.Resumed && u.goRuleAt(frame.PC).atEntry {
 		frame.Resumed = false
 	}
 	for len(pcs) < MaxFrames {
@@ -114,41 +115,41 @@ func (u *Unwinder) walk(pcs []process.Addr, frame Start, stack Stack, stopAtSwit
 		if frame.Resumed {
 			pc--
 		}
-		r := u.rule(pc)
+		r := u.goRuleAt(pc)
 		switch r.kind {
-		case foreign:
+		case notGo:
 			return pcs, Foreign
 		case goexit:
 			return pcs, Complete
 		}
 		pcs = append(pcs, pc)
-		if r.kind == switches && stopAtSwitch {
+		if r.kind == switchesStack && stopAtSwitch {
 			return pcs, Switched
 		}
-		if !u.leave(&frame, r, stack) {
+		if !u.stepGo(&frame, r, stack) {
 			break
 		}
 	}
 	return pcs, TooDeep
 }
 
-// leave turns a Go frame into its caller's, if the copy of the stack has it.
-func (u *Unwinder) leave(frame *Start, r rule, stack Stack) (ok bool) {
+// stepGo turns a Go frame into its caller's, if the copy of the stack has it.
+func (u *Unwinder) stepGo(frame *Start, r goRule, stack Stack) (ok bool) {
 	if u.arch == cfi.ARM64 {
-		ok = leaveARM64(frame, r, stack)
+		ok = stepGoARM64(frame, r, stack)
 	} else {
 		frame.SP += process.Addr(r.frameSize) + 8
 		frame.PC, ok = stack.word(frame.SP - 8)
 	}
-	frame.Resumed = r.kind != injected && frame.PC != u.marker
+	frame.Resumed = r.kind != injected && frame.PC != u.switchMarker
 	return ok
 }
 
-// leaveARM64 follows the runtime's traceback.go. A prologue stores the link
+// stepGoARM64 follows the runtime's traceback.go. A prologue stores the link
 // register at the bottom of the new frame no later than it moves sp, so the
-// return address is there whenever there is a frame. A caller without one has
-// lost its own, and gets the address 0, which ends the walk.
-func leaveARM64(frame *Start, r rule, stack Stack) bool {
+// return address is there whenever there is a frame. Only the innermost function
+// can have it in the register alone. Any other gets 0, which ends the walk.
+func stepGoARM64(frame *Start, r goRule, stack Stack) bool {
 	frame.PC, frame.LR = frame.LR, 0
 	ok := true
 	if r.frameSize > 0 {

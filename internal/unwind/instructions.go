@@ -8,9 +8,9 @@ import (
 	"github.com/probe/probe/internal/dwarf/cfi"
 )
 
-// endsInCall says whether code can end in a direct call, to a distance from its
-// end, and whether it can end in an indirect one. On amd64 both may be so, since
-// instructions cannot be decoded backwards.
+// endsInCall says whether code can end in a direct call, and how far from its end
+// that call's target is. It also says whether code can end in an indirect call. On
+// amd64 both may hold, since instructions cannot be decoded backwards.
 func endsInCall(arch *cfi.Arch, code [8]byte) (distance int64, direct, indirect bool) {
 	last := binary.LittleEndian.Uint32(code[4:])
 	if arch == cfi.ARM64 {
@@ -28,7 +28,8 @@ func endsInCall(arch *cfi.Arch, code [8]byte) (distance int64, direct, indirect 
 func operandLength(operand []byte) int {
 	mode, base, length := operand[0]>>6, operand[0]&7, 1
 	if mode != 3 && base == 4 { // a SIB byte follows
-		if length++; len(operand) > 1 {
+		length++
+		if len(operand) > 1 {
 			base = operand[1] & 7
 		}
 	}
@@ -64,10 +65,11 @@ func (u *Unwinder) inStub(m module, pc dwarf.Addr) bool {
 }
 
 func (u *Unwinder) atReturn(m module, pc dwarf.Addr) bool {
+	const retAMD64, retARM64 = 0xc3, 0xd65f03c0
 	var code [4]byte
 	m.read(code[:], pc)
 	if u.arch == cfi.ARM64 {
-		return binary.LittleEndian.Uint32(code[:]) == 0xd65f03c0
+		return binary.LittleEndian.Uint32(code[:]) == retARM64
 	}
-	return code[0] == 0xc3
+	return code[0] == retAMD64
 }

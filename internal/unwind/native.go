@@ -20,15 +20,15 @@ type cursor struct {
 	stack Stack
 	// resumed says that PC is a return address.
 	resumed bool
-	// chained says that a frame pointer has led to a caller.
-	chained bool
+	// followedFP says that a frame pointer has led to a caller.
+	followedFP bool
 	// module is the last one seen, which is most often the next one too.
 	module module
 }
 
-// inside returns an address within the instruction that the frame is executing.
+// lookupPC returns an address within the instruction that the frame is executing.
 // A call that never returns can be the last instruction of its function.
-func (c *cursor) inside() process.Addr {
+func (c *cursor) lookupPC() process.Addr {
 	if c.resumed {
 		return process.Addr(c.PC) - 1
 	}
@@ -47,54 +47,54 @@ func (u *Unwinder) Native(pcs []process.Addr, regs Registers, stack Stack) ([]pr
 }
 
 func (u *Unwinder) walkNative(pcs []process.Addr, c *cursor) ([]process.Addr, End) {
-	sure := MaxFrames // how many frames there were at the first guess
-	handler := -1     // how many there were when a signal handler was left
+	beforeGuess := MaxFrames // how many frames there were before a frame pointer was first followed
+	handlerEnd := -1         // how many there were when a signal handler was left
 	for len(pcs) < MaxFrames {
-		s, mapped := u.siteOf(c)
+		s, mapped := u.rulesOf(c)
 		if !mapped {
-			return pcs[:min(sure, len(pcs))], Foreign
+			return pcs[:min(beforeGuess, len(pcs))], Foreign
 		}
 		if s.goRule.kind == goexit {
 			return pcs, Complete
 		}
 		if s.native != nil && s.native.Signal {
-			c.resumed = false // the kernel made a handler return to the first instruction
-			handler = len(pcs) + 1
+			c.resumed = false // a handler returns to the trampoline's start, which follows no call
+			handlerEnd = len(pcs) + 1
 		}
-		pcs = append(pcs, c.inside())
+		pcs = append(pcs, c.lookupPC())
 
 		var err error
 		switch {
-		case s.goRule.kind == switches:
+		case s.goRule.kind == switchesStack:
 			return pcs, Switched
-		case s.goRule.kind != foreign:
-			err = u.leaveGo(c, s.goRule)
+		case s.goRule.kind != notGo:
+			err = u.stepGoOnThread(c, s.goRule)
 		case s.native != nil:
-			err = u.leaveNative(c, s.native)
-		case u.leaveFrameless(c):
+			err = u.stepNative(c, s.native)
+		case u.stepFrameless(c):
 		default:
-			sure = min(sure, len(pcs))
-			err = u.leaveByFramePointer(c)
+			beforeGuess = min(beforeGuess, len(pcs))
+			err = u.stepByFramePointer(c)
 		}
 		switch {
 		case err == nil:
 		case errors.Is(err, cfi.ErrOutermost):
 			return pcs, Complete
-		case errors.Is(err, cfi.ErrNotCopied) && s.goRule.kind != foreign && handler >= 0:
-			// Go handles signals on a stack of their own. Past the handler's first
-			// instructions, a walk ends at runtime.sigtramp for the same reason. The copy
-			// can reach some way into the goroutine's stack, if that lies next to it.
-			return pcs[:handler], Switched
+		case errors.Is(err, cfi.ErrNotCopied) && s.goRule.kind != notGo && handlerEnd >= 0:
+			// Go handles signals on a separate stack, so the interrupted frames are not in
+			// the copy, or only some are if the two stacks are neighbours. The walk ends at
+			// the handler, as it does at runtime.sigtramp once that has begun.
+			return pcs[:handlerEnd], Switched
 		case errors.Is(err, cfi.ErrNotCopied):
 			return pcs, TooDeep
 		default:
-			return pcs[:min(sure, len(pcs))], Foreign
+			return pcs[:min(beforeGuess, len(pcs))], Foreign
 		}
 	}
 	return pcs, TooDeep
 }
 
-func (u *Unwinder) leaveNative(c *cursor, r *cfi.Rule) error {
+func (u *Unwinder) stepNative(c *cursor, r *cfi.Rule) error {
 	before, known := c.Get(u.arch.SP)
 	if !known {
 		before = u.recoverSP(c, r)
@@ -108,7 +108,7 @@ func (u *Unwinder) leaveNative(c *cursor, r *cfi.Rule) error {
 		return cfi.ErrUnknown
 	}
 	if r.Signed {
-		c.PC = u.unsigned(c.PC)
+		c.PC = u.stripSignature(c.PC)
 	}
 	c.resumed = !r.Signal
 	return nil
@@ -127,9 +127,9 @@ func (u *Unwinder) recoverSP(c *cursor, r *cfi.Rule) uint64 {
 	return 0
 }
 
-// unsigned removes arm64's authentication code from a return address. The code
+// stripSignature removes arm64's authentication code from a return address. The code
 // takes the bits above the address space, whose width the kernel was built with.
-func (u *Unwinder) unsigned(pc uint64) uint64 {
+func (u *Unwinder) stripSignature(pc uint64) uint64 {
 	for _, width := range [...]int{48, 47, 42, 39} {
 		plain := pc & (1<<width - 1)
 		if plain == pc && width == 48 {
@@ -142,10 +142,10 @@ func (u *Unwinder) unsigned(pc uint64) uint64 {
 	return pc
 }
 
-// leaveGo steps over a Go frame on a thread's stack. Go preserves no register,
+// stepGoOnThread steps over a Go frame on a thread's stack. Go preserves no register,
 // except that crosscall2 saves C's. Only the frame pointer is taken from there:
 // compilers find the frame of a function that makes calls by that or by sp.
-func (u *Unwinder) leaveGo(c *cursor, r rule) error {
+func (u *Unwinder) stepGoOnThread(c *cursor, r goRule) error {
 	sp, known := c.Get(u.arch.SP)
 	if !known {
 		return cfi.ErrUnknown
@@ -154,7 +154,7 @@ func (u *Unwinder) leaveGo(c *cursor, r rule) error {
 	if lr, known := c.Get(u.arch.Link); known && !c.resumed {
 		frame.LR = process.Addr(lr)
 	}
-	if !u.leave(&frame, r, c.stack) {
+	if !u.stepGo(&frame, r, c.stack) {
 		return cfi.ErrNotCopied
 	}
 	if r.frameSize > 0 {
@@ -165,7 +165,8 @@ func (u *Unwinder) leaveGo(c *cursor, r rule) error {
 		// arm64 it is stored some instructions after sp has moved.
 		fp, _ := c.stack.word(frame.SP - 16)
 		c.Set(u.arch.FP, uint64(fp))
-		if frame.PC, _ = c.stack.word(frame.SP - 8); u.arch == cfi.ARM64 && !c.resumed {
+		frame.PC, _ = c.stack.word(frame.SP - 8)
+		if u.arch == cfi.ARM64 && !c.resumed {
 			frame.PC = 0
 		}
 	}

@@ -54,7 +54,7 @@ func TestNativeStacksMatchBacktrace(t *testing.T) {
 }
 
 func (r *recording) metRule(match func(cfi.Rule) bool) bool {
-	for rule := range r.shared {
+	for rule := range r.interned {
 		if match(rule) {
 			return true
 		}
@@ -90,8 +90,8 @@ func TestAStubWithoutRulesLeadsToItsCaller(t *testing.T) {
 	s := r.scene(t, "recursion")[0]
 	want, _ := r.Native(nil, s.regs, s.stack)
 	c := cursor{Frame: cfi.Frame{PC: uint64(s.regs.PC), Values: s.regs.Values, Known: s.regs.Known}, stack: s.stack}
-	for ; r.name(c.inside()) != "sample"; want = want[1:] {
-		if at, _ := r.siteOf(&c); r.leaveNative(&c, at.native) != nil {
+	for ; r.name(c.lookupPC()) != "sample"; want = want[1:] {
+		if at, _ := r.rulesOf(&c); r.stepNative(&c, at.native) != nil {
 			t.Fatal("sample is not on the stack")
 		}
 	}

@@ -16,7 +16,7 @@ const (
 )
 
 // sigreturnRule returns the rule for the kernel's struct rt_sigframe, if pc is in
-// a trampoline or, as a return address less one, just before it.
+// a trampoline. It may also be one byte before, as a return address less one is.
 func (u *Unwinder) sigreturnRule(b *dwarf.Binary, pc dwarf.Addr) (cfi.Rule, bool) {
 	code, second := sigreturnAMD64, dwarf.Addr(7)
 	if u.arch == cfi.ARM64 {

@@ -71,15 +71,15 @@ type Unwinder struct {
 	executable module
 	moduleAt   func(process.Addr) (module, bool)
 
-	rules map[process.Addr]rule // of Go code, in the executable or a library
-	// marker is the entry of runtime.systemstack_switch. Older runtimes leave
+	goRules map[process.Addr]goRule // of Go code, in the executable or a library
+	// switchMarker is the entry of runtime.systemstack_switch. Older runtimes leave
 	// it on a goroutine's stack as if it were a return address.
-	marker    process.Addr
-	goLibrary process.Addr
+	switchMarker process.Addr
+	goLibrary    process.Addr // see GoLibrary
 
-	sites  map[process.Addr]site
-	shared map[cfi.Rule]*cfi.Rule // most addresses have the rule of many others
-	tables map[*dwarf.Binary]*cfi.Table
+	byAddress map[process.Addr]addressRules
+	interned  map[cfi.Rule]*cfi.Rule // most addresses have the rule of many others
+	tables    map[*dwarf.Binary]*cfi.Table
 }
 
 // module is a mapping that holds code.
@@ -105,17 +105,17 @@ func New(image *process.Image) *Unwinder {
 func newUnwinder(executable module, moduleAt func(process.Addr) (module, bool)) *Unwinder {
 	u := &Unwinder{
 		arch: cfi.ArchOf(executable.Arch), executable: executable, moduleAt: moduleAt,
-		rules: map[process.Addr]rule{}, sites: map[process.Addr]site{},
-		shared: map[cfi.Rule]*cfi.Rule{}, tables: map[*dwarf.Binary]*cfi.Table{},
+		goRules: map[process.Addr]goRule{}, byAddress: map[process.Addr]addressRules{},
+		interned: map[cfi.Rule]*cfi.Rule{}, tables: map[*dwarf.Binary]*cfi.Table{},
 	}
 	if executable.Go != nil {
-		u.findMarker(executable)
+		u.findSwitchMarker(executable)
 	}
 	return u
 }
 
-func (u *Unwinder) findMarker(runtime module) {
+func (u *Unwinder) findSwitchMarker(runtime module) {
 	for _, f := range runtime.Lookup("runtime.systemstack_switch") {
-		u.marker = process.Addr(f.Entry) + runtime.bias
+		u.switchMarker = process.Addr(f.Entry) + runtime.bias
 	}
 }

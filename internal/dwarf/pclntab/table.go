@@ -134,8 +134,11 @@ func cString(table string, offset uint32, limit int) string {
 		return ""
 	}
 	table = table[offset:]
-	text, _, _ := strings.Cut(table[:min(len(table), limit)], "\x00")
-	return text
+	table = table[:min(len(table), limit)]
+	if n := strings.IndexByte(table, 0); n >= 0 {
+		return table[:n]
+	}
+	return table
 }
 
 // slice returns the n bytes at offset, or nil unless data has them all.

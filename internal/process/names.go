@@ -1,6 +1,7 @@
 package process
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,4 +17,16 @@ func (p *Process) Name() string {
 		}
 	}
 	return filepath.Base(p.Path)
+}
+
+// Hostname returns the HOSTNAME with which the process was started, or "". Container
+// runtimes set it to the container's own host name.
+func (p *Process) Hostname() string {
+	environment, _ := os.ReadFile(p.file("environ"))
+	for variable := range bytes.SplitSeq(environment, []byte{0}) {
+		if name, found := bytes.CutPrefix(variable, []byte("HOSTNAME=")); found {
+			return string(name)
+		}
+	}
+	return ""
 }

@@ -39,7 +39,7 @@ func (d *unitDecoder) declarationAt(at reference, depth int) (declaration, error
 	if ok || at.info == nil || depth > maxScopeDepth {
 		return found, nil
 	}
-	d.declared[at] = found // an entry that is its own scope has no name
+	d.declared[at] = found // ends the recursion if the entry is its own scope
 	entry, err := d.entry(at)
 	if err == nil {
 		found, err = d.declaration(at.info, entry, depth)
@@ -69,19 +69,20 @@ func (d *unitDecoder) declaration(info *debugInfo, entry *stddwarf.Entry, depth 
 	external := false
 	for range maxOriginHops {
 		found.first = reference{info, entry.Offset}
-		found.name = cmp.Or(found.name, text(entry, stddwarf.AttrName))
-		found.symbol = cmp.Or(found.symbol, text(entry, stddwarf.AttrLinkageName), text(entry, attrMIPSLinkageName))
+		found.name = cmp.Or(found.name, stringAttr(entry, stddwarf.AttrName))
+		found.symbol = cmp.Or(found.symbol, stringAttr(entry, stddwarf.AttrLinkageName), stringAttr(entry, attrMIPSLinkageName))
 		found.wrapper = found.wrapper || entry.Val(stddwarf.AttrTrampoline) == true
 		external = external || entry.Val(stddwarf.AttrExternal) == true
-		found.line = cmp.Or(found.line, number(entry, stddwarf.AttrDeclLine))
-		// Go's abstract entries have the number of a file in no particular unit.
+		found.line = cmp.Or(found.line, intAttr(entry, stddwarf.AttrDeclLine))
+		// In Go's abstract entries, the number of a file is valid in no known unit.
 		if found.file == "" && (!d.isGo || entry.Val(stddwarf.AttrInline) == nil) {
 			found.file = d.file(info, entry, stddwarf.AttrDeclFile)
 		}
 		origin := info.origin(entry)
-		if info = origin.info; info == nil {
+		if origin.info == nil {
 			break
 		}
+		info = origin.info
 		if entry, err = d.entry(origin); err != nil {
 			return found, err
 		}
@@ -94,16 +95,16 @@ func (d *unitDecoder) declaration(info *debugInfo, entry *stddwarf.Entry, depth 
 		defer d.binary.native.mu.Unlock()
 		found.name = d.binary.publicName(cmp.Or(found.symbol, found.name))
 	case found.name != "":
-		if found.name, err = d.qualify(&found, external, depth); err != nil {
+		if found.name, err = d.qualifiedName(&found, external, depth); err != nil {
 			return found, err
 		}
 	}
-	return found, d.binary.keep(3 + (len(found.name)+len(found.symbol))/itemSize)
+	return found, d.binary.chargeItems(3 + (len(found.name)+len(found.symbol))/itemSize)
 }
 
-// qualify names a function by where it is declared. GCC gives no linkage name to
-// one that other units cannot call.
-func (d *unitDecoder) qualify(function *declaration, external bool, depth int) (string, error) {
+// qualifiedName builds a function's name from the scopes around its declaration. GCC
+// gives no linkage name to a function that other units cannot call.
+func (d *unitDecoder) qualifiedName(function *declaration, external bool, depth int) (string, error) {
 	parts := []string{withoutTemplateArguments(function.name)}
 	scopes := d.binary.unitScopes(function.first.info.unitAt(function.first.offset))
 	i := sort.Search(len(scopes), func(i int) bool { return scopes[i].start >= function.first.offset }) - 1
@@ -119,7 +120,7 @@ func (d *unitDecoder) qualify(function *declaration, external bool, depth int) (
 		if err != nil {
 			return "", err
 		}
-		function.file, function.line = d.file(function.first.info, closure, stddwarf.AttrDeclFile), number(closure, stddwarf.AttrDeclLine)
+		function.file, function.line = d.file(function.first.info, closure, stddwarf.AttrDeclFile), intAttr(closure, stddwarf.AttrDeclLine)
 	}
 	for ; i >= 0 && len(parts) < maxScopeDepth; i = scopes[i].parent {
 		name := scopes[i].name
@@ -176,18 +177,20 @@ func (b *Binary) unitScopes(u *debugUnit) []scope {
 	}
 	u.scopesOnce.Do(func() {
 		var scopes []scope
-		most := 0
+		charged := 0      // the most scopes that there have been
 		open := []int{-1} // for each entry with children, the scope that they are in
 		closeScope := func(at stddwarf.Offset) {
 			last := len(open) - 1
 			if i := open[last]; i != open[last-1] {
-				if scopes[i].end = at; i == len(scopes)-1 && scopes[i].tag == stddwarf.TagSubprogram {
+				scopes[i].end = at
+				// A function that declares no type is no scope worth keeping.
+				if i == len(scopes)-1 && scopes[i].tag == stddwarf.TagSubprogram {
 					scopes = scopes[:i]
 				}
 			}
 			open = open[:last]
 		}
-		// The entry that ends a list has no offset.
+		// The entry that ends a list has no offset, so a scope ends just after this.
 		var latest stddwarf.Offset
 		err := b.tryDWARF(func() error {
 			return u.walk(func(e *stddwarf.Entry) error {
@@ -195,7 +198,8 @@ func (b *Binary) unitScopes(u *debugUnit) []scope {
 					closeScope(latest + 1)
 					return nil
 				}
-				if latest = e.Offset; !e.Children {
+				latest = e.Offset
+				if !e.Children {
 					return nil
 				}
 				current := open[len(open)-1]
@@ -203,12 +207,12 @@ func (b *Binary) unitScopes(u *debugUnit) []scope {
 				case stddwarf.TagNamespace, stddwarf.TagClassType, stddwarf.TagStructType, stddwarf.TagUnionType, stddwarf.TagSubprogram:
 					s := scope{start: e.Offset, tag: e.Tag, parent: current}
 					if e.Tag != stddwarf.TagSubprogram {
-						s.name = strings.Clone(withoutTemplateArguments(text(e, stddwarf.AttrName)))
+						s.name = strings.Clone(withoutTemplateArguments(stringAttr(e, stddwarf.AttrName)))
 					}
 					open, scopes = append(open, len(scopes)), append(scopes, s)
-					items := max(0, len(scopes)-most) + len(s.name)/16
-					most = max(most, len(scopes))
-					return b.keep(items)
+					items := max(0, len(scopes)-charged) + len(s.name)/16
+					charged = max(charged, len(scopes))
+					return b.chargeItems(items)
 				default:
 					open = append(open, current)
 				}

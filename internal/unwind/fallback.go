@@ -6,62 +6,63 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// leaveFrameless steps out of code without rules where its instructions show
-// that it has no frame: in a PLT stub, for which lld and arm64's linkers write
-// none; at a function's entry or return; or in a leaf whose caller's call of it
-// is on top of the stack.
-func (u *Unwinder) leaveFrameless(c *cursor) bool {
+// stepFrameless steps out of code without rules where its instructions show
+// that it has no frame. That is so in a PLT stub, for which lld and arm64's linkers
+// write no rules, and at a function's entry or return. It is also so in a leaf, if
+// the word on top of the stack returns from a direct call of that leaf.
+func (u *Unwinder) stepFrameless(c *cursor) bool {
 	m := c.module
 	if c.resumed || m.Binary == nil {
 		return false
 	}
-	pc := m.linked(c.inside())
+	pc := m.linked(c.lookupPC())
 	f := m.FuncAt(pc)
 	frameless := f != nil && f.Entry == pc && f.Flags&dwarf.FuncFragment == 0 || u.inStub(m, pc) || u.atReturn(m, pc)
 	if !frameless && (f == nil || u.arch != cfi.AMD64) {
 		return false
 	}
 	caller, entry := *c, u.arch.Entry()
-	if u.leaveNative(&caller, &entry) != nil {
+	if u.stepNative(&caller, &entry) != nil {
 		return false
 	}
 	callee, ok := u.callBefore(&caller)
-	if ok = ok && (frameless || callee != 0 && m.linked(callee) == f.Entry); ok {
+	ok = ok && (frameless || callee != 0 && m.linked(callee) == f.Entry)
+	if ok {
 		*c = caller
 	}
 	return ok
 }
 
-// leaveByFramePointer steps out of code without rules, which JIT compilers make,
+// stepByFramePointer steps out of code without rules, which JIT compilers make,
 // if the frame pointer leads to a pair of its former value and a return address.
 //
 // Code that keeps no frame pointer leaves anything in that register, such as the
-// frame pointer of some function further out. So the address must follow a call,
-// and that must not be a call of other code, which has rules.
-func (u *Unwinder) leaveByFramePointer(c *cursor) error {
+// frame pointer of some function further out. So the address must follow a call.
+// If that is a direct call of code with rules, it cannot have made this frame.
+func (u *Unwinder) stepByFramePointer(c *cursor) error {
 	fp, known := c.Get(u.arch.FP)
 	sp, _ := c.Get(u.arch.SP)
 	if !known || fp%8 != 0 || fp < sp {
 		return cfi.ErrUnknown
 	}
-	former, _ := c.stack.memory().Word(fp)
+	savedFP, _ := c.stack.memory().Word(fp)
 	pc, ok := c.stack.memory().Word(fp + 8)
 	if !ok {
-		// Only a chain that has held so far is taken to run on past the copy.
-		if c.chained && fp-sp < MaxStackBytes {
+		// Assume that the frame lies past the copy only if a frame pointer has already worked.
+		if c.followedFP && fp-sp < MaxStackBytes {
 			return cfi.ErrNotCopied
 		}
 		return cfi.ErrUnknown
 	}
-	c.Known, c.PC, c.resumed, c.chained = 0, pc, true, true
-	c.Set(u.arch.FP, former)
+	c.Known, c.PC, c.resumed, c.followedFP = 0, pc, true, true
+	c.Set(u.arch.FP, savedFP)
 	c.Set(u.arch.SP, fp+16)
 	if u.arch == cfi.ARM64 {
 		// This is only a bound on sp; see recoverSP.
-		c.PC, c.Known = u.unsigned(pc), c.Known&^(1<<u.arch.SP)
+		c.PC, c.Known = u.stripSignature(pc), c.Known&^(1<<u.arch.SP)
 	}
 	callee, ok := u.callBefore(c)
-	if !ok || callee != 0 && u.site(c.module, callee).native != nil && !u.inStub(c.module, c.module.linked(callee)) {
+	if !ok || callee != 0 && u.rulesAt(c.module, callee).native != nil && !u.inStub(c.module, c.module.linked(callee)) {
 		return cfi.ErrUnknown
 	}
 	return nil
@@ -71,7 +72,7 @@ func (u *Unwinder) leaveByFramePointer(c *cursor) error {
 // callee if the instruction names it. Code without a file cannot be read here,
 // so it is enough that it is executable.
 func (u *Unwinder) callBefore(c *cursor) (callee process.Addr, ok bool) {
-	s, mapped := u.siteOf(c)
+	s, mapped := u.rulesOf(c)
 	if !mapped || c.module.Binary == nil || s.native != nil && s.native.Signal {
 		return 0, mapped
 	}

@@ -11,8 +11,8 @@ import (
 const Gap = ^process.Addr(0)
 
 const (
-	// KeptFrames bounds a stack that has been shortened, and keptOuter of them are
-	// those at its outer end, which say what job it belongs to.
+	// KeptFrames is the length of a stack that has been shortened. keptOuter of its
+	// frames come from the outer end, which says what job the stack belongs to.
 	KeptFrames = 1024
 	keptOuter  = 255
 
@@ -27,7 +27,7 @@ func Shorten(pcs []process.Addr, from int) []process.Addr {
 		return pcs
 	}
 	start, end := from+KeptFrames-keptOuter-1, len(pcs)-keptOuter
-	// A gap that is there already takes in the new one.
+	// If the outer part has a gap already, the two gaps become one.
 	if i := slices.Index(pcs[end:], Gap); i >= 0 {
 		end += i + 1
 	}
@@ -38,9 +38,9 @@ func Shorten(pcs []process.Addr, from int) []process.Addr {
 // the outer end of its stack alone. It leaves pcs as it is if it finds none.
 //
 // It tries each word as a return address, until one leads to the goroutine's start.
-// That one may be left over from an earlier call, in the unused part of a frame, and
-// lead through more of its kind. But it is among true ones once it is past that frame,
-// so only the frames in the outer half of the copy are taken.
+// The word may be stale: left by an earlier call in the unused part of a frame. A walk
+// from there gives false frames until it has left that frame, so only the frames in
+// the outer half of the copy are taken.
 func (u *Unwinder) Outermost(pcs []process.Addr, stack Stack) (_ []process.Addr, found bool) {
 	half := stack.Base + process.Addr(len(stack.Bytes)/2)
 	for at := stack.Base + 8; at < half; at += 8 {
@@ -52,7 +52,8 @@ func (u *Unwinder) Outermost(pcs []process.Addr, stack Stack) (_ []process.Addr,
 			frame.SP = fp + 8
 		}
 		for steps := 0; frame.SP > at && frame.SP < half && steps < len(stack.Bytes)/8; steps++ {
-			if r := u.rule(frame.PC - 1); r.kind == foreign || r.kind == goexit || !u.leave(&frame, r, stack) {
+			r := u.goRuleAt(frame.PC - 1)
+			if r.kind == notGo || r.kind == goexit || !u.stepGo(&frame, r, stack) {
 				break
 			}
 		}

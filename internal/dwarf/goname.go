@@ -100,25 +100,36 @@ func WithoutBrackets(linker string) string {
 	if !strings.Contains(linker, "[") || isSynthetic(linker) {
 		return linker
 	}
-	plain := make([]byte, 0, len(linker))
-	depth, quoted := 0, false
-	for i := 0; i < len(linker); i++ {
-		switch c := linker[i]; {
-		case quoted && c == '\\':
-			i++
-		case c == '"' && depth > 0: // a struct tag, which can hold any bracket
-			quoted = !quoted
-		case quoted:
-		case c == '[':
-			depth++
-		case c == ']' && depth > 0:
-			depth--
-		case depth == 0:
-			plain = append(plain, c)
+	var plain strings.Builder
+	plain.Grow(len(linker))
+	rest := linker
+	for i := strings.IndexByte(rest, '['); i >= 0; i = strings.IndexByte(rest, '[') {
+		length := bracketsLength(rest[i:])
+		if length == 0 {
+			return linker
 		}
+		plain.WriteString(rest[:i])
+		rest = rest[i+length:]
 	}
-	if depth > 0 {
-		return linker
+	plain.WriteString(rest)
+	return plain.String()
+}
+
+// standardRoots are the first elements of the standard library's import paths. That
+// an element has no dot is not enough, since a module may be called "shop".
+var standardRoots = func() map[string]bool {
+	roots := map[string]bool{}
+	for root := range strings.FieldsSeq(`archive bufio bytes cmp compress container context crypto database debug embed
+		encoding errors expvar flag fmt go hash html image index internal io iter log maps math mime net os path plugin
+		reflect regexp runtime simd slices sort strconv strings structs sync syscall testing text time unicode unique
+		unsafe uuid vendor weak`) {
+		roots[root] = true
 	}
-	return string(plain)
+	return roots
+}()
+
+// IsStandard reports whether an import path belongs to Go's standard library.
+func IsStandard(importPath string) bool {
+	root, _, _ := strings.Cut(importPath, "/")
+	return standardRoots[root]
 }

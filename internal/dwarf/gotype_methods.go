@@ -5,24 +5,12 @@ import (
 	"reflect"
 )
 
-// More positions in a type descriptor.
-const (
-	typeHash         = 16
-	typeAlign        = 21
-	typeFieldAlign   = 22
-	typeMethods      = 56 // of an interface: a slice of name and type offsets
-	typeHasUncommon  = 1 << 0
-	uncommonTypeSize = 16
-
-	maxMethods = 1 << 12
-)
-
 // Method is a method of an interface or of a concrete type.
 type Method struct {
 	Name string
-	// Type is the descriptor of its func type, without the receiver. Code takes
-	// the receiver as an interface holds it, and is what an itab would have. Each
-	// is 0 if the linker dropped it, and an interface's methods have no Code.
+	// Type is the descriptor of its func type, without the receiver. Code is the
+	// entry that an itab would have, which takes the receiver as an interface holds
+	// it. Each is 0 if the linker dropped it. An interface's methods have no Code.
 	Type, Code Addr
 }
 
@@ -140,8 +128,8 @@ func (t *Type) uncommon() (Addr, bool) {
 	case reflect.Struct, reflect.Interface:
 		return t.Addr + 80, true
 	case reflect.Map:
-		// The part for a map has grown with the releases. The record is known by its
-		// last two fields: the methods start just after it, and a zero.
+		// The part for a map has grown with the releases, so the record is searched
+		// for. It ends with the offset of its methods, which is its own size, and a zero.
 		for at := t.Addr + 88; at <= t.Addr+160; at += 8 {
 			data := t.binary.Bytes(at, uncommonTypeSize)
 			if data != nil && le.Uint64(data[8:]) == uncommonTypeSize && le.Uint16(data[4:]) > 0 {

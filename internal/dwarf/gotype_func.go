@@ -35,8 +35,7 @@ func (b *Binary) MethodTypes() map[Addr]*Type {
 	return found
 }
 
-// parameterList finds the descriptors of a func type's parameters, which those of
-// its results follow.
+// parameterList finds the array of a func type's parameters and then results.
 func (t *Type) parameterList() (at Addr, params, results int, ok bool) {
 	const countsSize, variadic = 8, 1 << 15
 	data := t.binary.Bytes(t.Addr, typeCommonSize+countsSize)
@@ -74,7 +73,7 @@ func (t *Type) Results() ([]Variable, error) {
 		return nil, errDamagedType
 	}
 	results := make([]Variable, count)
-	budget := maxTypeFootprint
+	budget := maxTypeCount
 	for i := range results {
 		descriptor, _ := b.Pointer(at + Addr(8*(params+i)))
 		var err error
@@ -88,7 +87,8 @@ func (t *Type) Results() ([]Variable, error) {
 func (b *Binary) varType(descriptor Addr, depth int, budget *int) (*VarType, error) {
 	const arrayLen = 64
 	t, err := b.Type(descriptor)
-	if *budget--; err != nil || depth > maxTypeDepth || *budget < 0 {
+	*budget--
+	if err != nil || depth > maxTypeDepth || *budget < 0 {
 		return nil, errDamagedType
 	}
 	v := &VarType{Name: t.Name, Kind: t.Kind, Size: t.Size}
@@ -113,5 +113,5 @@ func (b *Binary) varType(descriptor Addr, depth int, budget *int) (*VarType, err
 			v.Fields = append(v.Fields, Variable{f.Name, fieldType, f.Offset})
 		}
 	}
-	return v, v.finish()
+	return v, v.validate()
 }

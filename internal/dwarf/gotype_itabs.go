@@ -25,7 +25,8 @@ func (b *Binary) Itab(a Addr) (Itab, bool) {
 		return Itab{}, false
 	}
 	t := Itab{Addr: a}
-	if t.Interface, _ = b.Pointer(a); b.KindAt(t.Interface) != reflect.Interface {
+	t.Interface, _ = b.Pointer(a)
+	if b.KindAt(t.Interface) != reflect.Interface {
 		return Itab{}, false
 	}
 	// An itab repeats its type's hash, which tells it from other lists of types.

@@ -8,19 +8,26 @@ import (
 // Byte positions in a type descriptor (internal/abi/type.go). What follows the
 // common part depends on the kind.
 const (
+	typeHash       = 16
 	typeFlags      = 20
+	typeAlign      = 21
+	typeFieldAlign = 22
 	typeKind       = 23
 	typeName       = 40
 	typeCommonSize = 48
 	typeElem       = 48 // of an array, channel, pointer or slice
 	typeMapElem    = 56
 	typeFields     = 56 // a slice, of name, type and offset
+	typeMethods    = 56 // of an interface: a slice of name and type offsets
 
-	structFieldSize = 24
-	typeKindMask    = 1<<5 - 1
-	typeExtraStar   = 1 << 1 // the name is stored as that of the pointer type
+	structFieldSize  = 24
+	typeKindMask     = 1<<5 - 1
+	uncommonTypeSize = 16
+	typeHasUncommon  = 1 << 0
+	typeExtraStar    = 1 << 1 // the name is stored as that of the pointer type
 
-	maxFields = 1 << 16
+	maxFields  = 1 << 16
+	maxMethods = 1 << 12
 )
 
 // Type is a type descriptor of the Go runtime. Reflection needs those, so they
@@ -67,7 +74,7 @@ func (b *Binary) Type(a Addr) (*Type, error) {
 	return t, nil
 }
 
-// notTypeError is formatted late, because scans try addresses by the million.
+// notTypeError is formatted only on demand, because scans try addresses by the million.
 type notTypeError Addr
 
 func (e notTypeError) Error() string {
@@ -75,13 +82,13 @@ func (e notTypeError) Error() string {
 }
 
 // reflectName returns the text of an abi.Name, which is a byte of flags and then
-// a counted string, or nil.
+// a string that follows its length, or nil.
 func (b *Binary) reflectName(a Addr) []byte {
 	data := b.bytesFrom(a)
 	if len(data) == 0 || !b.layout.Types.Contains(a) {
 		return nil
 	}
-	text, _ := cutCounted(data[1:], maxNameSize)
+	text, _ := cutLengthPrefixed(data[1:], maxNameSize)
 	return text
 }
 
@@ -123,7 +130,8 @@ func (t *Type) Fields() ([]Field, error) {
 		at := array + Addr(i*structFieldSize)
 		nameAddr, _ := b.Pointer(at)
 		name, offset := b.reflectName(nameAddr), le.Uint64(data[i*structFieldSize+16:])>>shift
-		if nameBudget -= len(name); name == nil || offset > t.Size || nameBudget < 0 {
+		nameBudget -= len(name)
+		if name == nil || offset > t.Size || nameBudget < 0 {
 			return nil, damaged()
 		}
 		fields[i] = Field{Name: string(name), Offset: offset}
@@ -133,7 +141,8 @@ func (t *Type) Fields() ([]Field, error) {
 }
 
 // fieldOffsetShift is 1 for Go 1.18, which kept "embedded" in the low bit of a
-// field's offset. Go 1.19 has the same pclntab, and is told by its memory limit.
+// field's offset. Go 1.19 has the same pclntab, so it is recognised by a function
+// that came with its memory limit.
 func (b *Binary) fieldOffsetShift() int {
 	if b.pclntab.HasStartLines || len(b.Lookup("runtime.(*gcControllerState).memoryLimitHeapGoal")) > 0 {
 		return 0
