@@ -16,21 +16,21 @@ type lister struct {
 	listing
 	fset       *token.FileSet
 	funcs      map[string]int32      // declared functions by name
-	literals   map[token.Pos]int32   // and the others by position
+	closureIDs map[token.Pos]int32   // and the others by position
 	sites      map[token.Pos]int     // index in Calls of each indirect call
 	targets    map[*types.Func]int32 // index in Targets for a direct call
 	dispatches map[dispatch]int32    // and for an interface call
 	byMethodID map[string][]*types.Named
 	linked     map[string]bool
-	sentinels  map[types.Object]string
+	errorTexts map[types.Object]string
 }
 
 func newLister(fset *token.FileSet, linked map[string]bool) *lister {
 	l := &lister{
 		fset: fset, linked: linked,
-		funcs: map[string]int32{}, literals: map[token.Pos]int32{}, sites: map[token.Pos]int{},
+		funcs: map[string]int32{}, closureIDs: map[token.Pos]int32{}, sites: map[token.Pos]int{},
 		targets: map[*types.Func]int32{}, dispatches: map[dispatch]int32{},
-		byMethodID: map[string][]*types.Named{}, sentinels: map[types.Object]string{},
+		byMethodID: map[string][]*types.Named{}, errorTexts: map[types.Object]string{},
 	}
 	l.addTargets()
 	return l
@@ -58,9 +58,9 @@ func (l *lister) listPackage(c *checkedPackage) {
 	prefix := symbolPrefix(c.types.Path())
 	if c.own {
 		l.Packages = append(l.Packages, c.symbolPath)
-		l.addSentinels(c)
+		l.addErrorTexts(c)
 	}
-	variables := &body{lister: l, pkg: c, id: l.funcNamed(prefix + ".init")}
+	variables := &funcVisitor{lister: l, pkg: c, id: l.funcNamed(prefix + ".init")}
 	for _, file := range c.files {
 		for _, decl := range file.Decls {
 			if group, ok := decl.(*ast.GenDecl); ok && group.Tok == token.VAR {
@@ -69,25 +69,25 @@ func (l *lister) listPackage(c *checkedPackage) {
 		}
 	}
 	c.eachFunc(func(name string, _ *ast.File, fn *ast.FuncDecl) {
-		if fn.Body != nil && (c.own || l.linked[name] || hasClosure(fn.Body)) {
-			b := &body{lister: l, pkg: c, id: l.funcNamed(name)}
+		if fn.Body != nil && (c.own || l.linked[name] || contains[*ast.FuncLit](fn.Body)) {
+			b := &funcVisitor{lister: l, pkg: c, id: l.funcNamed(name)}
 			b.read(fn, fn.Body)
 		}
 	})
 }
 
-// A body visits the statements of one function.
-type body struct {
+// A funcVisitor visits the statements of one function.
+type funcVisitor struct {
 	*lister
 	pkg *checkedPackage
 	id  int32
-	// namer is the function that names the closures in this one, if it is not this
-	// one: the body of a range over a func leaves that to the function around it.
-	namer            *body
-	closures, ranges int
+	// namer is set for the body of a range over a func. The compiler names the closures
+	// in such a body after the function around it.
+	namer            *funcVisitor
+	closures, ranges int // how many of each have been named
 }
 
-func (b *body) read(whole ast.Node, statements *ast.BlockStmt) {
+func (b *funcVisitor) read(whole ast.Node, statements *ast.BlockStmt) {
 	start := b.fset.Position(whole.Pos())
 	f := &b.Funcs[b.id]
 	f.Package, f.File = b.pkg.types.Path(), filepath.Base(start.Filename)
@@ -96,7 +96,7 @@ func (b *body) read(whole ast.Node, statements *ast.BlockStmt) {
 }
 
 // Visit implements ast.Visitor.
-func (b *body) Visit(node ast.Node) ast.Visitor {
+func (b *funcVisitor) Visit(node ast.Node) ast.Visitor {
 	switch n := node.(type) {
 	case *ast.FuncLit:
 		b.closure(n, n.Body)
@@ -132,26 +132,26 @@ func isFunc(t types.Type) bool {
 
 // closure lists a function that has no name in the source. It names it as the
 // compiler does when nothing is inlined; see closureName in cmd/compile/internal/ir.
-func (b *body) closure(whole ast.Node, statements *ast.BlockStmt) int32 {
+func (b *funcVisitor) closure(whole ast.Node, statements *ast.BlockStmt) int32 {
 	namer := b
 	if b.namer != nil {
 		namer = b.namer
 	}
-	inner := &body{lister: b.lister, pkg: b.pkg, id: int32(len(b.Funcs))}
+	inner := &funcVisitor{lister: b.lister, pkg: b.pkg, id: int32(len(b.Funcs))}
 	outer, infix, count := b.Funcs[namer.id], ".func", &namer.closures
 	if _, ok := whole.(*ast.RangeStmt); ok {
 		inner.namer, infix, count = namer, "-range", &namer.ranges
-	} else if outer.Literal {
+	} else if outer.Closure {
 		infix = "."
 	}
 	*count++
-	b.Funcs = append(b.Funcs, sourceFunc{Name: fmt.Sprintf("%s%s%d", outer.Name, infix, *count), Literal: true, Outer: b.id})
-	b.literals[whole.Pos()] = inner.id
+	b.Funcs = append(b.Funcs, sourceFunc{Name: fmt.Sprintf("%s%s%d", outer.Name, infix, *count), Closure: true, Outer: b.id})
+	b.closureIDs[whole.Pos()] = inner.id
 	inner.read(whole, statements)
 	return inner.id
 }
 
-func (b *body) call(call *ast.CallExpr, kind static.EdgeKind, at token.Pos) {
+func (b *funcVisitor) call(call *ast.CallExpr, kind static.EdgeKind, at token.Pos) {
 	b.callOf(call.Fun, kind, at)
 	for _, arg := range call.Args {
 		ast.Walk(b, arg)
@@ -159,7 +159,7 @@ func (b *body) call(call *ast.CallExpr, kind static.EdgeKind, at token.Pos) {
 }
 
 // callOf lists a call of an expression, which a range over a func makes too.
-func (b *body) callOf(callee ast.Expr, kind static.EdgeKind, at token.Pos) {
+func (b *funcVisitor) callOf(callee ast.Expr, kind static.EdgeKind, at token.Pos) {
 	call := sourceCall{Caller: b.id, Kind: kind, Line: int32(b.fset.Position(at).Line)}
 	if literal, ok := ast.Unparen(callee).(*ast.FuncLit); ok {
 		call.Callees = b.addTargets(target{Func: b.closure(literal, literal.Body)})
@@ -170,7 +170,7 @@ func (b *body) callOf(callee ast.Expr, kind static.EdgeKind, at token.Pos) {
 		case isFunc && isAbstract(fn):
 			call.Callees, call.Kind, call.Indirect = b.implementations(b.receiverInterface(callee, fn), fn), static.Interface, true
 		case isFunc:
-			call.Callees = b.only(fn)
+			call.Callees = b.directTarget(fn)
 		case what.IsType() || what.IsBuiltin():
 			return
 		default:
@@ -191,7 +191,7 @@ func (b *body) callOf(callee ast.Expr, kind static.EdgeKind, at token.Pos) {
 // receiverInterface returns the interface through which a method is called. It
 // may have more methods, and so fewer implementations, than the one that
 // declares the method.
-func (b *body) receiverInterface(callee ast.Expr, method *types.Func) types.Type {
+func (b *funcVisitor) receiverInterface(callee ast.Expr, method *types.Func) types.Type {
 	if selector, ok := ast.Unparen(callee).(*ast.SelectorExpr); ok {
 		if selection := b.pkg.info.Selections[selector]; selection != nil && types.IsInterface(selection.Recv()) {
 			return selection.Recv()
@@ -200,7 +200,8 @@ func (b *body) receiverInterface(callee ast.Expr, method *types.Func) types.Type
 	return method.Signature().Recv().Type()
 }
 
-func (l *lister) only(fn *types.Func) int32 {
+// directTarget returns the set of targets that holds only fn.
+func (l *lister) directTarget(fn *types.Func) int32 {
 	id, ok := l.targets[fn]
 	if !ok {
 		id = l.addTargets(target{Func: l.funcNamed(linkerName(fn))})

@@ -27,7 +27,7 @@ const (
 	childNiceness  = 10
 	childGCPercent = 200 // at 100, collecting is a quarter of the work
 	maxReply       = 128 << 20
-	maxComplaint   = 300 // bytes of the child's messages that reach the user
+	maxMessage     = 300 // bytes of the child's messages that reach the user
 )
 
 // ServeChild returns at once, unless this process was started to analyse
@@ -48,7 +48,7 @@ func serveChild() error {
 	if syscall.Getpgrp() != os.Getpid() {
 		return errors.New(childFlag + " is for probe's own use")
 	}
-	if err := confine(); err != nil {
+	if err := limitResources(); err != nil {
 		return err
 	}
 	var req request
@@ -65,8 +65,8 @@ func serveChild() error {
 	return analyseSource(req, func(r reply) error { return out.Encode(r) })
 }
 
-// confine keeps this process, and those it starts, from crowding out the service.
-func confine() error {
+// limitResources keeps this process, and those it starts, from crowding out the service.
+func limitResources() error {
 	// Niceness belongs to a thread; naming the group reaches all of them. It
 	// fails only if this process is nicer already.
 	_ = syscall.Setpriority(syscall.PRIO_PGRP, 0, childNiceness)
@@ -110,8 +110,8 @@ func runChild(ctx context.Context, req request, env []string, user *syscall.Cred
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: user}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second
-	complaint := &head{limit: maxComplaint}
-	cmd.Stderr = complaint
+	stderr := &prefixBuffer{limit: maxMessage}
+	cmd.Stderr = stderr
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -134,17 +134,17 @@ func runChild(ctx context.Context, req request, env []string, user *syscall.Cred
 		return found, nil
 	case ctx.Err() != nil:
 		return found, context.Cause(ctx)
-	case bytes.Contains(complaint.kept, []byte("out of memory")), bytes.Contains(complaint.kept, []byte("cannot allocate memory")):
+	case bytes.Contains(stderr.kept, []byte("out of memory")), bytes.Contains(stderr.kept, []byte("cannot allocate memory")):
 		return found, fmt.Errorf("it needs more than %d GiB of memory", childMemory>>30)
-	case len(complaint.kept) > 0:
-		return found, errors.New(printable(string(complaint.kept)))
+	case len(stderr.kept) > 0:
+		return found, errors.New(printable(string(stderr.kept)))
 	case errors.Is(readErr, io.EOF):
 		return found, fmt.Errorf("the analysis ended without a result: %w", errors.Join(exit, sendErr))
 	}
 	return found, readErr
 }
 
-// readReplies sums up the replies that come before the last one or an error.
+// readReplies combines the child's replies, up to the last one or to an error.
 func readReplies(r io.Reader, limit int64) (sum *reply, err error) {
 	limited := &io.LimitedReader{R: r, N: limit}
 	for decoder := json.NewDecoder(limited); sum == nil || !sum.Last; {
@@ -167,21 +167,21 @@ func readReplies(r io.Reader, limit int64) (sum *reply, err error) {
 	return sum, nil
 }
 
-// head keeps the first bytes written to it.
-type head struct {
+// prefixBuffer keeps the first bytes written to it.
+type prefixBuffer struct {
 	kept  []byte
 	limit int
 }
 
-func (h *head) Write(p []byte) (int, error) {
+func (h *prefixBuffer) Write(p []byte) (int, error) {
 	h.kept = append(h.kept, p[:min(len(p), h.limit-len(h.kept))]...)
 	return len(p), nil
 }
 
 // printable makes one short, harmless line of text that the target may have chosen.
 func printable(s string) string {
-	if len(s) > maxComplaint {
-		s = s[:maxComplaint] + "..."
+	if len(s) > maxMessage {
+		s = s[:maxMessage] + "..."
 	}
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {

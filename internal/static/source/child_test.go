@@ -93,7 +93,7 @@ var badListings = map[string]string{
 	`{"Listing":{"Calls":[{"Kind":1}]}}`:                             "call is out of range",
 	`{"Listing":{"Funcs":[{}],"Targets":[[]],"Calls":[{"Kind":9}]}}`: "call is out of range",
 	`{"Listing":{"Funcs":[{}],"Targets":[[{"Func":-1}]]}}`:           "callee is out of range",
-	`{"Listing":{"Funcs":[{"Literal":true}]}}`:                       "belongs to no function",
+	`{"Listing":{"Funcs":[{"Closure":true}]}}`:                       "belongs to no function",
 	`{"Problem":"` + strings.Repeat("x", 1000) + `"}`:                "larger than",
 }
 
@@ -111,7 +111,7 @@ func FuzzListingAddsOnlyEdgesBetweenKnownFunctions(f *testing.F) {
 	}
 	good, err := json.Marshal(reply{Last: true, Listing: &listing{
 		Packages: []string{"main"},
-		Funcs:    []sourceFunc{{Name: "main.a", File: "a.go"}, {Name: "main.a.func1", File: "a.go", Literal: true}},
+		Funcs:    []sourceFunc{{Name: "main.a", File: "a.go"}, {Name: "main.a.func1", File: "a.go", Closure: true}},
 		Targets:  [][]target{{{Func: 1}}},
 		Calls:    []sourceCall{{Kind: static.Go}},
 	}})

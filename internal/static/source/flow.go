@@ -14,45 +14,45 @@ import (
 // for, in SSA form and with the graph of their values.
 const maxFlowSource = 16 << 20
 
-// A follower finds the targets of indirect calls by following func and interface
+// A flowAnalysis finds the targets of indirect calls by following func and interface
 // values through a program.
-type follower struct {
+type flowAnalysis struct {
 	*lister
 	program *ssa.Program
 	roots   []*ssa.Function
-	// whole is whether all of the program's own code and its dependencies are
+	// complete is whether all of the program's own code and its dependencies are
 	// followed. If not, a call may have targets that are not found.
-	whole bool
-	// obscure holds the dependencies that are followed only in part, because they
+	complete bool
+	// partial holds the dependencies that are followed only in part, because they
 	// use cgo or do not compile. Any call may reach their functions.
-	obscure map[string]bool
-	damaged bool // some package exports types that may be invalid
+	partial             map[string]bool
+	mayHaveInvalidTypes bool // some package exports types that may be invalid
 }
 
 // followValues is the last stage. It checks the packages anew, one at a time, and
 // adds to the first stage's listing, which it sends again.
-func followValues(req request, l *lister, code *keptCode) (r reply) {
-	if !code.hasOwn() {
+func followValues(req request, l *lister, code *flowInput) (r reply) {
+	if !code.ownCodeFits() {
 		return reply{Shortfall: fmt.Sprintf("its functions have more than %d MiB of source, so values were not followed to indirect calls", req.FlowLimit>>20)}
 	}
-	// go/ssa panics on ill-typed code. What is known to be so is kept from it.
+	// go/ssa panics on ill-typed code, of which dropIllTyped may have missed some.
 	defer func() {
 		if cause := recover(); cause != nil {
 			r = reply{Shortfall: fmt.Sprint("following values to indirect calls failed: ", cause)}
 		}
 	}()
 	k := newChecker(l.fset)
-	withDeps := code.hasDependencies()
+	withDeps := code.dependenciesFit()
 	if !withDeps {
 		r.Shortfall = fmt.Sprintf("with its dependencies it has more than %d MiB of source, so values were followed only in its own packages", req.FlowLimit>>20)
 	}
-	f := &follower{
+	f := &flowAnalysis{
 		lister: l, program: ssa.NewProgram(k.fset, ssa.InstantiateGenerics|ssa.BareInits),
-		whole: withDeps, obscure: map[string]bool{},
+		complete: withDeps, partial: map[string]bool{},
 	}
 	f.program.CreatePackage(k.checked["unsafe"], nil, nil, true)
 	for i, pkg := range code.packages {
-		c := &checkedPackage{listedPackage: pkg.listedPackage, files: pkg.files, unparsed: pkg.unparsed, info: &types.Info{}}
+		c := &checkedPackage{listedPackage: pkg.listedPackage, files: pkg.files, syntaxError: pkg.syntaxError, info: &types.Info{}}
 		code.packages[i] = nil
 		bodies := c.own || withDeps && isFollowed(c.ImportPath)
 		k.check(c, bodies)

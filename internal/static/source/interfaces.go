@@ -63,7 +63,7 @@ func (l *lister) resolveDispatches() {
 	clear(l.dispatches)
 	clear(l.byMethodID)
 	clear(l.targets)
-	clear(l.sentinels)
+	clear(l.errorTexts)
 }
 
 // isParameterised reports whether an interface stands for many, inside generic code.

@@ -35,8 +35,9 @@ type listedPackage struct {
 	own        bool
 }
 
-// fetched reports whether a package's source is not its author's to change.
-func (p *listedPackage) fetched() bool {
+// isDownloaded reports whether a package is from the module cache, and so neither in
+// a main module nor in a directory that replaces one.
+func (p *listedPackage) isDownloaded() bool {
 	return !p.Module.Main && (p.Module.Replace == nil || p.Module.Replace.Version != "")
 }
 
@@ -56,11 +57,11 @@ func goList(req request, deps bool, patterns ...string) ([]*listedPackage, error
 	if cmd.Err != nil {
 		return nil, errors.New("the go command is not on PATH, nor in the usual places")
 	}
-	complaint := &head{limit: maxComplaint}
-	cmd.Dir, cmd.Stderr = req.Dir, complaint
+	stderr := &prefixBuffer{limit: maxMessage}
+	cmd.Dir, cmd.Stderr = req.Dir, stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return nil, errors.New(cmp.Or(string(complaint.kept), err.Error()))
+		return nil, errors.New(cmp.Or(string(stderr.kept), err.Error()))
 	}
 	var listed []*listedPackage
 	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
@@ -101,11 +102,11 @@ func newChecker(fset *token.FileSet) *checker {
 // A checkedPackage is a package that has been type-checked as far as it can be.
 type checkedPackage struct {
 	*listedPackage
-	files      []*ast.File
-	unparsed   error // the first syntax error
-	types      *types.Package
-	info       *types.Info // empty without bodies
-	typeErrors []types.Error
+	files       []*ast.File
+	syntaxError error // the first
+	types       *types.Package
+	info        *types.Info // empty without bodies
+	typeErrors  []types.Error
 }
 
 // parse reads some files of a package.
@@ -113,8 +114,8 @@ func (k *checker) parse(pkg *listedPackage, names []string, mode parser.Mode) *c
 	c := &checkedPackage{listedPackage: pkg, info: &types.Info{}}
 	for _, name := range names {
 		file, err := parser.ParseFile(k.fset, filepath.Join(pkg.Dir, name), nil, mode|parser.SkipObjectResolution)
-		if c.unparsed == nil {
-			c.unparsed = err
+		if c.syntaxError == nil {
+			c.syntaxError = err
 		}
 		if file != nil {
 			c.files = append(c.files, file)
@@ -159,7 +160,7 @@ func (k *checker) check(c *checkedPackage, bodies bool) {
 	k.checked[c.ImportPath] = c.types
 }
 
-// compiled returns the packages of a graph that have code.
-func compiled(graph []*listedPackage) []*listedPackage {
+// withCode returns the packages of a graph that have code.
+func withCode(graph []*listedPackage) []*listedPackage {
 	return slices.DeleteFunc(slices.Clone(graph), func(p *listedPackage) bool { return len(p.sources()) == 0 || p.ImportPath == "unsafe" })
 }

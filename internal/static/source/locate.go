@@ -29,10 +29,7 @@ var (
 // in Build.SourceDir. It reads no source.
 func Find(bin *dwarf.Binary, opts Options) (dir string, ok bool) {
 	at, err := locate(bin, opts)
-	if err != nil {
-		return "", false
-	}
-	return at.root, true
+	return at.root, err == nil
 }
 
 func locate(bin *dwarf.Binary, opts Options) (location, error) {

@@ -10,8 +10,8 @@ import (
 	"github.com/probe/probe/internal/static"
 )
 
-// A place is where a closure starts.
-type place struct {
+// A closurePosition is where a closure starts.
+type closurePosition struct {
 	file string // base name
 	line int
 }
@@ -21,14 +21,14 @@ type merger struct {
 	*static.Index
 	source     *listing
 	instances  map[string][]int32 // generic functions, by their name without brackets
-	closures   map[place][]int32
+	closures   map[closurePosition][]int32
 	own        map[string]bool // packages
-	exactLines bool
-	// bound gives the functions of the binary that each of source.Funcs became: a
+	exactLines bool            // the binary records the lines on which functions are declared
+	// compiledTo gives the functions of the binary that each of source.Funcs became: a
 	// generic has one for each shape, and a closure is copied wherever the
 	// function around it is inlined.
-	bound [][]int32
-	stale []bool // for each of source.Funcs, whether the binary has another version
+	compiledTo [][]int32
+	stale      []bool // for each of source.Funcs, whether the binary has another version
 }
 
 // merge adds what the child found, and returns the names of the program's functions
@@ -37,8 +37,8 @@ func merge(x *static.Index, found *reply) (differing []string) {
 	source := found.Listing
 	m := &merger{
 		Index: x, source: source,
-		own: map[string]bool{}, instances: map[string][]int32{}, closures: map[place][]int32{},
-		bound: make([][]int32, len(source.Funcs)), stale: make([]bool, len(source.Funcs)),
+		own: map[string]bool{}, instances: map[string][]int32{}, closures: map[closurePosition][]int32{},
+		compiledTo: make([][]int32, len(source.Funcs)), stale: make([]bool, len(source.Funcs)),
 	}
 	// Before Go 1.20 a binary records only the line of a function's first instruction.
 	release, _, _ := strings.Cut(x.Build.GoVersion, " ")
@@ -52,17 +52,17 @@ func merge(x *static.Index, found *reply) (differing []string) {
 			m.instances[key] = append(m.instances[key], int32(i))
 		}
 		if isClosure(f.Name) {
-			at := place{path.Base(f.File), f.Line}
+			at := closurePosition{path.Base(f.File), f.Line}
 			m.closures[at] = append(m.closures[at], int32(i))
 		}
 	}
 	for _, pkg := range source.Packages {
 		m.own[pkg] = true
 	}
-	m.bind()
-	missing := m.compare()
+	m.matchFuncs()
+	missing := m.findDifferences()
 	for i, f := range source.Funcs {
-		if m.stale[i] && !f.Literal && m.own[f.Package] {
+		if m.stale[i] && !f.Closure && m.own[f.Package] {
 			differing = append(differing, f.Name)
 		}
 	}
@@ -93,35 +93,35 @@ func (m *merger) named(name string) []int32 {
 	return m.instances[name]
 }
 
-func (m *merger) bind() {
+func (m *merger) matchFuncs() {
 	type line struct {
 		pkg string
-		at  place
+		at  closurePosition
 	}
-	literalsOn := map[line]int{}
+	closuresOn := map[line]int{}
 	for _, f := range m.source.Funcs {
-		if f.Literal {
-			literalsOn[line{f.Package, place{f.File, f.Line}}]++
+		if f.Closure {
+			closuresOn[line{f.Package, closurePosition{f.File, f.Line}}]++
 		}
 	}
 	for i, f := range m.source.Funcs {
 		elsewhere := func(id int32) bool { return !m.startsAt(m.Functions[id], f) }
-		if !f.Literal {
-			m.bound[i] = m.named(f.Name)
-			m.stale[i] = f.File != "" && slices.ContainsFunc(m.bound[i], elsewhere)
+		if !f.Closure {
+			m.compiledTo[i] = m.named(f.Name)
+			m.stale[i] = f.File != "" && slices.ContainsFunc(m.compiledTo[i], elsewhere)
 			continue
 		}
 		// The names of closures change with inlining and with the release; their
-		// places do not. The name decides only between closures on one line.
+		// positions do not. The name decides only between closures on one line.
 		ids := slices.DeleteFunc(slices.Clone(m.named(f.Name)), elsewhere)
-		if at := (place{f.File, f.Line}); literalsOn[line{f.Package, at}] == 1 {
+		if at := (closurePosition{f.File, f.Line}); closuresOn[line{f.Package, at}] == 1 {
 			for _, id := range m.closures[at] {
 				if m.sameDirectory(m.Functions[id], f) && !slices.Contains(ids, id) {
 					ids = append(ids, id)
 				}
 			}
 		}
-		m.bound[i] = ids
+		m.compiledTo[i] = ids
 	}
 }
 
@@ -139,41 +139,41 @@ func (m *merger) startsAt(built static.Function, f sourceFunc) bool {
 
 // sameDirectory tells apart files with one base name. A closure that was inlined
 // into another package has that package's name, but keeps its file.
-func (m *merger) sameDirectory(built static.Function, literal sourceFunc) bool {
-	outer := literal.Outer
-	for m.source.Funcs[outer].Literal {
+func (m *merger) sameDirectory(built static.Function, closure sourceFunc) bool {
+	outer := closure.Outer
+	for m.source.Funcs[outer].Closure {
 		outer = m.source.Funcs[outer].Outer
 	}
-	if ids := m.bound[outer]; len(ids) > 0 && m.source.Funcs[outer].File != "" {
+	if ids := m.compiledTo[outer]; len(ids) > 0 && m.source.Funcs[outer].File != "" {
 		return m.Functions[ids[0]].File == built.File
 	}
-	return built.Package == literal.Package
+	return built.Package == closure.Package
 }
 
-// compare marks as stale the functions that call, in the binary, a function of
+// findDifferences marks as stale the functions that call, in the binary, a function of
 // the program that they do not call in the source. It returns the functions of
 // the program that the source lacks altogether.
-func (m *merger) compare() (missing []string) {
+func (m *merger) findDifferences() (missing []string) {
 	declared := make([]bool, len(m.Functions))
 	for i, f := range m.source.Funcs {
-		for _, id := range m.bound[i] {
-			declared[id] = declared[id] || m.own[f.Package] && !f.Literal
+		for _, id := range m.compiledTo[i] {
+			declared[id] = declared[id] || m.own[f.Package] && !f.Closure
 		}
 	}
 	written := map[[2]int32]bool{}
 	for _, call := range m.source.Calls {
 		if set := m.source.Targets[call.Callees]; len(set) == 1 && !call.Indirect {
-			for _, callee := range m.bound[set[0].Func] {
+			for _, callee := range m.compiledTo[set[0].Func] {
 				written[[2]int32{call.Caller, callee}] = true
 			}
 		}
 	}
 	for i, f := range m.source.Funcs {
 		// The compiler turns some dynamic calls into direct ones.
-		if !m.own[f.Package] || f.Dynamic || f.Literal {
+		if !m.own[f.Package] || f.Dynamic || f.Closure {
 			continue
 		}
-		for _, caller := range m.bound[i] {
+		for _, caller := range m.compiledTo[i] {
 			for _, e := range m.EdgesFrom(caller) {
 				if declared[e.Callee] && !written[[2]int32{int32(i), e.Callee}] {
 					m.stale[i] = true
@@ -182,7 +182,7 @@ func (m *merger) compare() (missing []string) {
 		}
 	}
 	for i, f := range m.source.Funcs {
-		m.stale[i] = m.stale[i] || f.Literal && m.stale[f.Outer]
+		m.stale[i] = m.stale[i] || f.Closure && m.stale[f.Outer]
 	}
 
 	for i, f := range m.Functions {

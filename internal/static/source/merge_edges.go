@@ -18,7 +18,7 @@ func (m *merger) addCalls(matches bool) {
 		if m.stale[call.Caller] {
 			continue
 		}
-		for _, caller := range m.bound[call.Caller] {
+		for _, caller := range m.compiledTo[call.Caller] {
 			added = m.addCall(added, caller, possible[call.Callees], call)
 		}
 	}
@@ -39,21 +39,23 @@ func isGuess(e static.Edge) bool { return isIndirect(e.Kind) || e.Targets > 1 }
 // source has followed all of the caller's values and knows the callee. The only
 // implementation of an interface stays, as a gRPC stub's does.
 func (m *merger) dropGuesses() {
-	followed, open := make([]bool, len(m.source.Funcs)), make([]bool, len(m.source.Funcs))
+	followed, incomplete := make([]bool, len(m.source.Funcs)), make([]bool, len(m.source.Funcs))
 	for _, call := range m.source.Calls {
 		followed[call.Caller] = followed[call.Caller] || call.Followed
-		open[call.Caller] = open[call.Caller] || call.Indirect && !call.Followed
+		incomplete[call.Caller] = incomplete[call.Caller] || call.Indirect && !call.Followed
 	}
+	// A caller is settled if all its indirect calls were followed, and a callee is known
+	// if the analysis would have found it as a target.
 	settled, known := make([]bool, len(m.Functions)), make([]bool, len(m.Functions))
 	for i, f := range m.source.Funcs {
-		for _, id := range m.bound[i] {
+		for _, id := range m.compiledTo[i] {
 			// Package reflect makes calls that its source does not show.
-			settled[id] = followed[i] && !open[i] && !m.stale[i] && !f.Obscure && f.Package != "reflect"
-			known[id] = f.File != "" && !m.stale[i] && !f.Obscure
+			settled[id] = followed[i] && !incomplete[i] && !m.stale[i] && !f.Partial && f.Package != "reflect"
+			known[id] = f.File != "" && !m.stale[i] && !f.Partial
 		}
 	}
 	// The runtime's functions are not listed, but the values that it hands out
-	// come from functions without a body, and so leave their calls open.
+	// come from functions without a body, so calls of them count as not followed.
 	for i, f := range m.Functions {
 		known[i] = known[i] || isRuntime(f.Package)
 	}
@@ -74,10 +76,10 @@ func (m *merger) possibleCallees() [][][]int32 {
 	possible := make([][][]int32, len(m.source.Targets))
 	for i, set := range m.source.Targets {
 		for _, t := range set {
-			ids := m.bound[t.Func]
+			ids := m.compiledTo[t.Func]
 			// The method of a type that is one pointer, such as a func or a map, goes
 			// into an itab as it is. Any other is reached through the pointer method.
-			direct := len(ids) > 0 && m.Functions[ids[0]].Offset != 0 && valueTwin.Replace(t.Via) == m.source.Funcs[t.Func].Name
+			direct := len(ids) > 0 && m.Functions[ids[0]].Offset != 0 && toValueReceiver.Replace(t.Via) == m.source.Funcs[t.Func].Name
 			if len(ids) > 0 && (t.Via == "" || hasBody[t.Via] || direct) {
 				possible[i] = append(possible[i], ids)
 			}
@@ -86,7 +88,7 @@ func (m *merger) possibleCallees() [][][]int32 {
 	return possible
 }
 
-var valueTwin = strings.NewReplacer("(*", "", ")", "")
+var toValueReceiver = strings.NewReplacer("(*", "", ")", "")
 
 // addCall confirms the edges of the binary that a call explains, and appends new
 // ones to added where there are none.

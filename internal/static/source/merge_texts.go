@@ -10,7 +10,8 @@ import (
 	"github.com/probe/probe/internal/static"
 )
 
-// maskedText is clipText without credentials, for a text that may have been clipped before.
+// maskedText is clipText, and masks credentials. A text near the limit may have been
+// clipped already, in the middle of one.
 func maskedText(text string, limit int) string {
 	if len(text) > limit-utf8.UTFMax {
 		return clipText(redact.Start(clipText(text, limit)), limit)
@@ -57,7 +58,7 @@ func (m *merger) addTexts(declarations []declaration) {
 		if m.stale[i] {
 			continue
 		}
-		for _, id := range m.bound[i] {
+		for _, id := range m.compiledTo[i] {
 			m.Functions[id].EndLine = max(m.Functions[id].EndLine, f.EndLine)
 			literals := slices.Clone(f.Literals[:min(len(f.Literals), maxSourceLiterals)])
 			redact.Constants(literals)

@@ -76,10 +76,10 @@ type sourceFunc struct {
 	File          string   `json:",omitempty"` // base name
 	Package       string   `json:",omitempty"`
 	Line, EndLine int      `json:",omitempty"`
-	Literal       bool     `json:",omitempty"` // a func literal, or the body of a range over a func
-	Outer         int32    `json:",omitempty"` // the function that holds a literal
+	Closure       bool     `json:",omitempty"` // a func literal, or the body of a range over a func
+	Outer         int32    `json:",omitempty"` // the function that holds a closure
 	Dynamic       bool     `json:",omitempty"` // makes a call whose callee the source does not fix
-	Obscure       bool     `json:",omitempty"` // not all of its package's values were followed
+	Partial       bool     `json:",omitempty"` // not all of its package's values were followed
 	Literals      []string `json:",omitempty"`
 }
 
@@ -89,15 +89,15 @@ type sourceCall struct {
 	Kind            static.EdgeKind
 	Line            int32
 	Indirect        bool `json:",omitempty"`
-	Followed        bool `json:",omitempty"` // Callees are all whose values can reach the call
+	Followed        bool `json:",omitempty"` // flow analysis found every possible callee
 }
 
 // A target is a possible callee.
 type target struct {
 	Func int32
 	// Via is, for an interface call, the pointer method of the implementing type.
-	// The call is possible only if the linker kept it, or its value twin. It
-	// differs from Func when the method is promoted from an embedded field.
+	// The call is possible only if the linker kept it, or the same method with a
+	// value receiver. It differs from Func when the method is promoted from an embedded field.
 	Via string `json:",omitempty"`
 }
 
@@ -110,7 +110,7 @@ func (l *listing) validate() error {
 	}
 	outside := func(i int32, n int) bool { return i < 0 || int(i) >= n }
 	for i, f := range l.Funcs {
-		if f.Literal && outside(f.Outer, i) {
+		if f.Closure && outside(f.Outer, i) {
 			return errors.New("a closure belongs to no function")
 		}
 	}
@@ -126,7 +126,8 @@ func (l *listing) validate() error {
 		if outside(c.Caller, len(l.Funcs)) || outside(c.Callees, len(l.Targets)) || c.Kind < static.Direct || c.Kind > static.Defer || c.Line < 0 {
 			return errors.New("a call is out of range")
 		}
-		if edges += len(l.Targets[c.Callees]); edges > maxSourceEdges {
+		edges += len(l.Targets[c.Callees])
+		if edges > maxSourceEdges {
 			return fmt.Errorf("the source has more than %d possible calls", maxSourceEdges)
 		}
 	}

@@ -29,7 +29,7 @@ func analyseSource(req request, send func(reply) error) error {
 		linked[name] = true
 	}
 
-	fset, code := token.NewFileSet(), &keptCode{limit: req.FlowLimit}
+	fset, code := token.NewFileSet(), &flowInput{limit: req.FlowLimit}
 	k := newChecker(fset)
 	l := newLister(fset, linked)
 	first := readDeclarations(k, l, graph, code)
@@ -47,7 +47,7 @@ func analyseSource(req request, send func(reply) error) error {
 
 // readDeclarations is the first stage. It describes the functions of every
 // package, and lists the calls in the program's own by their types alone.
-func readDeclarations(k *checker, l *lister, graph []*listedPackage, code *keptCode) (r reply) {
+func readDeclarations(k *checker, l *lister, graph []*listedPackage, code *flowInput) (r reply) {
 	note := func(problem error) {
 		if r.Problem == "" && problem != nil {
 			r.Problem = problem.Error()
@@ -58,13 +58,13 @@ func readDeclarations(k *checker, l *lister, graph []*listedPackage, code *keptC
 			note(errors.New(pkg.Error.Err))
 		}
 	}
-	for _, pkg := range compiled(graph) {
+	for _, pkg := range withCode(graph) {
 		c := k.parse(pkg, pkg.sources(), parser.ParseComments)
 		if !pkg.own && !isFollowed(pkg.ImportPath) {
-			blankAll(c.files)
+			stubBodies(c.files)
 		}
 		k.check(c, pkg.own)
-		note(c.unparsed)
+		note(c.syntaxError)
 		// Without cgo's output, correct code that uses C does not type-check.
 		if pkg.own && len(pkg.CgoFiles) == 0 && len(c.typeErrors) > 0 {
 			note(c.typeErrors[0])

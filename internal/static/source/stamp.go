@@ -49,13 +49,14 @@ func Stamp(dir string) string {
 		// The final slash makes the walk follow a root that is a link.
 		root += "/"
 		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-			switch entries++; {
+			entries++
+			switch {
 			case entries > maxStampEntries:
 				return fs.SkipAll
 			case err != nil || path == root:
-			case entry.IsDir() && (holdsNoPackage(entry.Name()) || isRegular(filepath.Join(path, "go.mod"))):
+			case entry.IsDir() && (isOutsideModule(entry.Name()) || isRegular(filepath.Join(path, "go.mod"))):
 				return fs.SkipDir
-			case entry.Name() == "go.mod" || strings.HasSuffix(path, ".go") && !holdsNoPackage(entry.Name()):
+			case entry.Name() == "go.mod" || strings.HasSuffix(path, ".go") && !isOutsideModule(entry.Name()):
 				add(path)
 			}
 			return nil
@@ -64,8 +65,8 @@ func Stamp(dir string) string {
 	return hex.EncodeToString(sum.Sum(nil)[:16])
 }
 
-// holdsNoPackage reports whether a file or directory is outside a module's own code.
-func holdsNoPackage(name string) bool {
+// isOutsideModule reports whether a file or directory is outside a module's own code.
+func isOutsideModule(name string) bool {
 	return name[0] == '.' || name[0] == '_' || name == "testdata" || name == "vendor" || name == "node_modules"
 }
 

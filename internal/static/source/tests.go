@@ -19,13 +19,13 @@ const maxTestedPackages = 2000
 // A testLister finds the functions of the binary that tests lead to.
 type testLister struct {
 	*checker
-	mentions *mentionGraph
-	tests    []sourceTest
-	starts   [][]string // for each of tests, what `go test` runs for it
+	references *referenceGraph
+	tests      []sourceTest
+	starts     [][]string // for each of tests, what `go test` runs for it
 }
 
-// listTests is the second stage. It takes over the first one's checker, for the
-// dependencies that are in it.
+// listTests is the second stage. It reuses the first one's checker, which has
+// already checked the dependencies.
 func listTests(k *checker, req request, graph []*listedPackage, linked map[string]bool) (r reply) {
 	tested, err := testedPackages(req, graph)
 	if len(tested) > maxTestedPackages {
@@ -36,7 +36,8 @@ func listTests(k *checker, req request, graph []*listedPackage, linked map[strin
 		needed, err = listWithTestImports(req, tested)
 	}
 	// The main module need not require what the tests of a replaced one import.
-	if replaced := func(p *listedPackage) bool { return !p.Module.Main }; err != nil && slices.ContainsFunc(tested, replaced) {
+	replaced := func(p *listedPackage) bool { return !p.Module.Main }
+	if err != nil && slices.ContainsFunc(tested, replaced) {
 		r.Shortfall = "the tests of replaced modules were not read: " + err.Error()
 		tested = slices.DeleteFunc(tested, replaced)
 		needed, err = listWithTestImports(req, tested)
@@ -50,12 +51,12 @@ func listTests(k *checker, req request, graph []*listedPackage, linked map[strin
 		}
 	}
 
-	t := &testLister{checker: k, mentions: newMentionGraph(k.fset, linked)}
-	for _, pkg := range compiled(needed) {
+	t := &testLister{checker: k, references: newReferenceGraph(k.fset, linked)}
+	for _, pkg := range withCode(needed) {
 		if pkg.own {
 			c := t.checkUnlinked(pkg, pkg.sources())
-			t.mentions.addImplementers(c.types)
-			t.mentions.addFiles(c)
+			t.references.addImplementers(c.types)
+			t.references.addFiles(c)
 		} else if k.checked[pkg.ImportPath] == nil {
 			k.check(k.parse(pkg, pkg.sources(), 0), false)
 		}
@@ -64,7 +65,7 @@ func listTests(k *checker, req request, graph []*listedPackage, linked map[strin
 		t.addPackage(pkg)
 	}
 	for i := range t.tests {
-		t.tests[i].Calls = t.mentions.linkedFrom(t.starts[i], t.tests[i].Package)
+		t.tests[i].Calls = t.references.linkedFrom(t.starts[i], t.tests[i].Package)
 	}
 	r.Tests = t.tests
 	return r
@@ -109,7 +110,7 @@ func testedPackages(req request, graph []*listedPackage) ([]*listedPackage, erro
 	}
 	var tested []*listedPackage
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
-		if pkg := byPath[path]; len(pkg.TestGoFiles)+len(pkg.XTestGoFiles) > 0 && !pkg.fetched() {
+		if pkg := byPath[path]; len(pkg.TestGoFiles)+len(pkg.XTestGoFiles) > 0 && !pkg.isDownloaded() {
 			tested = append(tested, pkg)
 		}
 	}
@@ -121,8 +122,8 @@ func testedPackages(req request, graph []*listedPackage) ([]*listedPackage, erro
 func (t *testLister) checkUnlinked(pkg *listedPackage, names []string) *checkedPackage {
 	c := t.parse(pkg, names, 0)
 	c.eachFunc(func(name string, file *ast.File, fn *ast.FuncDecl) {
-		if fn.Body != nil && t.mentions.linked[name] && !t.mentions.inTestFile(file.FileStart) {
-			blank(fn)
+		if fn.Body != nil && t.references.linked[name] && !t.references.inTestFile(file.FileStart) {
+			stubBody(fn)
 		}
 	})
 	t.check(c, true)
@@ -148,26 +149,26 @@ func (t *testLister) addPackage(pkg *listedPackage) {
 	first := len(t.tests)
 	var setUp []string // runs before every test of the package
 	for _, c := range checked {
-		c.files = slices.DeleteFunc(c.files, func(file *ast.File) bool { return !t.mentions.inTestFile(file.FileStart) })
-		t.mentions.addFiles(c)
+		c.files = slices.DeleteFunc(c.files, func(file *ast.File) bool { return !t.references.inTestFile(file.FileStart) })
+		t.references.addFiles(c)
 		c.eachFunc(func(_ string, _ *ast.File, fn *ast.FuncDecl) {
 			object, ok := c.info.Defs[fn.Name].(*types.Func)
 			switch name := fn.Name.Name; {
 			case !ok || fn.Recv != nil:
 			case name == "init" || name == "TestMain" && !takesT(object):
-				setUp = append(setUp, t.mentions.key(object))
+				setUp = append(setUp, t.references.key(object))
 			case isTestName(name, "Example") && fn.Type.Params.NumFields() == 0,
 				(isTestName(name, "Test") || isTestName(name, "Fuzz")) && fn.Type.Params.NumFields() == 1:
 				at := t.fset.Position(fn.Pos())
 				t.tests = append(t.tests, sourceTest{Package: pkg.ImportPath, Name: name, File: at.Filename, Line: at.Line})
-				t.starts = append(t.starts, []string{t.mentions.key(object)})
+				t.starts = append(t.starts, []string{t.references.key(object)})
 			}
 		})
 	}
 	for i := first; i < len(t.tests); i++ {
 		t.starts[i] = append(t.starts[i], setUp...)
 	}
-	t.mentions.symbolPaths[pkg.ImportPath] = pkg.symbolPath
+	t.references.symbolPaths[pkg.ImportPath] = pkg.symbolPath
 }
 
 func takesT(fn *types.Func) bool {

@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// The limits of the words that source gives one function.
+// The limits of the texts that are kept for one function.
 const (
 	maxDoc            = 1000 // bytes
 	maxSignature      = 400
@@ -40,10 +40,10 @@ func clipText(text string, limit int) string {
 	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
 }
 
-// addSentinels records the messages of a package's variables such as
+// addErrorTexts records the messages of a package's variables such as
 // errors.New("closed"). The binary has those in the package's initialiser, but
 // whoever searches for one wants the functions that use it.
-func (l *lister) addSentinels(c *checkedPackage) {
+func (l *lister) addErrorTexts(c *checkedPackage) {
 	failure := types.Universe.Lookup("error").Type()
 	for _, initializer := range c.info.InitOrder {
 		call, ok := initializer.Rhs.(*ast.CallExpr)
@@ -52,7 +52,7 @@ func (l *lister) addSentinels(c *checkedPackage) {
 		}
 		for _, arg := range call.Args {
 			if text, ok := stringValue(c.info, arg); ok {
-				l.sentinels[initializer.Lhs[0]] = text
+				l.errorTexts[initializer.Lhs[0]] = text
 				break
 			}
 		}
@@ -68,13 +68,14 @@ func stringValue(info *types.Info, e ast.Expr) (string, bool) {
 }
 
 // addLiteral records the text that an expression stands for, and reports whether it has one.
-func (b *body) addLiteral(e ast.Expr) bool {
+func (b *funcVisitor) addLiteral(e ast.Expr) bool {
 	text, ok := stringValue(b.pkg.info, e)
 	if name, isName := e.(*ast.Ident); isName && !ok {
-		text, ok = b.sentinels[b.pkg.info.Uses[name]]
+		text, ok = b.errorTexts[b.pkg.info.Uses[name]]
 	}
 	f := &b.Funcs[b.id]
-	if text = clipText(text, maxSourceLiteral); len(strings.TrimSpace(text)) > 1 && len(f.Literals) < maxSourceLiterals && !slices.Contains(f.Literals, text) {
+	text = clipText(text, maxSourceLiteral)
+	if len(strings.TrimSpace(text)) > 1 && len(f.Literals) < maxSourceLiterals && !slices.Contains(f.Literals, text) {
 		f.Literals = append(f.Literals, text)
 	}
 	return ok

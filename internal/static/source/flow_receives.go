@@ -15,7 +15,7 @@ func exposeReceives(c *checkedPackage) {
 	// receive returns "<-channel", or nil if what that gives cannot be called.
 	receive := func(channel ast.Expr) ast.Expr {
 		if t := c.info.TypeOf(channel); t != nil {
-			if t, ok := t.Underlying().(*types.Chan); ok && carries(t.Elem(), 0) {
+			if t, ok := t.Underlying().(*types.Chan); ok && holdsCallable(t.Elem(), 0) {
 				plain := &ast.UnaryExpr{OpPos: channel.Pos(), Op: token.ARROW, X: channel}
 				c.info.Types[plain] = types.TypeAndValue{Type: t.Elem()}
 				return plain

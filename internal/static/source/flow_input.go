@@ -9,9 +9,9 @@ import (
 	"strings"
 )
 
-// maxVanishing is the size in bytes past which a function is not taken to have
-// been inlined without leaving a trace in the binary.
-const maxVanishing = 400
+// maxInlinedSize is the most bytes of source that a function may have, to be analysed
+// although the binary lacks it. One that small may have been inlined without a trace.
+const maxInlinedSize = 400
 
 // atomicValue stands in for the file that declares atomic.Value, whose use of
 // unsafe hides that what is stored is what is loaded.
@@ -22,9 +22,9 @@ func (v *Value) Store(x any) { v.v = x }
 func (v *Value) Swap(x any) (old any) { old, v.v = v.v, x; return }
 func (v *Value) CompareAndSwap(_, x any) bool { v.v = x; return true }`
 
-// arithmetic is the trees of the standard library that hold sums and tables. They
-// pass on no func or interface values, and are a third of the work for a server.
-var arithmetic = []string{
+// numericPackages are the trees of the standard library that hold arithmetic and tables.
+// They pass on no func or interface values, and are a third of the work for a server.
+var numericPackages = []string{
 	"crypto/internal/fips140/bigmod", "crypto/internal/fips140/edwards25519", "crypto/internal/fips140/mlkem",
 	"crypto/internal/fips140/nistec", "math/big", "math/bits", "unicode",
 	"vendor/golang.org/x/net/idna", "vendor/golang.org/x/text",
@@ -33,7 +33,7 @@ var arithmetic = []string{
 // isFollowed reports whether values are followed through a dependency.
 func isFollowed(path string) bool {
 	return !isRuntime(path) && path != "math" &&
-		!slices.ContainsFunc(arithmetic, func(tree string) bool { return strings.HasPrefix(path+"/", tree+"/") })
+		!slices.ContainsFunc(numericPackages, func(tree string) bool { return strings.HasPrefix(path+"/", tree+"/") })
 }
 
 // isRuntime reports whether a package passes its values through assembly and
@@ -42,31 +42,35 @@ func isRuntime(path string) bool {
 	return path == "runtime" || strings.HasPrefix(path, "internal/runtime/")
 }
 
-// keptCode is the syntax that the first stage leaves for the last, within a limit.
-type keptCode struct {
+// flowInput is the syntax that the first stage leaves for the last, within a limit.
+type flowInput struct {
 	packages []*checkedPackage
 	limit    int
 	own, all int // bytes in the bodies that the last stage would build
 }
 
-func (k *keptCode) hasOwn() bool          { return k.own <= k.limit }
-func (k *keptCode) hasDependencies() bool { return k.all <= k.limit }
+func (k *flowInput) ownCodeFits() bool     { return k.own <= k.limit }
+func (k *flowInput) dependenciesFit() bool { return k.all <= k.limit }
 
 // keep takes a package, less its comments and the bodies that cannot matter.
-func (k *keptCode) keep(fset *token.FileSet, c *checkedPackage, linked map[string]bool) {
-	if !k.hasOwn() {
+func (k *flowInput) keep(fset *token.FileSet, c *checkedPackage, linked map[string]bool) {
+	if !k.ownCodeFits() {
 		return
 	}
-	hadDependencies := k.hasDependencies()
-	followed := c.own || hadDependencies && isFollowed(c.ImportPath)
+	dependenciesFitBefore := k.dependenciesFit()
+	followed := c.own || dependenciesFitBefore && isFollowed(c.ImportPath)
 	c.eachFunc(func(name string, _ *ast.File, fn *ast.FuncDecl) {
-		if fn.Doc = nil; fn.Body == nil {
+		fn.Doc = nil
+		if fn.Body == nil {
 			return
 		}
 		size := int(fn.Body.End() - fn.Body.Pos())
-		if !followed || c.own && isInert(c, fn, linked) || !c.own && !linked[name] && size > maxVanishing && !hasClosure(fn.Body) {
-			blank(fn)
-		} else if k.all += size; c.own {
+		if !followed || c.own && isIrrelevantToFlow(c, fn, linked) || !c.own && !linked[name] && size > maxInlinedSize && !contains[*ast.FuncLit](fn.Body) {
+			stubBody(fn)
+			return
+		}
+		k.all += size
+		if c.own {
 			k.own += size
 		}
 	})
@@ -76,34 +80,34 @@ func (k *keptCode) keep(fset *token.FileSet, c *checkedPackage, linked map[strin
 			c.files[i], _ = parser.ParseFile(fset, "", atomicValue, parser.SkipObjectResolution)
 		}
 	}
-	k.packages = append(k.packages, &checkedPackage{listedPackage: c.listedPackage, files: c.files, unparsed: c.unparsed})
+	k.packages = append(k.packages, &checkedPackage{listedPackage: c.listedPackage, files: c.files, syntaxError: c.syntaxError})
 
 	switch {
-	case !k.hasOwn():
+	case !k.ownCodeFits():
 		k.packages = nil
-	case hadDependencies && !k.hasDependencies():
+	case dependenciesFitBefore && !k.dependenciesFit():
 		for _, kept := range k.packages {
 			if !kept.own {
-				blankAll(kept.files)
+				stubBodies(kept.files)
 			}
 		}
 	}
 }
 
-// blank gives a function a body that does nothing and suits any signature.
-func blank(fn *ast.FuncDecl) {
+// stubBody gives a function a body that does nothing and suits any signature.
+func stubBody(fn *ast.FuncDecl) {
 	at := fn.Body.Lbrace
 	fn.Body.List = []ast.Stmt{&ast.ForStmt{For: at, Body: &ast.BlockStmt{Lbrace: at, Rbrace: at}}}
 }
 
-// blankAll leaves of some files only what their declarations' types depend on.
-func blankAll(files []*ast.File) {
+// stubBodies strips some files down to what the types of their declarations depend on.
+func stubBodies(files []*ast.File) {
 	for _, file := range files {
 		ast.Inspect(file, func(node ast.Node) bool {
 			switch n := node.(type) {
 			case *ast.FuncDecl:
 				if n.Body != nil {
-					blank(n)
+					stubBody(n)
 				}
 				return false
 			case *ast.CompositeLit:
@@ -120,9 +124,10 @@ func blankAll(files []*ast.File) {
 	}
 }
 
-func hasClosure(node ast.Node) bool {
-	for n := range ast.Preorder(node) {
-		if _, ok := n.(*ast.FuncLit); ok {
+// contains reports whether there is a node of type T in some syntax.
+func contains[T ast.Node](syntax ast.Node) bool {
+	for node := range ast.Preorder(syntax) {
+		if _, ok := node.(T); ok {
 			return true
 		}
 	}

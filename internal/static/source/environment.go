@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -18,9 +19,9 @@ var (
 	importPath = regexp.MustCompile(`^\w[\w.~+-]*(/[\w.~+-]+)*$`)
 )
 
-// selectingSettings are the variables that decide which files make up a package.
+// fileSelectingSettings are the variables that decide which files make up a package.
 // None of them names a program or a file.
-var selectingSettings = []string{"GOOS", "GOARCH", "GOAMD64", "GOARM64", "CGO_ENABLED"}
+var fileSelectingSettings = []string{"GOOS", "GOARCH", "GOAMD64", "GOARM64", "CGO_ENABLED"}
 
 // buildTags returns the tags that a build had, separated by commas.
 func buildTags(settings map[string]string) string {
@@ -52,27 +53,19 @@ func childEnv(settings map[string]string, at location, opts Options) []string {
 	home := opts.Home
 	var env []string
 	if opts.User == nil {
-		if home == "" {
-			home = os.Getenv("HOME")
-		}
+		home = cmp.Or(home, os.Getenv("HOME"))
 		for _, name := range []string{"GOPATH", "GOMODCACHE", "GOENV", "XDG_CONFIG_HOME"} {
 			env = append(env, name+"="+os.Getenv(name))
 		}
 	}
-	if home == "" {
-		home = "/nonexistent"
-	}
-	for _, name := range selectingSettings {
+	home = cmp.Or(home, "/nonexistent")
+	for _, name := range fileSelectingSettings {
 		if plainWord.MatchString(settings[name]) {
 			env = append(env, name+"="+settings[name])
 		}
 	}
-	workspace := at.workspace
-	if workspace == "" {
-		workspace = "off"
-	}
 	return append(env,
-		"HOME="+home, "PATH="+searchPath(home), "GOWORK="+workspace, "GOMAXPROCS=2",
+		"HOME="+home, "PATH="+searchPath(home), "GOWORK="+cmp.Or(at.workspace, "off"), "GOMAXPROCS=2",
 		"GO111MODULE=on", "GOTOOLCHAIN=local",
 		// GOPROXY alone would still let the modules in GOPRIVATE be fetched.
 		"GOPROXY=off", "GONOPROXY=none", "GOSUMDB=off", "GOVCS=*:off",

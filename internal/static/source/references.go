@@ -8,10 +8,10 @@ import (
 	"strings"
 )
 
-// A mentionGraph says which functions, variables and test types each piece of
-// code outside the binary names. To name a function counts as calling it, and a
-// closure is part of the declaration around it.
-type mentionGraph struct {
+// A referenceGraph covers the code that is not in the binary, such as tests. It says
+// which functions, variables and test types each piece of that code names. To name a
+// function counts as calling it, and a closure is part of the declaration around it.
+type referenceGraph struct {
 	fset         *token.FileSet
 	linked       map[string]bool
 	names        map[string]map[string]bool // by key
@@ -30,21 +30,21 @@ type implementation struct {
 	only string
 }
 
-func newMentionGraph(fset *token.FileSet, linked map[string]bool) *mentionGraph {
-	return &mentionGraph{
+func newReferenceGraph(fset *token.FileSet, linked map[string]bool) *referenceGraph {
+	return &referenceGraph{
 		fset: fset, linked: linked, names: map[string]map[string]bool{}, dispatches: map[string][]implementation{},
 		abstract: map[string]*types.Func{}, own: map[string]bool{}, implementers: map[string][]*types.Named{}, symbolPaths: map[string]string{},
 	}
 }
 
-func (g *mentionGraph) inTestFile(at token.Pos) bool {
+func (g *referenceGraph) inTestFile(at token.Pos) bool {
 	file := g.fset.File(at)
 	return file != nil && strings.HasSuffix(file.Name(), "_test.go")
 }
 
 // key returns the name of an object in the graph, or "" if it has no place there.
 // That of a function outside test files is its linker name.
-func (g *mentionGraph) key(object types.Object) string {
+func (g *referenceGraph) key(object types.Object) string {
 	if object == nil || object.Pkg() == nil {
 		return ""
 	}
@@ -66,7 +66,7 @@ func (g *mentionGraph) key(object types.Object) string {
 	return name
 }
 
-func (g *mentionGraph) add(from, to string) {
+func (g *referenceGraph) add(from, to string) {
 	if from == "" || to == "" {
 		return
 	}
@@ -76,7 +76,7 @@ func (g *mentionGraph) add(from, to string) {
 	g.names[from][to] = true
 }
 
-func (g *mentionGraph) addImplementers(pkg *types.Package) {
+func (g *referenceGraph) addImplementers(pkg *types.Package) {
 	for _, name := range pkg.Scope().Names() {
 		declared, ok := pkg.Scope().Lookup(name).(*types.TypeName)
 		if !ok {
@@ -91,7 +91,7 @@ func (g *mentionGraph) addImplementers(pkg *types.Package) {
 	g.own[pkg.Path()] = true
 }
 
-func (g *mentionGraph) addFiles(c *checkedPackage) {
+func (g *referenceGraph) addFiles(c *checkedPackage) {
 	for _, file := range c.files {
 		for _, decl := range file.Decls {
 			switch d := decl.(type) {
@@ -122,7 +122,7 @@ func (g *mentionGraph) addFiles(c *checkedPackage) {
 	}
 }
 
-func (g *mentionGraph) addCode(from string, info *types.Info, code ast.Node) {
+func (g *referenceGraph) addCode(from string, info *types.Info, code ast.Node) {
 	for node := range ast.Preorder(code) {
 		if name, ok := node.(*ast.Ident); ok {
 			object := info.Uses[name]
@@ -137,7 +137,7 @@ func (g *mentionGraph) addCode(from string, info *types.Info, code ast.Node) {
 }
 
 // implementations returns what the interface method with a key can reach.
-func (g *mentionGraph) implementations(key string) []implementation {
+func (g *referenceGraph) implementations(key string) []implementation {
 	method := g.abstract[key]
 	if found, ok := g.dispatches[key]; ok || method == nil {
 		return found
@@ -160,14 +160,16 @@ func (g *mentionGraph) implementations(key string) []implementation {
 
 // linkedFrom returns the functions of the binary that a test of a package leads
 // to from some keys, without passing through another such function.
-func (g *mentionGraph) linkedFrom(starts []string, importPath string) (reached []string) {
+func (g *referenceGraph) linkedFrom(starts []string, importPath string) (reached []string) {
 	seen := map[string]bool{}
 	for pending := slices.Clone(starts); len(pending) > 0; {
 		key := pending[len(pending)-1]
-		if pending = pending[:len(pending)-1]; seen[key] {
+		pending = pending[:len(pending)-1]
+		if seen[key] {
 			continue
 		}
-		if seen[key] = true; g.linked[key] {
+		seen[key] = true
+		if g.linked[key] {
 			reached = append(reached, key)
 			continue
 		}

@@ -14,11 +14,11 @@ import (
 // resolveSites gives each indirect call the functions whose values can reach it,
 // by variable type analysis. A call whose targets may not all be found that way
 // keeps those that its type allows as well.
-func (f *follower) resolveSites() {
+func (f *flowAnalysis) resolveSites() {
 	graph := vta.CallGraph(f.reachable(), nil)
 
 	// A call in generic code has a site in each instance.
-	found, open := map[token.Pos][]int32{}, map[token.Pos]bool{}
+	found, incomplete := map[token.Pos][]int32{}, map[token.Pos]bool{}
 	ids := map[*callgraph.Node][]int32{}
 	for _, node := range graph.Nodes {
 		var last ssa.CallInstruction
@@ -28,20 +28,20 @@ func (f *follower) resolveSites() {
 				continue
 			}
 			if _, ok := ids[edge.Callee]; !ok {
-				ids[edge.Callee] = f.behind(edge.Callee, map[*callgraph.Node]bool{})
+				ids[edge.Callee] = f.sourceFuncsOf(edge.Callee, map[*callgraph.Node]bool{})
 			}
 			found[at] = append(found[at], ids[edge.Callee]...)
 			if edge.Site != last && hasHiddenOrigin(edge.Site.Common().Value, map[ssa.Value]bool{}) {
-				open[at] = true
+				incomplete[at] = true
 			}
 			last = edge.Site
 		}
 	}
 
 	type outcome struct {
-		allowed int32
-		found   string
-		open    bool
+		allowed    int32
+		found      string
+		incomplete bool
 	}
 	sets := map[outcome]int32{}
 	for at, i := range f.sites {
@@ -49,50 +49,50 @@ func (f *follower) resolveSites() {
 		slices.Sort(found[at])
 		callees := slices.Compact(found[at])
 		key, _ := binary.Append(nil, binary.LittleEndian, callees)
-		o := outcome{call.Callees, string(key), open[at] || len(callees) == 0 || !f.whole}
+		o := outcome{call.Callees, string(key), incomplete[at] || len(callees) == 0 || !f.complete}
 		if _, ok := sets[o]; !ok {
-			sets[o] = f.addTargets(f.narrow(f.Targets[call.Callees], callees, o.open)...)
+			sets[o] = f.addTargets(f.selectTargets(f.Targets[call.Callees], callees, o.incomplete)...)
 		}
-		call.Callees, call.Followed = sets[o], !o.open
+		call.Callees, call.Followed = sets[o], !o.incomplete
 	}
 	f.addReflectedCalls(graph)
 	for i := range f.Funcs {
-		f.Funcs[i].Obscure = f.obscure[f.Funcs[i].Package]
+		f.Funcs[i].Partial = f.partial[f.Funcs[i].Package]
 	}
 }
 
-// narrow returns the functions that were found for a call, and those that its
+// selectTargets returns the functions that were found for a call, and those that its
 // type allows and that cannot be ruled out.
-func (f *follower) narrow(allowed []target, found []int32, open bool) []target {
+func (f *flowAnalysis) selectTargets(allowed []target, found []int32, incomplete bool) []target {
 	var set []target
 	for _, id := range found {
 		set = append(set, target{Func: id})
 	}
 	for _, t := range allowed {
-		if _, isFound := slices.BinarySearch(found, t.Func); !isFound && (open || f.obscure[f.Funcs[t.Func].Package]) {
+		if _, isFound := slices.BinarySearch(found, t.Func); !isFound && (incomplete || f.partial[f.Funcs[t.Func].Package]) {
 			set = append(set, t)
 		}
 	}
 	return set
 }
 
-// behind returns the function of the source that a callee is or, if it is a
-// wrapper, those that it leads to.
-func (f *follower) behind(callee *callgraph.Node, seen map[*callgraph.Node]bool) (ids []int32) {
+// sourceFuncsOf returns the index in Funcs of a callee. For a wrapper, which has no
+// source, it returns those of the functions that the wrapper calls.
+func (f *flowAnalysis) sourceFuncsOf(callee *callgraph.Node, seen map[*callgraph.Node]bool) (ids []int32) {
 	if seen[callee] {
 		return nil
 	}
 	seen[callee] = true
 	fn := callee.Func
 	if fn.Parent() != nil {
-		if id, ok := f.literals[fn.Syntax().Pos()]; ok {
+		if id, ok := f.closureIDs[fn.Syntax().Pos()]; ok {
 			return []int32{id}
 		}
 		return nil
 	}
 	if fn.Syntax() == nil && len(fn.Blocks) > 0 {
 		for _, edge := range callee.Out {
-			ids = append(ids, f.behind(edge.Callee, seen)...)
+			ids = append(ids, f.sourceFuncsOf(edge.Callee, seen)...)
 		}
 		return ids
 	}

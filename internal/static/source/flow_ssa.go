@@ -11,15 +11,15 @@ import (
 
 // build turns a package into SSA form, as far as it is well typed, and then lets
 // go of its syntax.
-func (f *follower) build(c *checkedPackage) {
+func (f *flowAnalysis) build(c *checkedPackage) {
 	if !f.dropIllTyped(c) {
-		f.lose(c)
+		f.markIncomplete(c)
 		f.program.CreatePackage(c.types, nil, nil, true)
 		return
 	}
 	// Large tables of plain data are common, and cost much in this form.
 	c.info.InitOrder = slices.DeleteFunc(c.info.InitOrder, func(v *types.Initializer) bool {
-		return isPlainData(v.Lhs[0].Type(), 0) && !runsCode(v.Rhs)
+		return isPlainData(v.Lhs[0].Type(), 0) && !contains[*ast.CallExpr](v.Rhs)
 	})
 	exposeReceives(c)
 	pkg := f.program.CreatePackage(c.types, c.files, c.info, true)
@@ -72,7 +72,7 @@ func copyEntry[K comparable, V any](to, from map[K]V, key K) {
 
 // reachable returns the roots and the functions that they mention, which
 // include closures, instances of generics and the wrappers of methods.
-func (f *follower) reachable() map[*ssa.Function]bool {
+func (f *flowAnalysis) reachable() map[*ssa.Function]bool {
 	seen := map[*ssa.Function]bool{}
 	var pending []*ssa.Function
 	add := func(fn *ssa.Function) {

@@ -16,11 +16,11 @@ const reflectedCaller = "reflect.Value.call"
 // addReflectedCalls lists what reflection can call: the funcs that are handed to
 // reflect.ValueOf, and the exported methods of what is handed to it by a function
 // that also looks methods up, as net/rpc does.
-func (f *follower) addReflectedCalls(graph *callgraph.Graph) {
+func (f *flowAnalysis) addReflectedCalls(graph *callgraph.Graph) {
 	var callees []int32
 	add := func(fn *ssa.Function) {
 		if node := graph.Nodes[fn]; node != nil {
-			callees = append(callees, f.behind(node, map[*callgraph.Node]bool{})...)
+			callees = append(callees, f.sourceFuncsOf(node, map[*callgraph.Node]bool{})...)
 		}
 	}
 	for fn, node := range graph.Nodes {
@@ -29,7 +29,7 @@ func (f *follower) addReflectedCalls(graph *callgraph.Graph) {
 		}
 		for _, call := range node.In {
 			byMethod := looksUpMethods(call.Caller)
-			eachBoxed(graph, call.Site.Common().Args[0], map[ssa.Value]bool{}, func(value ssa.Value) {
+			eachInterfaceValue(graph, call.Site.Common().Args[0], map[ssa.Value]bool{}, func(value ssa.Value) {
 				if closure, ok := value.(*ssa.MakeClosure); ok {
 					value = closure.Fn
 				}
@@ -46,7 +46,7 @@ func (f *follower) addReflectedCalls(graph *callgraph.Graph) {
 		}
 	}
 	slices.Sort(callees)
-	set := f.addTargets(f.narrow(nil, slices.Compact(callees), true)...)
+	set := f.addTargets(f.selectTargets(nil, slices.Compact(callees), true)...)
 	f.Calls = append(f.Calls, sourceCall{Caller: f.funcNamed(reflectedCaller), Callees: set, Kind: static.FuncValue, Indirect: true})
 }
 
@@ -63,9 +63,9 @@ func looksUpMethods(node *callgraph.Node) bool {
 	})
 }
 
-// eachBoxed visits the values that were put in an interface, in its function or
+// eachInterfaceValue visits the values that were put in an interface, in its function or
 // in those that pass it down as an argument.
-func eachBoxed(graph *callgraph.Graph, value ssa.Value, seen map[ssa.Value]bool, visit func(ssa.Value)) {
+func eachInterfaceValue(graph *callgraph.Graph, value ssa.Value, seen map[ssa.Value]bool, visit func(ssa.Value)) {
 	if seen[value] {
 		return
 	}
@@ -74,17 +74,17 @@ func eachBoxed(graph *callgraph.Graph, value ssa.Value, seen map[ssa.Value]bool,
 	case *ssa.MakeInterface:
 		visit(v.X)
 	case *ssa.ChangeInterface:
-		eachBoxed(graph, v.X, seen, visit)
+		eachInterfaceValue(graph, v.X, seen, visit)
 	case *ssa.Phi:
 		for _, edge := range v.Edges {
-			eachBoxed(graph, edge, seen, visit)
+			eachInterfaceValue(graph, edge, seen, visit)
 		}
 	case *ssa.Parameter:
 		// Counted from the end, as a call through an interface has no receiver among its arguments.
 		fromEnd := len(v.Parent().Params) - slices.Index(v.Parent().Params, v)
 		for _, call := range graph.Nodes[v.Parent()].In {
 			if args := call.Site.Common().Args; fromEnd <= len(args) {
-				eachBoxed(graph, args[len(args)-fromEnd], seen, visit)
+				eachInterfaceValue(graph, args[len(args)-fromEnd], seen, visit)
 			}
 		}
 	}

@@ -6,22 +6,22 @@ import (
 	"slices"
 )
 
-// lose records that some of the code of a package is not followed.
-func (f *follower) lose(c *checkedPackage) {
+// markIncomplete records that some of the code of a package is not followed.
+func (f *flowAnalysis) markIncomplete(c *checkedPackage) {
 	switch {
 	case c.own:
-		f.whole = false
-	case !c.Standard: // there, cgo only looks up names and users
-		f.obscure[c.symbolPath] = true
+		f.complete = false
+	case !c.Standard: // the standard library uses cgo only to look up names and users
+		f.partial[c.symbolPath] = true
 	}
 }
 
 // dropIllTyped removes the bodies and initialisers that go/ssa cannot take. It
 // returns false if the fault lies in declarations, so that it can take nothing.
-func (f *follower) dropIllTyped(c *checkedPackage) bool {
+func (f *flowAnalysis) dropIllTyped(c *checkedPackage) bool {
 	unexplained := slices.Clone(c.typeErrors)
-	suspect := f.damaged || len(c.CgoFiles)+len(c.typeErrors) > 0
-	f.damaged = f.damaged || suspect && !c.Standard
+	suspect := f.mayHaveInvalidTypes || len(c.CgoFiles)+len(c.typeErrors) > 0
+	f.mayHaveInvalidTypes = f.mayHaveInvalidTypes || suspect && !c.Standard
 	isFaulty := func(code ast.Node) bool {
 		before := len(unexplained)
 		unexplained = slices.DeleteFunc(unexplained, func(e types.Error) bool { return code.Pos() <= e.Pos && e.Pos < code.End() })
@@ -29,19 +29,20 @@ func (f *follower) dropIllTyped(c *checkedPackage) bool {
 	}
 	c.eachFunc(func(name string, _ *ast.File, fn *ast.FuncDecl) {
 		if fn.Body != nil && isFaulty(fn.Body) {
-			if fn.Body = nil; f.linked[name] {
-				f.lose(c)
+			fn.Body = nil
+			if f.linked[name] {
+				f.markIncomplete(c)
 			}
 		}
 	})
 	c.info.InitOrder = slices.DeleteFunc(c.info.InitOrder, func(v *types.Initializer) bool {
 		faulty := isFaulty(v.Rhs)
 		if faulty {
-			f.lose(c)
+			f.markIncomplete(c)
 		}
 		return faulty
 	})
-	return c.unparsed == nil && len(unexplained) == 0
+	return c.syntaxError == nil && len(unexplained) == 0
 }
 
 // isTyped looks for what the type checker passes over in silence: uses of C, and

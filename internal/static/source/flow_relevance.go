@@ -8,11 +8,12 @@ import (
 	"golang.org/x/tools/go/types/typeutil"
 )
 
-// isInert reports whether a function neither handles a func or interface value,
-// nor leads to code that is found only by way of its callers.
-func isInert(c *checkedPackage, fn *ast.FuncDecl, linked map[string]bool) bool {
+// isIrrelevantToFlow reports whether the analysis can skip a function's body. It must
+// handle no func or interface value. It must also call nothing that is analysed only
+// when a caller leads there: a generic function, or one that the binary lacks.
+func isIrrelevantToFlow(c *checkedPackage, fn *ast.FuncDecl, linked map[string]bool) bool {
 	object, ok := c.info.Defs[fn.Name].(*types.Func)
-	inert := ok && len(c.typeErrors) == 0 && !carries(object.Signature().Results(), 0)
+	irrelevant := ok && len(c.typeErrors) == 0 && !holdsCallable(object.Signature().Results(), 0)
 	var visit func(ast.Node) bool
 	visit = func(node ast.Node) bool {
 		switch n := node.(type) {
@@ -22,7 +23,7 @@ func isInert(c *checkedPackage, fn *ast.FuncDecl, linked map[string]bool) bool {
 				break
 			}
 			signature, ok := c.info.TypeOf(n.Fun).(*types.Signature)
-			inert = inert && ok && !carries(signature.Params(), 0) && !carries(signature.Results(), 0) &&
+			irrelevant = irrelevant && ok && !holdsCallable(signature.Params(), 0) && !holdsCallable(signature.Results(), 0) &&
 				(callee == nil || !isGeneric(callee) && linked[linkerName(callee)])
 			if selector, ok := n.Fun.(*ast.SelectorExpr); ok {
 				ast.Inspect(selector.X, visit)
@@ -33,15 +34,15 @@ func isInert(c *checkedPackage, fn *ast.FuncDecl, linked map[string]bool) bool {
 			return false
 		case *ast.CompositeLit:
 			t := c.info.TypeOf(n)
-			inert = inert && t != nil && !hasCarryingField(t)
+			irrelevant = irrelevant && t != nil && !hasCallableField(t)
 		}
-		if e, ok := node.(ast.Expr); ok && inert {
-			inert = !carries(c.info.TypeOf(e), 0)
+		if e, ok := node.(ast.Expr); ok && irrelevant {
+			irrelevant = !holdsCallable(c.info.TypeOf(e), 0)
 		}
-		return inert
+		return irrelevant
 	}
 	ast.Inspect(fn.Body, visit)
-	return inert
+	return irrelevant
 }
 
 func isGeneric(fn *types.Func) bool {
@@ -49,25 +50,27 @@ func isGeneric(fn *types.Func) bool {
 	return signature.TypeParams().Len()+signature.RecvTypeParams().Len() > 0
 }
 
-// carries reports whether a type is a func or an interface, or holds one other than
-// in a struct. The analysis has one node for each field, whichever struct holds it.
-func carries(t types.Type, depth int) bool {
+// holdsCallable reports whether a type is a func or an interface, or a container of
+// those. Structs do not count: the analysis has one node for each field, however the
+// struct itself is passed around.
+func holdsCallable(t types.Type, depth int) bool {
 	if t == nil {
 		return false
 	}
-	if depth++; depth > maxTypeDepth {
+	depth++
+	if depth > maxTypeDepth {
 		return true
 	}
 	switch t := t.Underlying().(type) {
 	case *types.Interface, *types.Signature:
 		return true
 	case *types.Map:
-		return carries(t.Key(), depth) || carries(t.Elem(), depth)
+		return holdsCallable(t.Key(), depth) || holdsCallable(t.Elem(), depth)
 	case interface{ Elem() types.Type }:
-		return carries(t.Elem(), depth)
+		return holdsCallable(t.Elem(), depth)
 	case *types.Tuple:
 		for v := range t.Variables() {
-			if carries(v.Type(), depth) {
+			if holdsCallable(v.Type(), depth) {
 				return true
 			}
 		}
@@ -75,13 +78,13 @@ func carries(t types.Type, depth int) bool {
 	return false
 }
 
-// hasCarryingField reports whether a literal of a type can fill such a field.
-func hasCarryingField(t types.Type) bool {
+// hasCallableField reports whether a literal of a type can set a field that holdsCallable.
+func hasCallableField(t types.Type) bool {
 	if pointer, ok := t.Underlying().(*types.Pointer); ok { // as in []*T{{...}}
 		t = pointer.Elem()
 	}
 	s, ok := t.Underlying().(*types.Struct)
-	return ok && slices.ContainsFunc(slices.Collect(s.Fields()), func(field *types.Var) bool { return carries(field.Type(), 0) })
+	return ok && slices.ContainsFunc(slices.Collect(s.Fields()), func(field *types.Var) bool { return holdsCallable(field.Type(), 0) })
 }
 
 // maxTypeDepth ends the walk of a recursive type.
@@ -89,7 +92,8 @@ const maxTypeDepth = 6
 
 // isPlainData reports whether a type is known to hold no func and no interface.
 func isPlainData(t types.Type, depth int) bool {
-	if depth++; depth > maxTypeDepth {
+	depth++
+	if depth > maxTypeDepth {
 		return false
 	}
 	switch t := t.Underlying().(type) {
@@ -106,15 +110,6 @@ func isPlainData(t types.Type, depth int) bool {
 			}
 		}
 		return true
-	}
-	return false
-}
-
-func runsCode(e ast.Expr) bool {
-	for node := range ast.Preorder(e) {
-		if _, ok := node.(*ast.CallExpr); ok {
-			return true
-		}
 	}
 	return false
 }
