@@ -55,14 +55,13 @@ func (b *Binary) readGo() ([]Func, error) {
 // findModule looks for the runtime's moduledata among the relocations, and then
 // in the writable data.
 func (b *Binary) findModule() (Addr, bool) {
-	image := pclntab.Image(goImage{b})
-	var words [4]uint64
 	for i := len(b.relocations) - 1; i > 0; i-- {
 		first, second := b.relocations[i-1], b.relocations[i]
-		if gap := second.at - first.at; gap > 0 && gap%8 == 0 && gap/8 < Addr(len(words)) {
-			words = [4]uint64{uint64(first.value)}
-			words[gap/8] = uint64(second.value)
-			if pclntab.IsModule(image, &words) {
+		var relocated [pclntab.ModulePrefixSize]byte
+		if gap := second.at - first.at; gap > 0 && gap%8 == 0 && gap < pclntab.ModulePrefixSize {
+			le.PutUint64(relocated[:], uint64(first.value))
+			le.PutUint64(relocated[gap:], uint64(second.value))
+			if pclntab.FindModule(goImage{b}, relocated[:]) == 0 {
 				return first.at, true
 			}
 		}
@@ -71,12 +70,9 @@ func (b *Binary) findModule() (Addr, bool) {
 		if s.flags&elf.PF_W == 0 {
 			continue
 		}
-		for i := int(-s.addr % 8); i+32 <= len(s.data); i += 8 {
-			data := s.data[i:][:32]
-			words[0], words[1], words[2], words[3] = le.Uint64(data), le.Uint64(data[8:]), le.Uint64(data[16:]), le.Uint64(data[24:])
-			if pclntab.IsModule(image, &words) {
-				return s.addr + Addr(i), true
-			}
+		padding := min(int(-s.addr%8), len(s.data))
+		if i := pclntab.FindModule(goImage{b}, s.data[padding:]); i >= 0 {
+			return s.addr + Addr(padding+i), true
 		}
 	}
 	return 0, false

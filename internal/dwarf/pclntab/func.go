@@ -57,7 +57,7 @@ func (t *Table) EachFunc(visit func(Func)) error {
 	nameBudget := 2 * len(t.names)
 	for i := range t.count {
 		f := t.funcAt(i)
-		f.Name = t.name(t.field(&f, recordName))
+		f.Name = t.name(le.Uint32(t.records[int(f.Record)+recordName:]))
 		nameBudget -= len(f.Name)
 		switch {
 		case nameBudget < 0:

@@ -66,28 +66,37 @@ var laterFields = []struct {
 // ErrNotFound means that the module data does not lead to a table.
 var ErrNotFound = errors.New("it was not found")
 
-// IsModule reports whether these are the first words of runtime.firstmoduledata,
-// which can thus be found without sections or symbols. The first points to the
-// table's header, and another to what follows the header. A Go program embedded
-// as data in this one does not match, because its pointers lead elsewhere.
-func IsModule(image Image, words *[4]uint64) bool {
+// FindModule returns where in data runtime.firstmoduledata starts, or -1. It needs
+// neither sections nor symbols: the first word points to the table's header, and
+// one of the next three to what follows the header. A Go program embedded as data
+// in this one does not match, because its pointers lead elsewhere.
+func FindModule(image Image, data []byte) int {
 	const shortestHeader, longestGap = headerSize - 8, 256
-	toNames, toIndex := words[modFuncNames]-words[0], words[oldModIndex]-words[0]
-	namesFollow := toNames-shortestHeader <= longestGap
-	if !namesFollow && toIndex != oldHeaderSize {
-		return false
+	for at := 0; len(data) >= ModulePrefixSize; at, data = at+8, data[8:] {
+		header := le.Uint64(data)
+		toNames, toIndex := le.Uint64(data[8*modFuncNames:])-header, le.Uint64(data[8*oldModIndex:])-header
+		namesFollow := toNames-shortestHeader <= longestGap
+		if !namesFollow && toIndex != oldHeaderSize {
+			continue
+		}
+		// After the magic number come two zeros, the quantum and the size of a pointer.
+		h := bytesFrom(image, header)
+		if len(h) < headerSize || h[4] != 0 || h[5] != 0 || h[7] != 8 {
+			continue
+		}
+		magic, parts := le.Uint32(h), headerParts
+		if magic == magicGo116 {
+			parts = oldHeaderParts
+		}
+		if namesFollow && le.Uint64(h[parts:]) == toNames || magic == magicGo12 && toIndex == oldHeaderSize {
+			return at
+		}
 	}
-	// After the magic number come two zeros, the quantum and the size of a pointer.
-	h := bytesFrom(image, words[0])
-	if len(h) < headerSize || h[4] != 0 || h[5] != 0 || h[7] != 8 {
-		return false
-	}
-	magic, parts := le.Uint32(h), headerParts
-	if magic == magicGo116 {
-		parts = oldHeaderParts
-	}
-	return namesFollow && le.Uint64(h[parts:]) == toNames || magic == magicGo12 && toIndex == oldHeaderSize
+	return -1
 }
+
+// ModulePrefixSize is how many bytes of the module data FindModule needs to see.
+const ModulePrefixSize = 32
 
 // Read reads the module data at an address, and the table that it points to.
 func Read(image Image, module uint64) (*Table, Layout, error) {
@@ -95,7 +104,7 @@ func Read(image Image, module uint64) (*Table, Layout, error) {
 	for i := range words {
 		words[i], _ = image.Pointer(module + uint64(8*i))
 	}
-	// IsModule saw either the stored words or the relocations, and they can differ.
+	// FindModule saw either the stored words or the relocations, and they can differ.
 	t, err := readAnyTable(image, &words)
 	if err != nil {
 		return nil, Layout{}, err

@@ -49,16 +49,12 @@ func ownTable(t *testing.T) *Table {
 		}
 	}
 	for _, s := range image {
-		var words [4]uint64
-		for i := 0; i+8 <= len(s.Data); i += 8 {
-			words = [4]uint64{words[1], words[2], words[3], le.Uint64(s.Data[i:])}
-			if IsModule(image, &words) {
-				table, _, err := Read(image, s.Start+uint64(i)-3*8)
-				if err != nil {
-					t.Fatal(err)
-				}
-				return table
+		if i := FindModule(image, s.Data); i >= 0 {
+			table, _, err := Read(image, s.Start+uint64(i))
+			if err != nil {
+				t.Fatal(err)
 			}
+			return table
 		}
 	}
 	t.Fatal("there is no module data")
