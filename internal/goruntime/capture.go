@@ -40,7 +40,7 @@ const (
 	inFloatRegister = "in a floating-point register, which BPF cannot read"
 	overLimit       = "past the capture's size limit"
 	unreadable      = "its memory could not be read"
-	unplaced        = "DWARF omits part of this function's signature, so the place is unknown"
+	unknownPlace    = "DWARF omits part of this function's signature, so the place is unknown"
 )
 
 // Fetch is one read of the target's memory: struct fetch of bpf/capture.h.
@@ -53,8 +53,8 @@ type Fetch struct {
 	ElementSize uint32
 }
 
-// Capture is a plan for copying a function's arguments or results, and the key
-// to the bytes that it yields.
+// Capture is a plan for copying a function's arguments or results. It also decodes the
+// bytes that the plan yields.
 type Capture struct {
 	Fetches []Fetch
 	values  []*node
@@ -96,19 +96,19 @@ func (s *Signatures) Captures(f *dwarf.Func) (args, results *Capture, err error)
 	}
 	args = s.plan(call.params, func(n *node, _ place) {
 		if !call.confirmed {
-			n.unavailable = unplaced
+			n.unavailable = unknownPlace
 		}
 	})
-	// A result without a name is known by that of its function.
+	// A result may have no name, so the function's name says whether it is a secret.
 	secretResults := redact.Name(dwarf.ParseName(f.Name).Base)
 	results = s.plan(call.results, func(n *node, p place) {
 		if call.resultMissing || p.onStack && !call.confirmed {
-			n.unavailable = unplaced
+			n.unavailable = unknownPlace
 		}
 		n.redacted = n.redacted || secretResults && !p.Type.IsError() && p.Type.Kind != reflect.Bool
 	})
-	// An empty list would say that there are none.
-	unlisted := []*node{{name: "#1", typ: &dwarf.VarType{}, unavailable: unplaced}}
+	// An empty list would claim that the function has no arguments or no results.
+	unlisted := []*node{{name: "#1", typ: &dwarf.VarType{}, unavailable: unknownPlace}}
 	if !call.confirmed && len(args.values) == 0 {
 		args.values = unlisted
 	}
@@ -119,7 +119,7 @@ func (s *Signatures) Captures(f *dwarf.Func) (args, results *Capture, err error)
 }
 
 // planner spends the fetches and bytes of a capture breadth first, so that the
-// depths of one argument do not crowd out the next.
+// nested parts of one argument do not crowd out the next argument.
 type planner struct {
 	Capture
 	used  int
@@ -138,7 +138,8 @@ func (a abi) plan(places []place, restrict func(*node, place)) *Capture {
 			n.name = fmt.Sprintf("#%d", i+1)
 		}
 		p.values = append(p.values, n)
-		switch restrict(n, place); {
+		restrict(n, place)
+		switch {
 		case n.redacted || n.unavailable != "":
 		case place.onStack:
 			n.own = p.fetchValue(a.stackArgumentsAt(), place.offset, n.typ.Size)
@@ -219,7 +220,8 @@ func (p *planner) expand(n *node) {
 		p.addPart(n, dwarf.Variable{Type: t.Elem}, p.fetchValue(pointer, 0, t.Elem.Size))
 	case t.IsError():
 		// Describe reads no further than a string's header.
-		if n.object = p.fetch(n.own.at+8, 0, 16, NoLength, 0); n.object.size > 0 {
+		n.object = p.fetch(n.own.at+8, 0, 16, NoLength, 0)
+		if n.object.size > 0 {
 			n.text = p.fetch(n.object.at, 0, textBytes, n.object.at+8, 1)
 		}
 	}

@@ -61,9 +61,9 @@ var singletons = map[string]struct{ name, text string }{
 	"poll.errNetClosing":            {"net.ErrClosed", "use of closed network connection"},
 }
 
-// Describe tells what an error is. It needs the process only for an itab that was
-// made at run time, and for sentinels that the linker did not initialise, unless
-// it or Sentinels has seen those before.
+// Describe tells what an error is. It mostly works after the process has ended. It reads
+// the process only for itabs that were made at run time and for sentinels that the linker
+// did not initialise, and only the first time that it or Sentinels needs them.
 func (e *Errors) Describe(sample ErrorSample) Error {
 	t := e.dynamicType(sample.Itab, true)
 	if t == nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// facts is what holds at an instruction on at least one path to it.
+// facts is what is true of the registers and the frame on at least one path to an instruction.
 type facts struct {
 	reached bool
 	empty   disasm.RegSet // neither a parameter, nor a callee's result, nor written since
@@ -31,13 +31,13 @@ type flow struct {
 	body       *disasm.Body
 	operations []disasm.Operation // kept to be reused
 	bin        *dwarf.Binary
-	callee     func(*dwarf.Func) returns
+	callee     func(*dwarf.Func) resultFacts
 	slots      []int64 // offsets from the stack pointer, at most 64
 }
 
 // flowToReturns returns the union of the facts at f's rets. It reports false if
 // it cannot follow f to any.
-func (s *Signatures) flowToReturns(f *dwarf.Func, callee func(*dwarf.Func) returns) (facts, bool) {
+func (s *Signatures) flowToReturns(f *dwarf.Func, callee func(*dwarf.Func) resultFacts) (facts, bool) {
 	body, err := disasm.Read(s.bin, f)
 	if err != nil || len(body.Insts) == 0 {
 		return facts{}, false
@@ -130,11 +130,11 @@ func (w *flow) apply(i int, op *disasm.Operation, now *facts) {
 // call applies a call, and reports whether the next instruction follows it.
 func (w *flow) call(in *disasm.Inst, now *facts) bool {
 	now.unread = 0
-	r := unknownReturns
+	r := unknownResults
 	if f := w.bin.FuncAt(in.Target); in.Op == disasm.Call && f != nil {
 		name, inRuntime := strings.CutPrefix(f.Name, "runtime.")
 		if !inRuntime {
-			name = "" // an import path can begin as the names below do
+			name = "" // or a package such as panics would match below
 		}
 		switch {
 		case name == "gopanic" || name == "block" || strings.HasPrefix(name, "panic") || strings.HasPrefix(name, "goPanic") || strings.HasPrefix(name, "morestack"):
@@ -164,8 +164,8 @@ func (w *flow) isErrorVariable(a dwarf.Addr) bool {
 	return isErrorItab(w.bin, itab)
 }
 
-// slot returns the bit of the word at an offset from the stack pointer, or 0. That
-// identifies it, as Go moves the pointer only in the prologue and the epilogue.
+// slot returns the bit of the word at an offset from the stack pointer, or 0. The offset
+// identifies the word, since Go moves that pointer only in the prologue and the epilogue.
 func (w *flow) slot(offset int64, add bool) uint64 {
 	if i := slices.Index(w.slots, offset); i >= 0 {
 		return 1 << i

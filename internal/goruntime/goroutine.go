@@ -48,7 +48,8 @@ func (l *Layout) GBytes() int { return l.gBytes }
 func (l *Layout) DecodeG(b []byte) G {
 	word := func(offset uint32) process.Addr { return process.Addr(binary.LittleEndian.Uint64(b[offset:])) }
 	g := G{ID: uint64(word(l.G.ID)), StartPC: word(l.G.StartPC), StackHi: word(l.G.StackHi), Seq: b[l.G.TrackingSeq]}
-	if g.GoPC = word(l.G.GoPC); l.G.ParentID != 0 {
+	g.GoPC = word(l.G.GoPC)
+	if l.G.ParentID != 0 {
 		g.ParentID = uint64(word(l.G.ParentID))
 	}
 
@@ -73,15 +74,16 @@ func (l *Layout) DecodeG(b []byte) G {
 		g.M = word(l.G.M)
 		return g
 	}
-	if g.SP, g.PC = word(l.G.SyscallSP), word(l.G.SyscallPC); g.SP == 0 {
+	g.SP, g.PC = word(l.G.SyscallSP), word(l.G.SyscallPC)
+	if g.SP == 0 {
 		g.SP, g.PC, g.LR = word(l.G.SchedSP), word(l.G.SchedPC), word(l.G.SchedLR)
 	}
 	return g
 }
 
-// CountsSwitches reports whether Seq advances each time that a goroutine comes to
-// rest as g has, so that an equal G later means that it has not run, or has done so
-// a multiple of 256 times. The runtime goes around casgstatus when the collector
+// CountsSwitches reports whether Seq advances each time that a goroutine stops in the
+// way that g has. If so, an equal G later means that it has not run, or has run a multiple
+// of 256 times. The runtime bypasses casgstatus when the collector
 // preempts a goroutine, at a coroutine switch, and since Go 1.26 at a system call.
 func (l *Layout) CountsSwitches(g G) bool {
 	if g.Status != Waiting {

@@ -19,7 +19,8 @@ func ReadLibraryLayout(image *process.Image, library *process.Module) (*Layout, 
 			return errors.New("it does not take the thread-local slot of g from its global offset table")
 		}
 		slot, err := image.Process.ReadWord(library.Loaded(entry))
-		if l.TLS = int32(slot); err == nil && (slot == 0 || int64(l.TLS) != int64(slot)) {
+		l.TLS = int32(slot)
+		if err == nil && (slot == 0 || int64(l.TLS) != int64(slot)) {
 			return errors.New("the loader has not given g a thread-local slot")
 		}
 		return err

@@ -75,7 +75,8 @@ func (d decoder) render(n *node) (text, unavailable string) {
 	t := n.typ
 	var data []byte
 	if n.own.size > 0 {
-		if data, unavailable = d.read(n.own); unavailable != "" {
+		data, unavailable = d.read(n.own)
+		if unavailable != "" {
 			return "", unavailable
 		}
 	}
@@ -105,7 +106,8 @@ func (d decoder) render(n *node) (text, unavailable string) {
 		if n.parts[0].redacted {
 			return "&" + redact.Mask, ""
 		}
-		if text, unavailable = d.render(n.parts[0]); unavailable != "" {
+		text, unavailable = d.render(n.parts[0])
+		if unavailable != "" {
 			return "", unavailable
 		}
 		return "&" + text, ""

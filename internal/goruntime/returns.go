@@ -8,8 +8,8 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// returns is what is proved, without DWARF, of a function's results.
-type returns struct {
+// resultFacts is what is proved, without DWARF, of a function's results.
+type resultFacts struct {
 	atLeast, atMost int           // integer registers
 	itabs           disasm.RegSet // those that hold the first word of an error, if they are results
 	endsInError     bool          // there are exactly atMost, and the last two are an error
@@ -19,13 +19,13 @@ type returns struct {
 const anyNumber = 16
 
 var (
-	unknownReturns = returns{atMost: anyNumber}
-	justAnError    = returns{atLeast: 2, atMost: 2, itabs: disasm.SetOf(0), endsInError: true} // the first is rax or x0
+	unknownResults = resultFacts{atMost: anyNumber}
+	justAnError    = resultFacts{atLeast: 2, atMost: 2, itabs: disasm.SetOf(0), endsInError: true} // the first is rax or x0
 )
 
-// knownReturns has functions whose signatures are fixed, by the promise of
+// knownResults has functions whose signatures are fixed, by the promise of
 // compatibility or by their use in compiled code. Most proofs end at one of them.
-var knownReturns = map[string]returns{
+var knownResults = map[string]resultFacts{
 	"errors.New": justAnError, "errors.Join": justAnError, "fmt.Errorf": justAnError,
 
 	"runtime.deferreturn": {}, "runtime.memmove": {}, "runtime.typedmemmove": {},
@@ -48,61 +48,61 @@ const (
 	maxProofBytes = 256 << 10 // of machine code
 )
 
-// prover follows calls to answer one question. What it finds depends on where
-// its bounds fall, so that is not kept for the next.
+// A prover follows calls to answer one question. What it finds of callees depends on how
+// much of its budget is left when it meets them, so that is not kept for the next question.
 type prover struct {
 	*Signatures
-	found  map[dwarf.Addr]returns
+	found  map[dwarf.Addr]resultFacts
 	budget int
 }
 
-func (s *Signatures) returnsOf(f *dwarf.Func) returns {
-	r, ok := s.returns[f.Entry]
+func (s *Signatures) resultsOf(f *dwarf.Func) resultFacts {
+	r, ok := s.proved[f.Entry]
 	if !ok {
-		p := prover{s, map[dwarf.Addr]returns{}, maxProofBytes}
+		p := prover{s, map[dwarf.Addr]resultFacts{}, maxProofBytes}
 		r = p.prove(f, 0)
-		s.returns[f.Entry] = r
+		s.proved[f.Entry] = r
 	}
 	return r
 }
 
-func (p *prover) prove(f *dwarf.Func, depth int) returns {
-	if r, ok := knownReturns[f.Name]; ok {
+func (p *prover) prove(f *dwarf.Func, depth int) resultFacts {
+	if r, ok := knownResults[f.Name]; ok {
 		return r
 	}
 	if r, ok := p.found[f.Entry]; ok {
 		return r
 	}
 	if p.checkConvention(f) != nil {
-		return unknownReturns
+		return unknownResults
 	}
 	r, ok := p.fromMethodType(f)
 	if !ok {
 		size := int(f.End - f.Entry)
 		if depth > maxProofDepth || size > p.budget {
-			return unknownReturns
+			return unknownResults
 		}
 		p.budget -= size
-		p.found[f.Entry] = unknownReturns // for recursion
+		p.found[f.Entry] = unknownResults // for recursion
 		r = p.fromCode(f, depth)
 	}
 	p.found[f.Entry] = r
 	return r
 }
 
-func (s *Signatures) fromMethodType(f *dwarf.Func) (returns, bool) {
+func (s *Signatures) fromMethodType(f *dwarf.Func) (resultFacts, bool) {
 	if s.methods == nil {
 		s.methods = s.bin.MethodTypes()
 	}
 	t := s.methods[f.Entry]
 	if t == nil {
-		return returns{}, false
+		return resultFacts{}, false
 	}
 	results, err := t.Results()
 	if err != nil {
-		return returns{}, false
+		return resultFacts{}, false
 	}
-	var r returns
+	var r resultFacts
 	places, _ := s.assign(results, 0)
 	for _, p := range places {
 		r.endsInError = !p.onStack && p.Type.IsError()
@@ -114,16 +114,18 @@ func (s *Signatures) fromMethodType(f *dwarf.Func) (returns, bool) {
 	return r, true
 }
 
-// fromCode rests on three facts. Results take the registers in order. So a
-// register that holds no value at some ret is past the last result, and one that
-// is set for no other reader than a ret is not. And a result has one type, so if
-// it is an error on one path it is on all.
-func (p *prover) fromCode(f *dwarf.Func, depth int) returns {
-	at, ok := p.flowToReturns(f, func(callee *dwarf.Func) returns { return p.prove(callee, depth+1) })
+// fromCode infers the results from the registers at the function's rets. Results take the
+// registers in order, so:
+//
+//   - A register that holds no value at some ret comes after the last result.
+//   - A register that is set and never read before a ret is a result.
+//   - A result has one type, so if it is an error on one path it is on all.
+func (p *prover) fromCode(f *dwarf.Func, depth int) resultFacts {
+	at, ok := p.flowToReturns(f, func(callee *dwarf.Func) resultFacts { return p.prove(callee, depth+1) })
 	if !ok {
-		return unknownReturns
+		return unknownResults
 	}
-	r := returns{itabs: at.itabs}
+	r := resultFacts{itabs: at.itabs}
 	for r.atMost < len(p.Integers) && !at.empty.Has(p.Integers[r.atMost]) {
 		r.atMost++
 	}
@@ -133,7 +135,7 @@ func (p *prover) fromCode(f *dwarf.Func, depth int) returns {
 		}
 	}
 	if r.atLeast > r.atMost {
-		return unknownReturns
+		return unknownResults
 	}
 	r.endsInError = r.atMost >= 2 && r.atLeast > r.atMost-2 && r.itabs.Has(p.Integers[r.atMost-2])
 	return r

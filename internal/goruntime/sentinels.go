@@ -64,7 +64,7 @@ func (e *Errors) findSentinels() map[errorValue]string {
 
 	names := map[errorValue][]string{}
 	for at, value := range variables {
-		// With symbols, an error in a table or a struct can be told from a variable.
+		// With symbols, only named variables count, and not errors in tables or structs.
 		if name, ok := symbols[at]; ok && !strings.Contains(name, "..") {
 			names[value] = append(names[value], name)
 		} else if len(symbols) == 0 {
@@ -72,17 +72,17 @@ func (e *Errors) findSentinels() map[errorValue]string {
 		}
 	}
 	e.sentinels = map[errorValue]string{}
-	claims := map[string][]errorValue{}
+	byStandardName := map[string][]errorValue{}
 	for value, aliases := range names {
 		standard := standardSentinels[e.messageOf(value)]
 		e.sentinels[value] = bestName(aliases, standard)
 		if len(aliases) == 0 && standard != "" {
-			claims[standard] = append(claims[standard], value)
+			byStandardName[standard] = append(byStandardName[standard], value)
 		}
 	}
 	// Text identifies a sentinel only if no other has the same.
-	maps.DeleteFunc(claims, func(_ string, values []errorValue) bool { return len(values) > 1 })
-	for name, values := range claims {
+	maps.DeleteFunc(byStandardName, func(_ string, values []errorValue) bool { return len(values) > 1 })
+	for name, values := range byStandardName {
 		e.sentinels[values[0]] = name
 	}
 	return e.sentinels
@@ -93,7 +93,7 @@ func bestName(aliases []string, standard string) string {
 	if len(aliases) == 0 {
 		return ""
 	}
-	obscurity := func(name string) int {
+	rank := func(name string) int {
 		switch {
 		case withoutImportPaths(name) == standard:
 			return 0
@@ -105,7 +105,7 @@ func bestName(aliases []string, standard string) string {
 		return 1
 	}
 	return withoutImportPaths(slices.MinFunc(aliases, func(a, b string) int {
-		return cmp.Or(cmp.Compare(obscurity(a), obscurity(b)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 	}))
 }
 

@@ -17,12 +17,12 @@ type Signatures struct {
 	bin     *dwarf.Binary
 	reader  *dwarf.SignatureReader
 	methods map[dwarf.Addr]*dwarf.Type // nil until needed
-	returns map[dwarf.Addr]returns
+	proved  map[dwarf.Addr]resultFacts
 }
 
 // NewSignatures returns the Signatures of a Go binary.
 func NewSignatures(bin *dwarf.Binary) *Signatures {
-	return &Signatures{abi: abiOf(bin.Arch), bin: bin, reader: bin.SignatureReader(), returns: map[dwarf.Addr]returns{}}
+	return &Signatures{abi: abiOf(bin.Arch), bin: bin, reader: bin.SignatureReader(), proved: map[dwarf.Addr]resultFacts{}}
 }
 
 // ErrorSlot is where a function's error result is at a ret.
@@ -64,7 +64,7 @@ func (s *Signatures) ErrorResultWithoutDWARF(f *dwarf.Func) (ErrorSlot, bool) {
 	if s.checkConvention(f) != nil {
 		return ErrorSlot{}, false
 	}
-	r := s.returnsOf(f)
+	r := s.resultsOf(f)
 	if !r.endsInError {
 		return ErrorSlot{}, false
 	}
@@ -75,7 +75,7 @@ func (s *Signatures) ErrorResultWithoutDWARF(f *dwarf.Func) (ErrorSlot, bool) {
 type convention struct {
 	params, results []place
 	// confirmed means that the runtime's tables agree. If not, DWARF has left out
-	// a parameter, and only the results in registers are where they seem.
+	// a parameter, and only the results in registers have known places.
 	confirmed bool
 	// resultMissing means that the code returns more than DWARF lists, as when
 	// a result without a name is returned from a loop over a func.
@@ -112,7 +112,7 @@ func (s *Signatures) convention(f *dwarf.Func) (convention, error) {
 		sig.Params = slices.Insert(sig.Params, at, dwarf.Variable{Name: dictionaryName, Type: &dwarf.VarType{Kind: reflect.UnsafePointer, Size: 8}})
 	}
 	params, results, size := s.assignFrame(sig)
-	return convention{params, results, s.confirms(f, params, size), s.returnsOf(f).atLeast > registersTaken(results)}, nil
+	return convention{params, results, s.confirms(f, params, size), s.resultsOf(f).atLeast > registersTaken(results)}, nil
 }
 
 // confirms compares the places of parameters with the runtime's own record.

@@ -55,7 +55,8 @@ func MainFile(bin *dwarf.Binary) (file string) {
 func importPathOf(dir string) string {
 	if path.IsAbs(dir) {
 		_, inCache, ok := strings.Cut(dir, "/pkg/mod/")
-		if _, dir, _ = strings.Cut(dir, "/src/"); ok {
+		_, dir, _ = strings.Cut(dir, "/src/")
+		if ok {
 			dir = inCache
 		}
 	}

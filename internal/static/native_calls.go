@@ -14,13 +14,13 @@ type nativeTables struct {
 	literals   []dataflow.Literal    // kept to be reused
 }
 
-// A handover is an argument in which a library takes a function to run.
-type handover struct {
+// A callbackArgument is the argument in which a function of the C library takes a callback.
+type callbackArgument struct {
 	argument int
 	kind     EdgeKind
 }
 
-var handovers = map[string]handover{
+var callbackArguments = map[string]callbackArgument{
 	"pthread_create": {2, Go}, "thrd_create": {1, Go}, "clone": {0, Go},
 	"pthread_once": {1, FuncValue}, "call_once": {1, FuncValue}, "qsort": {3, FuncValue}, "qsort_r": {3, FuncValue},
 	"bsearch": {4, FuncValue}, "__libc_start_main": {0, FuncValue},
@@ -66,7 +66,7 @@ func (s *scanner) scanNative(body *dwarf.Func, outer int32) {
 			if in.Reg != disasm.NoReg {
 				s.addNativeCall(body, outer, in, held[in.Reg], &held)
 			} else if in.Ref != 0 {
-				s.addNativeCall(body, outer, in, s.through(in.Ref), &held)
+				s.addNativeCall(body, outer, in, s.gotTarget(in.Ref), &held)
 			}
 		}
 		if in.Calls() || in.Op == disasm.Ret {
@@ -99,16 +99,16 @@ func (s *scanner) followFunctions(op *disasm.Operation, held *[32]dwarf.Addr) {
 	case op.Verb == disasm.Move && op.A.Kind == disasm.Register:
 		value = held[op.A.Reg]
 	case op.Verb == disasm.Move && op.A.Space == disasm.Static && op.Writes != 0:
-		value = s.through(op.A.StaticAddress())
+		value = s.gotTarget(op.A.StaticAddress())
 	}
 	for r := range op.Writes.All() {
 		held[r] = value
 	}
 }
 
-// through returns what a word of the GOT stands for. A variable that starts out with
-// a function's address may have any other later, and gives 0.
-func (s *scanner) through(slot dwarf.Addr) dwarf.Addr {
+// gotTarget returns the function that a word of the GOT holds, or for an import the word's
+// own address. It returns 0 for a variable, which may be given another function later.
+func (s *scanner) gotTarget(slot dwarf.Addr) dwarf.Addr {
 	if s.native.imports[slot] != "" {
 		return slot
 	}
@@ -149,9 +149,9 @@ func (s *scanner) addNativeCall(body *dwarf.Func, outer int32, in *disasm.Inst, 
 	if caller != callee || s.functions[callee].Flags&Imported == 0 {
 		s.addEdge(caller, callee, Direct, line)
 	}
-	if h, ok := handovers[s.functions[callee].Name]; ok {
-		if handed, ok := s.nativeCallee(held[s.code.Arch.C.Arguments[h.argument]]); ok {
-			s.addEdge(caller, handed, h.kind, line)
+	if h, ok := callbackArguments[s.functions[callee].Name]; ok {
+		if callback, ok := s.nativeCallee(held[s.code.Arch.C.Arguments[h.argument]]); ok {
+			s.addEdge(caller, callback, h.kind, line)
 		}
 	}
 }

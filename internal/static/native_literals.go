@@ -61,7 +61,8 @@ func (s *scanner) hasRust() bool {
 		for a := r.Start; a < r.End; a += releaseEvery {
 			data := s.bin.Bytes(a, int(min(r.End-a, releaseEvery+dwarf.Addr(len(mark)))))
 			found := bytes.Contains(data, []byte(mark))
-			if s.bin.Release(); found {
+			s.bin.Release()
+			if found {
 				return true
 			} else if data == nil {
 				break
@@ -152,7 +153,8 @@ func templatePieces(data []byte) (pieces [][]byte) {
 	arguments := 0
 	for len(data) > 0 && len(pieces) <= maxPieces {
 		head, size := int(data[0]), 0
-		switch data = data[1:]; {
+		data = data[1:]
+		switch {
 		case head == 0 && arguments > 0:
 			return pieces
 		case head >= argument: // its low bits announce flags, a width, a precision and a position

@@ -6,16 +6,27 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/dwarf"
 )
 
 // OwnPaths returns the import paths under which the program's own code lies. For a
-// build whose functions have not been looked at, that is only its OwnPrefix.
+// build that has not been indexed, that is only its OwnPrefix.
 func (b *Build) OwnPaths() []string {
 	if b.OwnCode == "" {
 		return []string{b.OwnPrefix}
 	}
 	return strings.Fields(b.OwnCode)
+}
+
+// Home returns the package by which to judge whose code a function is. Native code
+// has none, and counts as main if it is the program's own.
+func (f *Function) Home() string {
+	linked := f.Offset != 0 || f.Flags&Inlined != 0
+	if f.Flags&Native != 0 && linked && (&callgraph.Frame{Function: f.Name, File: f.File}).OwnNative() {
+		return "main"
+	}
+	return f.Package
 }
 
 // IsUnder reports whether a package lies under one of some import paths.
@@ -52,10 +63,10 @@ func LocalModules(bin *dwarf.Binary) (paths []string) {
 // LocalModules if the binary is at hand. It adds the one case that file names cannot
 // show: a replaced module that is required at a real version, under -trimpath.
 func (x *Index) FindOwnCode(local []string) string {
-	origins := x.origins()
-	own := slices.Concat([]string{"main", x.Build.OwnPrefix}, local, x.localPackages(origins))
+	sources := x.sources()
+	own := slices.Concat([]string{"main", x.Build.OwnPrefix}, local, x.localPackages(sources))
 	own = outermost(own)
-	return strings.Join(outermost(append(own, x.launched(own, origins)...)), " ")
+	return strings.Join(outermost(append(own, x.launched(own, sources)...)), " ")
 }
 
 // outermost sorts import paths, and drops those that lie under another.
@@ -69,66 +80,66 @@ func outermost(paths []string) (kept []string) {
 	return kept
 }
 
-// An origin is what the names of a package's files say of where it came from.
-type origin struct {
+// A packageSource is what the names of a package's files say of where it came from.
+type packageSource struct {
 	module string // if the directory has a version in its name
 	// fetched means that it is in the module cache, a vendor directory or Bazel's
 	// external one.
 	fetched bool
-	// unplaced means that the directory is named by the import path alone, as in a
+	// pathOnly means that the directory is named by the import path alone, as in a
 	// GOPATH or under -trimpath.
-	unplaced bool
+	pathOnly bool
 }
 
-// origins describes the packages outside the standard library.
-func (x *Index) origins() map[string]origin {
-	origins := map[string]origin{}
+// sources describes the packages outside the standard library.
+func (x *Index) sources() map[string]packageSource {
+	sources := map[string]packageSource{}
 	var last *Function
 	for i := range x.Functions {
 		f := &x.Functions[i]
 		if last != nil && last.File == f.File && last.Package == f.Package ||
-			f.Package == "" || !strings.HasSuffix(f.File, ".go") || dwarf.IsStandard(f.Package) || origins[f.Package].fetched {
+			f.Package == "" || !strings.HasSuffix(f.File, ".go") || dwarf.IsStandard(f.Package) || sources[f.Package].fetched {
 			continue
 		}
 		// A closure takes the package of the function that it was inlined into.
 		if dwarf.ParseName(f.Name).Closure == "" {
-			origins[f.Package], last = originOf(f.Package, path.Dir(f.File)), f
+			sources[f.Package], last = sourceOf(f.Package, path.Dir(f.File)), f
 		}
 	}
-	return origins
+	return sources
 }
 
 // IsLocal reports whether a file of a package was built from its author's directories,
 // as far as its path alone shows.
 func IsLocal(importPath, file string) bool {
-	return importPath != "" && !dwarf.IsStandard(importPath) && !originOf(importPath, path.Dir(file)).fetched
+	return importPath != "" && !dwarf.IsStandard(importPath) && !sourceOf(importPath, path.Dir(file)).fetched
 }
 
 // placeholderVersions are those at which a module is required when it exists only as
 // a replacement.
 var placeholderVersions = []string{"0.0.0", "0.0.0-00010101000000-000000000000"}
 
-func originOf(importPath, dir string) origin {
+func sourceOf(importPath, dir string) packageSource {
 	if at := strings.LastIndex(dir, "@v"); at >= 0 {
 		version, inside, _ := strings.Cut(dir[at+len("@v"):], "/")
 		if module, ok := strings.CutSuffix(importPath, strings.TrimSuffix("/"+inside, "/")); ok && strings.Count(version, ".") >= 2 {
-			return origin{module: module, fetched: path.IsAbs(dir) || !slices.Contains(placeholderVersions, version)}
+			return packageSource{module: module, fetched: path.IsAbs(dir) || !slices.Contains(placeholderVersions, version)}
 		}
 	}
-	return origin{
+	return packageSource{
 		fetched:  strings.HasSuffix("/"+dir, "/vendor/"+importPath) || strings.HasPrefix(dir, "external/"),
-		unplaced: dir == importPath || strings.HasSuffix(dir, "/src/"+importPath) || strings.Contains(importPath, "/vendor/"),
+		pathOnly: dir == importPath || strings.HasSuffix(dir, "/src/"+importPath) || strings.Contains(importPath, "/vendor/"),
 	}
 }
 
 // localPackages returns those that were built from the author's directories.
-func (x *Index) localPackages(origins map[string]origin) (local []string) {
+func (x *Index) localPackages(sources map[string]packageSource) (local []string) {
 	// In a GOPATH, as Debian builds, nothing sets the dependencies apart.
-	modules := x.Build.Module != "" || slices.ContainsFunc(slices.Collect(maps.Values(origins)), func(o origin) bool { return o.fetched })
-	for importPath, o := range origins {
+	modules := x.Build.Module != "" || slices.ContainsFunc(slices.Collect(maps.Values(sources)), func(o packageSource) bool { return o.fetched })
+	for importPath, o := range sources {
 		// What is fetched has a host's name, so "shop/cart" is the author's in any case.
 		root, _, _ := strings.Cut(importPath, "/")
-		if !o.fetched && (modules || !o.unplaced || !strings.Contains(root, ".") && !strings.Contains(importPath, "/vendor/")) {
+		if !o.fetched && (modules || !o.pathOnly || !strings.Contains(root, ".") && !strings.Contains(importPath, "/vendor/")) {
 			local = append(local, importPath)
 		}
 	}

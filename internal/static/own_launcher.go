@@ -20,10 +20,10 @@ var startsProgram = regexp.MustCompile(`^(Main|Execute(Context|C)?|(Run|Start|Se
 // launched returns the projects that do a program's work, if its own code is only a
 // launcher: the project that it starts, and that one's plugins.
 //
-// A small service over a large framework is no launcher, because the framework calls
+// A small service on a large framework is no launcher, because the framework calls
 // its handlers. Nor is a small job over a database driver, because it starts nothing.
-func (x *Index) launched(own []string, origins map[string]origin) []string {
-	project := func(f *Function) string { return projectOf(f.Package, own, origins) }
+func (x *Index) launched(own []string, sources map[string]packageSource) []string {
+	project := func(f *Function) string { return projectOf(f.Package, own, sources) }
 	launcher, calls := x.startup(own)
 	calls = slices.DeleteFunc(calls, func(f *Function) bool { return project(f) == "" })
 	if len(calls) == 0 || len(launcher) > maxLauncher || slices.ContainsFunc(x.Routes, func(r Route) bool { return x.Functions[r.Handler].Package == "main" }) {
@@ -34,7 +34,7 @@ func (x *Index) launched(own []string, origins map[string]origin) []string {
 	for _, f := range calls {
 		called[project(f)] = true
 		name := dwarf.ParseName(f.Name)
-		// A command stays the program, even if some of its plugins are the author's.
+		// A library's own command is the program, even if the author has added plugins to it.
 		isCommand := name.Receiver == "" && (name.Base == "Main" || strings.Contains(strings.TrimPrefix(f.Package, project(f))+"/", "/cmd/"))
 		if isCommand || alone && (startsProgram.MatchString(name.Base) || len(launcher) == 1 && len(calls) == 1) {
 			started[project(f)] = true
@@ -71,12 +71,12 @@ func (x *Index) launched(own []string, origins map[string]origin) []string {
 
 // projectOf returns the repository of a dependency's package, which may hold several
 // modules, and "" for any other package.
-func projectOf(importPath string, own []string, origins map[string]origin) string {
+func projectOf(importPath string, own []string, sources map[string]packageSource) string {
 	if importPath == "" || dwarf.IsStandard(importPath) || IsUnder(importPath, own) {
 		return ""
 	}
 	project := repository(importPath)
-	if module := origins[importPath].module; module != "" && len(module) < len(project) {
+	if module := sources[importPath].module; module != "" && len(module) < len(project) {
 		return module
 	}
 	return project
@@ -105,8 +105,8 @@ func (x *Index) startup(own []string) (launcher []int32, calls []*Function) {
 	return launcher, calls
 }
 
-// isAllOwnCode reports whether there is no own function besides some, and those that
-// initialise packages. Any other is there for a library to call.
+// isAllOwnCode reports whether some functions are all the own code there is, apart from
+// package initialisers. Any other own function would be there for a library to call.
 func (x *Index) isAllOwnCode(some []int32, own []string) bool {
 	for i := range x.Functions {
 		f := &x.Functions[i]

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// maxLeadDistance is how many calls above a registration the search for its
+	// maxRoutingDistance is how many calls above a registration the search for its
 	// router, prefix and handler starts. The framework's own calls count.
-	maxLeadDistance = 6
-	// maxLeadTargets is how vague an interface call may be and still be a lead.
-	maxLeadTargets = 4
+	maxRoutingDistance = 6
+	// maxRoutingTargets is how many targets an interface call may have and still be followed.
+	maxRoutingTargets = 4
 )
 
 // addRoutes finds the routes, and links gRPC stubs to their implementations.
@@ -22,12 +22,12 @@ func (x *Index) addRoutes(bin *dwarf.Binary) {
 	if bin.Go == nil {
 		return
 	}
-	leads := x.routeLeads(bin)
-	if len(leads) == 0 {
+	candidates := x.routingCandidates(bin)
+	if len(candidates) == 0 {
 		return
 	}
-	found, complete := routing.Find(bin, routing.Leads{
-		Funcs:         leads,
+	found, complete := routing.Find(bin, routing.Candidates{
+		Funcs:         candidates,
 		RouterMethods: func(function string) []*dwarf.Func { return x.routerMethods(bin, function) },
 	})
 	if !complete {
@@ -52,19 +52,19 @@ func (x *Index) addRoutes(bin *dwarf.Binary) {
 	x.linkStubs(implementations)
 }
 
-// routeLeads returns the functions that lead to a framework, in an order like
-// that in which they run: initialisers, then callers before what they call.
-func (x *Index) routeLeads(bin *dwarf.Binary) []*dwarf.Func {
-	var leads []int32
-	distance := make([]uint8, len(x.Functions)) // from 1; 0 if not a lead
+// routingCandidates returns the functions from which calls lead to a framework, roughly in
+// the order in which they run: initialisers, then callers before what they call.
+func (x *Index) routingCandidates(bin *dwarf.Binary) []*dwarf.Func {
+	var candidates []int32
+	distance := make([]uint8, len(x.Functions)) // from 1; 0 if not a candidate
 	for i := range x.Functions {
-		if f := &x.Functions[i]; routing.IsLandmark(f.Package, f.Name) {
-			leads, distance[i] = append(leads, int32(i)), 1
+		if f := &x.Functions[i]; routing.IsRoutingAPI(f.Package, f.Name) {
+			candidates, distance[i] = append(candidates, int32(i)), 1
 		}
 	}
 	callers := map[int32][]int32{}
-	for d, before := uint8(1), 0; d <= maxLeadDistance && len(leads) > before; d++ {
-		before = len(leads)
+	for d, before := uint8(1), 0; d <= maxRoutingDistance && len(candidates) > before; d++ {
+		before = len(candidates)
 		for _, e := range x.Edges {
 			if distance[e.Callee] != d {
 				continue
@@ -72,7 +72,7 @@ func (x *Index) routeLeads(bin *dwarf.Binary) []*dwarf.Func {
 			if e.Kind == Direct || e.Kind == Inline || x.callsRouter(e) {
 				callers[e.Callee] = append(callers[e.Callee], e.Caller)
 				if distance[e.Caller] == 0 {
-					leads, distance[e.Caller] = append(leads, e.Caller), d+1
+					candidates, distance[e.Caller] = append(candidates, e.Caller), d+1
 				}
 			}
 		}
@@ -101,7 +101,7 @@ func (x *Index) routeLeads(bin *dwarf.Binary) []*dwarf.Func {
 		}
 		bodies[rank] = append(bodies[rank], bodyOf(bin, f)...)
 	}
-	for _, id := range leads {
+	for _, id := range candidates {
 		visit(id)
 	}
 	return slices.Concat(bodies[:]...)
@@ -119,7 +119,7 @@ func bodyOf(bin *dwarf.Binary, f *Function) []*dwarf.Func {
 
 func (x *Index) callsRouter(e Edge) bool {
 	callee := &x.Functions[e.Callee]
-	return e.Kind == Interface && e.Targets <= maxLeadTargets && routing.IsRouterMethod(callee.Package, callee.Name)
+	return e.Kind == Interface && e.Targets <= maxRoutingTargets && routing.IsRouterMethod(callee.Package, callee.Name)
 }
 
 func (x *Index) routerMethods(bin *dwarf.Binary, function string) []*dwarf.Func {

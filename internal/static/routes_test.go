@@ -138,7 +138,7 @@ func damageRoutingCode(t *testing.T, x Index) {
 	built := writeTemp(t, intact)
 	bin := open(t, built)
 	var bodies []*dwarf.Func
-	for _, f := range x.routeLeads(bin) {
+	for _, f := range x.routingCandidates(bin) {
 		if strings.HasPrefix(f.Name, "main.") {
 			bodies = append(bodies, f)
 		}

@@ -46,7 +46,8 @@ func (x *Index) bypassWrappers() {
 	for _, e := range pending {
 		behind = append(behind[:0], e)
 		for i := 0; i < len(behind); i++ {
-			if e = behind[i]; !isWrapper(e.Callee) {
+			e = behind[i]
+			if !isWrapper(e.Callee) {
 				kept = append(kept, e)
 				continue
 			}

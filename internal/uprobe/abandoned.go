@@ -7,25 +7,25 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
-	"github.com/probe/probe/internal/dwarf/cfi"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
 	"github.com/probe/probe/internal/unwind"
 )
 
-// A panic or Goexit skips a function's return, and leaves its call on record.
-// The kernel counts it as unfinished when another call takes its place. This
-// file finds the rest, by looking for their frames in the target.
+// A panic or Goexit skips a function's return, so its call stays in the kernel's map of
+// open calls: it is abandoned. The kernel counts it as unfinished when another call takes
+// its key. This file finds the rest, by looking for their frames in the target.
 
-// openCall is a call that the kernel has on record.
+// openCall is an entry in that map.
 type openCall struct {
 	key  bpf.TimerCallKey
 	call bpf.TimerCall
 }
 
-// abandon notes a call whose frame is gone. If that is because the call has just
-// returned, so is its record, unless the probes were removed first.
+// abandon notes a call whose frame is gone. The call may simply have returned since the
+// map was read. It is abandoned only if its entry is still there, and the probes are too.
 func (s *Session) abandon(c openCall) {
 	var still bpf.TimerCall
 	if s.objects.Calls.Lookup(c.key, &still) == nil && still.Start == c.call.Start && s.keeper.removed() == nil {
@@ -36,7 +36,7 @@ func (s *Session) abandon(c openCall) {
 // findAbandoned updates the abandoned calls of functions.
 func (s *Session) findAbandoned(ids []int) error {
 	byG, byThread := map[process.Addr][]openCall{}, map[uint64][]openCall{}
-	err := entries(s.objects.Calls, func(key *bpf.TimerCallKey, call *bpf.TimerCall) {
+	err := forEachEntry(s.objects.Calls, func(key *bpf.TimerCallKey, call *bpf.TimerCall) {
 		switch f := s.functions[call.Function]; {
 		case !slices.Contains(ids, int(call.Function)) || f.abandoned[*key] == call.Start:
 		case f.native():
@@ -119,12 +119,13 @@ var injected = []string{"runtime.asyncPreempt", "runtime.sigpanic", "runtime.sig
 // framesAt works out the depths of a goroutine's frames, given innermost first.
 func framesAt(bin *dwarf.Binary, g goruntime.G, pcs []dwarf.Addr) frames {
 	found := frames{g: g, entries: map[uint32]dwarf.Addr{}}
-	sp, pushed := g.SP, process.Addr(cfi.ArchOf(bin.Arch).Pushed)
+	sp, pushed := g.SP, process.Addr(disasm.ArchOf(bin.Arch).PushedByCall)
 	for _, pc := range pcs {
 		fn := bin.FuncAt(pc)
 		size, _ := bin.SPDelta(fn, pc)
 		found.reached = uint32(g.StackHi - (sp + process.Addr(size) + 8))
-		if sp += process.Addr(size) + pushed; bin.Arch == "arm64" && slices.Contains(injected, fn.Name) {
+		sp += process.Addr(size) + pushed
+		if bin.Arch == "arm64" && slices.Contains(injected, fn.Name) {
 			sp += 16
 		}
 		found.entries[found.reached] = fn.Entry
@@ -132,8 +133,8 @@ func framesAt(bin *dwarf.Binary, g goruntime.G, pcs []dwarf.Addr) frames {
 	return found
 }
 
-// sweep takes abandoned calls off the kernel's record, which a target that
-// panics now and then would fill in the end. What fails waits for the next sweep.
+// sweep deletes abandoned calls from the kernel's map, which a target that panics now and
+// then would otherwise fill. A call that cannot be deleted is tried at the next sweep.
 func (s *Session) sweep() {
 	_ = s.findAbandoned(s.active())
 	for _, f := range s.functions {
@@ -144,7 +145,8 @@ func (s *Session) sweep() {
 				// counts the old one itself.
 				err := s.objects.Calls.LookupAndDelete(key, &call)
 				if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
-					// Hash maps lack that before Linux 5.14, so the rare new call counts as the old.
+					// Before Linux 5.14, hash maps cannot look up and delete in one step. A new
+					// call that has just taken the key is then counted as the old one.
 					err = s.objects.Calls.Delete(key)
 				}
 				switch {
@@ -154,7 +156,7 @@ func (s *Session) sweep() {
 				case call.Start == start:
 					f.swept++
 				default:
-					f.displaced++
+					f.sweptLive++
 				}
 			}
 			delete(f.abandoned, key)

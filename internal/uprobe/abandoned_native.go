@@ -13,8 +13,8 @@ import (
 	"github.com/probe/probe/internal/unwind"
 )
 
-// An exception, a longjmp or a thread's exit leaves a native call on record. It is
-// known to be over once its thread has gone, its return address has been
+// An exception, a longjmp or a thread's exit leaves a native call in the map of open calls.
+// It is known to be over once its thread has gone, its return address has been
 // overwritten, or its thread waits in a stack that does not have it.
 
 // maxThreadStack is the usual size of a thread's stack. A frame that is farther
@@ -38,7 +38,8 @@ func (s *Session) findAbandonedNative(byThread map[uint64][]openCall, unwinder *
 	return nil
 }
 
-// overwritten looks where a call has put its return address, if it pushed it.
+// overwritten reports whether the stack no longer has a call's return address. Only on
+// amd64 is that at a known place.
 func (s *Session) overwritten(c openCall) bool {
 	word, err := s.image.Process.ReadWord(process.Addr(c.key.G - 8))
 	return errors.Is(err, process.ErrUnmapped) || err == nil && s.image.Arch == "amd64" && word != c.call.ReturnAddress
@@ -47,9 +48,10 @@ func (s *Session) overwritten(c openCall) bool {
 // threadStack is what could be read of a thread that is not running.
 type threadStack struct {
 	sp  process.Addr   // 0 if nothing could
-	pcs []process.Addr // nil unless they are all there
+	pcs []process.Addr // nil unless the whole stack was unwound
 }
 
+// lacks reports whether a call is certainly no longer on the stack.
 func (t *threadStack) lacks(frame, returnAddress process.Addr) bool {
 	if t.sp == 0 || max(frame, t.sp)-min(frame, t.sp) > maxThreadStack {
 		return false
@@ -91,7 +93,7 @@ type threadDirs struct {
 	byID map[uint64]string // nil until the ids are seen to differ from probe's
 }
 
-// find returns nothing for a thread that has ended.
+// find returns a thread's directory, or "" if it has ended.
 func (t *threadDirs) find(id uint64) string {
 	tasks := fmt.Sprintf("/proc/%d/task/", t.pid)
 	if dir := fmt.Sprint(tasks, id); t.byID == nil && innermostID(dir) == id {

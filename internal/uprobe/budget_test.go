@@ -42,11 +42,11 @@ func TestSessionsShareOneBudget(t *testing.T) {
 // which were dropped and what all cost together.
 func simulate(rates []float64, unasked bool, total time.Duration) (dropped []bool, spent time.Duration) {
 	const step = 10 * time.Millisecond
-	var seats [numSeats]spending
-	meters, books := make([]meter, len(rates)), make([][]*account, len(rates))
+	var slots [numSlots]spending
+	meters, books := make([]costMeter, len(rates)), make([][]*account, len(rates))
 	dropped = make([]bool, len(rates))
 	for i := range rates {
-		books[i] = accounts(DefaultBudget, unasked, &seats)
+		books[i] = accounts(DefaultBudget, unasked, &slots)
 	}
 	for range total / step {
 		for i, rate := range rates {
@@ -56,12 +56,12 @@ func simulate(rates []float64, unasked bool, total time.Duration) (dropped []boo
 			cost := time.Duration(rate * float64(step))
 			spent += cost
 			meters[i].update(meters[i].total+cost, step)
-			seats[i] = spending{meters[i].total, meters[i].rate, meters[i].rate, unasked}
+			slots[i] = spending{meters[i].total, meters[i].rate, meters[i].rate, unasked}
 			for _, a := range books[i] {
-				dropped[i] = a.settle(&seats, i, step) || dropped[i]
+				dropped[i] = a.settle(&slots, i, step) || dropped[i]
 			}
 			if dropped[i] {
-				seats[i].Rate, seats[i].Costliest = 0, 0
+				slots[i].Rate, slots[i].Costliest = 0, 0
 			}
 		}
 	}
@@ -97,34 +97,34 @@ func TestBudgetBoundsTheCostAndDropsOnlyTheCostliest(t *testing.T) {
 
 // The allowance here would spend any amount, as the probes on a busy server's requests do.
 func TestUnaskedTimingsGiveWayToRequests(t *testing.T) {
-	const step, total, limit = 10 * time.Millisecond, 200 * time.Second, DefaultBudget * unaskedPart
+	const step, total, limit = 10 * time.Millisecond, 200 * time.Second, DefaultBudget * unaskedShare
 	for _, c := range []struct {
 		part             float64 // of the unasked limit, that the session costs
 		unasked, dropped bool
 	}{{0.15, true, false}, {0.3, true, true}, {0.9, true, true}, {3.5, false, false}} {
-		var seats [numSeats]spending
-		var timings, requests meter
-		sessionBooks, allowanceBooks := accounts(DefaultBudget, c.unasked, &seats), accounts(DefaultBudget, true, &seats)
-		allowanceBooks[1].comesFirst = true
+		var slots [numSlots]spending
+		var timings, requests costMeter
+		sessionBooks, allowanceBooks := accounts(DefaultBudget, c.unasked, &slots), accounts(DefaultBudget, true, &slots)
+		allowanceBooks[1].hasPriority = true
 		dropped := false
 		for range total / step {
 			room := time.Hour
 			for _, a := range allowanceBooks {
-				a.collect(&seats, step)
+				a.collect(&slots, step)
 				room = min(room, a.burst-a.debt)
 			}
 			requests.update(requests.total+max(room, 0), step)
-			seats[MaxSessions] = spending{Total: requests.total, Rate: min(requests.rate, (1-timingPart)*limit), Unasked: true}
-			if seats[0].Rate = 0; !dropped {
+			slots[MaxSessions] = spending{Total: requests.total, Rate: min(requests.rate, (1-sessionShare)*limit), Unasked: true}
+			if slots[0].Rate = 0; !dropped {
 				timings.update(timings.total+time.Duration(c.part*limit*float64(step)), step)
-				seats[0] = spending{timings.total, timings.rate, timings.rate, c.unasked}
+				slots[0] = spending{timings.total, timings.rate, timings.rate, c.unasked}
 				for _, a := range sessionBooks {
-					dropped = a.settle(&seats, 0, step) || dropped
+					dropped = a.settle(&slots, 0, step) || dropped
 				}
 			}
 		}
 		part := func(spent time.Duration) float64 { return float64(spent) / float64(total) / limit }
-		if dropped != c.dropped || c.unasked && (part(requests.total) < 1-timingPart || part(requests.total+timings.total) > 1.05) {
+		if dropped != c.dropped || c.unasked && (part(requests.total) < 1-sessionShare || part(requests.total+timings.total) > 1.05) {
 			t.Errorf("%+v: dropped is %v; requests got %.2f of the limit, and timings %.2f", c, dropped, part(requests.total), part(timings.total))
 		}
 	}

@@ -11,8 +11,8 @@ import (
 // callerPlan is the probes that tell how a call from one place has ended.
 type callerPlan struct {
 	*code
-	// resumed is passed soon after the call has returned. An exception or a longjmp
-	// can also lead there, but only through one of bypasses.
+	// resumed is an instruction that runs soon after the call has returned. An exception
+	// or a longjmp can also lead there, but only through one of bypasses.
 	resumed  int
 	bypasses []int
 }
@@ -24,16 +24,16 @@ func planCaller(bin *dwarf.Binary, returnAddress dwarf.Addr) (*callerPlan, error
 		return nil, err
 	}
 	after, ok := c.index(returnAddress)
-	if !ok || after == 0 || !c.followed(after-1) || !c.insts[after-1].Calls() {
+	if !ok || after == 0 || !c.hasNext(after-1) || !c.insts[after-1].Calls() {
 		return nil, errors.New("no call returns there")
 	}
 	p := &callerPlan{code: c, resumed: outside, bypasses: []int{after - 1}}
-	for i, private := after, true; ; i++ {
-		if c.steppable(i) && (p.resumed == outside || private && c.simulated(i)) {
+	for i, unshared := after, true; ; i++ {
+		if c.steppable(i) && (p.resumed == outside || unshared && c.kernelEmulates(i)) {
 			p.resumed = i
 		}
-		private = private && c.continues(i)
-		if c.emulated(i) || !c.plain(i) || c.movesSP(i) || !c.followed(i) || !private && p.resumed != outside {
+		unshared = unshared && c.isOnlyWayToNext(i)
+		if c.isCheap(i) || !c.trivial(i) || c.movesSP(i) || !c.hasNext(i) || !unshared && p.resumed != outside {
 			break
 		}
 	}

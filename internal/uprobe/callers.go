@@ -61,7 +61,7 @@ func (s *Session) probeNewCallers() error {
 	}
 	s.callersSeen = seen
 	var fresh []bpf.TimerCallerKey
-	err := entries(s.objects.Callers, func(key *bpf.TimerCallerKey, state *bpf.TimerCallerState) {
+	err := forEachEntry(s.objects.Callers, func(key *bpf.TimerCallerKey, state *bpf.TimerCallerState) {
 		if *state == bpf.TimerCallerStateCALLER_SEEN {
 			fresh = append(fresh, *key)
 		}
@@ -75,8 +75,8 @@ func (s *Session) probeNewCallers() error {
 	return err
 }
 
-// probeCaller tells the kernel whether tail calls for a caller can be timed. Those
-// that cannot are counted, which is all that the user needs to know of the cause.
+// probeCaller probes a caller, and tells the kernel whether that worked. If it did not, the
+// kernel counts that caller's calls as untimed, and the user sees the count but no error.
 func (s *Session) probeCaller(key bpf.TimerCallerKey) error {
 	state := bpf.TimerCallerStateCALLER_REFUSED
 	if s.attachCaller(int(key.Function), process.Addr(key.ReturnAddress)) == nil {
@@ -107,13 +107,14 @@ func (s *Session) attachCaller(id int, returnAddress process.Addr) error {
 	if err != nil {
 		return err
 	}
-	costs, _ := HitCosts() // load has seen that it works
+	costs, _ := HitCosts() // load has checked the error
 	described := map[uint64]bpf.TimerCallerSite{}
 	for _, i := range sites {
 		// One call's return can be the place of the next call.
 		at := uint64(in.loaded(p.insts[i].Addr))
 		site := s.callerSites[at]
-		if site.Function, site.Cost = uint32(id), uint32(costs.of(p.simulated(i), &s.opts)); i == p.resumed {
+		site.Function, site.Cost = uint32(id), uint32(costs.of(p.kernelEmulates(i), &s.opts))
+		if i == p.resumed {
 			site.ReturnAddress = uint64(returnAddress)
 		}
 		described[at] = site
@@ -131,8 +132,8 @@ func (s *Session) attachCaller(id int, returnAddress process.Addr) error {
 	return nil
 }
 
-// chargeCallersToActive keeps the cost of probes that functions shared from going
-// to one that is no longer timed, which the budget could not drop again.
+// chargeCallersToActive charges each probe that functions share to one that is still
+// timed. The budget could do nothing about the cost of a function that has ended.
 func (s *Session) chargeCallersToActive() (err error) {
 	for _, id := range s.active() {
 		for _, at := range s.functions[id].callerSites {

@@ -12,14 +12,14 @@ import (
 )
 
 // A child of fork has a copy of its parent's breakpoints, and hands them on to its own
-// children. A single link takes them out at the first hit, but under uprobe_multi they
+// children. A single link removes them at the first hit, but under uprobe_multi they
 // would go on costing traps that no budget sees. Whenever a link closes, the kernel
 // takes its breakpoints out of every process that no other link wants them in. So after
-// each fork of the target, one is opened and closed for the purpose. That reaches all
-// descendants, whoever their parent now is, and leaves them nothing to hand on.
+// each fork of the target, a link on the same sites is opened and closed. That cleans all
+// descendants, even those that have another parent by now.
 
-// freeEvery is the least time between two such links, for a target that keeps forking.
-const freeEvery = 400 * time.Millisecond
+// unprobeEvery is the least time between two such links, for a target that keeps forking.
+const unprobeEvery = 400 * time.Millisecond
 
 // placement is some probes in one file.
 type placement struct {
@@ -35,17 +35,17 @@ func (s *Session) watchForks() (err error) {
 	return bpf.Explain("watching for forks", err)
 }
 
-// freeChildren starts to remove the probes from the target's descendants, if it has
+// unprobeChildren starts to remove the probes from the target's descendants, if it has
 // forked. If that has to wait, it returns how soon to call it again.
-func (s *Session) freeChildren() (again time.Duration) {
+func (s *Session) unprobeChildren() (again time.Duration) {
 	var forked uint32
 	if s.objects.Forked.Get(&forked) != nil || forked == 0 {
 		return never
 	}
-	if wait := freeEvery - time.Since(s.freed); wait > 0 || !s.freeing.TryLock() {
-		return max(wait, freeEvery/8)
+	if wait := unprobeEvery - time.Since(s.unprobedAt); wait > 0 || !s.unprobing.TryLock() {
+		return max(wait, unprobeEvery/8)
 	}
-	s.freed = time.Now()
+	s.unprobedAt = time.Now()
 	_ = s.objects.Forked.Set(uint32(0))
 	byFile := map[*os.File][]dwarf.Offset{}
 	for _, id := range s.active() {
@@ -54,7 +54,7 @@ func (s *Session) freeChildren() (again time.Duration) {
 		}
 	}
 	s.closing.Go(func() {
-		defer s.freeing.Unlock()
+		defer s.unprobing.Unlock()
 		if s.openAndClose(byFile) != nil {
 			_ = s.objects.Forked.Set(uint32(1)) // for another try
 		}
@@ -67,15 +67,15 @@ func (s *Session) openAndClose(byFile map[*os.File][]dwarf.Offset) error {
 	if err != nil {
 		return err
 	}
-	twins := links{prog}
-	defer func() { twins.close() }()
+	temporary := links{prog}
+	defer func() { temporary.close() }()
 	for file, offsets := range byFile {
 		slices.Sort(offsets)
-		twin, err := s.attachTo(prog, placement{file, slices.Compact(offsets)})
+		duplicate, err := s.attachTo(prog, placement{file, slices.Compact(offsets)})
 		if err != nil {
 			return err
 		}
-		twins = append(twins, twin)
+		temporary = append(temporary, duplicate)
 	}
 	return nil
 }

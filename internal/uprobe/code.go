@@ -26,13 +26,13 @@ type code struct {
 	keepsG func() bool           // findKeepsG, run once
 
 	target   []int  // of each jump and branch, or outside
-	jumpedTo []bool // by anything but the retry after stack growth
+	jumpedTo []bool // not counting the jump that restarts the function after stack growth
 	// hasTable means that a jump goes through a table, so that any instruction
 	// may be a target.
 	hasTable bool
 }
 
-// outside is the target of a tail call.
+// outside stands for an index when an address is not in the function, as for a tail call.
 const outside = -1
 
 // readCode decodes a function, and refuses one that it cannot account for in full.
@@ -66,11 +66,11 @@ func (c *code) addPiece(f *dwarf.Func) (err error) {
 	return nil
 }
 
-func holds(f *dwarf.Func, addr dwarf.Addr) bool { return f.Entry <= addr && addr < f.End }
+func contains(f *dwarf.Func, addr dwarf.Addr) bool { return f.Entry <= addr && addr < f.End }
 
 // pieceAt returns the index of the piece that holds an address, or outside.
 func (c *code) pieceAt(addr dwarf.Addr) int {
-	return slices.IndexFunc(c.pieces, func(f *dwarf.Func) bool { return holds(f, addr) })
+	return slices.IndexFunc(c.pieces, func(f *dwarf.Func) bool { return contains(f, addr) })
 }
 
 // index finds the instruction that starts at an address within the pieces.
@@ -113,8 +113,8 @@ func (c *code) nameAt(addr dwarf.Addr) string {
 	return fmt.Sprintf("%#x", addr)
 }
 
-// growsStack reports whether the first jump or call from i on, going by step,
-// is a call of runtime.morestack.
+// growsStack reports whether the nearest jump or call is a call of runtime.morestack. It
+// looks from i forwards if step is +1, and backwards if it is -1.
 func (c *code) growsStack(i, step int) bool {
 	for ; i >= 0 && i < len(c.insts); i += step {
 		if in := c.insts[i]; in.Transfers() {
@@ -128,13 +128,13 @@ func (c *code) growsStack(i, step int) bool {
 // function once its stack has grown.
 func (c *code) retriesAfterGrowth(jump int) bool { return c.growsStack(jump-1, -1) }
 
-// followed reports whether instruction i+1 lies just after i.
-func (c *code) followed(i int) bool {
+// hasNext reports whether instruction i+1 lies just after i.
+func (c *code) hasNext(i int) bool {
 	return i+1 < len(c.insts) && c.insts[i].End() == c.insts[i+1].Addr
 }
 
-// continues reports whether the instruction after i can be reached only from i.
-func (c *code) continues(i int) bool { return c.followed(i) && !c.jumpedTo[i+1] && !c.hasTable }
+// isOnlyWayToNext reports whether the instruction after i can be reached only from i.
+func (c *code) isOnlyWayToNext(i int) bool { return c.hasNext(i) && !c.jumpedTo[i+1] && !c.hasTable }
 
 func (c *code) bytes(i int) []byte { return c.bin.Bytes(c.insts[i].Addr, int(c.insts[i].Len)) }
 
@@ -162,5 +162,5 @@ func (c *code) probeable(i int) bool {
 	return ok
 }
 
-// emulated reports whether an instruction is cheap to probe.
-func (c *code) emulated(i int) bool { return c.simulated(i) && c.probeable(i) }
+// isCheap reports whether an instruction can be probed, and needs no single step.
+func (c *code) isCheap(i int) bool { return c.kernelEmulates(i) && c.probeable(i) }

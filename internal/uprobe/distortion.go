@@ -32,9 +32,9 @@ func threadTimes(pid int) map[string]threadTime {
 	return times
 }
 
-// crowding returns how much wall time a unit of processor time has taken the target
-// since the session began.
-func (s *Session) crowding() float64 {
+// queueingFactor returns the target's time running or queueing for a processor, divided by its
+// time running, since the session began. It is 1 on an idle host.
+func (s *Session) queueingFactor() float64 {
 	var ran, queued int64
 	for id, now := range threadTimes(s.image.Process.PID) {
 		ran, queued = ran+now.ran-s.threadsAtStart[id].ran, queued+now.queued-s.threadsAtStart[id].queued
@@ -45,7 +45,7 @@ func (s *Session) crowding() float64 {
 // addDistortion works out how much of each function's time went to the probes on its
 // calls, and to those on a callee that the session also times.
 func (s *Session) addDistortion(results []Result) {
-	crowding := sync.OnceValue(s.crowding)
+	queueingFactor := sync.OnceValue(s.queueingFactor)
 	for i := range results {
 		r := &results[i]
 		cost := float64(r.Cost)
@@ -58,10 +58,10 @@ func (s *Session) addDistortion(results []Result) {
 		// Probes that use up a call's time slices also make it queue for a processor. On a
 		// crowded host its wall time grows with their cost, and would hide it.
 		if cost > float64(timeSlice)*float64(max(r.Calls, 1)) {
-			cost *= crowding()
+			cost *= queueingFactor()
 		}
-		// Calls that were not timed paid for their hits too. If none was, all that is
-		// known is that one may have run throughout.
+		// The cost includes calls that were not timed, so the time is scaled up to all calls.
+		// If no call was timed, one may have lasted for the whole session.
 		took := float64(r.Measured)
 		if timed := r.Latency.Total(); timed > 0 {
 			took = float64(r.Time.Total()) * float64(r.Calls) / float64(timed)
@@ -76,11 +76,11 @@ func (s *Session) addDistortion(results []Result) {
 	}
 }
 
-// maxSlowing is the part of a core that probes may take before a function, which may
-// have one thread to run on, is taken to be called less often because of them.
+// maxSlowing is the fraction of a core above which probes are taken to have lowered a
+// function's rate of calls. The function may have only one thread to run on.
 const maxSlowing = 0.2
 
-// Slowed reports whether probes were ended that had come to set the function's pace.
+// Slowed reports whether the probes were ended early, and had cost enough to slow the function.
 func (r *Result) Slowed() bool {
 	return (r.Stop.Cause == OverBudget || r.Stop.Cause == Removed) && float64(r.Cost) > maxSlowing*float64(r.Measured)
 }

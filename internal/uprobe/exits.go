@@ -8,7 +8,7 @@ import (
 )
 
 // A ret is costly to probe. But from some instruction on, a function is bound
-// to return: only plain instructions and jumps that do not loop are left. A
+// to return: only trivial instructions and jumps that do not loop are left. A
 // jump or branch in that tail says as much as the ret, at a quarter of the cost.
 
 // maxTail bounds the instructions between an exit's probe and the ret.
@@ -18,24 +18,25 @@ const maxTail = 32
 type tail struct {
 	length int   // of the longest; 0 if the instruction is not in a tail
 	rets   []int // where they end
-	error  fate
+	error  errorEffect
 }
 
-// fate is what a tail does to the registers that return an error.
-type fate uint8
+// An errorEffect is what a tail does to the registers that return an error.
+type errorEffect uint8
 
 const (
-	unchanged fate = iota
+	unchanged errorEffect = iota
 	madeNil
 	changed
-	// dataChanged is changed, unless an earlier instruction makes the type nil.
+	// dataChanged means that only the second word is written. The error is then unknown,
+	// unless an earlier instruction of the tail makes the first word nil.
 	dataChanged
 )
 
 // known reports whether a probe before the tail can tell the error.
-func (f fate) known() bool { return f == unchanged || f == madeNil }
+func (f errorEffect) known() bool { return f == unchanged || f == madeNil }
 
-// edge is one outcome of an instruction.
+// edge is one outcome of an instruction: fallsThrough or taken.
 type edge struct{ from, outcome int }
 
 type exitPlanner struct {
@@ -86,7 +87,7 @@ func (p *plan) placeExits(entry int) {
 	}
 }
 
-func (p *plan) exitAction(f fate) uint8 {
+func (p *plan) exitAction(f errorEffect) uint8 {
 	switch {
 	case p.error == nil:
 		return exit
@@ -99,7 +100,7 @@ func (p *plan) exitAction(f fate) uint8 {
 // successors returns the instructions of the function that can follow i, by outcome.
 func (c *code) successors(i int) (next []int) {
 	in := c.insts[i]
-	if !in.Leaves() && c.followed(i) {
+	if !in.Leaves() && c.hasNext(i) {
 		next = append(next, i+1)
 	}
 	if in.Jumps() && c.target[i] != outside {
@@ -114,8 +115,8 @@ func (c *code) isLandingPad(i int) bool {
 		return false
 	}
 	for ; i > 0 && !c.jumpedTo[i]; i-- {
-		if before := c.insts[i-1]; before.Op != disasm.Nop || !c.followed(i-1) {
-			return before.Leaves() || !c.followed(i-1)
+		if before := c.insts[i-1]; before.Op != disasm.Nop || !c.hasNext(i-1) {
+			return before.Leaves() || !c.hasNext(i-1)
 		}
 	}
 	return false
@@ -133,9 +134,9 @@ func (x *exitPlanner) cover(i int) {
 	}
 	next := x.successors(i)
 	first, last := x.tail(next[0]).error, x.tail(next[len(next)-1]).error
-	// A branch of which only one side can be an exit costs the other side an
-	// extra hit. That is worth it when the cheap side is the success.
-	usable := x.emulated(i) && (first.known() && last.known() || first == madeNil || last == madeNil)
+	// If only one side of a branch can be an exit, the other side pays for an extra hit.
+	// That is worth it when the side that saves is the one that returns no error.
+	usable := x.isCheap(i) && (first.known() && last.known() || first == madeNil || last == madeNil)
 	for outcome, n := range next {
 		if t := x.tail(n); usable && t.error.known() {
 			x.cheap[edge{i, outcome}] = t
@@ -161,7 +162,7 @@ func (x *exitPlanner) findTail(i int) tail {
 		return tail{length: 1, rets: []int{i}}
 	}
 	next := x.successors(i)
-	if len(next) == 0 || op == disasm.Branch && len(next) == 1 || op != disasm.Jump && op != disasm.Branch && !x.plain(i) {
+	if len(next) == 0 || op == disasm.Branch && len(next) == 1 || op != disasm.Jump && op != disasm.Branch && !x.trivial(i) {
 		return tail{}
 	}
 	t := tail{error: x.tail(next[0]).error}

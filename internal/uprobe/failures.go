@@ -55,13 +55,13 @@ type failureLog struct {
 	ring *ringbuf.Reader // nil without Options.Failures
 
 	mu sync.Mutex
-	// Describing an error can take long, so watch leaves that to Failures.
+	// Describing an error can take long, so supervise leaves that to Failures.
 	undescribed []*bpf.TimerFailure
 	taken       int64
 }
 
 // drain empties the ring. It takes only what is there already, so that a
-// target that keeps failing cannot keep watch from the budget.
+// target that keeps failing cannot keep supervise from checking the budget.
 func (l *failureLog) drain() error {
 	if l.ring == nil {
 		return nil
@@ -79,7 +79,8 @@ func (l *failureLog) drain() error {
 		if err != nil {
 			return fmt.Errorf("reading failed calls: %w", err)
 		}
-		if l.taken++; l.taken <= MaxFailures {
+		l.taken++
+		if l.taken <= MaxFailures {
 			failure := new(bpf.TimerFailure)
 			copy(unsafe.Slice((*byte)(unsafe.Pointer(failure)), size), record.RawSample)
 			l.undescribed = append(l.undescribed, failure)

@@ -109,7 +109,7 @@ func TestAnEndlessSessionForgetsAbandonedCallsButCountsThem(t *testing.T) {
 			defer s.mu.Unlock()
 			s.sweep()
 			var open int64
-			err := entries(s.objects.Calls, func(*bpf.TimerCallKey, *bpf.TimerCall) { open++ })
+			err := forEachEntry(s.objects.Calls, func(*bpf.TimerCallKey, *bpf.TimerCall) { open++ })
 			return err == nil && open == blocked && len(s.functions[0].abandoned) == 0
 		})
 		results := must(s.Results())

@@ -13,9 +13,9 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// unwinders are the only functions of the runtime that may be hooked. They run only
+// panicFunctions are the only functions of the runtime that may be hooked. They run only
 // when a goroutine panics or calls Goexit, and hold no lock of the runtime's.
-var unwinders = []string{"runtime.gopanic", "runtime.recovery", "runtime.preprintpanics", "runtime.Goexit"}
+var panicFunctions = []string{"runtime.gopanic", "runtime.recovery", "runtime.preprintpanics", "runtime.Goexit"}
 
 // Hook is the instructions at which another package's program sees a function
 // begin, or return.
@@ -40,7 +40,7 @@ func HookEntry(bin *dwarf.Binary, fn *dwarf.Func) (Hook, error) { return hook(bi
 func HookExits(bin *dwarf.Binary, fn *dwarf.Func) (Hook, error) { return hook(bin, fn, exit) }
 
 func hook(bin *dwarf.Binary, fn *dwarf.Func, action uint8) (Hook, error) {
-	if err := refusal(bin, fn); err != nil && !slices.Contains(unwinders, fn.Name) {
+	if err := refusal(bin, fn); err != nil && !slices.Contains(panicFunctions, fn.Name) {
 		return Hook{}, err
 	}
 	p, err := placeSites(bin, fn, needs{arguments: true})
@@ -58,7 +58,7 @@ func hook(bin *dwarf.Binary, fn *dwarf.Func, action uint8) (Hook, error) {
 func (h Hook) Sites(costs Costs) (sites []Site) {
 	for _, i := range slices.Sorted(maps.Keys(h.plan.sites)) {
 		site := Site{Addr: h.plan.insts[i].Addr, Condition: conditionOf(h.plan.insts[i]), GInRegister: h.plan.keepsG(), Cost: costs.Stepped}
-		if h.plan.emulated(i) {
+		if h.plan.isCheap(i) {
 			site.Cost = costs.Emulated
 		}
 		for outcome, actions := range h.plan.sites[i] {
@@ -141,7 +141,8 @@ func (a Attacher) Removed() (removal *Removal) {
 	a.used.Lock()
 	defer a.used.Unlock()
 	if len(a.used.all) > 0 {
-		if removal = a.used.all[0].removed(); removal != nil {
+		removal = a.used.all[0].removed()
+		if removal != nil {
 			a.used.all = a.used.all[1:]
 		}
 	}

@@ -66,10 +66,12 @@ func (c *code) firstReached(wanted func(int) bool) (found []int) {
 	seen := make([]bool, len(c.insts))
 	for next := []int{0}; len(next) > 0; {
 		i := next[len(next)-1]
-		if next = next[:len(next)-1]; seen[i] {
+		next = next[:len(next)-1]
+		if seen[i] {
 			continue
 		}
-		switch seen[i] = true; {
+		seen[i] = true
+		switch {
 		case wanted(i):
 			found = append(found, i)
 		case c.insts[i].Op == disasm.JumpIndirect:

@@ -50,12 +50,12 @@ func (c *code) operations(i int) []disasm.Operation {
 	return c.arch.Operations(nil, &c.insts[i], c.bytes(i))
 }
 
-// simulated reports whether the kernel would carry out a probed instruction itself. Any
+// kernelEmulates reports whether the kernel would carry out a probed instruction itself. Any
 // other takes a second trap to single-step, and costs about four times as much.
 //
 // It follows branch_setup_xol_ops and push_setup_xol_ops in arch/x86/kernel/uprobes.c, and
 // arm_probe_decode_insn in arch/arm64/kernel/probes.
-func (c *code) simulated(i int) bool {
+func (c *code) kernelEmulates(i int) bool {
 	in := &c.insts[i]
 	if c.arch == disasm.ARM64 {
 		return in.Transfers() || c.has(i, disasm.PCRelative)
@@ -97,9 +97,9 @@ func (c *code) inExclusiveSequence(i int) bool {
 // blocks reports whether an instruction that does not jump can take long.
 func (c *code) blocks(i int) bool { return c.has(i, disasm.SystemCall|disasm.Repeated) }
 
-// plain reports whether an instruction is quick, goes on to the next, and cannot panic.
+// trivial reports whether an instruction is quick, goes on to the next, and cannot panic.
 // A probe may be moved across such instructions.
-func (c *code) plain(i int) bool {
+func (c *code) trivial(i int) bool {
 	return c.has(i, disasm.Simple) && !slices.ContainsFunc(c.operations(i), func(op disasm.Operation) bool {
 		// Memory other than the frame and globals may be behind a nil pointer. On arm64,
 		// even a global is reached through a register.
@@ -115,9 +115,9 @@ func (c *code) movesSP(i int) bool {
 	return slices.ContainsFunc(c.operations(i), func(op disasm.Operation) bool { return op.Writes.Has(c.arch.SP) })
 }
 
-// effectOnError says what a plain instruction does to an error whose first word is in the
+// effectOnError says what a trivial instruction does to an error whose first word is in the
 // n'th integer register of Go's ABI.
-func (c *code) effectOnError(i, n int) fate {
+func (c *code) effectOnError(i, n int) errorEffect {
 	typeWord, dataWord := c.arch.Go.Integers[n], c.arch.Go.Integers[n+1]
 	effect := unchanged
 	for _, op := range c.operations(i) {

@@ -20,16 +20,16 @@ import (
 
 // A probe stays for as long as its link's descriptor is open, and only a running
 // process can enforce a budget. So that stopping or freezing probe cannot leave a
-// target slow, a child process makes and holds every link: the keeper. probe keeps
-// pushing back a timer that they share. If that runs out, or probe ends, the keeper
+// target slow, a child process makes and holds every link: the keeper. As a heartbeat,
+// probe keeps resetting a timer that they share. If that runs out, or probe ends, the keeper
 // removes all probes and exits. The next probes get a new keeper.
 //
 // This file is probe's side of that, and keeper_process.go is the keeper's.
 
 const (
-	// The probes go after keeperPatience and keeperGrace without a beat.
-	beatEvery      = 400 * time.Millisecond
-	keeperPatience = 1300 * time.Millisecond
+	// The probes are removed after heartbeatTimeout plus keeperGrace without a heartbeat.
+	heartbeatEvery   = 400 * time.Millisecond
+	heartbeatTimeout = 1300 * time.Millisecond
 	// keeperGrace lets probe catch up when the whole machine was paused.
 	keeperGrace = 200 * time.Millisecond
 	// never is the timer's setting while there are no probes.
@@ -64,7 +64,7 @@ type keeper struct {
 	mu             sync.Mutex
 	control, timer int // descriptors, until there is a removal
 	leases         int
-	beat           *time.Timer
+	heartbeat      *time.Timer
 	removal        *Removal
 }
 
@@ -110,7 +110,7 @@ func startKeeper() (*keeper, error) {
 		k.closeDescriptors()
 		return nil, err
 	}
-	k.beat = time.AfterFunc(never, func() { k.count(0) })
+	k.heartbeat = time.AfterFunc(never, func() { k.addLeases(0) })
 	go k.reap(cmd)
 	return k, nil
 }
@@ -120,10 +120,10 @@ func (k *keeper) closeDescriptors() {
 	_ = unix.Close(k.timer)
 }
 
-// reap waits for the keeper's end. One that is stopped could remove no probe, so it is killed.
+// reap waits for the keeper's end. A keeper that is stopped could remove no probe, so it is killed.
 func (k *keeper) reap(cmd *exec.Cmd) {
 	var info unix.Siginfo
-	_ = uninterrupted(func() error {
+	_ = retryOnEINTR(func() error {
 		return unix.Waitid(unix.P_PID, cmd.Process.Pid, &info, unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT, nil)
 	})
 	_ = cmd.Process.Kill()
@@ -131,7 +131,7 @@ func (k *keeper) reap(cmd *exec.Cmd) {
 	k.removed()
 }
 
-func uninterrupted(call func() error) error {
+func retryOnEINTR(call func() error) error {
 	for {
 		if err := call(); !errors.Is(err, unix.EINTR) {
 			return err
@@ -139,20 +139,21 @@ func uninterrupted(call func() error) error {
 	}
 }
 
-// count changes the number of leases, and pushes the timer back.
-func (k *keeper) count(change int) {
+// addLeases changes the number of leases, and resets the timer.
+func (k *keeper) addLeases(change int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.removal != nil {
 		return
 	}
-	patience := never
-	if k.leases += change; k.leases > 0 {
-		patience = keeperPatience
-		k.beat.Reset(beatEvery)
+	timeout := never
+	k.leases += change
+	if k.leases > 0 {
+		timeout = heartbeatTimeout
+		k.heartbeat.Reset(heartbeatEvery)
 	}
 	// If this fails the timer runs out, which is the safe way to fail.
-	_ = unix.TimerfdSettime(k.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(patience))}, nil)
+	_ = unix.TimerfdSettime(k.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(timeout))}, nil)
 }
 
 // removed returns nil for as long as the keeper holds its probes. It asks the kernel,
@@ -177,7 +178,7 @@ func (k *keeper) removed() *Removal {
 	default:
 		k.removal = &Removal{time.Now(), "the process that held the probes (" + keeperName + ") was killed"}
 	}
-	k.beat.Stop()
+	k.heartbeat.Stop()
 	k.closeDescriptors()
 	return k.removal
 }
@@ -189,8 +190,8 @@ type lease struct {
 	once   sync.Once
 }
 
-// lease has the keeper place probes. Before it removes them unasked it fills the one
-// value of offSwitch, if there is one, with zeros.
+// lease has the keeper place probes. offSwitch may be nil, or a map with one value.
+// If the keeper has to remove the probes by itself, it first sets that value to zeros.
 func (k *keeper) lease(req leaseRequest, file *os.File, prog *ebpf.Program, offSwitch *ebpf.Map) (*lease, error) {
 	message, err := json.Marshal(req)
 	if err != nil {
@@ -205,7 +206,7 @@ func (k *keeper) lease(req leaseRequest, file *os.File, prog *ebpf.Program, offS
 		fds = append(fds, offSwitch.FD())
 	}
 	l := &lease{keeper: k, socket: ends[0]}
-	k.count(+1)
+	k.addLeases(+1)
 	err = k.send(message, fds)
 	_ = unix.Close(ends[1])
 	if err == nil {
@@ -222,12 +223,13 @@ func (k *keeper) lease(req leaseRequest, file *os.File, prog *ebpf.Program, offS
 	return l, nil
 }
 
-// ErrRemoved is the failure of an attachment that a Removal overtook. Another may succeed.
+// ErrRemoved means that a Removal happened while probes were being attached. Another
+// attempt may succeed.
 var ErrRemoved = errors.New("attaching uprobes was cut short")
 
 func (k *keeper) send(message []byte, fds []int) error {
 	for ; ; time.Sleep(time.Millisecond) {
-		// A send that blocked under the lock would hold up the beat.
+		// A send that blocked under the lock would hold up the heartbeat.
 		err := ErrRemoved
 		k.mu.Lock()
 		if k.removal == nil {
@@ -254,7 +256,7 @@ func (l *lease) awaitReply() error {
 }
 
 func read(fd int, buf []byte) (n int, err error) {
-	err = uninterrupted(func() (err error) {
+	err = retryOnEINTR(func() (err error) {
 		n, err = unix.Read(fd, buf)
 		return err
 	})
@@ -266,7 +268,7 @@ func (l *lease) Close() (err error) {
 	l.once.Do(func() {
 		_ = unix.Shutdown(l.socket, unix.SHUT_WR)
 		_, _ = read(l.socket, make([]byte, 1))
-		l.keeper.count(-1)
+		l.keeper.addLeases(-1)
 		err = unix.Close(l.socket)
 	})
 	return err

@@ -27,14 +27,15 @@ const (
 // in main, serves every program that links the package, tests included.
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == keeperName {
-		keep()
+		runKeeper()
 		os.Exit(0)
 	}
 }
 
-// keep serves leases until probe ends or stops running, and removes them all.
-func keep() {
-	// A service manager may send these to all of probe's processes, and probe ends in order.
+// runKeeper serves leases until probe ends or stops running, and removes them all.
+func runKeeper() {
+	// A service manager may send these to all of probe's processes. The keeper must outlast
+	// probe's orderly shutdown.
 	signal.Ignore(unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
 	_ = os.WriteFile("/proc/self/comm", []byte(keeperName), 0)
 	message := make([]byte, 32*maxSites)
@@ -44,7 +45,7 @@ func keep() {
 	}
 	leaveFreezers()
 	go func() {
-		awaitLapse(timer[0])
+		awaitTimeout(timer[0])
 		_, _ = unix.Write(keeperControl, strconv.AppendInt(nil, bpf.Now(), 10))
 		_ = unix.Shutdown(keeperControl, unix.SHUT_RD) // which ends the loop below
 	}()
@@ -69,7 +70,7 @@ func keep() {
 // receive reads a message from probe. Its length is 0 once no more will come.
 func receive(message []byte) (n int, fds []int) {
 	rights, length := make([]byte, unix.CmsgSpace(4*4)), 0
-	if uninterrupted(func() (err error) {
+	if retryOnEINTR(func() (err error) {
 		n, length, _, _, err = unix.Recvmsg(keeperControl, message, rights, 0)
 		return err
 	}) != nil {
@@ -98,8 +99,8 @@ func leaveFreezers() {
 	}
 }
 
-// awaitLapse returns once probe has let the timer run out.
-func awaitLapse(timer int) {
+// awaitTimeout returns once probe has let the timer run out.
+func awaitTimeout(timer int) {
 	for {
 		_, err := read(timer, make([]byte, 8))
 		time.Sleep(keeperGrace)
@@ -137,7 +138,8 @@ func holdLease(req leaseRequest, fds []int, ending <-chan struct{}) {
 	select {
 	case <-released:
 	case <-ending:
-		// Probes go one by one, and those that are left would see half of each call.
+		// Probes are removed one by one. Meanwhile the rest would see entries without
+		// exits, so the program is switched off first.
 		if offSwitch != nil {
 			_ = offSwitch.Put(uint32(0), make([]byte, offSwitch.ValueSize()))
 		}

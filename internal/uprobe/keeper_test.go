@@ -15,11 +15,11 @@ import (
 	"github.com/probe/probe/internal/fixture"
 )
 
-// withholdBeats does to the keeper what stopping this process would.
-func withholdBeats(t *testing.T) {
+// stopHeartbeat does to the keeper what stopping this process would.
+func stopHeartbeat(t *testing.T) {
 	k := must(liveKeeper())
 	fixture.Eventually(t, "the keeper has given up", func() bool {
-		k.beat.Stop()
+		k.heartbeat.Stop()
 		return k.removed() != nil
 	})
 }
@@ -44,8 +44,8 @@ func TestProbesGoWithTheKeeperAndTheirOwnersAreTold(t *testing.T) {
 		reason      string
 		singleLinks bool
 	}{
-		{func() { withholdBeats(t) }, "probe was stopped", false},
-		{func() { withholdBeats(t) }, "probe was stopped", true},
+		{func() { stopHeartbeat(t) }, "probe was stopped", false},
+		{func() { stopHeartbeat(t) }, "probe was stopped", true},
 		{func() { signalKeeper(syscall.SIGKILL) }, "killed", false},
 		{func() { signalKeeper(syscall.SIGSTOP) }, "killed", false},
 	} {
@@ -87,9 +87,9 @@ func TestKeeperPassesOnTheKernelsRefusal(t *testing.T) {
 
 func TestOthersDoNotWaitForAStoppedSessionToGiveWay(t *testing.T) {
 	x := launch(t, buildTimed(t, fixture.Default))
-	stopped := must(takeSeat(x.image.Process))
-	defer stopped.leave()
-	stopped.exchange(spending{Rate: 64, Costliest: 64})
+	stopped := must(claimSlot(x.image.Process))
+	defer stopped.release()
+	stopped.publish(spending{Rate: 64, Costliest: 64})
 	s := x.probe(t, Options{Budget: DefaultBudget}, "main.endsInCall")
 	x.do(t, "hot", 0)
 	fixture.Eventually(t, "the budget ends the session", func() bool { return must(s.Progress())[0].Stop.Cause == OverBudget })

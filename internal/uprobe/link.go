@@ -27,7 +27,7 @@ type linker struct {
 	multi bool // one uprobe_multi link for many sites, instead of a link for each
 }
 
-// newLinker takes uprobe_multi links where the kernel's cover every thread of a
+// newLinker uses uprobe_multi links if this kernel's apply to every thread of a
 // process, unless singleLinks is set. Single links do so on all kernels.
 func newLinker(singleLinks bool) linker {
 	return linker{multi: !singleLinks && bpf.Features().ProcessFilter.Err() == nil}
@@ -60,8 +60,8 @@ func (l linker) emptySpec() *ebpf.ProgramSpec {
 // close, so they cannot outlive probe however it dies.
 type links []io.Closer
 
-// attachTo has a keeper attach to a process that may have ended. The link names it
-// by its pid, which an exit would set free.
+// attachTo has a keeper attach to a process. It first checks that the process is alive,
+// because a link names it by its pid, which another process may have taken since.
 func (l linker) attachTo(k *keeper, p *process.Process, at placement, prog *ebpf.Program, offSwitch *ebpf.Map) (*lease, error) {
 	if !p.Alive() {
 		return nil, fmt.Errorf("pid %d: %w", p.PID, process.ErrGone)

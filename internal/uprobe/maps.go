@@ -16,8 +16,8 @@ func fill[K comparable, V any](m *ebpf.Map, entries map[K]V) error {
 	return nil
 }
 
-// entries calls visit for each entry of a hash map, which may be changing.
-func entries[K, V any](m *ebpf.Map, visit func(*K, *V)) error {
+// forEachEntry calls visit for each entry of a hash map, which may be changing.
+func forEachEntry[K, V any](m *ebpf.Map, visit func(*K, *V)) error {
 	batch := min(m.MaxEntries(), max(64<<10/m.ValueSize(), 32))
 	keys, values := make([]K, batch), make([]V, batch)
 	for cursor := new(ebpf.MapBatchCursor); ; {

@@ -12,9 +12,9 @@ import (
 	"github.com/probe/probe/internal/dwarf/cfi"
 )
 
-// Native code keeps fewer rules than Go's. A function may lie in several pieces,
+// Native code follows fewer rules than Go's. A function may lie in several pieces,
 // loop through its first instruction, and leave by a jump. Its call-frame
-// information says which jump is which.
+// information tells a tail call from a jump to another piece.
 
 // maxPieces bounds the fragments of one function. Compilers make one.
 const maxPieces = 16
@@ -63,9 +63,9 @@ func (c *code) frameless(addr dwarf.Addr) bool {
 // that only a jump table or an unwinder leads to.
 func (c *code) addFragments() error {
 	c.frames = cfi.New(c.bin.FrameTables())
-	namesakes := c.bin.Lookup(c.fn.Name)
-	alone := !slices.ContainsFunc(namesakes, func(f *dwarf.Func) bool { return !isFragment(f) && f.Entry != c.fn.Entry })
-	for _, f := range namesakes {
+	sameName := c.bin.Lookup(c.fn.Name)
+	alone := !slices.ContainsFunc(sameName, func(f *dwarf.Func) bool { return !isFragment(f) && f.Entry != c.fn.Entry })
+	for _, f := range sameName {
 		if isFragment(f) && len(c.pieces) < maxPieces && (alone || c.isRejoinedFrom(f)) {
 			if err := c.addPiece(f); err != nil {
 				return err
@@ -77,7 +77,8 @@ func (c *code) addFragments() error {
 		if !in.Jumps() || c.pieceAt(in.Target) != outside {
 			continue
 		}
-		// Without symbols, a fragment shows by being entered with a frame on the stack.
+		// Without symbols, a fragment is recognised by the frame that is on the stack
+		// when it is jumped to.
 		to := c.bin.FuncAt(in.Target)
 		if c.frameless(in.Addr) && (to == nil || !isFragment(to) && !c.isRejoinedFrom(to)) {
 			continue
@@ -96,7 +97,7 @@ func (c *code) addFragments() error {
 func (c *code) isRejoinedFrom(f *dwarf.Func) bool {
 	insts, _ := disasm.DecodeFor(c.bin.Arch, nil, c.bin.Code(f), f.Entry)
 	return slices.ContainsFunc(insts, func(in disasm.Inst) bool {
-		return in.Jumps() && in.Target != c.fn.Entry && holds(c.fn, in.Target)
+		return in.Jumps() && in.Target != c.fn.Entry && contains(c.fn, in.Target)
 	})
 }
 
@@ -119,7 +120,7 @@ func (c *code) checkNative() error {
 		case in.Op != disasm.Nop:
 			last = in
 		}
-		if !c.followed(i) && !last.Leaves() && !last.Calls() && last.Op != disasm.Trap {
+		if !c.hasNext(i) && !last.Leaves() && !last.Calls() && last.Op != disasm.Trap {
 			return fmt.Errorf("it runs on into the code at %#x, so it has no return to time", in.End())
 		}
 	}
@@ -137,7 +138,7 @@ func (c *code) isTableBase(addr dwarf.Addr) bool {
 func (p *plan) placeNativeEntry() (int, error) {
 	first := 0
 	for !p.probeable(first) {
-		if p.insts[first].Transfers() || p.blocks(first) || !p.followed(first) {
+		if p.insts[first].Transfers() || p.blocks(first) || !p.hasNext(first) {
 			return 0, fmt.Errorf("none of its first instructions, up to %#x, is safe to probe", p.insts[first].Addr)
 		}
 		first++

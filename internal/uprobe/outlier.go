@@ -43,7 +43,7 @@ func (s *Session) addOutliers(results []Result) error {
 	// The kernel's timestamps count from this moment.
 	boot := time.Now().Add(-time.Duration(bpf.Now()))
 
-	err := entries(s.objects.Outliers, func(key *bpf.TimerOutlierKey, raw *bpf.TimerOutlier) {
+	err := forEachEntry(s.objects.Outliers, func(key *bpf.TimerOutlierKey, raw *bpf.TimerOutlier) {
 		if raw.Start == 0 {
 			return
 		}
@@ -78,18 +78,17 @@ func (s *Session) nativeCallers(key *bpf.TimerOutlierKey) []uint64 {
 		return nil // a slower call has just taken its place
 	}
 	var regs unwind.Registers
-	m, count, pcWord := s.bodies[0].code, uint8(16), 16
-	if s.image.Arch == "arm64" {
-		count, pcWord = 32, 32
-	}
-	for register := range count {
-		regs.Values[register], regs.Known = snapshot.Regs[m.dwarfWord(register)], regs.Known|1<<register
+	b := s.bodies[0]
+	pcWord := b.arch.Registers // in struct pt_regs of either architecture
+	for register := range uint8(b.arch.Registers) {
+		regs.Values[register], regs.Known = snapshot.Regs[b.dwarfWord(register)], regs.Known|1<<register
 	}
 	// Once the frame is gone the registers are the caller's. GCC's rules do not say
 	// so at the ret of a function that realigns its stack.
 	arch, own := cfi.ArchOf(s.image.Arch), 1
 	sp := process.Addr(regs.Values[arch.SP])
-	if regs.PC = process.Addr(snapshot.Regs[pcWord]); snapshot.Frame-uint64(sp) <= uint64(arch.Pushed) {
+	regs.PC = process.Addr(snapshot.Regs[pcWord])
+	if snapshot.Frame-uint64(sp) <= uint64(arch.Pushed) {
 		own, regs.PC, regs.Values[arch.SP] = 0, process.Addr(snapshot.ReturnAddress-1), snapshot.Frame
 	}
 	pcs, _ := s.unwinder.Native(nil, regs, unwind.Stack{Base: sp, Bytes: snapshot.Stack[:snapshot.Length]})

@@ -140,7 +140,7 @@ func (p *plan) placeEntry() (int, error) {
 		}
 	}
 	startsLoop := first == len(p.insts) || p.jumpedTo[first]
-	if check >= 0 && (startsLoop || !p.emulated(first)) {
+	if check >= 0 && (startsLoop || !p.isCheap(first)) {
 		// Before Go 1.21 no push follows the check, but its branch is as cheap.
 		p.when(check, fallsThrough, enter)
 		return first, nil
@@ -149,20 +149,21 @@ func (p *plan) placeEntry() (int, error) {
 		return 0, errors.New("it begins with a loop, so a probe at its entry would count each round as a call; trace a caller with --callees")
 	}
 
-	for !p.probeable(first) && p.insts[first].Op == disasm.Nop && p.continues(first) {
+	for !p.probeable(first) && p.insts[first].Op == disasm.Nop && p.isOnlyWayToNext(first) {
 		first++
 	}
 	return p.enterSoonAfter(first), nil
 }
 
-// enterSoonAfter goes on as far as a cheap instruction, or the return, which then
-// needs no probe of its own. Arguments last only until the first instruction has run.
+// enterSoonAfter places the entry probe, and returns where. It skips trivial instructions
+// to reach a cheap one, or the return, which then shares the probe. It skips none if the
+// arguments are wanted, since any instruction may overwrite them.
 func (p *plan) enterSoonAfter(first int) int {
 	at := first
-	for !p.values && !p.arguments && !p.emulated(at) && p.plain(at) && p.continues(at) {
+	for !p.values && !p.arguments && !p.isCheap(at) && p.trivial(at) && p.isOnlyWayToNext(at) {
 		at++
 	}
-	if !p.emulated(at) && p.insts[at].Op != disasm.Ret {
+	if !p.isCheap(at) && p.insts[at].Op != disasm.Ret {
 		at = first
 	}
 	p.always(at, enter)
@@ -197,26 +198,26 @@ func (p *plan) placeCalls() {
 // the callee's, in order to reach a cheaper site.
 const maxSlack = 24
 
-// returnSite returns where to notice that a call has returned. Any hit does
-// that, so the best is a site that is already there, and the next best one that
-// is cheap and that other paths do not pass.
+// returnSite chooses where to notice that a call has returned. A hit of any probe in the
+// caller will do. So the best site is one that is probed already, and the next best is a
+// cheap one that no other path passes.
 func (p *plan) returnSite(callAt int) (at int, ok bool) {
-	private := true
+	unshared := true
 	var candidates []int
-	for i := callAt + 1; i <= callAt+maxSlack && p.followed(i-1); i++ {
+	for i := callAt + 1; i <= callAt+maxSlack && p.hasNext(i-1); i++ {
 		if _, probed := p.sites[i]; probed {
 			return i, true
 		}
-		if p.probeable(i) && (private || len(candidates) == 0) {
+		if p.probeable(i) && (unshared || len(candidates) == 0) {
 			candidates = append(candidates, i)
 		}
 		if p.insts[i].Transfers() || !p.probeable(i) && p.insts[i].Op != disasm.Nop && len(candidates) > 0 {
 			break
 		}
-		private = private && p.continues(i)
+		unshared = unshared && p.isOnlyWayToNext(i)
 	}
 	if len(candidates) == 0 {
 		return 0, false // the callee does not return
 	}
-	return candidates[max(slices.IndexFunc(candidates, p.emulated), 0)], true
+	return candidates[max(slices.IndexFunc(candidates, p.isCheap), 0)], true
 }

@@ -25,7 +25,7 @@ func (s *Session) prepare(functions []Function) (err error) {
 		if whole := slices.DeleteFunc(slices.Clone(f.Bodies), isFragment); len(whole) > 0 {
 			f.Bodies = whole // each of which finds its own fragments
 		}
-		s.functions = append(s.functions, &timed{Function: f, file: in, inLibrary: in.Binary != s.image.Binary, abandoned: map[bpf.TimerCallKey]uint64{}})
+		s.functions = append(s.functions, &timedFunction{Function: f, file: in, inLibrary: in.Binary != s.image.Binary, abandoned: map[bpf.TimerCallKey]uint64{}})
 		for _, fn := range f.Bodies {
 			if i := slices.IndexFunc(s.bodies, func(b body) bool { return b.bin == in.Binary && b.fn.Entry == fn.Entry }); i >= 0 {
 				return fmt.Errorf("%s and %s are the same code; name it once", functions[s.bodies[i].function].Name, f.Name)
@@ -35,7 +35,7 @@ func (s *Session) prepare(functions []Function) (err error) {
 			}
 		}
 	}
-	if s.seat, err = takeSeat(s.image.Process); errors.Is(err, ErrTooManySessions) {
+	if s.slot, err = claimSlot(s.image.Process); errors.Is(err, ErrTooManySessions) {
 		return err
 	} else if err != nil {
 		s.functions[0].warn(fmt.Sprintf("the budget cannot take other sessions on this process into account: %v", err))
@@ -51,7 +51,8 @@ func (s *Session) addBody(function int, fn *dwarf.Func, signatures *goruntime.Si
 	b, needs := body{function: function}, needs{callees: s.opts.Callees}
 	switch {
 	case fn.Flags&dwarf.FuncNative != 0:
-		if needs.bodies = f.Bodies; s.opts.Args {
+		needs.bodies = f.Bodies
+		if s.opts.Args {
 			f.warn(fmt.Sprintf("the arguments of %s are unavailable: only those of Go functions can be read", f.Name))
 		}
 	case f.inLibrary:
@@ -127,7 +128,7 @@ func (s *Session) attach() error {
 }
 
 // place attaches probes that last as long as a function is timed.
-func (s *Session) place(f *timed, prog *ebpf.Program, p placement) error {
+func (s *Session) place(f *timedFunction, prog *ebpf.Program, p placement) error {
 	attached, err := s.attachTo(prog, p)
 	if err == nil {
 		f.links, f.placements = append(f.links, attached), append(f.placements, p)

@@ -19,12 +19,12 @@ const (
 	maxCaptured   = 1 << 11 // and the ones with arguments
 	maxEdges      = 1 << 16 // callees, times the buckets of their caller's durations
 	maxErrorKinds = 1 << 10
-	// Unasked probes are on few and slow functions, and should be light.
+	// Unasked probes are on a few slow functions, and should take little memory.
 	maxUnaskedCalls = 1 << 13
 	maxSeenCallers  = 1 << 12 // probed or not
 )
 
-// spareOutliers is room for those that races leave behind. In a burst of calls that
+// spareOutliers is room for the entries that races leave in the map of outliers. In a burst of calls that
 // each take longer than the last, two processors often displace the same one.
 const spareOutliers = 1024
 
@@ -45,7 +45,7 @@ func (s *Session) load() error {
 	for id, b := range s.bodies {
 		for i := range b.sites {
 			site := s.describeSite(id, i)
-			site.Cost = uint32(costs.of(b.emulated(i), &s.opts))
+			site.Cost = uint32(costs.of(b.isCheap(i), &s.opts))
 			at := uint64(s.functions[b.function].file.loaded(b.insts[i].Addr))
 			if other, shared := sites[at]; shared && other.Function != site.Function {
 				return fmt.Errorf("%s and %s share code; time one at a time", s.functions[other.Function].Name, s.functions[b.function].Name)
@@ -131,7 +131,7 @@ func (s *Session) loadObjects(spec *ebpf.CollectionSpec, target bpf.Target) erro
 
 // has reports whether any site of the session has an action.
 func (s *Session) has(action uint8) bool {
-	return slices.ContainsFunc(s.functions, func(f *timed) bool { return f.actions&action != 0 })
+	return slices.ContainsFunc(s.functions, func(f *timedFunction) bool { return f.actions&action != 0 })
 }
 
 func (s *Session) hasNative() bool {

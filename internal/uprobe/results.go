@@ -28,16 +28,16 @@ type Result struct {
 	Outliers   []Outlier    // slowest first
 	Warnings   []string
 
-	// standIns are the callees that stand for others, and deferred the functions
-	// that are known to have run behind one.
-	standIns, deferred []string
+	// placeholders are the callees whose names are placeholders, such as deferredCallees.
+	// deferred are the functions that are known to have run as one of those.
+	placeholders, deferred []string
 }
 
-// Fill takes from p's samples what the probes cannot see of the function's callees.
+// Fill adds, from p's samples, the callees that probes cannot see or name.
 // match accepts the function's names.
 func (r *Result) Fill(p *callgraph.Profile, match func(function string) bool) {
 	if !r.Distorted() {
-		r.FillUnnamed(p, match, r.standIns, r.deferred)
+		r.FillUnnamed(p, match, r.placeholders, r.deferred)
 		r.FillInlined(p, match)
 	}
 }
@@ -81,13 +81,14 @@ func (s *Session) Progress() ([]Result, error) {
 		r.Measured = r.To.Sub(r.From)
 		r.Calls, r.Unfinished, r.Lost = int64(c.Calls), int64(c.Unfinished), int64(c.Lost)
 		r.Checked, r.Errors, r.Matching = int64(c.Checked), int64(c.Errors), int64(c.Matching)
-		// Two processors can race to store the maximum, but not to count it.
+		// A race between two processors can lose the maximum, but never its count in the histogram.
 		r.Max = max(r.Max, time.Duration(c.Max))
 		r.Stop, r.Cost, r.Warnings = f.stop, time.Duration(c.Spent), slices.Clone(f.warnings)
 		if r.Slowed() {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("the probes slowed %s so much that its rate and latency say little of it, and they are not stored", f.Name))
 		}
-		if r.Untimed = int64(c.Untimed); r.Untimed > 0 {
+		r.Untimed = int64(c.Untimed)
+		if r.Untimed > 0 {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("%s has no duration for %d of its calls: a call that ends in a tail call is timed in its caller, "+
 				"and theirs was not probed yet or could not be, or tail calls led back to the function", f.Name, r.Untimed))
 		}
@@ -122,9 +123,9 @@ func (s *Session) addOpenCalls(results []Result) error {
 	defer s.mu.Unlock()
 	for id, f := range s.functions {
 		results[id].Unfinished += f.swept
-		results[id].Lost += f.displaced
+		results[id].Lost += f.sweptLive
 	}
-	return entries(s.objects.Calls, func(key *bpf.TimerCallKey, call *bpf.TimerCall) {
+	return forEachEntry(s.objects.Calls, func(key *bpf.TimerCallKey, call *bpf.TimerCall) {
 		if s.functions[call.Function].abandoned[*key] == call.Start {
 			results[call.Function].Unfinished++
 		} else {
@@ -134,7 +135,7 @@ func (s *Session) addOpenCalls(results []Result) error {
 }
 
 func (s *Session) addCallees(results []Result) error {
-	err := entries(s.objects.Edges, func(key *bpf.TimerEdgeKey, edge *bpf.TimerEdge) {
+	err := forEachEntry(s.objects.Edges, func(key *bpf.TimerEdgeKey, edge *bpf.TimerEdge) {
 		r, time := &results[key.Function], callgraph.Histogram{callgraph.Bucket(key.Bucket): int64(edge.OwnNanos)}
 		if key.Callee == calleeAll {
 			r.Time = r.Time.Plus(time)
@@ -145,8 +146,8 @@ func (s *Session) addCallees(results []Result) error {
 			r.deferred = append(r.deferred, callee.name)
 			return
 		}
-		if callee.standIn {
-			r.standIns = append(r.standIns, callee.name)
+		if callee.placeholder {
+			r.placeholders = append(r.placeholders, callee.name)
 		}
 		r.AddCallee(callgraph.TimedCallee{
 			Function: callee.name, Inlined: callee.inlined, Calls: int64(edge.Calls), Within: int64(edge.Within), Nanos: int64(edge.Nanos), Time: time,
@@ -162,7 +163,7 @@ func (s *Session) addCallees(results []Result) error {
 }
 
 func (s *Session) addErrors(results []Result) error {
-	err := entries(s.objects.Errors, func(key *bpf.TimerErrorKey, kind *bpf.TimerErrorCount) {
+	err := forEachEntry(s.objects.Errors, func(key *bpf.TimerErrorKey, kind *bpf.TimerErrorCount) {
 		r, described := &results[key.Function], s.describeError(&kind.First)
 		// Fixed values that are not sentinels were counted apart from their type's others.
 		i := slices.IndexFunc(r.ErrorKinds, func(old ErrorCount) bool { return old.Error == described })

@@ -84,20 +84,20 @@ func (o *Options) Check(n int) error {
 	return nil
 }
 
-// timed is the state of one Function.
-type timed struct {
+// timedFunction is the state of one Function.
+type timedFunction struct {
 	Function
 	file     file
 	actions  uint8 // of all its sites
 	links    links
-	meter    meter
+	meter    costMeter
 	from, to time.Time // to is zero while it is probed
 	stop     Stop
 	// abandoned holds the calls that were found never to have returned.
 	abandoned map[bpf.TimerCallKey]uint64 // to the time at which each began
-	// swept counts the abandoned calls that sweep took off the kernel's record,
-	// and displaced the live calls that it took by mistake.
-	swept, displaced int64
+	// swept counts the abandoned calls that sweep deleted from the kernel's map,
+	// and sweptLive the live calls that it deleted by mistake.
+	swept, sweptLive int64
 	warnings         []string
 
 	placements  []placement
@@ -131,16 +131,16 @@ type Session struct {
 	errors   *goruntime.Errors
 
 	mu        sync.Mutex
-	functions []*timed
+	functions []*timedFunction
 	phases    [MaxFunctions]bpf.TimerPhase
-	seat      seat
+	slot      budgetSlot
 	accounts  []*account
 	settled   time.Time
 	swept     time.Time
 
 	probes      int        // that have been placed
-	freed       time.Time  // when children were last freed of them
-	freeing     sync.Mutex // held until that is done
+	unprobedAt  time.Time  // when they were last removed from the target's children
+	unprobing   sync.Mutex // held until that is done
 	callersSeen uint64
 	callerSites map[uint64]bpf.TimerCallerSite
 }
@@ -179,20 +179,20 @@ func Start(image *process.Image, functions []Function, opts Options) (_ *Session
 		}
 		s.failureLog.ring.SetDeadline(time.Now()) // so that no read waits
 	}
-	s.accounts, s.settled = accounts(opts.Budget, opts.Unasked, s.seat.exchange(spending{Unasked: opts.Unasked})), time.Now()
+	s.accounts, s.settled = accounts(opts.Budget, opts.Unasked, s.slot.publish(spending{Unasked: opts.Unasked})), time.Now()
 	if opts.Callees {
 		s.threadsAtStart = threadTimes(image.Process.PID)
 	}
 	if err := image.Guard(s.attach); err != nil {
 		return nil, err
 	}
-	go s.watch(time.Now().Add(opts.Duration))
+	go s.supervise(time.Now().Add(opts.Duration))
 	return s, nil
 }
 
-func (f *timed) native() bool { return f.Bodies[0].Flags&dwarf.FuncNative != 0 }
+func (f *timedFunction) native() bool { return f.Bodies[0].Flags&dwarf.FuncNative != 0 }
 
-func (f *timed) warn(text string) {
+func (f *timedFunction) warn(text string) {
 	if !slices.Contains(f.warnings, text) {
 		f.warnings = append(f.warnings, text)
 	}
@@ -214,7 +214,7 @@ func (s *Session) Stop(why Stop) {
 	s.mu.Lock()
 	s.end(why, s.active()...)
 	s.mu.Unlock()
-	_ = s.wakeups.Flush() // wakes watch
+	_ = s.wakeups.Flush() // wakes supervise
 	<-s.done
 }
 
@@ -235,7 +235,7 @@ func (s *Session) detachAll() {
 	if s.forks != nil {
 		_ = s.forks.Close()
 	}
-	s.seat.leave()
+	s.slot.release()
 }
 
 func (s *Session) release() {

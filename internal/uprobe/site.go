@@ -78,7 +78,7 @@ func (s *Session) describeNativeSite(site *bpf.TimerSite, b body, in disasm.Inst
 }
 
 // firstPart returns the body that calls b to do the rest of its work, if GCC has
-// split a function so. Callers that have the first part inlined call b directly.
+// split a function in that way. Callers that have the first part inlined call b directly.
 func (s *Session) firstPart(b body) *body {
 	for i, other := range s.bodies {
 		callsIt := func(in disasm.Inst) bool { return in.Op == disasm.Call && in.Target == b.fn.Entry }

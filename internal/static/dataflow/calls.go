@@ -6,20 +6,20 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// A site is an indirect call. It runs the code at an offset from its holder, which
-// is a func value, an itab or a generic's dictionary.
+// A site is an indirect call. The address of its callee is stored at an offset from its
+// holder, which is a func value, an itab or a generic's dictionary.
 type site struct {
 	function int32
 	holder   node
 	offset   int32
-	results  node  // a root
+	results  node  // a rootNode
 	args     int32 // the first of argCount in Program.args
 	argCount uint8
 	words    uint8 // how many registers are surely arguments
 	viaItab  bool
 	typed    bool // its arguments and results have been given their types
-	lost     bool // no func value was traced to it
-	linked   bool // they have been connected to its targets
+	untraced bool // no func value was traced to it
+	linked   bool // its arguments and results have been connected to its targets
 }
 
 // How many integer registers of Go's ABI are followed.
@@ -29,16 +29,17 @@ const (
 )
 
 // argument returns what is in the i'th integer register of the ABI.
-func (r *run) argument(i int) term { return r.registers[r.arch.Go.Integers[i]] }
+func (r *funcScan) argument(i int) term { return r.registers[r.arch.Go.Integers[i]] }
 
-func (r *run) setArgument(i int, t term) { r.registers[r.arch.Go.Integers[i]] = t }
+func (r *funcScan) setArgument(i int, t term) { r.registers[r.arch.Go.Integers[i]] = t }
 
-func (r *run) isUnread(i int) bool { return r.unread.Has(r.arch.Go.Integers[i]) }
+func (r *funcScan) isUnread(i int) bool { return r.unread.Has(r.arch.Go.Integers[i]) }
 
-func (r *run) closure() term { return r.registers[r.arch.Go.Closure] }
+func (r *funcScan) closure() term { return r.registers[r.arch.Go.Closure] }
 
-// pass looks at the first count registers of the ABI, and gives each node to fn.
-func (r *run) pass(count int, fn func(position int, n node)) {
+// forEachArgument gives fn the node of each of the first count registers of the ABI. It notes the
+// strings among them, and skips the data word of an interface whose type is known.
+func (r *funcScan) forEachArgument(count int, fn func(position int, n node)) {
 	isData := false
 	for i := range count {
 		t := r.argument(i)
@@ -47,20 +48,21 @@ func (r *run) pass(count int, fn func(position int, n node)) {
 				fn(i, n)
 			}
 		}
-		isData = i+1 < count && r.pair(t, r.argument(i+1))
+		isData = i+1 < count && r.notePair(t, r.argument(i+1))
 	}
 }
 
-// A tail says that a function returns with some registers as a callee left them.
+// A forwarding says that a function returns with some registers as a callee left them.
 // Most are no results at all, so they get nodes only if a caller reads them.
-type tail struct {
+type forwarding struct {
 	function  int32
 	callee    node // a root
 	positions uint8
 }
 
-func (r *run) leave() {
-	left := tail{function: r.function}
+// noteReturn records what the function returns.
+func (r *funcScan) noteReturn() {
+	left := forwarding{function: r.function}
 	for i := 1; i < resultRegisters; i++ {
 		switch t := r.terms[r.argument(i)]; {
 		case t.n != int64(i), r.isUnread(i):
@@ -72,18 +74,18 @@ func (r *run) leave() {
 		}
 	}
 	if left.callee != 0 {
-		r.tails.add(left)
+		r.forwardings.add(left)
 	}
-	r.pass(resultRegisters, func(i int, n node) { r.connect(n, r.port(r.function, resultNode, i)) })
-	r.pairRegisters(resultRegisters-1, max(resultRegisters, r.sureWords()))
+	r.forEachArgument(resultRegisters, func(i int, n node) { r.connect(n, r.signatureNode(r.function, resultNode, i)) })
+	r.pairRegisters(resultRegisters-1, max(resultRegisters, r.knownArguments()))
 }
 
-// connectTails passes on the results that callers read, through a few tails in a row.
-func (p *Program) connectTails() {
+// connectForwardings passes on the results that callers read, through a few functions in a row.
+func (p *Program) connectForwardings() {
 	const maxChain = 4
 	for range maxChain {
-		for i := range p.tails.len {
-			t := p.tails.at(i)
+		for i := range p.forwardings.len {
+			t := p.forwardings.at(i)
 			for n := p.at(rootOf(t.function)).child; n != 0 && t.positions != 0; n = p.at(n).sibling {
 				if v := p.at(n); v.kind == resultNode && v.live && t.positions&(1<<v.offset) != 0 {
 					t.positions &^= 1 << v.offset
@@ -95,22 +97,24 @@ func (p *Program) connectTails() {
 }
 
 // pairRegisters finds the strings in some registers of the ABI.
-func (r *run) pairRegisters(from, to int) {
+func (r *funcScan) pairRegisters(from, to int) {
 	for i := from; i+1 < to; i++ {
-		r.pair(r.argument(i), r.argument(i+1))
+		r.notePair(r.argument(i), r.argument(i+1))
 	}
 }
 
 // pairLateArguments finds the strings in the registers beyond those that are followed.
-func (r *run) pairLateArguments() {
+func (r *funcScan) pairLateArguments() {
 	for i := argumentRegisters; i < len(r.arch.Go.Integers); i++ {
 		if r.isUnread(i) {
-			r.pair(r.argument(i-1), r.argument(i))
+			r.notePair(r.argument(i-1), r.argument(i))
 		}
 	}
 }
 
-func (r *run) sureWords() int {
+// knownArguments returns how many registers are certainly arguments: all up to the last that
+// has been set and not read.
+func (r *funcScan) knownArguments() int {
 	n := argumentRegisters
 	for n > 0 && !r.isUnread(n-1) {
 		n--
@@ -119,7 +123,7 @@ func (r *run) sureWords() int {
 }
 
 // returnFrom sets the registers as a call leaves them.
-func (r *run) returnFrom(root node) {
+func (r *funcScan) returnFrom(root node) {
 	sp := r.registers[r.arch.SP]
 	r.registers, r.unread = [32]term{}, 0
 	r.registers[r.arch.SP] = sp
@@ -132,7 +136,7 @@ func (r *run) returnFrom(root node) {
 }
 
 // callDirect reports whether the call returns.
-func (r *run) callDirect(target dwarf.Addr) bool {
+func (r *funcScan) callDirect(target dwarf.Addr) bool {
 	callee, ok := r.FuncAt(target)
 	if !ok { // the middle of duffcopy or duffzero
 		return true
@@ -140,13 +144,13 @@ func (r *run) callDirect(target dwarf.Addr) bool {
 	facts := r.facts[callee]
 	switch facts.effect {
 	case passesValues:
-		// What a program gives to the runtime or to assembly does not come back typed.
+		// Values are not followed into the runtime or assembly, whose parameters have no one type.
 		if facts.inRuntime && !r.inRuntime || r.funcs[callee].Flags&dwarf.FuncAssembly != 0 {
 			r.pairRegisters(0, int(facts.words))
 			r.returnFrom(0)
 			break
 		}
-		r.pass(int(facts.words), func(i int, n node) { r.connect(n, r.port(callee, paramNode, i)) })
+		r.forEachArgument(int(facts.words), func(i int, n node) { r.connect(n, r.signatureNode(callee, paramNode, i)) })
 		// The compiler calls a closure directly if it knows which it is.
 		if r.unread.Has(r.arch.Go.Closure) && r.terms[r.closure()].kind == stackTerm {
 			r.nodeOf(r.closure())
@@ -167,7 +171,7 @@ func (r *run) callDirect(target dwarf.Addr) bool {
 }
 
 // callRuntime runs a function whose arguments tell the type of its result.
-func (r *run) callRuntime(e effect) {
+func (r *funcScan) callRuntime(e effect) {
 	const (
 		assertInterface, switchCount, switchCases = 8, 8, 16 // in internal/abi/switch.go
 		maxCases                                  = 32
@@ -197,16 +201,16 @@ func (r *run) callRuntime(e effect) {
 	case findsInMap:
 		result = object(r.types.pointerTo(r.types.describe(first).elem))
 	case convertsTo:
-		result = r.asserts(first, true)
+		result = r.assertedItab(first, true)
 	case assertsTo:
-		result = r.asserts(r.word(first+assertInterface), true)
+		result = r.assertedItab(r.word(first+assertInterface), true)
 	case switchesOn:
 		count := min(r.word(first+switchCount), maxCases)
 		for i := range count {
-			second = r.either(second, r.asserts(r.word(first+switchCases+8*i), count == 1))
+			second = r.either(second, r.assertedItab(r.word(first+switchCases+8*i), count == 1))
 		}
 	case comparesMemory:
-		r.pair(r.argument(0), r.argument(2))
+		r.notePair(r.argument(0), r.argument(2))
 	case sends: // a channel is taken for a pointer to its element
 		r.store(place{base: r.argument(0)}, r.load(place{base: r.argument(1)}))
 	case receives:
@@ -225,8 +229,9 @@ func (r *run) callRuntime(e effect) {
 	r.setArgument(1, second)
 }
 
-// asserts returns an itab that the runtime makes for an interface.
-func (r *run) asserts(descriptor dwarf.Addr, certain bool) term {
+// assertedItab returns the term of an itab that the runtime makes for an interface. certain is
+// false if that interface is only one case of a type switch.
+func (r *funcScan) assertedItab(descriptor dwarf.Addr, certain bool) term {
 	if r.bin.KindAt(descriptor) != reflect.Interface || descriptor >= 1<<31 {
 		return 0
 	}
@@ -238,8 +243,8 @@ func (r *run) asserts(descriptor dwarf.Addr, certain bool) term {
 	return r.known(r.add(v))
 }
 
-func (r *run) callIndirect(target term) {
-	s := site{words: uint8(r.sureWords()), args: int32(len(r.args)), results: r.add(vertex{})}
+func (r *funcScan) callIndirect(target term) {
+	s := site{words: uint8(r.knownArguments()), args: int32(len(r.args)), results: r.add(vertex{})}
 	kind := ThroughFunc
 	code := r.terms[target]
 	for code.kind == eitherTerm {
@@ -262,17 +267,18 @@ func (r *run) callIndirect(target term) {
 			kind, s.viaItab = ThroughInterface, true
 		}
 	}
-	// Arguments that are passed on from the function's own stay where they are.
+	// A parameter that is passed on may stay in its register, and so never count as set.
+	// At least this many registers are therefore taken for arguments.
 	const passedOn = 4
 	s.argCount = max(s.words, passedOn)
 	r.args = append(r.args, make([]node, s.argCount)...)
-	r.pass(int(s.argCount), func(i int, n node) { r.args[int(s.args)+i] = n })
+	r.forEachArgument(int(s.argCount), func(i int, n node) { r.args[int(s.args)+i] = n })
 	r.addSite(kind, s)
 	r.returnFrom(s.results)
 }
 
-func (r *run) addSite(kind CallKind, s site) {
-	s.function, s.holder = r.function, r.use(s.holder)
+func (r *funcScan) addSite(kind CallKind, s site) {
+	s.function, s.holder = r.function, r.markLive(s.holder)
 	r.found.Calls = append(r.found.Calls, Call{r.body.Insts[r.index].Addr, int32(len(r.sites)), kind})
 	r.sites = append(r.sites, s)
 }

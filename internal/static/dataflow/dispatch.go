@@ -12,8 +12,8 @@ type dispatchTable struct {
 	itabs      map[dwarf.Addr]dwarf.Itab
 	itabsOf    map[dwarf.Addr][]dwarf.Addr // by interface
 	interfaces []dwarf.Addr                // those with itabs, in the order of the file
-	// asserted has the interfaces for which the runtime makes itabs, from the
-	// method table of any type.
+	// asserted has the interfaces that code converts to at run time. The runtime then
+	// makes an itab, from the method table of any type that fits.
 	asserted map[dwarf.Addr]bool
 
 	names     map[string]int32
@@ -50,7 +50,8 @@ func newDispatchTable(p *Program) *dispatchTable {
 	return d
 }
 
-// method returns the function at an address, unless it stands for dropped code.
+// method returns the function at an address, unless it is the stub that the linker
+// puts in place of a method that it has dropped.
 func (d *dispatchTable) method(code dwarf.Addr) (int32, bool) {
 	function, ok := d.p.FuncAt(code)
 	return function, ok && d.p.funcs[function].Name != "runtime.unreachableMethod"

@@ -7,7 +7,7 @@ import (
 )
 
 // execute runs one step of an instruction that does not jump.
-func (r *run) execute(op *disasm.Operation) {
+func (r *funcScan) execute(op *disasm.Operation) {
 	r.unread &^= op.Reads
 	switch op.Verb {
 	case disasm.Move:
@@ -41,7 +41,7 @@ func (r *run) execute(op *disasm.Operation) {
 }
 
 // set ignores the stack pointer, which Go moves only in a prologue and an epilogue.
-func (r *run) set(register disasm.Reg, t term) {
+func (r *funcScan) set(register disasm.Reg, t term) {
 	if register != r.arch.SP {
 		r.registers[register], r.loaded[register].size = t, 0
 		r.unread |= 1 << register
@@ -49,7 +49,7 @@ func (r *run) set(register disasm.Reg, t term) {
 }
 
 // locate returns the place of a memory operand.
-func (r *run) locate(o *disasm.Operand) place {
+func (r *funcScan) locate(o *disasm.Operand) place {
 	if o.Space == disasm.Static {
 		return place{base: r.constant(o.StaticAddress())}
 	}
@@ -70,7 +70,7 @@ func (r *run) locate(o *disasm.Operand) place {
 }
 
 // read returns the value of an operand. Of memory, only whole words are followed.
-func (r *run) read(o *disasm.Operand) term {
+func (r *funcScan) read(o *disasm.Operand) term {
 	switch {
 	case o.Kind == disasm.Register:
 		return r.registers[o.Reg]
@@ -82,7 +82,7 @@ func (r *run) read(o *disasm.Operand) term {
 	return 0
 }
 
-func (r *run) write(o *disasm.Operand, t term) {
+func (r *funcScan) write(o *disasm.Operand, t term) {
 	switch {
 	case o.Kind == disasm.Register && o.Size == 8:
 		r.set(o.Reg, t)
@@ -95,7 +95,7 @@ func (r *run) write(o *disasm.Operand, t term) {
 
 // narrowed returns what is left of a value in part of a register: only a number, or a
 // choice of numbers such as the length of one of several strings.
-func (r *run) narrowed(t term) term {
+func (r *funcScan) narrowed(t term) term {
 	first := t
 	for i := 0; i < maxTermDepth && r.terms[first].kind == eitherTerm; i++ {
 		first = r.terms[first].a
@@ -107,7 +107,7 @@ func (r *run) narrowed(t term) term {
 }
 
 // numberIn returns the value of a constant, or of a register that is known to hold one.
-func (r *run) numberIn(o *disasm.Operand) (int64, bool) {
+func (r *funcScan) numberIn(o *disasm.Operand) (int64, bool) {
 	if o.Kind == disasm.Register {
 		t := &r.terms[r.registers[o.Reg]]
 		return t.n, t.kind == numberTerm
@@ -115,7 +115,7 @@ func (r *run) numberIn(o *disasm.Operand) (int64, bool) {
 	return o.Value, o.Kind == disasm.Constant
 }
 
-func (r *run) move(to, from *disasm.Operand) {
+func (r *funcScan) move(to, from *disasm.Operand) {
 	const pair = 16 // the size of the vectors that are followed
 	switch {
 	case to.Kind == disasm.Vector && from.Kind == disasm.Memory && to.Size == pair:
@@ -138,7 +138,7 @@ func (r *run) move(to, from *disasm.Operand) {
 }
 
 // addTo follows a pointer that is moved along in its register.
-func (r *run) addTo(op *disasm.Operation) {
+func (r *funcScan) addTo(op *disasm.Operation) {
 	var t term
 	switch isCounter := op.B.Kind == disasm.Constant && op.B.Value == 1; {
 	case op.Dst.Kind != disasm.Register:
@@ -154,7 +154,7 @@ func (r *run) addTo(op *disasm.Operation) {
 
 // compare notes the comparisons that reveal something: of a word with nil or with an
 // address, which may be that of a type, and of memory with the bytes of a string.
-func (r *run) compare(a, b *disasm.Operand) {
+func (r *funcScan) compare(a, b *disasm.Operand) {
 	if a.Kind == disasm.Register && a.Size == 8 && b.Kind == disasm.Constant && b.Value == 0 {
 		r.compared = [2]term{r.registers[a.Reg], r.registers[a.Reg]}
 	}
@@ -176,7 +176,7 @@ type piece struct {
 	block int32 // in which it was read
 }
 
-func (r *run) compareWithNumber(o *disasm.Operand, n int64) {
+func (r *funcScan) compareWithNumber(o *disasm.Operand, n int64) {
 	var p piece
 	switch o.Kind {
 	case disasm.Memory:
@@ -188,6 +188,6 @@ func (r *run) compareWithNumber(o *disasm.Operand, n int64) {
 	if p.size > 0 && p.block == r.block && (p.size == 1 || n>>8 != 0) {
 		var text [8]byte
 		binary.LittleEndian.PutUint64(text[:], uint64(n))
-		r.spell(p.at, text[:p.size])
+		r.addComparedBytes(p.at, text[:p.size])
 	}
 }

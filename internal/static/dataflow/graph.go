@@ -13,7 +13,7 @@ const (
 	resultNode                   // likewise
 	fieldNode                    // the word at an offset from its parent
 	elementNode                  // likewise, and at an unknown index
-	interiorNode                 // its parent plus an offset
+	interiorNode                 // a pointer: its parent plus an offset
 	constantNode                 // offset is an address
 	globalNode                   // offset is the address of a word
 	objectNode                   // a pointer to new memory
@@ -66,8 +66,8 @@ type graph struct {
 	vertices           list[vertex]
 	arcs               list[arc]
 	constants, globals map[int32]node
-	fresh              []int32 // live arcs over which no type has been offered yet
-	waking             []node
+	newArcs            []int32 // the live arcs along which no type has been propagated yet
+	worklist           []node
 }
 
 func newGraph(functions int) graph {
@@ -146,7 +146,7 @@ func (g *graph) connect(from, to node) {
 	v.in = g.arcs.add(arc{from: from, to: to, nextIn: v.in})
 	if v.live {
 		g.activate(v.in)
-		g.use(from)
+		g.markLive(from)
 	}
 }
 
@@ -154,25 +154,25 @@ func (g *graph) activate(i int32) {
 	a := g.arcs.at(i)
 	from := g.at(a.from)
 	a.nextOut, from.out = from.out, i
-	if g.fresh != nil {
-		g.fresh = append(g.fresh, i)
+	if g.newArcs != nil {
+		g.newArcs = append(g.newArcs, i)
 	}
 }
 
-// use makes a node live, with all that flows into it, and returns it.
-func (g *graph) use(n node) node {
+// markLive makes a node live, with all that flows into it, and returns it.
+func (g *graph) markLive(n node) node {
 	if n == 0 || g.at(n).live {
 		return n
 	}
 	g.at(n).live = true
-	for g.waking = append(g.waking, n); len(g.waking) > 0; {
-		last := len(g.waking) - 1
-		i := g.at(g.waking[last]).in
-		for g.waking = g.waking[:last]; i != 0; i = g.arcs.at(i).nextIn {
+	for g.worklist = append(g.worklist, n); len(g.worklist) > 0; {
+		last := len(g.worklist) - 1
+		i := g.at(g.worklist[last]).in
+		for g.worklist = g.worklist[:last]; i != 0; i = g.arcs.at(i).nextIn {
 			g.activate(i)
 			if from := g.arcs.at(i).from; !g.at(from).live {
 				g.at(from).live = true
-				g.waking = append(g.waking, from)
+				g.worklist = append(g.worklist, from)
 			}
 		}
 	}

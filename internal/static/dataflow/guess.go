@@ -8,17 +8,19 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// A guesser has the candidates for calls whose value was lost on its way. A func
-// value that was traced to no call must be called somewhere, so those come first.
+// A guesser has the candidates for calls whose func value could not be traced to where it
+// was made. A func value that was traced to no call must still be called somewhere, so
+// those are the likeliest.
 type guesser struct {
-	bySignature, strayBySignature map[uint64][]int32
-	strays                        map[locality][]int32
-	interfaces                    map[string][]dwarf.Addr
-	lostCalls                     map[locality]int
-	scratch                       []int32
+	bySignature, uncalledBySignature map[uint64][]int32
+	uncalled                         map[packageArity][]int32
+	interfaces                       map[string][]dwarf.Addr
+	untracedCalls                    map[packageArity]int
+	scratch                          []int32
 }
 
-type locality struct {
+// A packageArity groups the functions or calls of a package by their number of argument registers.
+type packageArity struct {
 	pkg   string
 	words uint8
 }
@@ -31,12 +33,12 @@ func (r *resolver) packageOf(function int32) string {
 }
 
 func (r *resolver) prepareGuesses() {
-	r.bySignature, r.strayBySignature = map[uint64][]int32{}, map[uint64][]int32{}
-	r.strays, r.interfaces = map[locality][]int32{}, map[string][]dwarf.Addr{}
-	r.lostCalls = map[locality]int{}
+	r.bySignature, r.uncalledBySignature = map[uint64][]int32{}, map[uint64][]int32{}
+	r.uncalled, r.interfaces = map[packageArity][]int32{}, map[string][]dwarf.Addr{}
+	r.untracedCalls = map[packageArity]int{}
 	for i := range r.sites {
-		if s := &r.sites[i]; s.lost {
-			r.lostCalls[locality{r.packageOf(s.function), s.words}]++
+		if s := &r.sites[i]; s.untraced {
+			r.untracedCalls[packageArity{r.packageOf(s.function), s.words}]++
 		}
 	}
 	values := map[int32]*signature{}
@@ -68,15 +70,15 @@ func (r *resolver) prepareGuesses() {
 		if sig != nil {
 			r.bySignature[sig.identity] = append(r.bySignature[sig.identity], function)
 		}
-		if !r.claimed[function] && sig != nil && !stored[function] {
-			r.strayBySignature[sig.identity] = append(r.strayBySignature[sig.identity], function)
+		if !r.isCalled[function] && sig != nil && !stored[function] {
+			r.uncalledBySignature[sig.identity] = append(r.uncalledBySignature[sig.identity], function)
 		}
-		if !r.claimed[function] && !strings.HasPrefix(r.funcs[function].Name, "type:") {
-			at := locality{r.packageOf(function), r.facts[function].words}
+		if !r.isCalled[function] && !strings.HasPrefix(r.funcs[function].Name, "type:") {
+			at := packageArity{r.packageOf(function), r.facts[function].words}
 			if sig != nil {
 				at.words = uint8(len(sig.params))
 			}
-			r.strays[at] = append(r.strays[at], function)
+			r.uncalled[at] = append(r.uncalled[at], function)
 		}
 	}
 	asserted := slices.DeleteFunc(slices.Sorted(maps.Keys(r.dispatch.asserted)), func(a dwarf.Addr) bool { return r.dispatch.itabsOf[a] != nil })
@@ -96,14 +98,14 @@ func (r *resolver) addGuesses(functions []int32) {
 // guessFuncs returns func values that fit a call, and whether its type is unknown.
 func (r *resolver) guessFuncs(s *site, anyTraced bool) ([]int32, bool) {
 	r.scratch = r.scratch[:0]
-	at := locality{r.packageOf(s.function), s.words}
+	at := packageArity{r.packageOf(s.function), s.words}
 	sig, _ := r.signatureOf(s)
 	if sig != nil {
 		at.words = uint8(len(sig.params))
-		// A func() says nothing of what it is for.
+		// Too many functions have the type func() for it to narrow anything down.
 		if len(sig.params)+len(sig.results) > 0 {
 			if anyTraced {
-				r.addGuesses(r.strayBySignature[sig.identity])
+				r.addGuesses(r.uncalledBySignature[sig.identity])
 			} else {
 				r.addGuesses(r.bySignature[sig.identity])
 			}
@@ -112,10 +114,11 @@ func (r *resolver) guessFuncs(s *site, anyTraced bool) ([]int32, bool) {
 	if anyTraced || len(r.scratch) > 0 {
 		return r.scratch, false
 	}
-	r.addGuesses(r.strays[at])
-	// Several arguments say as much as a type does. So does having few rivals.
+	r.addGuesses(r.uncalled[at])
+	// The answer is as good as a typed one if the call has several arguments, or if its
+	// package has few other such calls.
 	const manyWords, fewCalls = 3, 4
-	return r.scratch, at.words == 0 || at.words < manyWords && r.lostCalls[at] > fewCalls
+	return r.scratch, at.words == 0 || at.words < manyWords && r.untracedCalls[at] > fewCalls
 }
 
 // guessMethods returns the methods that fit a call through an unknown interface:
@@ -132,7 +135,8 @@ func (r *resolver) guessMethods(s *site) ([]int32, bool) {
 	}
 	slices.Sort(met)
 	guessed := len(met) == 0
-	if met = slices.Compact(met); guessed {
+	met = slices.Compact(met)
+	if guessed {
 		met = r.interfaces[r.packageOf(s.function)]
 	}
 	for _, descriptor := range met[:min(len(met), maxGuesses)] {

@@ -8,11 +8,12 @@ import (
 )
 
 // An inference gives static types to nodes. Both ends of a copy have one type, so
-// a type spreads either way, and a node keeps the first that reaches it. Forwards
-// comes first, as a pointer to a struct is also one to its first field.
+// a type spreads either way, and a node keeps the first that reaches it. Types spread
+// forwards first, because backwards they can be wrong: a pointer to a struct is also one
+// to its first field.
 type inference struct {
 	*Program
-	forward, backward []node // typed, and not yet offered to their neighbours
+	forward, backward []node // typed, but not yet propagated to their neighbours
 	cells             map[cell]node
 	cellOf            map[node]node // for the fields and elements that hold a func value
 }
@@ -20,7 +21,7 @@ type inference struct {
 // seed starts from the types that the file states: those of new objects, itabs,
 // receivers, and the parameters and results of methods.
 func (f *inference) seed() {
-	f.cells, f.cellOf, f.fresh = map[cell]node{}, map[node]node{}, []int32{}
+	f.cells, f.cellOf, f.newArcs = map[cell]node{}, map[node]node{}, []int32{}
 	for n := range node(f.vertices.len) {
 		switch v := f.at(n); {
 		case v.typ != 0:
@@ -86,8 +87,8 @@ func (f *inference) assign(n node, typ typeID) {
 	}
 }
 
-// offer passes a type along an arc, in either direction.
-func (f *inference) offer(from, to *vertex, n node) {
+// propagate passes a type along an arc, in either direction.
+func (f *inference) propagate(from, to *vertex, n node) {
 	if from.typ == 0 || to.typ != 0 || to.kind == assertedNode {
 		return
 	}
@@ -98,14 +99,14 @@ func (f *inference) offer(from, to *vertex, n node) {
 }
 
 func (f *inference) spread() {
-	for _, i := range f.fresh {
+	for _, i := range f.newArcs {
 		a := f.arcs.at(i)
-		f.offer(f.at(a.from), f.at(a.to), a.to)
+		f.propagate(f.at(a.from), f.at(a.to), a.to)
 		if f.at(a.from).typ == 0 && f.at(a.to).typ != 0 {
-			f.offer(f.at(a.to), f.at(a.from), a.from)
+			f.propagate(f.at(a.to), f.at(a.from), a.from)
 		}
 	}
-	f.fresh = f.fresh[:0]
+	f.newArcs = f.newArcs[:0]
 	for done := 0; len(f.forward) > 0 || done < len(f.backward); {
 		for i := 0; i < len(f.forward); i++ {
 			f.spreadForward(f.forward[i])
@@ -115,7 +116,7 @@ func (f *inference) spread() {
 			if v := f.at(f.backward[done]); v.live {
 				for i := v.in; i != 0; i = f.arcs.at(i).nextIn {
 					from := f.arcs.at(i).from
-					f.offer(v, f.at(from), from)
+					f.propagate(v, f.at(from), from)
 				}
 			}
 		}
@@ -132,13 +133,14 @@ func (f *inference) spreadForward(n node) {
 			continue
 		}
 		typ, where := f.types.loaded(v.typ, child.offset)
-		if f.assign(c, typ); f.types.words[typ].kind == funcWord {
+		f.assign(c, typ)
+		if f.types.words[typ].kind == funcWord {
 			f.joinCell(c, where)
 		}
 	}
 	for i := v.out; i != 0; i = f.arcs.at(i).nextOut {
 		to := f.arcs.at(i).to
-		f.offer(v, f.at(to), to)
+		f.propagate(v, f.at(to), to)
 	}
 	if w := f.types.words[v.typ]; v.kind == constantNode && w.kind == funcWord {
 		if function, ok := f.codeOf(v.address()); ok {

@@ -34,7 +34,8 @@ func Text(data []byte) string {
 	for end < len(data) {
 		c, size := rune(data[end]), 1
 		if c >= utf8.RuneSelf {
-			if c, size = utf8.DecodeRune(data[end:]); size == 1 || !unicode.IsGraphic(c) {
+			c, size = utf8.DecodeRune(data[end:])
+			if size == 1 || !unicode.IsGraphic(c) {
 				return ""
 			}
 		} else if c < ' ' && c != '\n' && c != '\t' && c != '\r' && c != '\x1b' {
@@ -48,10 +49,11 @@ func Text(data []byte) string {
 	return string(data[:end])
 }
 
-// noteString records the string that an addressTerm points at. An address that is
-// paired a second time has met a number that only happens to be beside it.
-func (r *run) noteString(pointer term, length int64) {
-	// The address can be taken on the line of the call that its user is inlined at.
+// noteString records the string that an addressTerm points at. Only the first length
+// counts: any later number only happens to be beside the address.
+func (r *funcScan) noteString(pointer term, length int64) {
+	// The instruction that takes the address can belong to the caller of an inlined
+	// function, so a call that follows it closely is a better guide to whose literal it is.
 	const near = 3
 	t := &r.terms[pointer]
 	instruction := int(t.b)
@@ -64,30 +66,30 @@ func (r *run) noteString(pointer term, length int64) {
 }
 
 // noteHeader records the string whose pointer and length the file has at an address.
-func (r *run) noteHeader(header dwarf.Addr, instruction int) {
+func (r *funcScan) noteHeader(header dwarf.Addr, instruction int) {
 	r.note(r.text(r.word(header), int64(r.word(header+8))), instruction)
 }
 
-func (r *run) note(text string, instruction int) bool {
+func (r *funcScan) note(text string, instruction int) bool {
 	if text != "" {
 		r.found.Literals = append(r.found.Literals, Literal{r.body.Insts[instruction].Addr, text})
 	}
 	return text != ""
 }
 
-// A spelling is a short string that the code compares piece by piece with numbers,
+// A comparedString is a short string that the code compares piece by piece with numbers,
 // as it does for == and switch. The string itself is nowhere in the file.
-type spelling struct {
+type comparedString struct {
 	text        []byte
 	base        term
 	instruction int
 }
 
-// spell takes the comparison of some bytes with memory.
-func (r *run) spell(at place, piece []byte) {
-	s := &r.spelling
+// addComparedBytes adds some bytes that the code compares with the memory at a place.
+func (r *funcScan) addComparedBytes(at place, piece []byte) {
+	s := &r.comparedString
 	if at.offset == 0 {
-		r.endSpelling()
+		r.endComparedString()
 		s.base, s.instruction = at.base, r.index
 	}
 	// A later piece can overlap the one before it.
@@ -97,23 +99,23 @@ func (r *run) spell(at place, piece []byte) {
 	s.text = append(s.text[:at.offset], piece...)
 }
 
-func (r *run) endSpelling() {
+func (r *funcScan) endComparedString() {
 	const shortest = 3 // two bytes are as likely a number
-	text := r.spelling.text
-	r.spelling.text = text[:0]
+	text := r.comparedString.text
+	r.comparedString.text = text[:0]
 	for _, c := range text {
 		if c < ' ' || c > '~' {
 			return
 		}
 	}
 	if len(text) >= shortest {
-		r.note(string(text), r.spelling.instruction)
+		r.note(string(text), r.comparedString.instruction)
 	}
 }
 
 // noteErrorVariable records the message of an error that a package's initialiser
 // stores. It is the last literal before the store of the error's first word.
-func (r *run) noteErrorVariable(variable dwarf.Addr, value term) {
+func (r *funcScan) noteErrorVariable(variable dwarf.Addr, value term) {
 	if !r.isInit || len(r.found.Literals) == 0 {
 		return
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// A slot is a word of the frame. The compiler shares one only among values of one
-// type, so the last store serves for all paths.
+// A slot is a word of the frame. The compiler reuses a slot only for values of one
+// type, so the last store can stand for those on all paths.
 type slot struct {
 	value  term
 	block  int32 // in which it was stored
@@ -18,7 +18,7 @@ type slot struct {
 // maxFrame bounds the part of a frame that is followed, in bytes.
 const maxFrame = 1 << 16
 
-func (r *run) slot(offset int64) *slot {
+func (r *funcScan) slot(offset int64) *slot {
 	if offset < 0 || offset >= maxFrame || offset%8 != 0 {
 		return nil
 	}
@@ -28,14 +28,14 @@ func (r *run) slot(offset int64) *slot {
 	return &r.slots[offset/8]
 }
 
-func (r *run) peek(offset int64) term {
+func (r *funcScan) peek(offset int64) term {
 	if offset < 0 || offset%8 != 0 || offset/8 >= int64(len(r.slots)) {
 		return 0
 	}
 	return r.slots[offset/8].value
 }
 
-func (r *run) load(at place) term {
+func (r *funcScan) load(at place) term {
 	at = r.simplify(at)
 	var t term
 	switch base := r.terms[at.base]; {
@@ -56,7 +56,7 @@ func (r *run) load(at place) term {
 	return t
 }
 
-func (r *run) loadStatic(a dwarf.Addr) term {
+func (r *funcScan) loadStatic(a dwarf.Addr) term {
 	if r.isVariable(a) {
 		r.found.Reads = append(r.found.Reads, Read{r.body.Insts[r.index].Addr, a})
 		return r.term(termInfo{kind: globalTerm, n: int64(a)})
@@ -80,7 +80,7 @@ type stored struct {
 	value term
 }
 
-func (r *run) store(at place, value term) {
+func (r *funcScan) store(at place, value term) {
 	at = r.simplify(at)
 	base := r.terms[at.base]
 	if base.kind == stackTerm || base.kind == addressTerm {
@@ -107,7 +107,7 @@ func (r *run) store(at place, value term) {
 		a := dwarf.Addr(base.n + at.offset)
 		r.noteErrorVariable(a, value)
 		if r.isVariable(a) {
-			r.connect(r.nodeOf(value), r.use(r.addressed(globalNode, a)))
+			r.connect(r.nodeOf(value), r.markLive(r.addressed(globalNode, a)))
 		}
 	case base.kind == objectTerm && base.b != 0:
 		r.connect(r.nodeOf(value), r.captured(int32(base.b)-1, at.offset))
@@ -120,30 +120,31 @@ func (r *run) store(at place, value term) {
 			}
 		}
 		if n := r.nodeOf(value); n != 0 {
-			r.connect(n, r.use(r.field(at)))
+			r.connect(n, r.markLive(r.field(at)))
 		}
 	}
 }
 
-func (r *run) pairStores(s stored) {
+func (r *funcScan) pairStores(s stored) {
 	for i := range r.stores {
 		switch old := &r.stores[i]; {
 		case old.at.base != s.at.base || old.value == 0:
 		case old.at.offset == s.at.offset:
 			old.value = 0
 		case old.at.offset+8 == s.at.offset:
-			r.pair(old.value, s.value)
+			r.notePair(old.value, s.value)
 		case old.at.offset == s.at.offset+8:
-			r.pair(s.value, old.value)
+			r.notePair(s.value, old.value)
 		}
 	}
 	r.stores[r.storeCount%len(r.stores)] = s
 	r.storeCount++
 }
 
-// pair looks at two words that lie side by side. It reports whether they are an
-// interface with a known type, whose second word then says nothing of others.
-func (r *run) pair(first, second term) (isInterface bool) {
+// notePair looks at two words that lie side by side, and records them if they are a string. It
+// reports whether they are an interface of a known type. Its data word must then not be
+// followed, since it would spread that type to the data words of other interfaces.
+func (r *funcScan) notePair(first, second term) (isInterface bool) {
 	if first == r.asserted && first != 0 {
 		return true
 	}
@@ -157,9 +158,10 @@ func (r *run) pair(first, second term) (isInterface bool) {
 // maxAlternatives bounds the values that are considered for one pair of words.
 const maxAlternatives = 256
 
-func (r *run) pairAlternatives(first, second term, budget *int) bool {
+func (r *funcScan) pairAlternatives(first, second term, budget *int) bool {
 	x, y := r.terms[first], r.terms[second]
-	if *budget--; *budget < 0 {
+	*budget--
+	if *budget < 0 {
 		return false
 	}
 	switch {
@@ -194,14 +196,15 @@ func (r *run) pairAlternatives(first, second term, budget *int) bool {
 		// The func value is the receiver of its type's methods, as in http.HandlerFunc.
 		for _, code := range itab.Methods {
 			if method, ok := r.FuncAt(code); ok {
-				r.connect(r.nodeOf(second), r.port(method, paramNode, 0))
+				r.connect(r.nodeOf(second), r.signatureNode(method, paramNode, 0))
 			}
 		}
 	}
 	return true
 }
 
-func (r *run) cast(data term, descriptor term) term {
+// cast returns the data word of an interface that is known to have an itab or a type.
+func (r *funcScan) cast(data term, descriptor term) term {
 	concrete := r.address(descriptor)
 	if itab, ok := r.dispatch.itabs[concrete]; ok {
 		concrete = itab.Type
@@ -209,10 +212,10 @@ func (r *run) cast(data term, descriptor term) term {
 	return r.term(termInfo{kind: castTerm, a: data, n: int64(concrete)})
 }
 
-// assume records in a state that an interface's first word equals a constant, or
-// if both terms are one, that it is nil. The compiler lets a nil word of one type
-// stand for that of another.
-func (r *run) assume(s *state, first, constant term) {
+// assume records in a state that an interface's first word equals a constant. If the two
+// terms are the same, it records that the word is nil. That word is then forgotten, because
+// the compiler reuses it as a nil of any other type.
+func (r *funcScan) assume(s *state, first, constant term) {
 	if first == constant {
 		for i, t := range s.registers[:r.arch.Registers] {
 			if t == first {

@@ -27,13 +27,13 @@ type Program struct {
 	facts  []funcFacts
 	pages  []int32 // for each page of code, the first function that starts in or after it
 
-	types    *typeTable
-	dispatch *dispatchTable
-	sites    []site
-	tails    list[tail]
-	args     []node                // of all sites
-	messages map[dwarf.Addr]string // of error variables that init functions set
-	run      run
+	types       *typeTable
+	dispatch    *dispatchTable
+	sites       []site
+	forwardings list[forwarding]
+	args        []node                // of all sites
+	messages    map[dwarf.Addr]string // of error variables that init functions set
+	scan        funcScan
 }
 
 // funcFacts is what callers need to know of a function.
@@ -87,7 +87,7 @@ var runtimeEffects = []struct {
 	{"deferprocStack", defersOnStack}, {"deferproc", defers},
 }
 
-// pageSize is the grain of the table that finds a function by its entry.
+// pageSize is how many bytes of code each element of Program.pages stands for.
 const pageSize = 512
 
 // New starts the analysis of a Go program.
@@ -96,7 +96,7 @@ func New(bin *dwarf.Binary) *Program {
 	p.graph = newGraph(len(p.funcs))
 	p.types = newTypeTable(bin)
 	p.dispatch = newDispatchTable(p)
-	p.run.Program = p
+	p.scan.Program = p
 	p.facts = make([]funcFacts, len(p.funcs))
 	for i := range p.funcs {
 		f := &p.funcs[i]

@@ -9,7 +9,7 @@ import (
 // Targets is the functions that a call can reach.
 type Targets struct {
 	// Traced were followed from where their value was made to the call. Possible
-	// only fit it, and are given if its value could not be followed all the way.
+	// only fit its type or shape, and are given if its value could not be followed all the way.
 	Traced, Possible []int32
 	// Guessed is set if not even the type of the call is known.
 	Guessed bool
@@ -21,25 +21,25 @@ const (
 	rounds = 3
 	// maxLinked bounds the targets to which one call passes its arguments.
 	maxLinked = 24
-	// These bound the steps of one search, and so keep the whole linear.
+	// These bound the steps of one search, so that the total time is linear in the calls.
 	funcBudget, itabBudget = 1500, 100
 )
 
 type resolver struct {
 	search
-	found   []origin
-	traced  []int32
-	links   map[[2]int32]bool // site and function
-	claimed []bool            // for each function, whether it was traced to any call
+	found    []origin
+	traced   []int32
+	links    map[[2]int32]bool // site and function
+	isCalled []bool            // for each function, whether it was traced to any call
 	guesser
 }
 
 // Resolve gives fn the targets of each Call, which are valid until it returns. It
 // is called once, after every function has been scanned.
 func (p *Program) Resolve(fn func(site int32, targets Targets)) {
-	p.run = run{}
-	r := &resolver{search: search{inference: &inference{Program: p}}, links: map[[2]int32]bool{}, claimed: make([]bool, len(p.funcs))}
-	p.connectTails()
+	p.scan = funcScan{}
+	r := &resolver{search: search{inference: &inference{Program: p}}, links: map[[2]int32]bool{}, isCalled: make([]bool, len(p.funcs))}
+	p.connectForwardings()
 	r.seed()
 	r.markIndirectlyCalled()
 	for range rounds {
@@ -63,8 +63,8 @@ func (p *Program) Resolve(fn func(site int32, targets Targets)) {
 	}
 }
 
-// markIndirectlyCalled makes live the roots of the functions that can be given
-// arguments by calls that the graph does not show.
+// markIndirectlyCalled marks the functions that can be given arguments by calls that the
+// graph does not show. The mark is the live flag of a function's rootNode.
 func (r *resolver) markIndirectlyCalled() {
 	for _, table := range r.dispatch.tables {
 		for _, e := range table {
@@ -123,12 +123,15 @@ func (r *resolver) link(index int32) {
 	isFunc := func(typ typeID) bool { return r.types.words[typ].kind == funcWord }
 	if !s.viaItab {
 		targets = r.trace(s, funcBudget, false)
-		s.lost = len(targets) == 0
+		s.untraced = len(targets) == 0
 		for _, function := range targets {
-			r.claimed[function] = true
+			r.isCalled[function] = true
 		}
-	} else if s.linked = sig != nil; s.linked && (slices.ContainsFunc(sig.params, isFunc) || slices.ContainsFunc(sig.results, isFunc)) {
-		targets = r.dispatch.implementations(slotKey{r.types.words[r.at(s.holder).typ].descriptor, s.slot()})
+	} else if sig != nil {
+		s.linked = true
+		if slices.ContainsFunc(sig.params, isFunc) || slices.ContainsFunc(sig.results, isFunc) {
+			targets = r.dispatch.implementations(slotKey{r.types.words[r.at(s.holder).typ].descriptor, s.slot()})
+		}
 	}
 	if s.results == 0 || len(targets) > maxLinked {
 		s.linked = s.linked || len(targets) > maxLinked
@@ -152,14 +155,15 @@ func (r *resolver) link(index int32) {
 	}
 }
 
-// trace returns the functions that the constants which reach a call lead to.
-func (r *resolver) trace(s *site, budget int, shallow bool) []int32 {
-	r.budget, r.open, r.shallow = budget, s.holder == 0, shallow
+// trace searches backwards from a call for constant func values or itabs, and returns the
+// functions that it would call through them.
+func (r *resolver) trace(s *site, budget int, stopIfIncomplete bool) []int32 {
+	r.budget, r.incomplete, r.stopIfIncomplete = budget, s.holder == 0, stopIfIncomplete
 	r.found, r.traced = r.origins(r.found[:0], s.holder, 0), r.traced[:0]
 	for _, o := range r.found {
 		code := o.address
 		if _, isItab := r.dispatch.itabs[code]; o.node != 0 || s.viaItab != isItab || isItab && s.slot() >= len(r.dispatch.itabs[code].Methods) {
-			r.open = true
+			r.incomplete = true
 			continue
 		}
 		if !r.layout.Text.Contains(code) {
@@ -176,7 +180,7 @@ func (r *resolver) trace(s *site, budget int, shallow bool) []int32 {
 
 func (r *resolver) funcTargets(s *site) Targets {
 	t := Targets{Traced: r.trace(s, funcBudget, false)}
-	if r.open && s.offset == 0 {
+	if r.incomplete && s.offset == 0 {
 		t.Possible, t.Guessed = r.guessFuncs(s, len(t.Traced) > 0)
 	}
 	return t
@@ -190,13 +194,13 @@ func (r *resolver) methodTargets(s *site) Targets {
 		}
 		t := Targets{Traced: r.trace(s, itabBudget, len(all) <= maxLinked)}
 		t.Traced = slices.DeleteFunc(t.Traced, func(f int32) bool { _, ok := slices.BinarySearch(all, f); return !ok })
-		if r.open || len(t.Traced) == 0 {
+		if r.incomplete || len(t.Traced) == 0 {
 			t.Possible = all
 		}
 		return t
 	}
 	t := Targets{Traced: r.trace(s, itabBudget, false)}
-	if r.open {
+	if r.incomplete {
 		t.Possible, t.Guessed = r.guessMethods(s)
 	}
 	return t

@@ -61,8 +61,8 @@ type label struct {
 	reached, done     bool
 }
 
-// A run is the scan of one function. Its lists are kept to be reused.
-type run struct {
+// A funcScan is the scan of one function. Its lists are kept to be reused.
+type funcScan struct {
 	*Program
 	state
 	function   int32
@@ -70,7 +70,7 @@ type run struct {
 	blocks     disasm.Blocks
 	operations []disasm.Operation // of the current instruction
 	index      int                // of the current instruction
-	block      int32              // counts the stretches of code without a label
+	block      int32              // counts the labels that have been run, to tell whether one lies between two events
 	found      Findings
 
 	terms   []termInfo
@@ -83,11 +83,11 @@ type run struct {
 	unread   disasm.RegSet
 	compared [2]term // by the last instruction, if it compared two words
 
-	stores     [4]stored
-	storeCount int
-	spelling   spelling
-	inRuntime  bool
-	isInit     bool
+	stores         [4]stored
+	storeCount     int
+	comparedString comparedString
+	inRuntime      bool
+	isInit         bool
 
 	labels  []label
 	labelAt []int32 // for each block, its index in labels, or noLabel
@@ -98,7 +98,7 @@ type run struct {
 // Scan adds a function, given its code. The findings are valid until the
 // next call.
 func (p *Program) Scan(function int, body *disasm.Body) *Findings {
-	r, f := &p.run, &p.funcs[function]
+	r, f := &p.scan, &p.funcs[function]
 	r.found = Findings{r.found.Calls[:0], r.found.Literals[:0], r.found.Reads[:0]}
 	if len(body.Insts) == 0 || f.Flags&(dwarf.FuncNative|dwarf.FuncAssembly) != 0 {
 		return &r.found
@@ -131,7 +131,7 @@ func (p *Program) Scan(function int, body *disasm.Body) *Findings {
 			r.reach(int(l.block), &r.table)
 		}
 	}
-	r.endSpelling()
+	r.endComparedString()
 	slices.SortFunc(r.found.Calls, func(a, b Call) int { return cmp.Compare(a.PC, b.PC) })
 	slices.SortFunc(r.found.Literals, func(a, b Literal) int { return cmp.Compare(a.PC, b.PC) })
 	slices.SortFunc(r.found.Reads, func(a, b Read) int { return cmp.Compare(a.PC, b.PC) })
@@ -140,7 +140,7 @@ func (p *Program) Scan(function int, body *disasm.Body) *Findings {
 
 const noLabel = -1
 
-func (r *run) findLabels() {
+func (r *funcScan) findLabels() {
 	r.blocks.Split(r.body)
 	blocks, insts := r.blocks.All, r.body.Insts
 	r.labels, r.labelAt = r.labels[:0], r.labelAt[:0]
@@ -170,7 +170,7 @@ func (r *run) findLabels() {
 
 // nextBlock takes the first pending label. The compiler moves unlikely code to the
 // end, from where it jumps back, so such code goes before the label it jumps to.
-func (r *run) nextBlock() *label {
+func (r *funcScan) nextBlock() *label {
 	const maxLookahead = 16
 	next := len(r.pending) - 1
 	if first := &r.labels[r.pending[next]]; first.backward > 0 {
@@ -187,7 +187,7 @@ func (r *run) nextBlock() *label {
 }
 
 // reach passes a state from the current instruction to a block that has a label.
-func (r *run) reach(block int, s *state) {
+func (r *funcScan) reach(block int, s *state) {
 	if block == disasm.NoBlock {
 		return
 	}
@@ -202,7 +202,7 @@ func (r *run) reach(block int, s *state) {
 	case l.done:
 		for i, t := range s.registers[:r.arch.Registers] {
 			if i != int(r.arch.SP) {
-				r.carry(l.registers[i], t)
+				r.closeLoop(l.registers[i], t)
 			}
 		}
 	case l.reached:
@@ -221,7 +221,7 @@ func (r *run) reach(block int, s *state) {
 	}
 }
 
-func (r *run) runBlock(l *label) {
+func (r *funcScan) runBlock(l *label) {
 	for i, t := range l.registers[:r.arch.Registers] {
 		// A closure that is being filled in must stay one across a write barrier.
 		if info := &r.terms[t]; (l.backward > 0 || l.isCondition) && i != int(r.arch.SP) && info.kind > numberTerm && (info.kind != objectTerm || info.b == 0) {
@@ -247,7 +247,7 @@ func (r *run) runBlock(l *label) {
 
 // step runs an instruction, and reports whether the next one follows it. If it is a jump,
 // target is the block that it goes to.
-func (r *run) step(in *disasm.Inst, target int) bool {
+func (r *funcScan) step(in *disasm.Inst, target int) bool {
 	if in.Calls() || in.Op == disasm.Ret {
 		r.pairLateArguments()
 	}
@@ -267,30 +267,30 @@ func (r *run) step(in *disasm.Inst, target int) bool {
 		if r.body.Contains(in.Target) {
 			r.reach(target, &r.state)
 		} else if r.callDirect(in.Target) {
-			r.leave()
+			r.noteReturn()
 		}
 	case disasm.JumpIndirect:
 		// A wrapper can end by jumping to a method of an embedded interface.
 		if to := r.destination(); in.Reg != disasm.NoReg && r.terms[to].kind == loadTerm && !r.terms[to].indexed {
 			r.callIndirect(to)
-			r.leave()
+			r.noteReturn()
 		} else {
 			r.table = r.state
 		}
 	case disasm.Ret:
-		r.leave()
+		r.noteReturn()
 	}
 	return !in.Stops()
 }
 
 // destination returns where the current instruction, an indirect call or jump, goes.
-func (r *run) destination() term {
+func (r *funcScan) destination() term {
 	r.operations = r.body.Operations(r.operations, r.index)
 	r.unread &^= r.operations[0].Reads
 	return r.read(&r.operations[0].A)
 }
 
-func (r *run) branch(in *disasm.Inst, target int) {
+func (r *funcScan) branch(in *disasm.Inst, target int) {
 	if in.Reg != disasm.NoReg { // it tests a register, and not the flags
 		r.compared = [2]term{}
 		if !in.TestsBit() && in.Bit == 63 {

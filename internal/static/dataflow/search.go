@@ -13,12 +13,12 @@ type origin struct {
 type search struct {
 	*inference
 	budget int
-	// open is set if the word can also come from somewhere that was not followed.
-	open bool
-	// shallow stops the search as soon as it is open.
-	shallow bool
-	bases   [maxIndirections][]origin
-	queue   []node
+	// incomplete is set if the word can also come from somewhere that was not followed.
+	incomplete bool
+	// stopIfIncomplete stops the search as soon as it is incomplete.
+	stopIfIncomplete bool
+	bases            [maxIndirections][]origin
+	queue            []node
 }
 
 // maxIndirections is how many pointers are followed back to the memory they point at.
@@ -28,7 +28,7 @@ const maxIndirections = 3
 func (s *search) origins(dst []origin, start node, depth int) []origin {
 	first := len(s.queue)
 	s.visit(start)
-	for i := first; i < len(s.queue) && (!s.shallow || !s.open); i++ {
+	for i := first; i < len(s.queue) && (!s.stopIfIncomplete || !s.incomplete); i++ {
 		n := s.queue[i]
 		v := s.at(n)
 		for a := v.in; a != 0 && s.budget >= 0; a = s.arcs.at(a).nextIn {
@@ -41,13 +41,13 @@ func (s *search) origins(dst []origin, start node, depth int) []origin {
 			dst = append(dst, origin{node: n})
 		case globalNode:
 			dst = s.appendStatic(dst, v.address())
-			s.open = s.open || v.in == 0 && s.word(v.address()) == 0
+			s.incomplete = s.incomplete || v.in == 0 && s.word(v.address()) == 0
 		case fieldNode, elementNode:
 			dst = s.throughMemory(dst, n, depth)
 		case paramNode:
-			s.open = s.open || v.in == 0 || s.at(v.parent).live
+			s.incomplete = s.incomplete || v.in == 0 || s.at(v.parent).live
 		default:
-			s.open = s.open || v.in == 0 || v.kind == resultNode && s.at(v.parent).polymorphic
+			s.incomplete = s.incomplete || v.in == 0 || v.kind == resultNode && s.at(v.parent).polymorphic
 		}
 	}
 	for _, n := range s.queue[first:] {
@@ -58,8 +58,9 @@ func (s *search) origins(dst []origin, start node, depth int) []origin {
 }
 
 func (s *search) visit(n node) {
-	if s.budget--; s.budget < 0 {
-		s.open = true
+	s.budget--
+	if s.budget < 0 {
+		s.incomplete = true
 	} else if v := s.at(n); n != 0 && !v.seen {
 		v.seen = true
 		s.queue = append(s.queue, n)
@@ -70,13 +71,14 @@ func (s *search) visit(n node) {
 func (s *search) throughMemory(dst []origin, n node, depth int) []origin {
 	v := s.at(n)
 	if parent := s.at(v.parent); parent.kind == paramNode && parent.offset == contextParam {
-		s.open = s.open || v.in == 0
+		s.incomplete = s.incomplete || v.in == 0
 		return dst
 	}
 	if parent := s.at(v.parent); parent.kind == objectNode && depth == 0 && v.in != 0 && s.cellOf[n] == 0 {
 		return dst
 	}
-	if s.open = true; s.shallow {
+	s.incomplete = true
+	if s.stopIfIncomplete {
 		return dst
 	}
 	if shared := s.cellOf[n]; shared != 0 {

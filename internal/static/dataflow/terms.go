@@ -33,34 +33,36 @@ type termInfo struct {
 	node    node
 	kind    termKind
 	indexed bool // an unknown multiple of an element's size is added
-	loops   bool // an eitherTerm whose other value is yet to come round a loop
-	placed  bool // node is set
+	loops   bool // an eitherTerm for a loop variable, whose value b is known only after the loop's body
+	hasNode bool // node is set
 }
 
-func (r *run) term(t termInfo) term {
+func (r *funcScan) term(t termInfo) term {
 	r.terms = append(r.terms, t)
 	return term(len(r.terms) - 1)
 }
 
-func (r *run) number(n int64) term { return r.term(termInfo{kind: numberTerm, n: n}) }
+func (r *funcScan) number(n int64) term { return r.term(termInfo{kind: numberTerm, n: n}) }
 
 // constant returns the term of an address that the current instruction takes.
-func (r *run) constant(a dwarf.Addr) term {
+func (r *funcScan) constant(a dwarf.Addr) term {
 	return r.term(termInfo{kind: addressTerm, n: int64(a), b: term(r.index)})
 }
 
 // known returns a term for a node.
-func (r *run) known(n node) term { return r.term(termInfo{kind: objectTerm, node: n, placed: true}) }
+func (r *funcScan) known(n node) term {
+	return r.term(termInfo{kind: objectTerm, node: n, hasNode: true})
+}
 
 // address returns the constant that a term is, or 0.
-func (r *run) address(t term) dwarf.Addr {
+func (r *funcScan) address(t term) dwarf.Addr {
 	if info := &r.terms[t]; info.kind == addressTerm {
 		return dwarf.Addr(info.n)
 	}
 	return 0
 }
 
-func (r *run) either(a, b term) term {
+func (r *funcScan) either(a, b term) term {
 	switch {
 	case a == b, b == 0:
 		return a
@@ -77,11 +79,11 @@ func (r *run) either(a, b term) term {
 	return r.term(termInfo{kind: eitherTerm, a: a, b: b})
 }
 
-// carry gives a loop's variable the value that it has after one turn.
-func (r *run) carry(variable, next term) {
+// closeLoop gives a loop's variable the value that it has after one turn.
+func (r *funcScan) closeLoop(variable, next term) {
 	switch v := r.terms[variable]; {
 	case !v.loops, next == variable:
-	case !v.placed:
+	case !v.hasNode:
 		other := r.either(v.b, next)
 		r.terms[variable].b = other
 	case v.node != 0:
@@ -100,14 +102,14 @@ type place struct {
 func (at place) next() place { return place{at.base, at.offset + 8, at.indexed} }
 
 // simplify moves the constant parts of a place's base into its offset.
-func (r *run) simplify(at place) place {
+func (r *funcScan) simplify(at place) place {
 	if base := &r.terms[at.base]; base.kind == sumTerm {
 		return place{base.a, at.offset + base.n, at.indexed || base.indexed}
 	}
 	return at
 }
 
-func (r *run) pointerTo(at place) term {
+func (r *funcScan) pointerTo(at place) term {
 	at = r.simplify(at)
 	switch base := r.terms[at.base]; {
 	case base.kind == unknownTerm, base.kind == numberTerm:
@@ -121,7 +123,7 @@ func (r *run) pointerTo(at place) term {
 }
 
 // follows reports whether data is the word after first, as in an interface.
-func (r *run) follows(first, data term) bool {
+func (r *funcScan) follows(first, data term) bool {
 	x, y := &r.terms[first], &r.terms[data]
 	switch {
 	case x.kind != y.kind:
@@ -136,11 +138,11 @@ func (r *run) follows(first, data term) bool {
 const maxTermDepth = 200
 
 // nodeOf returns the node of a term, or 0 if it cannot lead to a function.
-func (r *run) nodeOf(t term) node {
-	if info := &r.terms[t]; info.placed || info.kind <= numberTerm || r.depth > maxTermDepth {
+func (r *funcScan) nodeOf(t term) node {
+	if info := &r.terms[t]; info.hasNode || info.kind <= numberTerm || r.depth > maxTermDepth {
 		return info.node
 	}
-	r.terms[t].placed = true
+	r.terms[t].hasNode = true
 	r.depth++
 	n := r.newNode(t)
 	r.depth--
@@ -148,7 +150,7 @@ func (r *run) nodeOf(t term) node {
 	return n
 }
 
-func (r *run) newNode(t term) node {
+func (r *funcScan) newNode(t term) node {
 	info := r.terms[t]
 	switch info.kind {
 	case addressTerm:
@@ -160,13 +162,13 @@ func (r *run) newNode(t term) node {
 	case stackTerm:
 		return r.stackObject(info.n)
 	case paramTerm:
-		return r.port(r.function, paramNode, int(info.n))
+		return r.signatureNode(r.function, paramNode, int(info.n))
 	case resultTerm:
 		return r.result(node(info.b), int(info.n))
 	case loadTerm:
 		return r.field(place{info.a, info.n, info.indexed})
 	case sumTerm:
-		return r.child(r.use(r.nodeOf(info.a)), interiorNode, int32(info.n))
+		return r.child(r.markLive(r.nodeOf(info.a)), interiorNode, int32(info.n))
 	case castTerm:
 		return r.add(vertex{kind: joinNode, typ: r.types.inInterface(dwarf.Addr(info.n))})
 	case eitherTerm:
@@ -182,8 +184,8 @@ func (r *run) newNode(t term) node {
 	return 0
 }
 
-// port returns a parameter or a result of a function.
-func (p *Program) port(function int32, kind nodeKind, position int) node {
+// signatureNode returns the node of a parameter or a result of a function.
+func (p *Program) signatureNode(function int32, kind nodeKind, position int) node {
 	n := p.child(rootOf(function), kind, int32(position))
 	p.at(n).polymorphic = p.facts[function].polymorphic
 	return n
@@ -192,22 +194,22 @@ func (p *Program) port(function int32, kind nodeKind, position int) node {
 // result returns a result of a function or of an indirect call.
 func (p *Program) result(root node, position int) node {
 	if function := int32(root) - 1; int(function) < len(p.funcs) {
-		return p.port(function, resultNode, position)
+		return p.signatureNode(function, resultNode, position)
 	}
 	return p.child(root, resultNode, int32(position))
 }
 
-func (r *run) field(at place) node {
+func (r *funcScan) field(at place) node {
 	kind := fieldNode
 	if at.indexed {
 		kind = elementNode
 	}
-	return r.child(r.use(r.nodeOf(at.base)), kind, int32(at.offset))
+	return r.child(r.markLive(r.nodeOf(at.base)), kind, int32(at.offset))
 }
 
 // captured returns the variable at an offset in the closures of a function.
 func (p *Program) captured(function int32, offset int64) node {
-	return p.child(p.port(function, paramNode, contextParam), fieldNode, int32(offset))
+	return p.child(p.signatureNode(function, paramNode, contextParam), fieldNode, int32(offset))
 }
 
 // maxStackObject is how many bytes after an address on the stack are taken to
@@ -215,7 +217,7 @@ func (p *Program) captured(function int32, offset int64) node {
 const maxStackObject = 160
 
 // stackObject returns the node of a pointer to the stack, as the stack is now.
-func (r *run) stackObject(start int64) node {
+func (r *funcScan) stackObject(start int64) node {
 	code := r.address(r.peek(start))
 	if function, ok := r.FuncAt(code); ok {
 		for offset := int64(8); offset < maxStackObject; offset += 8 {
@@ -244,7 +246,7 @@ func (r *run) stackObject(start int64) node {
 }
 
 // isFunc reports whether a term is a func value that this function makes.
-func (r *run) isFunc(t term) (ok bool) {
+func (r *funcScan) isFunc(t term) (ok bool) {
 	switch info := &r.terms[t]; info.kind {
 	case objectTerm:
 		ok = info.b != 0

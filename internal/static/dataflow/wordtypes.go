@@ -26,8 +26,8 @@ type wordType struct {
 	kind       wordKind
 }
 
-// A shape is what is needed of a descriptor. It is zero if there is none.
-type shape struct {
+// A typeInfo is the part of a type's descriptor that the analysis needs. It is zero if there is none.
+type typeInfo struct {
 	name   string
 	kind   reflect.Kind
 	size   int64
@@ -58,7 +58,7 @@ type typeTable struct {
 	bin        *dwarf.Binary
 	words      []wordType
 	ids        map[wordType]typeID
-	shapes     map[dwarf.Addr]*shape
+	infos      map[dwarf.Addr]*typeInfo
 	signatures map[dwarf.Addr]*signature
 }
 
@@ -68,7 +68,7 @@ const maxNesting = 16
 func newTypeTable(bin *dwarf.Binary) *typeTable {
 	return &typeTable{
 		bin: bin, words: []wordType{{}}, ids: map[wordType]typeID{},
-		shapes: map[dwarf.Addr]*shape{}, signatures: map[dwarf.Addr]*signature{},
+		infos: map[dwarf.Addr]*typeInfo{}, signatures: map[dwarf.Addr]*signature{},
 	}
 }
 
@@ -87,7 +87,7 @@ func (t *typeTable) pointerTo(descriptor dwarf.Addr) typeID {
 
 func (t *typeTable) sliceOf(descriptor dwarf.Addr) typeID { return t.reference(sliceWord, descriptor) }
 
-// reference gives no type to pointers to numbers and strings, which lead nowhere.
+// reference gives no type to pointers to numbers and strings, which cannot lead to a function.
 func (t *typeTable) reference(kind wordKind, descriptor dwarf.Addr) typeID {
 	if k := t.bin.KindAt(descriptor); k < reflect.Array || k == reflect.String || k == reflect.UnsafePointer {
 		return 0
@@ -95,12 +95,12 @@ func (t *typeTable) reference(kind wordKind, descriptor dwarf.Addr) typeID {
 	return t.intern(wordType{kind: kind, descriptor: descriptor})
 }
 
-func (t *typeTable) describe(descriptor dwarf.Addr) *shape {
-	if s := t.shapes[descriptor]; s != nil {
+func (t *typeTable) describe(descriptor dwarf.Addr) *typeInfo {
+	if s := t.infos[descriptor]; s != nil {
 		return s
 	}
-	s := &shape{}
-	t.shapes[descriptor] = s
+	s := &typeInfo{}
+	t.infos[descriptor] = s
 	typ, err := t.bin.Type(descriptor)
 	if err != nil {
 		return s
@@ -155,7 +155,8 @@ func (t *typeTable) inInterface(descriptor dwarf.Addr) typeID {
 func (t *typeTable) shifted(pointer typeID, offset int32) typeID {
 	w := t.words[pointer]
 	size := t.describe(w.descriptor).size
-	if w.offset += offset; w.kind == sliceWord && size > 0 {
+	w.offset += offset
+	if w.kind == sliceWord && size > 0 {
 		w.offset = int32(int64(w.offset) % size)
 	}
 	if w.kind > sliceWord || w.offset < 0 || int64(w.offset) >= size {
@@ -184,7 +185,8 @@ func (t *typeTable) loaded(pointer typeID, from int32) (typeID, cell) {
 		if offset < 0 || offset >= s.size {
 			break
 		}
-		switch repeats = kind == reflect.Array; {
+		repeats = kind == reflect.Array
+		switch {
 		case repeats:
 			descriptor, where = s.elem, cell{}
 		case kind == reflect.Struct:
@@ -216,7 +218,8 @@ func (t *typeTable) registers(dst []typeID, descriptor dwarf.Addr) []typeID {
 }
 
 func (t *typeTable) flatten(dst []typeID, descriptor dwarf.Addr, budget *int) (_ []typeID, ok bool) {
-	if *budget--; *budget < 0 {
+	*budget--
+	if *budget < 0 {
 		return dst, false
 	}
 	switch t.bin.KindAt(descriptor) {
@@ -234,7 +237,8 @@ func (t *typeTable) flatten(dst []typeID, descriptor dwarf.Addr, budget *int) (_
 		return t.flatten(dst, s.elem, budget)
 	case reflect.Struct:
 		for _, f := range t.describe(descriptor).fields {
-			if dst, ok = t.flatten(dst, f.descriptor, budget); !ok {
+			dst, ok = t.flatten(dst, f.descriptor, budget)
+			if !ok {
 				return dst, false
 			}
 		}

@@ -16,16 +16,16 @@ const maxCode = 512 << 10
 type block struct {
 	disasm.Block
 	body *disasm.Body
-	// next has a branch's target first. An element is nil if that way is not
-	// worth taking.
+	// next has a branch's target first. An element is nil if that block is outside the
+	// function, or is a slow path.
 	next, previous []*block
 	isHeader       bool // of a loop
 	depth          int  // how many loops it is in
-	order          int  // after what leads to it, and after the loops that it follows
+	order          int  // its position in the order in which blocks are run; see inOrder
 }
 
 // blocksOf returns the reachable blocks of f in order, or nil if it cannot be read.
-func (m *machine) blocksOf(f *dwarf.Func) []*block {
+func (m *interpreter) blocksOf(f *dwarf.Func) []*block {
 	blocks, ok := m.blocks[f]
 	if ok || f.End-f.Entry > maxCode {
 		return blocks
@@ -41,7 +41,7 @@ func (m *machine) blocksOf(f *dwarf.Func) []*block {
 }
 
 // decode returns the code of f, with calls going past trampolines.
-func (m *machine) decode(f *dwarf.Func) (*disasm.Body, error) {
+func (m *interpreter) decode(f *dwarf.Func) (*disasm.Body, error) {
 	body, err := disasm.Read(m.bin, f)
 	for i, in := range body.Insts {
 		if m.arch == disasm.ARM64 && (in.Op == disasm.Call || in.Op == disasm.Jump) {
@@ -58,13 +58,13 @@ func (b *block) insts() []disasm.Inst { return b.body.Insts[b.Start:b.End] }
 func (b *block) last() *disasm.Inst { return &b.body.Insts[b.End-1] }
 
 // link makes the blocks of a function, joins them to their successors, and returns the first.
-func (m *machine) link(body *disasm.Body) *block {
+func (m *interpreter) link(body *disasm.Body) *block {
 	var split disasm.Blocks
 	split.Split(body)
 	blocks, live := make([]*block, len(split.All)), map[int]*block{}
 	for i := range blocks {
 		blocks[i] = &block{Block: split.All[i], body: body}
-		if !m.isDetour(blocks[i]) {
+		if !m.isSlowPath(blocks[i]) {
 			live[i] = blocks[i]
 		}
 	}
@@ -96,9 +96,10 @@ func (m *machine) link(body *disasm.Body) *block {
 	return blocks[0]
 }
 
-// isDetour reports whether a block only panics, grows the stack or tells the
-// collector of a store. The other arm of its branch then does all that matters.
-func (m *machine) isDetour(b *block) bool {
+// isSlowPath reports whether a block only panics, grows the stack or tells the
+// collector of a store. Such a block is never run, since the other side of its
+// branch does all that matters.
+func (m *interpreter) isSlowPath(b *block) bool {
 	i := slices.IndexFunc(b.insts(), func(in disasm.Inst) bool { return in.Calls() })
 	if i < 0 {
 		return false
@@ -112,7 +113,7 @@ func hasPrefix(s string, prefixes ...string) bool {
 }
 
 // markLoops sets each block's depth.
-func (m *machine) markLoops(entry *block) {
+func (m *interpreter) markLoops(entry *block) {
 	latches := map[*block][]*block{} // by header
 	open := map[*block]bool{}
 	var visit func(*block)
@@ -137,7 +138,8 @@ func (m *machine) markLoops(entry *block) {
 		header.depth++
 		for inside := map[*block]bool{header: true}; len(pending) > 0 && m.fuel > 0; m.fuel-- {
 			b := pending[len(pending)-1]
-			if pending = pending[:len(pending)-1]; !inside[b] {
+			pending = pending[:len(pending)-1]
+			if !inside[b] {
 				inside[b] = true
 				b.depth++
 				pending = append(pending, b.previous...)

@@ -8,7 +8,7 @@ type test struct {
 	cond        disasm.Condition
 }
 
-func (m *machine) testOf(s *state, branch *disasm.Inst) test {
+func (m *interpreter) testOf(s *state, branch *disasm.Inst) test {
 	t := test{right: number(0), cond: m.arch.Condition(branch)}
 	switch {
 	case branch.Reg == disasm.NoReg:
@@ -23,8 +23,8 @@ func (m *machine) testOf(s *state, branch *disasm.Inst) test {
 
 func (t test) negated() test { return test{t.left, t.right, t.cond.Not()} }
 
-// assume learns from a test that holds. To convert an interface, the compiler
-// copies an itab that is nil and reads the type out of any other.
+// assume learns from a test that holds. It learns only that a word is nil, which
+// matters when an interface is converted: the compiler then uses a nil itab as the type.
 func (s *state) assume(t test) {
 	for i, v := range s.regs {
 		if t.cond == disasm.Equal && t.right == number(0) && v.known() && v == t.left {

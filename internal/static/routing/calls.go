@@ -8,12 +8,12 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// maxGuesses bounds the guesses that are made within one another.
-const maxGuesses = 6
+// maxSpeculations bounds how deeply calls of speculate nest.
+const maxSpeculations = 6
 
-// A call is one that is being made.
+// A call is the call instruction that is being interpreted.
 type call struct {
-	*machine
+	*interpreter
 	s      *state
 	pc     dwarf.Addr
 	callee *dwarf.Func // nil if unknown
@@ -21,7 +21,7 @@ type call struct {
 	args   [16]value
 }
 
-// A skippedCall can still be run, should its results be needed.
+// A skippedCall is a call that was not followed. It is run later if its results are needed.
 type skippedCall struct {
 	callee  *dwarf.Func // nil if unknown
 	closure value
@@ -32,8 +32,8 @@ type skippedCall struct {
 }
 
 // call applies a call to target, and reports whether it returns.
-func (m *machine) call(s *state, pc dwarf.Addr, target value) bool {
-	c := &call{machine: m, s: s, pc: pc, callee: m.funcAt(target)}
+func (m *interpreter) call(s *state, pc dwarf.Addr, target value) bool {
+	c := &call{interpreter: m, s: s, pc: pc, callee: m.funcAt(target)}
 	for i, r := range m.arch.Go.Integers {
 		c.args[i] = s.regs[r]
 	}
@@ -62,10 +62,10 @@ func (m *machine) call(s *state, pc dwarf.Addr, target value) bool {
 	case c.name.Package == "runtime":
 		c.runtime()
 	case fw != nil && c.name.Closure == "" && fw.apply(c):
-	case m.isLead[c.callee], (fw == nil || c.name.Closure == "fm") && slices.ContainsFunc(c.arguments(), m.isRouter):
+	case m.isCandidate[c.callee], (fw == nil || c.name.Closure == "fm") && slices.ContainsFunc(c.arguments(), m.isRouter):
 		c.follow()
 	case (fw == nil || c.name.Closure == "fm") && c.passesRouter():
-		m.guess(c.follow)
+		m.speculate(c.follow)
 	default:
 		c.skip()
 	}
@@ -81,7 +81,7 @@ func (c *call) clobber() {
 
 // arguments returns the registers that may hold one.
 func (c *call) arguments() []value {
-	count := 4
+	count := 4 // a guess, if the callee is unknown
 	if c.callee != nil {
 		frame, _ := c.bin.ArgFrame(c.callee)
 		count = min(max(frame.Size, 0)/word, len(c.arch.Go.Integers))
@@ -110,7 +110,8 @@ func (c *call) passesRouter() bool {
 func (c *call) follow() {
 	s, sp := c.fork(c.s), c.arch.SP
 	s.regs[sp] = s.regs[sp].plus(-c.arch.PushedByCall)
-	if s = c.run(c.callee, s); s == nil {
+	s = c.run(c.callee, s)
+	if s == nil {
 		c.skip()
 		return
 	}
@@ -118,15 +119,15 @@ func (c *call) follow() {
 	*c.s = *s
 }
 
-// guess does work that may be in vain, with little fuel.
-func (m *machine) guess(work func()) {
-	reserve := max(m.fuel-guessFuel, 0)
-	if m.guesses >= maxGuesses {
+// speculate runs code that may have nothing to do with routes, and so gives it little fuel.
+func (m *interpreter) speculate(work func()) {
+	reserve := max(m.fuel-speculationFuel, 0)
+	if m.speculations >= maxSpeculations {
 		reserve = m.fuel
 	}
-	m.guesses, m.fuel = m.guesses+1, m.fuel-reserve
+	m.speculations, m.fuel = m.speculations+1, m.fuel-reserve
 	work()
-	m.guesses, m.fuel = m.guesses-1, m.fuel+reserve
+	m.speculations, m.fuel = m.speculations-1, m.fuel+reserve
 }
 
 // skip leaves the callee's results as symbols.
@@ -135,7 +136,7 @@ func (c *call) skip() {
 	for _, v := range skipped.args {
 		// The runtime fills in the caller's variables, such as a map's iterator.
 		if !isFramework(c.name.Package) && (c.name.Package != "runtime" || v.base == stack) {
-			c.expose(c.s, v)
+			c.escape(c.s, v)
 		}
 	}
 	c.clobber()
@@ -165,7 +166,7 @@ func (c *call) routerMethod(target value) *dwarf.Func {
 	}
 	slot := (target.base.loadedFrom.n - dwarf.ItabMethods) / word
 	var found *dwarf.Func
-	for _, f := range c.leads.RouterMethods(frames[0].Function) {
+	for _, f := range c.candidates.RouterMethods(frames[0].Function) {
 		if slices.Contains(c.slots()[f.Entry], slot) {
 			if found != nil {
 				return nil
@@ -190,7 +191,7 @@ func slotsOfMethods(bin *dwarf.Binary) map[dwarf.Addr][]int64 {
 }
 
 // typeAt returns the descriptor that v points to, or nil.
-func (m *machine) typeAt(v value) *dwarf.Type {
+func (m *interpreter) typeAt(v value) *dwarf.Type {
 	if v.base != image || m.bin.KindAt(dwarf.Addr(v.n)) == reflect.Invalid {
 		return nil
 	}

@@ -2,7 +2,8 @@ package routing
 
 import "slices"
 
-// A Group only puts its prefix before a pattern, which running it shows.
+// applyEcho needs no case for a Group's methods. They add its prefix and call Echo.add,
+// which the interpreter sees by running them.
 func applyEcho(c *call) bool {
 	switch c.name.Receiver + "." + c.name.Base {
 	case ".New":
@@ -12,7 +13,7 @@ func applyEcho(c *call) bool {
 		if !hasPrefix(pattern, "/", Unknown) {
 			pattern = "/" + pattern
 		}
-		if slices.Contains(c.within(), "Any") {
+		if slices.Contains(c.enclosingFunctions(), "Any") {
 			method = ""
 		}
 		c.register(registration{method: method, pattern: pattern, handler: c.args[7]})

@@ -12,8 +12,8 @@ import (
 type framework struct {
 	name      string
 	hasGroups bool // a router of unknown origin may have a prefix
-	// landmarks are the functions that make routers or register routes.
-	landmarks []string
+	// api are the functions that make routers or register routes.
+	api []string
 	// apply reports false for a call that it leaves to the usual rules.
 	apply func(*call) bool
 	join  func(prefix, pattern string) string
@@ -62,13 +62,13 @@ func IsRouterMethod(importPath, name string) bool {
 		fw == &gin && strings.Contains(name, ".(*RouterGroup).")
 }
 
-// IsLandmark reports whether a function of a package makes routers or registers
+// IsRoutingAPI reports whether a function of a package makes routers or registers
 // routes, so that what calls it is worth reading.
-func IsLandmark(importPath, name string) bool {
+func IsRoutingAPI(importPath, name string) bool {
 	name = dwarf.WithoutBrackets(name)
 	base := name[strings.LastIndexByte(name, '.')+1:]
 	if fw := frameworkOf(importPath); fw != nil {
-		return slices.Contains(fw.landmarks, base)
+		return slices.Contains(fw.api, base)
 	}
 	return strings.HasPrefix(base, "Register") && strings.HasSuffix(base, "Server") // generated for gRPC
 }
@@ -80,9 +80,10 @@ func joinAtSlash(prefix, pattern string) string {
 	return prefix + pattern
 }
 
-// verb returns the HTTP method that a function is named after, or "".
-func verb(name string) string {
-	switch name = strings.ToUpper(name); name {
+// httpMethod returns the HTTP method that a function is named after, or "".
+func httpMethod(name string) string {
+	name = strings.ToUpper(name)
+	switch name {
 	case "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE", "QUERY":
 		return name
 	}
@@ -97,9 +98,9 @@ func cutMethod(pattern string) (method, rest string) {
 	return "", pattern
 }
 
-// within returns the functions of the callee's package that the call is made in,
+// enclosingFunctions returns the functions of the callee's package that the call is made in,
 // innermost first.
-func (c *call) within() []string {
+func (c *call) enclosingFunctions() []string {
 	var names []string
 	add := func(function string) {
 		if name := dwarf.ParseName(function); name.Package == c.name.Package {

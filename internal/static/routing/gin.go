@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// An Engine starts with its RouterGroup, so the two have one address.
+// applyGin treats an Engine as its RouterGroup, which is its first field.
 func applyGin(c *call) bool {
 	register := func(method string, pattern int) {
 		handlers, count := c.force(c.args[pattern+2]), c.force(c.args[pattern+3])
@@ -33,7 +33,7 @@ func applyGin(c *call) bool {
 }
 
 // ginRoutes returns the itab with which gin's methods return a group, for chaining.
-func (m *machine) ginRoutes() value {
+func (m *interpreter) ginRoutes() value {
 	if m.ginItab.known() {
 		return m.ginItab
 	}

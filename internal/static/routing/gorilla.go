@@ -7,7 +7,7 @@ const routerNamedRoutes = 56
 
 // newGorillaRouter marks a router with its own address, in a field that NewRoute
 // copies. That call is mostly inlined, and leaves no other sign of its receiver.
-func (m *machine) newGorillaRouter(r *router) value {
+func (m *interpreter) newGorillaRouter(r *router) value {
 	v := m.newRouter(r)
 	m.store(nil, v.plus(routerNamedRoutes), v)
 	return v
@@ -19,10 +19,11 @@ func (c *call) gorillaRoute() *router {
 	if r := c.routers[v]; r != nil {
 		return r
 	}
-	parent := &router{adrift: true}
+	parent := &router{unknownOrigin: true}
 	handler := c.heap[v.plus(word)]
 	for _, field := range c.contents(v) {
-		if field = c.force(field); field != handler && c.isRouter(field) {
+		field = c.force(field)
+		if field != handler && c.isRouter(field) {
 			parent = c.routers[field]
 		}
 	}
@@ -38,7 +39,8 @@ func (r *router) child() *router {
 	return &router{parents: []mount{{parent: r, nested: true}}, methods: r.methods, hasPath: r.hasPath}
 }
 
-// A Route's prefix grows with each call, and its handler is its first field.
+// applyGorilla adds to a Route's prefix with each call. The handler is not in any call: it
+// is read at the end, from the Route's first field.
 func applyGorilla(c *call) bool {
 	const pathMatcher, prefixMatcher = 0, 2
 	switch c.name.Receiver + "." + c.name.Base {

@@ -33,15 +33,15 @@ func (c *call) registerService() {
 	if desc.base != image || !c.bin.Layout().Data.Contains(dwarf.Addr(desc.n)) {
 		return
 	}
-	if t := c.typeAt(c.linked(dwarf.Addr(desc.n + serviceHandlerType))); t != nil && t.Kind == reflect.Pointer {
+	if t := c.typeAt(c.initialValue(dwarf.Addr(desc.n + serviceHandlerType))); t != nil && t.Kind == reflect.Pointer {
 		c.registrations = append(c.registrations, registration{root: c.root, service: desc, itab: c.args[2], handler: c.args[3]})
 	}
 }
 
 // serviceRoutes returns a route for each method that the registered type implements.
-func (m *machine) serviceRoutes(r registration) []Route {
+func (m *interpreter) serviceRoutes(r registration) []Route {
 	// Generated code never changes a description.
-	field := func(at value, offset int64) value { return m.linked(dwarf.Addr(at.n + offset)) }
+	field := func(at value, offset int64) value { return m.initialValue(dwarf.Addr(at.n + offset)) }
 	name := func(at value) string { return m.text(field(at, 0), field(at, word)) }
 	implementation := m.typeAt(m.force(r.itab))
 	if implementation == nil {
@@ -59,7 +59,7 @@ func (m *machine) serviceRoutes(r registration) []Route {
 	for offset, size := range map[int64]int64{serviceMethods: methodDescSize, serviceStreams: streamDescSize} {
 		list, count := field(r.service, offset), field(r.service, offset+word)
 		for i := int64(0); count.base == integers && i < min(count.n, maxSlice) && m.fuel > 0; i++ {
-			m.fuel -= 10
+			m.fuel -= lookupFuel
 			desc := list.plus(i * size)
 			pattern := "/" + name(r.service) + "/" + name(desc)
 			stub, f := m.code(field(desc, descHandler)), m.funcAt(address(methods[fold(name(desc))]))
@@ -75,16 +75,16 @@ func (m *machine) serviceRoutes(r registration) []Route {
 	return routes
 }
 
-// promoted is declared for a method of a value. If the method comes from an interface
-// that the value embeds, it is that of the one field that has such a method.
-func (m *machine) promoted(f *dwarf.Func, receiver value, depth int) string {
-	if name := m.declared(f); name != "" || depth == maxWrapping {
+// promoted is like behindWrappers, but also has the receiver. If the method comes from an
+// embedded interface, it looks for the one field of the receiver that has such a method.
+func (m *interpreter) promoted(f *dwarf.Func, receiver value, depth int) string {
+	if name := m.behindWrappers(f); name != "" || depth == maxWrapping {
 		return name
 	}
 	var found []string
 	words := m.contents(m.force(receiver))
 	for i := 0; i+1 < len(words) && m.fuel > 0; i++ {
-		m.fuel -= 10
+		m.fuel -= lookupFuel
 		if inner := m.interfaceMethod(m.force(words[i]), dwarf.ParseName(f.Name).Base); inner != nil {
 			found = append(found, m.promoted(inner, words[i+1], depth+1))
 		}
@@ -96,7 +96,7 @@ func (m *machine) promoted(f *dwarf.Func, receiver value, depth int) string {
 }
 
 // interfaceMethod returns the code of one of an itab's methods, or nil.
-func (m *machine) interfaceMethod(itab value, name string) *dwarf.Func {
+func (m *interpreter) interfaceMethod(itab value, name string) *dwarf.Func {
 	if itab.base != image {
 		return nil
 	}

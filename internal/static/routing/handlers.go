@@ -22,8 +22,9 @@ type target struct {
 func (t target) known() bool { return t.function != nil || t.router != nil }
 
 // resolve finds the target of a func value or, if itab is known, an http.Handler.
-func (m *machine) resolve(itab, v value, depth int) target {
-	if m.fuel -= 10; depth > maxWrapping || m.fuel <= 0 || !v.known() {
+func (m *interpreter) resolve(itab, v value, depth int) target {
+	m.fuel -= lookupFuel
+	if depth > maxWrapping || m.fuel <= 0 || !v.known() {
 		return target{}
 	}
 	if v.onHeap() && v.base.call != nil && v.base.result == 1 && !itab.known() {
@@ -40,12 +41,12 @@ func (m *machine) resolve(itab, v value, depth int) target {
 		if isFramework(dwarf.ParseName(serve.Name).Package) && hasPrefix(dwarf.ParseName(serve.Name).Receiver, "ServeMux", "Mux", "Engine", "Echo", "Router") {
 			return target{router: m.routerAt(forced)}
 		}
-		return m.inner(m.contents(forced), serve, true, depth)
+		return m.unwrap(m.contents(forced), serve, true, depth)
 	}
 	// Middleware that cannot be read still has the handler among its arguments.
 	for _, result := range []value{forced, v} {
 		if result.onHeap() && result.base.call != nil {
-			if t := m.inner(result.base.call.args, nil, false, depth); t.known() {
+			if t := m.unwrap(result.base.call.args, nil, false, depth); t.known() {
 				return t
 			}
 		}
@@ -53,7 +54,7 @@ func (m *machine) resolve(itab, v value, depth int) target {
 	return target{}
 }
 
-func (m *machine) resolveFunc(f *dwarf.Func, closure value, depth int) target {
+func (m *interpreter) resolveFunc(f *dwarf.Func, closure value, depth int) target {
 	captured := func(i int64) value { return m.load(nil, closure.plus(i*word)) }
 	name := dwarf.ParseName(f.Name)
 	switch file, _ := m.bin.Position(f); {
@@ -75,11 +76,11 @@ func (m *machine) resolveFunc(f *dwarf.Func, closure value, depth int) target {
 		t.stripped = m.text(captured(1), captured(2)) + t.stripped
 		return t
 	}
-	return m.inner(m.contents(closure), f, false, depth)
+	return m.unwrap(m.contents(closure), f, false, depth)
 }
 
 // contents returns the words that were stored in an object, in order.
-func (m *machine) contents(v value) []value {
+func (m *interpreter) contents(v value) []value {
 	if !v.onHeap() {
 		return nil
 	}
@@ -90,9 +91,9 @@ func (m *machine) contents(v value) []value {
 	return words
 }
 
-// inner takes outer for middleware if exactly one handler is among the words that
-// it holds, and returns that one's target. Otherwise outer is the target.
-func (m *machine) inner(words []value, outer *dwarf.Func, isStruct bool, depth int) target {
+// unwrap looks for handlers among the words that outer holds. If there is exactly one, outer
+// is middleware, and the result is that handler's target. Otherwise outer is the target.
+func (m *interpreter) unwrap(words []value, outer *dwarf.Func, isStruct bool, depth int) target {
 	var found []target
 	for i := 0; i < len(words); i++ {
 		var t target
@@ -110,7 +111,7 @@ func (m *machine) inner(words []value, outer *dwarf.Func, isStruct bool, depth i
 				t.router = m.routers[v]
 			}
 		default:
-			t = m.innerFunc(v, outer, depth)
+			t = m.wrappedFunc(v, outer, depth)
 		}
 		if t.known() && !slices.Contains(found, t) {
 			found = append(found, t)
@@ -122,8 +123,8 @@ func (m *machine) inner(words []value, outer *dwarf.Func, isStruct bool, depth i
 	return target{function: outer}
 }
 
-// innerFunc resolves v if it is a func with the parameters of a handler.
-func (m *machine) innerFunc(v value, outer *dwarf.Func, depth int) target {
+// wrappedFunc resolves v if it is a func with the parameters of a handler.
+func (m *interpreter) wrappedFunc(v value, outer *dwarf.Func, depth int) target {
 	forced := m.force(v)
 	if forced.onHeap() && forced.base.allocated && m.code(forced) == nil && len(forced.base.written) == 1 {
 		// A variable that is assigned to is captured by reference.
@@ -149,7 +150,7 @@ func (m *machine) innerFunc(v value, outer *dwarf.Func, depth int) target {
 }
 
 // serveHTTP returns the method of an http.Handler's itab, or nil.
-func (m *machine) serveHTTP(itab value) *dwarf.Func {
+func (m *interpreter) serveHTTP(itab value) *dwarf.Func {
 	if itab.base != image {
 		return nil
 	}
@@ -164,7 +165,7 @@ func (m *machine) serveHTTP(itab value) *dwarf.Func {
 }
 
 // method returns the code of a type's method, or nil.
-func (m *machine) method(descriptor value, name string) *dwarf.Func {
+func (m *interpreter) method(descriptor value, name string) *dwarf.Func {
 	if t := m.typeAt(descriptor); t != nil {
 		for _, method := range t.Methods() {
 			if method.Name == name {
@@ -175,10 +176,10 @@ func (m *machine) method(descriptor value, name string) *dwarf.Func {
 	return nil
 }
 
-// declared names the method behind the compiler's wrappers, which are for method
+// behindWrappers names the method behind the compiler's wrappers, which are for method
 // values, pointer receivers and embedding. It is empty if the wrapper calls
 // through an interface.
-func (m *machine) declared(f *dwarf.Func) string {
+func (m *interpreter) behindWrappers(f *dwarf.Func) string {
 	base := dwarf.ParseName(f.Name).Base
 	for range maxWrapping {
 		if f.Flags&dwarf.FuncWrapper == 0 {

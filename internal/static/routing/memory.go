@@ -24,7 +24,7 @@ type state struct {
 }
 
 // newState returns the state at the entry of a function that has no known caller.
-func (m *machine) newState() *state {
+func (m *interpreter) newState() *state {
 	s := &state{frames: map[int64]value{}}
 	for i := range s.regs {
 		s.regs[i] = symbol()
@@ -33,7 +33,7 @@ func (m *machine) newState() *state {
 	return s
 }
 
-func (m *machine) fork(s *state) *state {
+func (m *interpreter) fork(s *state) *state {
 	m.fuel -= len(s.frames) / 4
 	other := *s
 	other.frames = maps.Clone(s.frames)
@@ -41,7 +41,7 @@ func (m *machine) fork(s *state) *state {
 }
 
 // merge leaves in s what holds on both paths.
-func (m *machine) merge(s, other *state) {
+func (m *interpreter) merge(s, other *state) {
 	m.fuel -= len(s.frames) / 4
 	for i := range s.regs {
 		s.regs[i] = m.either(s.regs[i], other.regs[i])
@@ -53,7 +53,8 @@ func (m *machine) merge(s, other *state) {
 		s.left = value{}
 	}
 	for at, v := range s.frames {
-		if v = m.either(v, other.frames[at]); v.known() {
+		v = m.either(v, other.frames[at])
+		if v.known() {
 			s.frames[at] = v
 		} else {
 			delete(s.frames, at)
@@ -61,9 +62,10 @@ func (m *machine) merge(s, other *state) {
 	}
 }
 
-// either returns the value that stands for two. A pointer stands for nil too,
-// which is neither handler nor router, and a wrapper for what it wraps.
-func (m *machine) either(a, b value) value {
+// either merges the values that a word has on two paths. Of a pointer and nil it keeps the
+// pointer, since nil is neither handler nor router. Of a wrapper and what it wraps, it
+// keeps the wrapper.
+func (m *interpreter) either(a, b value) value {
 	switch {
 	case a == b, b == number(0) && a.base != integers, m.wraps(a, b):
 		return a
@@ -74,7 +76,7 @@ func (m *machine) either(a, b value) value {
 }
 
 // wraps reports whether outer is a closure over inner, or came of a call with it.
-func (m *machine) wraps(outer, inner value) bool {
+func (m *interpreter) wraps(outer, inner value) bool {
 	if !outer.onHeap() || !inner.onHeap() && m.code(inner) == nil {
 		return false
 	}
@@ -86,7 +88,7 @@ func (m *machine) wraps(outer, inner value) bool {
 }
 
 // load reads a word. Without a state, the stack is unknown.
-func (m *machine) load(s *state, at value) value {
+func (m *interpreter) load(s *state, at value) value {
 	switch {
 	case at.base == stack && s != nil:
 		return s.frames[at.n]
@@ -95,7 +97,7 @@ func (m *machine) load(s *state, at value) value {
 	}
 	v, ok := m.heap[at]
 	if !ok && at.base == image {
-		v = m.linked(dwarf.Addr(at.n))
+		v = m.initialValue(dwarf.Addr(at.n))
 	} else if !ok && at.base.isRouter {
 		return number(0)
 	}
@@ -106,9 +108,9 @@ func (m *machine) load(s *state, at value) value {
 	return v
 }
 
-// linked returns the word that the linker put at a. Variables that are zero or
+// initialValue returns the word that the linker put at a. Variables that are zero or
 // hold no pointers are mostly settings, which say nothing of the running program.
-func (m *machine) linked(a dwarf.Addr) value {
+func (m *interpreter) initialValue(a dwarf.Addr) value {
 	layout := m.bin.Layout()
 	p, ok := m.bin.Pointer(a)
 	if !ok || layout.NoPtrData.Contains(a) || p == 0 && layout.Data.Contains(a) {
@@ -120,7 +122,7 @@ func (m *machine) linked(a dwarf.Addr) value {
 	return number(int64(p))
 }
 
-func (m *machine) store(s *state, at, v value) {
+func (m *interpreter) store(s *state, at, v value) {
 	switch {
 	case at.base == stack && v.known():
 		s.frames[at.n] = v
@@ -129,7 +131,7 @@ func (m *machine) store(s *state, at, v value) {
 	case at.base == image:
 		m.heap[at] = v
 	case at.onHeap() && at.base.isRouter && m.heap[at].base == at.base:
-		// The mark that newGorillaRouter made outlasts an inlined constructor.
+		// An inlined constructor must not overwrite the mark that newGorillaRouter made.
 	case at.onHeap():
 		if len(at.base.written) < maxSlice && !slices.Contains(at.base.written, at.n) {
 			at.base.written = append(at.base.written, at.n)
@@ -139,18 +141,18 @@ func (m *machine) store(s *state, at, v value) {
 }
 
 // loadSized reads an operand of any size, of which only a word is followed.
-func (m *machine) loadSized(s *state, at value, size int) value {
+func (m *interpreter) loadSized(s *state, at value, size int) value {
 	switch {
 	case size == word:
 		return m.load(s, at)
 	case at.onHeap() && at.base.isRouter:
-		// A router's switches count as off, so that its inlined methods take one way.
+		// A router's boolean options count as false, so that its inlined methods take one path.
 		return number(0)
 	}
 	return value{}
 }
 
-func (m *machine) storeSized(s *state, at, v value, size int) {
+func (m *interpreter) storeSized(s *state, at, v value, size int) {
 	if size != word {
 		v = value{}
 		at.n &^= word - 1
@@ -159,7 +161,7 @@ func (m *machine) storeSized(s *state, at, v value, size int) {
 }
 
 // move copies size bytes.
-func (m *machine) move(s *state, to, from, size value) {
+func (m *interpreter) move(s *state, to, from, size value) {
 	if size.base != integers {
 		return
 	}
@@ -169,12 +171,12 @@ func (m *machine) move(s *state, to, from, size value) {
 	}
 }
 
-// expose forgets what a function that is not followed may well change through
-// a pointer: the numbers behind it, and with them the lengths of strings.
-func (m *machine) expose(s *state, p value) {
+// escape handles a pointer that is passed to a function that is not followed. It forgets
+// the numbers behind the pointer, and so the lengths of strings, which that may well change.
+func (m *interpreter) escape(s *state, p value) {
 	switch {
 	case p.base == stack:
-		// Where the variable ends is not known, so only blanks are given up.
+		// Where the variable ends is not known, so only zeros are forgotten.
 		m.fuel -= len(s.frames) / 4
 		maps.DeleteFunc(s.frames, func(at int64, v value) bool { return at >= p.n && v == number(0) })
 	case p.base == image && m.bin.Layout().Data.Contains(dwarf.Addr(p.n)):
@@ -189,7 +191,7 @@ func (m *machine) expose(s *state, p value) {
 }
 
 // funcAt returns the function whose entry v is, or nil.
-func (m *machine) funcAt(v value) *dwarf.Func {
+func (m *interpreter) funcAt(v value) *dwarf.Func {
 	if v.base != image {
 		return nil
 	}
@@ -200,4 +202,4 @@ func (m *machine) funcAt(v value) *dwarf.Func {
 }
 
 // code returns the function of a func value, or nil.
-func (m *machine) code(closure value) *dwarf.Func { return m.funcAt(m.load(nil, closure)) }
+func (m *interpreter) code(closure value) *dwarf.Func { return m.funcAt(m.load(nil, closure)) }

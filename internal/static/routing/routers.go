@@ -7,14 +7,14 @@ import (
 	"github.com/probe/probe/internal/dwarf"
 )
 
-// These bound the places of a router, which can be mounted within itself.
-const maxNesting, maxPlaces = 16, 32
+// These bound the search for where a router is mounted, which can be within itself.
+const maxNesting, maxMountPoints = 16, 32
 
 // A router is anything on which routes are registered: a mux, a group, a server.
 type router struct {
-	adrift  bool // it came from code that was not seen, and may have a prefix
-	isChi   bool // mounted on another such, it sees only the rest of the path
-	parents []mount
+	unknownOrigin bool // it came from code that was not seen, and may have a prefix
+	isChi         bool // mounted on another such, it sees only the rest of the path
+	parents       []mount
 	// gorilla/mux builds a route as it does a group, a call at a time.
 	methods []string
 	hasPath bool
@@ -43,22 +43,22 @@ type registration struct {
 	service value
 }
 
-func (m *machine) newRouter(r *router) value {
+func (m *interpreter) newRouter(r *router) value {
 	v := allocate()
 	v.base.isRouter, m.routers[v] = true, r
 	return v
 }
 
-func (m *machine) isRouter(v value) bool { return m.routers[v] != nil }
+func (m *interpreter) isRouter(v value) bool { return m.routers[v] != nil }
 
 // routerAt returns the router that v, a method's receiver, points to.
-func (m *machine) routerAt(v value) *router {
+func (m *interpreter) routerAt(v value) *router {
 	r := m.routers[v]
 	if r == nil {
 		r = m.routers[m.force(v)]
 	}
 	if r == nil {
-		r = &router{adrift: true}
+		r = &router{unknownOrigin: true}
 	}
 	if v.known() && v.base != integers {
 		m.routers[v] = r
@@ -77,34 +77,35 @@ func (c *call) register(r registration) {
 	if r.on == nil {
 		r.on = c.routerAt(c.args[0])
 	}
-	c.fuel -= 10
+	c.fuel -= lookupFuel
 	c.registrations = append(c.registrations, r)
 }
 
-// A place is where a router is, in the paths that clients ask for.
-type place struct {
+// A mountPoint is where a router is mounted, in terms of the paths that clients ask for.
+type mountPoint struct {
 	stripped string // gone from the URL before the router sees it
 	prefix   string // of its patterns, in what is left
 }
 
-func (m *machine) places(r *router, fw *framework, depth int) []place {
-	if m.fuel--; depth > maxNesting || m.fuel <= 0 {
+func (m *interpreter) mountPoints(r *router, fw *framework, depth int) []mountPoint {
+	m.fuel--
+	if depth > maxNesting || m.fuel <= 0 {
 		return nil
 	}
 	if len(r.parents) == 0 {
-		if r.adrift && fw.hasGroups {
-			return []place{{prefix: Unknown}}
+		if r.unknownOrigin && fw.hasGroups {
+			return []mountPoint{{prefix: Unknown}}
 		}
-		return []place{{}}
+		return []mountPoint{{}}
 	}
-	var all []place
+	var all []mountPoint
 	for _, mount := range r.parents {
-		for _, outer := range m.places(mount.parent, fw, depth+1) {
-			p := place{stripped: outer.stripped + mount.stripped}
+		for _, outer := range m.mountPoints(mount.parent, fw, depth+1) {
+			p := mountPoint{stripped: outer.stripped + mount.stripped}
 			if mount.nested {
-				p = place{outer.stripped, fw.join(outer.prefix, mount.prefix)}
+				p = mountPoint{outer.stripped, fw.join(outer.prefix, mount.prefix)}
 			}
-			if len(all) < maxPlaces && !slices.Contains(all, p) {
+			if len(all) < maxMountPoints && !slices.Contains(all, p) {
 				all = append(all, p)
 			}
 		}
@@ -113,8 +114,9 @@ func (m *machine) places(r *router, fw *framework, depth int) []place {
 }
 
 // routes turns the registrations into routes.
-func (m *machine) routes() []Route {
-	// What a function did with unknown arguments is superseded by a run with its caller's.
+func (m *interpreter) routes() []Route {
+	// A function may have run twice: with unknown arguments, and with those of a caller.
+	// Only the second run counts.
 	all := slices.DeleteFunc(m.registrations, func(r registration) bool { return m.called[r.root] })
 	var routes []Route
 	handlers := make([]*dwarf.Func, len(all))
@@ -127,20 +129,21 @@ func (m *machine) routes() []Route {
 			r.itab, r.handler = m.load(nil, r.route), m.load(nil, r.route.plus(word))
 		}
 		t := m.resolve(r.itab, r.handler, 0)
-		if handlers[i] = t.function; t.router != nil {
+		handlers[i] = t.function
+		if t.router != nil {
 			nested := r.isMount && t.stripped == "" && t.router.isChi
 			t.router.parents = append(t.router.parents, mount{r.on, nested, r.pattern, t.stripped})
 		}
 	}
 	for i, r := range all {
 		if handlers[i] != nil && (!r.route.known() || r.on.hasPath) {
-			routes = append(routes, m.routesOf(r, m.declared(handlers[i]))...)
+			routes = append(routes, m.routesOf(r, m.behindWrappers(handlers[i]))...)
 		}
 	}
 	return withoutServiceMounts(routes)
 }
 
-func (m *machine) routesOf(r registration, handler string) []Route {
+func (m *interpreter) routesOf(r registration, handler string) []Route {
 	methods := []string{r.method}
 	if r.on.methods != nil {
 		methods = r.on.methods
@@ -149,7 +152,7 @@ func (m *machine) routesOf(r registration, handler string) []Route {
 		r.pattern = strings.TrimSuffix(r.pattern, "/") + "/*"
 	}
 	var routes []Route
-	for _, p := range m.places(r.on, r.framework, 0) {
+	for _, p := range m.mountPoints(r.on, r.framework, 0) {
 		pattern := r.framework.join(p.prefix, r.pattern)
 		if p.stripped != "" {
 			pattern = joinAtSlash(p.stripped, pattern)

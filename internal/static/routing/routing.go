@@ -15,11 +15,12 @@ import (
 // Unknown begins a pattern whose prefix could not be worked out.
 const Unknown = "…"
 
-// Work is counted in units of about one instruction.
+// Fuel bounds the work. One unit is about one instruction.
 const (
-	totalFuel = 2_000_000
-	rootFuel  = 500_000
-	guessFuel = 30_000 // for a call that may have nothing to do with routes
+	totalFuel       = 2_000_000
+	rootFuel        = 500_000 // for each function that is started with unknown arguments
+	speculationFuel = 30_000  // for a call that may have nothing to do with routes
+	lookupFuel      = 10      // for each route or handler that is recorded or looked into
 )
 
 // Route is a request and the function that handles it.
@@ -29,32 +30,32 @@ type Route struct {
 	Stub                       string // the generated function that calls a gRPC handler
 }
 
-// Leads say where to look.
-type Leads struct {
-	// Funcs are the functions that lead to one that IsLandmark, callers first.
+// Candidates say where to look for routes.
+type Candidates struct {
+	// Funcs are the functions from which calls lead to one that IsRoutingAPI, callers first.
 	Funcs []*dwarf.Func
 	// RouterMethods returns the methods of routers that a function calls through
 	// an interface.
 	RouterMethods func(function string) []*dwarf.Func
 }
 
-// A machine is the interpreter.
-type machine struct {
-	bin    *dwarf.Binary
-	arch   *disasm.Arch
-	leads  Leads
-	isLead map[*dwarf.Func]bool
-	blocks map[*dwarf.Func][]*block
-	heap   map[value]value               // and the package variables
-	slots  func() map[dwarf.Addr][]int64 // see slotsOfMethods
-	fuel   int
+// An interpreter holds the state of one Find.
+type interpreter struct {
+	bin         *dwarf.Binary
+	arch        *disasm.Arch
+	candidates  Candidates
+	isCandidate map[*dwarf.Func]bool
+	blocks      map[*dwarf.Func][]*block
+	heap        map[value]value               // and the package variables
+	slots       func() map[dwarf.Addr][]int64 // see slotsOfMethods
+	fuel        int
 
 	operations []disasm.Operation // kept to be reused
 
-	root    *dwarf.Func // was started with unknown arguments
-	active  []*dwarf.Func
-	called  map[*dwarf.Func]bool // has run with a caller's arguments
-	guesses int                  // how many of active may have nothing to do with routes
+	root         *dwarf.Func // was started with unknown arguments
+	active       []*dwarf.Func
+	called       map[*dwarf.Func]bool // has run with a caller's arguments
+	speculations int                  // how many of active may have nothing to do with routes
 
 	routers       map[value]*router
 	registrations []registration
@@ -63,18 +64,18 @@ type machine struct {
 
 // Find returns the routes whose pattern and handler it can work out, in no order
 // and perhaps repeated. It reports false if it gave up on some of the code.
-func Find(bin *dwarf.Binary, leads Leads) (routes []Route, complete bool) {
-	m := &machine{
-		bin: bin, arch: disasm.ArchOf(bin.Arch), leads: leads, isLead: map[*dwarf.Func]bool{}, blocks: map[*dwarf.Func][]*block{},
+func Find(bin *dwarf.Binary, candidates Candidates) (routes []Route, complete bool) {
+	m := &interpreter{
+		bin: bin, arch: disasm.ArchOf(bin.Arch), candidates: candidates, isCandidate: map[*dwarf.Func]bool{}, blocks: map[*dwarf.Func][]*block{},
 		heap: map[value]value{}, called: map[*dwarf.Func]bool{}, routers: map[value]*router{},
 		slots: sync.OnceValue(func() map[dwarf.Addr][]int64 { return slotsOfMethods(bin) }),
 	}
-	for _, f := range leads.Funcs {
-		m.isLead[f] = true
+	for _, f := range candidates.Funcs {
+		m.isCandidate[f] = true
 	}
 	complete = true
 	left := totalFuel
-	for _, f := range leads.Funcs {
+	for _, f := range candidates.Funcs {
 		if m.called[f] || isFramework(dwarf.ParseName(f.Name).Package) {
 			continue
 		}

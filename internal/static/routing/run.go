@@ -13,10 +13,10 @@ const (
 	maxRounds = 2048 // of the loops of one activation
 )
 
-// An activation is one run of a function. It takes every way that it cannot rule
-// out, and merges the states of ways that meet.
+// An activation is one run of a function. It takes every path that it cannot rule
+// out, and merges the states of paths that meet.
 type activation struct {
-	*machine
+	*interpreter
 	waiting  []*state // by block order
 	first    int      // nothing waits before this
 	returned *state
@@ -24,14 +24,14 @@ type activation struct {
 	// A loop whose test can be decided, as over a table of routes, runs as often
 	// as in the program. Any other runs twice, the second time with only what
 	// the first left unchanged.
-	decided map[int]bool      // by depth: a way out was decided in this round
+	decided map[int]bool      // by depth: a test that leaves the loop was decided in this round
 	entered map[*block]*state // by header, until the second round
 	rounds  int
 }
 
 // run interprets f from s, which it uses up, and returns the state at its
 // returns. That is nil if it reaches none.
-func (m *machine) run(f *dwarf.Func, s *state) *state {
+func (m *interpreter) run(f *dwarf.Func, s *state) *state {
 	// A framework's function recurs where groups are nested.
 	recurs := slices.Contains(m.active, f) && !isFramework(dwarf.ParseName(f.Name).Package)
 	if len(m.active) >= maxDepth || recurs || m.fuel <= 0 {
@@ -47,7 +47,7 @@ func (m *machine) run(f *dwarf.Func, s *state) *state {
 	m.active = append(m.active, f)
 	defer func() { m.active = m.active[:len(m.active)-1] }()
 
-	a := activation{machine: m, waiting: make([]*state, len(blocks)), decided: map[int]bool{}, entered: map[*block]*state{}}
+	a := activation{interpreter: m, waiting: make([]*state, len(blocks)), decided: map[int]bool{}, entered: map[*block]*state{}}
 	a.waiting[0] = s
 	for a.first < len(blocks) {
 		if m.fuel <= 0 {
@@ -55,7 +55,8 @@ func (m *machine) run(f *dwarf.Func, s *state) *state {
 		}
 		b, s := blocks[a.first], a.waiting[a.first]
 		a.waiting[a.first] = nil
-		if a.first++; s != nil && a.execute(b, s) {
+		a.first++
+		if s != nil && a.execute(b, s) {
 			a.leave(b, s)
 		}
 	}
@@ -83,7 +84,7 @@ func (a *activation) execute(b *block, s *state) bool {
 }
 
 // duff runs the tail of runtime.duffzero or duffcopy, which has no branches.
-func (m *machine) duff(s *state, f *dwarf.Func, from dwarf.Addr) {
+func (m *interpreter) duff(s *state, f *dwarf.Func, from dwarf.Addr) {
 	var tail disasm.Body
 	_ = tail.Decode(m.bin.Arch, m.bin.Bytes(from, int(min(f.End-from, maxCopy))), from) // as much as decodes is run
 	m.fuel -= len(tail.Insts)
@@ -116,7 +117,8 @@ func (a *activation) leave(b *block, s *state) {
 			if min(next[0].depth, next[1].depth) < b.depth {
 				a.decided[b.depth] = true
 			}
-			if next = next[:1]; !taken {
+			next = next[:1]
+			if !taken {
 				next = b.next[1:]
 			}
 		} else {
@@ -161,7 +163,7 @@ func (a *activation) pass(from, to *block, s *state) {
 	a.first = min(a.first, to.order)
 }
 
-func (m *machine) meet(earlier, s *state) *state {
+func (m *interpreter) meet(earlier, s *state) *state {
 	if earlier != nil {
 		m.merge(s, earlier)
 	}

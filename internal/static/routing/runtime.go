@@ -62,7 +62,7 @@ func (c *call) runtime() {
 }
 
 // allocateType sees routers being made, also by constructors that were inlined.
-func (m *machine) allocateType(descriptor value) value {
+func (m *interpreter) allocateType(descriptor value) value {
 	if t := m.typeAt(descriptor); t != nil {
 		switch t.Name {
 		case "http.ServeMux", "chi.Mux", "gin.Engine", "echo.Echo", "echo.Group":

@@ -3,14 +3,14 @@ package routing
 import "github.com/probe/probe/internal/disasm"
 
 // step applies an instruction that does not transfer control.
-func (m *machine) step(s *state, body *disasm.Body, i int) {
+func (m *interpreter) step(s *state, body *disasm.Body, i int) {
 	m.operations = body.Operations(m.operations, i)
 	for i := range m.operations {
 		m.apply(s, &m.operations[i])
 	}
 }
 
-func (m *machine) apply(s *state, op *disasm.Operation) {
+func (m *interpreter) apply(s *state, op *disasm.Operation) {
 	switch op.Verb {
 	case disasm.Compare:
 		s.left, s.right = m.read(s, &op.A), m.read(s, &op.B)
@@ -54,7 +54,7 @@ func (m *machine) apply(s *state, op *disasm.Operation) {
 }
 
 // calculate returns the result of a move, or of the arithmetic that walks through an array.
-func (m *machine) calculate(s *state, op *disasm.Operation) value {
+func (m *interpreter) calculate(s *state, op *disasm.Operation) value {
 	switch op.Verb {
 	case disasm.Compute, disasm.Select, disasm.CompareIf:
 		return value{}
@@ -96,7 +96,7 @@ func (s *state) locate(o *disasm.Operand) value {
 	return sum(s.regs[o.Reg].plus(o.Value), shifted(s.regs[o.Index], o.Shift))
 }
 
-func (m *machine) read(s *state, o *disasm.Operand) value {
+func (m *interpreter) read(s *state, o *disasm.Operand) value {
 	switch o.Kind {
 	case disasm.Constant:
 		return number(o.Value)
@@ -108,7 +108,7 @@ func (m *machine) read(s *state, o *disasm.Operand) value {
 	return value{}
 }
 
-func (m *machine) write(s *state, o *disasm.Operand, v value) {
+func (m *interpreter) write(s *state, o *disasm.Operand, v value) {
 	switch o.Kind {
 	case disasm.Register:
 		s.regs[o.Reg] = narrowed(v, int(o.Size))
@@ -120,7 +120,7 @@ func (m *machine) write(s *state, o *disasm.Operand, v value) {
 }
 
 // moveVector follows the first two words of a vector.
-func (m *machine) moveVector(s *state, to, from *disasm.Operand) {
+func (m *interpreter) moveVector(s *state, to, from *disasm.Operand) {
 	pair := [2]value{number(0), number(0)}
 	if from.Kind == disasm.Memory {
 		at := s.locate(from)

@@ -11,8 +11,9 @@ import (
 const maxText = 1024
 
 // text returns a string, with Unknown for each part that is not known.
-func (m *machine) text(data, length value) string {
-	if length = m.force(length); length == number(0) {
+func (m *interpreter) text(data, length value) string {
+	length = m.force(length)
+	if length == number(0) {
 		return ""
 	}
 	data = m.force(data)
@@ -46,8 +47,9 @@ func newText(text string) (data, length value) {
 }
 
 // texts returns the elements of a []string, or one Unknown.
-func (m *machine) texts(s *state, data, length value) []string {
-	if length = m.force(length); length.base != integers || length.n > maxSlice {
+func (m *interpreter) texts(s *state, data, length value) []string {
+	length = m.force(length)
+	if length.base != integers || length.n > maxSlice {
 		return []string{Unknown}
 	}
 	data = m.force(data)
@@ -58,6 +60,6 @@ func (m *machine) texts(s *state, data, length value) []string {
 	return all
 }
 
-func (m *machine) textAt(s *state, at value) string {
+func (m *interpreter) textAt(s *state, at value) string {
 	return m.text(m.load(s, at), m.load(s, at.plus(word)))
 }

@@ -44,8 +44,8 @@ func (v value) plus(n int64) value {
 	return v
 }
 
-// narrowed returns what is left of v in an operand of a size. Only counters
-// matter among the small ones, so flags and bytes are never known.
+// narrowed returns what is left of v in an operand of a size. Of the values smaller
+// than a word only loop counters matter, so flags and bytes are never known.
 func narrowed(v value, size int) value {
 	switch {
 	case size == word:

@@ -31,7 +31,7 @@ type scanner struct {
 
 	flow     *dataflow.Program
 	sites    []Edge // the indirect calls, without their callees
-	literals literalBook
+	literals literalTable
 
 	// These describe the function being scanned, and are kept to be reused.
 	code       disasm.Body
@@ -51,7 +51,7 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 	s := &scanner{
 		bin: bin, ids: make([]int32, len(funcs)), byName: make(map[string]int32, expected),
 		functions: make([]Function, 0, expected), edges: make([]Edge, 0, 5*len(funcs)),
-		literals: literalBook{
+		literals: literalTable{
 			uses: make([]literalUse, 0, len(funcs)), reads: make([]variableRead, 0, len(funcs)),
 			ids: map[string]int32{}, copies: map[ownedText]int32{},
 		},
@@ -72,13 +72,14 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 		read := dwarf.Addr(0)
 		for i := range funcs {
 			s.scan(i)
-			if read += funcs[i].End - funcs[i].Entry; read > releaseEvery {
+			read += funcs[i].End - funcs[i].Entry
+			if read > releaseEvery {
 				bin.Release()
 				read = 0
 			}
 		}
 		s.byName, s.code, owned = nil, disasm.Body{}, s.ownedLiterals()
-		s.literals = literalBook{texts: s.literals.texts}
+		s.literals = literalTable{texts: s.literals.texts}
 		s.addIndirect()
 		s.flow = nil
 		s.followJumps()
@@ -106,7 +107,8 @@ func (s *scanner) intern(name string, native bool) (id int32, isNew bool) {
 		f.Flags |= Native
 	} else {
 		parts := dwarf.ParseName(name)
-		if f.Package = parts.Package; parts.Exported() {
+		f.Package = parts.Package
+		if parts.Exported() {
 			f.Flags |= Exported
 		}
 	}
@@ -117,10 +119,11 @@ func (s *scanner) intern(name string, native bool) (id int32, isNew bool) {
 	return id, true
 }
 
-// place records what a body or an inlined copy says of a function.
-func (s *scanner) place(f *Function, file string, line int, wrapper bool) {
+// setPosition records what a body or an inlined copy says of where a function is declared.
+func (s *scanner) setPosition(f *Function, file string, line int, wrapper bool) {
 	f.File, f.Line = file, line
-	if f.Flags &^= Wrapper; wrapper {
+	f.Flags &^= Wrapper
+	if wrapper {
 		f.Flags |= Wrapper
 	}
 	if s.bin.HasDWARF && file != "" {
@@ -138,7 +141,7 @@ func (s *scanner) addBody(body *dwarf.Func) int32 {
 	if body.Flags&(dwarf.FuncABIWrapper|dwarf.FuncFragment) != 0 || f.Offset != 0 && (wrapper || f.Flags&Wrapper == 0) {
 		return id
 	}
-	s.place(f, file, line, wrapper)
+	s.setPosition(f, file, line, wrapper)
 	f.Offset, _ = s.bin.Offset(body.Entry)
 	if body.Flags&dwarf.FuncAssembly != 0 {
 		f.Flags |= Assembly
@@ -162,7 +165,7 @@ func (s *scanner) addInlined(body *dwarf.Func, outer int32) {
 		// Up to Go 1.20 a generic function and the wrapper of its instance have one
 		// name, and only the wrapper may have a body.
 		if isNew || f.Flags&Wrapper != 0 && !call.Wrapper {
-			s.place(f, call.File, call.StartLine, call.Wrapper)
+			s.setPosition(f, call.File, call.StartLine, call.Wrapper)
 		} else if f.Offset == 0 && !call.Wrapper && f.File == "" {
 			f.File = call.File
 		}

@@ -50,6 +50,7 @@ var HitCosts = bpf.Remember(func() (Costs, error) {
 	return costs, nil
 })
 
+// These are in assembly, so that each is known to have an instruction of its kind.
 func stepped()
 func emulated()
 func calibrationSites() (emulatedAt, steppedAt uintptr)
@@ -96,15 +97,16 @@ func medianCost(probed func()) time.Duration {
 	return costs[rounds/2]
 }
 
-// of returns what the budget charges for a hit: the trap, and an allowance for
-// the timer's own work, which the empty program does not do.
+// of returns what the budget charges for a hit: the trap, and an estimate of the work
+// of bpf/timer.c, which the empty program does not do.
 func (c Costs) of(emulated bool, opts *Options) time.Duration {
-	work := 400 * time.Nanosecond
+	const timing, callees, arguments = 400 * time.Nanosecond, 300 * time.Nanosecond, 500 * time.Nanosecond
+	work := timing
 	if opts.Callees {
-		work += 300 * time.Nanosecond
+		work += callees
 	}
 	if opts.Args {
-		work += 500 * time.Nanosecond
+		work += arguments
 	}
 	if emulated {
 		return c.Emulated + work

@@ -13,75 +13,75 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// seatDir has a file for each target that is being probed. Sessions in any
+// budgetDir has a file for each target that is being probed. Sessions in any
 // probe process lock one record in it each, and publish their costs there. The
 // kernel drops the lock of a process that dies.
-const seatDir = "/run/probe/targets"
+const budgetDir = "/run/probe/targets"
 
 // ErrTooManySessions is the refusal of a session past MaxSessions.
 var ErrTooManySessions = fmt.Errorf("%d sessions already probe this process, which is the limit; wait for one to end", MaxSessions)
 
-// The first MaxSessions seats are for sessions, and the rest for allowances.
+// The first MaxSessions slots are for sessions, and the rest for allowances.
 const (
 	maxAllowances = 4
-	numSeats      = MaxSessions + maxAllowances
+	numSlots      = MaxSessions + maxAllowances
 )
 
-// staleAfter is how long a record's rates count without a change, which every look at
-// the budget makes. A stopped session keeps its seat but loses its probes, and the
-// others must not wait for it to give way.
-const staleAfter = keeperPatience + keeperGrace
+// A running session changes its record at every check of the budget. The rates in a record
+// that has not changed for staleAfter are ignored. Its session is stopped, and keeps its
+// slot but has lost its probes, so the others must not wait for it to drop a function.
+const staleAfter = heartbeatTimeout + keeperGrace
 
 var recordSize = int64(binary.Size(spending{}))
 
-// seat is one session's place among those on a target. The zero seat has no
+// A budgetSlot is the record that one session holds in its target's file. The zero value has no
 // file, and sees no other session.
-type seat struct {
+type budgetSlot struct {
 	file  *os.File
 	index int
 	base  time.Duration // what earlier holders of the record spent
 	// seen has each record as it was last read, and changed says since when it has been so.
-	seen    [numSeats]spending
-	changed [numSeats]time.Time
+	seen    [numSlots]spending
+	changed [numSlots]time.Time
 }
 
-func takeSeat(p *process.Process) (seat, error) {
-	return takeSeatAmong(p, 0, MaxSessions, ErrTooManySessions)
+func claimSlot(p *process.Process) (budgetSlot, error) {
+	return claimSlotAmong(p, 0, MaxSessions, ErrTooManySessions)
 }
 
-func takeSeatAmong(p *process.Process, first, end int, errFull error) (seat, error) {
+func claimSlotAmong(p *process.Process, first, end int, errFull error) (budgetSlot, error) {
 	ns, err := p.Namespace()
 	if err != nil {
-		return seat{}, err
+		return budgetSlot{}, err
 	}
-	if err := os.MkdirAll(seatDir, 0o755); err != nil {
-		return seat{}, err
+	if err := os.MkdirAll(budgetDir, 0o755); err != nil {
+		return budgetSlot{}, err
 	}
-	removeVacant()
-	path := filepath.Join(seatDir, fmt.Sprintf("%d-%d-%d", ns.Ino, ns.PID, p.StartTime))
+	removeUnusedFiles()
+	path := filepath.Join(budgetDir, fmt.Sprintf("%d-%d-%d", ns.Ino, ns.PID, p.StartTime))
 	for range 100 {
 		file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 		if err != nil {
-			return seat{}, err
+			return budgetSlot{}, err
 		}
-		// While this is held, removeVacant leaves the file alone.
+		// While this is held, removeUnusedFiles leaves the file alone.
 		var st unix.Stat_t
-		if lock(file, unix.F_RDLCK, numSeats, 1) != nil || unix.Fstat(int(file.Fd()), &st) != nil || st.Nlink == 0 {
+		if lock(file, unix.F_RDLCK, numSlots, 1) != nil || unix.Fstat(int(file.Fd()), &st) != nil || st.Nlink == 0 {
 			file.Close()
 			time.Sleep(time.Millisecond)
 			continue
 		}
 		for i := first; i < end; i++ {
 			if lock(file, unix.F_WRLCK, i, 1) == nil {
-				s := seat{file: file, index: i}
+				s := budgetSlot{file: file, index: i}
 				s.base = s.read()[i].Total
 				return s, nil
 			}
 		}
 		file.Close()
-		return seat{}, errFull
+		return budgetSlot{}, errFull
 	}
-	return seat{}, errors.New(path + " stays locked")
+	return budgetSlot{}, errors.New(path + " stays locked")
 }
 
 // lock locks n records without waiting. The lock belongs to the open file, so
@@ -90,14 +90,14 @@ func lock(file *os.File, kind int16, first, n int) error {
 	return unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Start: int64(first) * recordSize, Len: int64(n) * recordSize})
 }
 
-// removeVacant deletes the files in which nobody holds a lock.
-func removeVacant() {
-	entries, _ := os.ReadDir(seatDir)
+// removeUnusedFiles deletes the files in which nobody holds a lock.
+func removeUnusedFiles() {
+	entries, _ := os.ReadDir(budgetDir)
 	for _, entry := range entries {
-		path := filepath.Join(seatDir, entry.Name())
+		path := filepath.Join(budgetDir, entry.Name())
 		if file, err := os.OpenFile(path, os.O_RDWR, 0); err == nil {
 			var st unix.Stat_t
-			if lock(file, unix.F_WRLCK, 0, numSeats+1) == nil && unix.Fstat(int(file.Fd()), &st) == nil && st.Nlink > 0 {
+			if lock(file, unix.F_WRLCK, 0, numSlots+1) == nil && unix.Fstat(int(file.Fd()), &st) == nil && st.Nlink > 0 {
 				_ = os.Remove(path)
 			}
 			file.Close()
@@ -105,8 +105,8 @@ func removeVacant() {
 	}
 }
 
-// exchange publishes this session's spending, and returns that of every seat.
-func (s *seat) exchange(mine spending) *[numSeats]spending {
+// publish publishes this session's spending, and returns that of every slot.
+func (s *budgetSlot) publish(mine spending) *[numSlots]spending {
 	mine.Total += s.base
 	all := s.read()
 	all[s.index] = mine
@@ -117,12 +117,12 @@ func (s *seat) exchange(mine spending) *[numSeats]spending {
 	return all
 }
 
-func (s *seat) read() *[numSeats]spending {
-	var all [numSeats]spending
+func (s *budgetSlot) read() *[numSlots]spending {
+	var all [numSlots]spending
 	if s.file == nil {
 		return &all
 	}
-	records := make([]byte, numSeats*recordSize)
+	records := make([]byte, numSlots*recordSize)
 	_, _ = s.file.ReadAt(records, 0) // records past the end of the file are zero
 	_, _ = binary.Decode(records, binary.NativeEndian, &all)
 	for i := range all {
@@ -139,9 +139,9 @@ func (s *seat) read() *[numSeats]spending {
 	return &all
 }
 
-func (s *seat) leave() {
+func (s *budgetSlot) release() {
 	if s.file != nil {
 		s.file.Close()
-		removeVacant()
+		removeUnusedFiles()
 	}
 }

@@ -39,7 +39,7 @@ func (c *code) offsets(p *process.Process, in file, sites []int) ([]dwarf.Offset
 		// Another session's breakpoint replaces the start of an instruction.
 		breakpoint := c.breakpoint()
 		for _, inst := range c.insts {
-			if at := inst.Addr - piece.Entry; holds(piece, inst.Addr) && bytes.HasPrefix(running[at:], breakpoint) {
+			if at := inst.Addr - piece.Entry; contains(piece, inst.Addr) && bytes.HasPrefix(running[at:], breakpoint) {
 				copy(running[at:], want[at:][:len(breakpoint)])
 			}
 		}

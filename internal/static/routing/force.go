@@ -4,12 +4,12 @@ import "github.com/probe/probe/internal/dwarf"
 
 // force works out a symbol, by running the calls that it came from. It returns
 // v if that tells nothing more.
-func (m *machine) force(v value) value {
+func (m *interpreter) force(v value) value {
 	const maxLinks = 8
 	return m.forceWithin(v, maxLinks)
 }
 
-func (m *machine) forceWithin(v value, links int) value {
+func (m *interpreter) forceWithin(v value, links int) value {
 	if !v.onHeap() || links == 0 || m.routers[v] != nil {
 		return v
 	}
@@ -31,7 +31,7 @@ func (m *machine) forceWithin(v value, links int) value {
 	return m.forceWithin(found.plus(v.n), links-1)
 }
 
-func (m *machine) evaluate(c *skippedCall) {
+func (m *interpreter) evaluate(c *skippedCall) {
 	if c.forced || c.callee == nil || c.callee.Flags&(dwarf.FuncAssembly|dwarf.FuncNative) != 0 || hasPrefix(c.callee.Name, "runtime.", "fmt.") {
 		return
 	}
@@ -48,7 +48,7 @@ func (m *machine) evaluate(c *skippedCall) {
 	for i, v := range c.args {
 		s.regs[m.arch.Go.Integers[i]] = offStack(v)
 	}
-	m.guess(func() { s = m.run(c.callee, s) })
+	m.speculate(func() { s = m.run(c.callee, s) })
 	for i := 0; s != nil && i < len(c.results); i++ {
 		c.results[i] = offStack(s.regs[m.arch.Go.Integers[i]])
 	}

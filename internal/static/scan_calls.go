@@ -8,7 +8,7 @@ import (
 )
 
 // typicalLength is a little under the mean size of an instruction, in bytes.
-// Making room at once saves a generated function of megabytes many copies.
+// Allocating for the largest function at once saves many copies if that has megabytes.
 const typicalLength = 4
 
 // scan adds the edges and literals that one of bin.Funcs shows.
@@ -47,8 +47,8 @@ func (s *scanner) findTrampolines() {
 
 // decode reads a body's instructions, with its calls going past trampolines.
 func (s *scanner) decode(body *dwarf.Func) {
-	// The calls before bytes that do not decode are real, and nothing is probed
-	// on the strength of an index.
+	// An error is ignored. The calls before the bytes that do not decode are real, and
+	// probes are never placed from an index.
 	_ = s.code.Decode(s.bin.Arch, s.bin.Code(body), body.Entry)
 	for i := 0; i < len(s.code.Insts) && len(s.trampolines) > 0; i++ {
 		if in := &s.code.Insts[i]; in.Op == disasm.Call || in.Op == disasm.Jump {
@@ -104,8 +104,8 @@ func (s *scanner) addCalls(body *dwarf.Func, outer int32) {
 	}
 }
 
-// followJumps gives the callers of an assembly function the function that it jumps
-// to. A jump leaves no frame, so those are the edges that stacks show.
+// followJumps adds edges from the callers of an assembly function to the functions that it
+// jumps to. A jump leaves no frame, so those are the edges that stacks show.
 func (s *scanner) followJumps() {
 	const maxJumps = 4 // from one function
 	jumps, n := Index{Edges: MergeEdges(s.jumps)}, len(s.edges)

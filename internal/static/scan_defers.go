@@ -19,8 +19,8 @@ func (s *scanner) appendOpenCodedDefers(statements []statement) []statement {
 		case ok && !found && zero:
 			s.deferBits = slot
 		case ok && found && slot == s.deferBits && !zero:
-			// The byte is also stored before each deferred call is made. That call is
-			// on the same line, which keeps the line from passing for a statement.
+			// The byte is also stored before each deferred call is made. That store
+			// is not mistaken for a statement later, because the call is on its line.
 			statements = append(statements, statement{in.Addr, Defer})
 		}
 	}

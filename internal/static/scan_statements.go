@@ -51,7 +51,7 @@ func (s *scanner) addStatements(outer int32, statements []statement) {
 	for _, in := range s.code.Insts {
 		if in.Calls() || in.Op == disasm.Lea && in.Ref != 0 {
 			if facts := lines[lineAt(in.Addr)]; facts != nil {
-				s.observe(facts, in)
+				s.addToLine(facts, in)
 			}
 		}
 	}
@@ -63,7 +63,7 @@ func (s *scanner) addStatements(outer int32, statements []statement) {
 	}
 }
 
-func (s *scanner) observe(facts *lineFacts, in disasm.Inst) {
+func (s *scanner) addToLine(facts *lineFacts, in disasm.Inst) {
 	if in.Op != disasm.Lea {
 		id, known := s.entryAt(in.Target)
 		facts.calls = facts.calls || !known || s.roles[id] == ordinary && s.functions[id].Package != "runtime"

@@ -17,12 +17,12 @@ const maxLiterals = 128
 const literalDepth = 4
 
 // A literalUse is a literal in one place. The compiler loads a constant where it is
-// used, so an argument of an inlined call, such as errors.New, seems to be the
-// callee's. It is the callee's only if most copies of the callee have it.
+// used, so the argument of an inlined call, such as errors.New, seems to belong to
+// the callee. It is given to the callee only if most inlined copies of that have it.
 type literalUse struct {
-	text int32 // index in literalBook.texts
-	// owners has the inlined functions around it, innermost first, and then the
-	// function that has it if none of those does. The rest is -1.
+	text int32 // index in literalTable.texts
+	// owners has the inlined functions around it, innermost first, and last the function
+	// that gets it if none of those does. The rest is -1.
 	owners [literalDepth + 1]int32
 }
 
@@ -35,8 +35,8 @@ type variableRead struct {
 	word     uint32 // its address
 }
 
-// A literalBook collects literals until it is known whose they are.
-type literalBook struct {
+// A literalTable collects literals until it is known whose they are.
+type literalTable struct {
 	texts  []string
 	ids    map[string]int32
 	uses   []literalUse
@@ -44,7 +44,7 @@ type literalBook struct {
 	reads  []variableRead
 }
 
-func (b *literalBook) intern(text string) int32 {
+func (b *literalTable) intern(text string) int32 {
 	id, ok := b.ids[text]
 	if !ok {
 		id = int32(len(b.texts))
@@ -63,10 +63,10 @@ func maskedLiteral(text string) string {
 
 // addLiterals records the literals and the variables that a body uses.
 func (s *scanner) addLiterals(outer int32, found *dataflow.Findings) {
-	book, locator := &s.literals, &s.locator
+	table, locator := &s.literals, &s.locator
 	var counted map[ownedText]bool // by inlined call
 	for _, literal := range found.Literals {
-		use := literalUse{text: book.intern(literal.Text), owners: [...]int32{-1, -1, -1, -1, -1}}
+		use := literalUse{text: table.intern(literal.Text), owners: [...]int32{-1, -1, -1, -1, -1}}
 		inlined, _ := locator.At(literal.PC)
 		depth := 0
 		for ; inlined >= 0 && depth < literalDepth; inlined, depth = s.inlined[inlined].Parent, depth+1 {
@@ -76,50 +76,51 @@ func (s *scanner) addLiterals(outer int32, found *dataflow.Findings) {
 			}
 			if key := (ownedText{int32(inlined), use.text}); !counted[key] {
 				counted[key] = true
-				book.copies[ownedText{s.owners[inlined], use.text}]++
+				table.copies[ownedText{s.owners[inlined], use.text}]++
 			}
 		}
 		use.owners[depth] = s.owner(inlined, outer)
-		book.uses = append(book.uses, use)
+		table.uses = append(table.uses, use)
 	}
 	for _, read := range found.Reads {
 		inlined, _ := locator.At(read.PC)
-		book.reads = append(book.reads, variableRead{s.owner(inlined, outer), uint32(read.Word)})
+		table.reads = append(table.reads, variableRead{s.owner(inlined, outer), uint32(read.Word)})
 	}
 }
 
 // ownedLiterals gives each literal, and the message of each error variable, to a function.
 func (s *scanner) ownedLiterals() []ownedText {
-	book := &s.literals
-	owned := make([]ownedText, 0, len(book.uses))
-	for _, use := range book.uses {
+	table := &s.literals
+	owned := make([]ownedText, 0, len(table.uses))
+	for _, use := range table.uses {
 		for i, id := range use.owners {
 			isLast, own := i == literalDepth || use.owners[i+1] < 0, ownedText{id, use.text}
-			if !isLast && 2*book.copies[own] <= s.copies[id] {
+			if !isLast && 2*table.copies[own] <= s.copies[id] {
 				continue
 			}
 			// One copy cannot show whose a literal is, so its caller has it too.
-			if owned = append(owned, own); isLast || s.copies[id] > 1 {
+			owned = append(owned, own)
+			if isLast || s.copies[id] > 1 {
 				break
 			}
 		}
 	}
 	messages := map[uint32]string{}
-	for _, read := range book.reads {
+	for _, read := range table.reads {
 		message, ok := messages[read.word]
 		if !ok {
 			message = s.flow.Message(dwarf.Addr(read.word))
 			messages[read.word] = message
 		}
 		if message != "" {
-			owned = append(owned, ownedText{read.function, book.intern(message)})
+			owned = append(owned, ownedText{read.function, table.intern(message)})
 		}
 	}
 	return owned
 }
 
-// textsOf groups literals by function, in the order of the code. A function's
-// index in Index.Functions is its rank.
+// textsOf groups literals by function, in the order of the code. rank gives each
+// function's index in Index.Functions.
 func (x *Index) textsOf(owned []ownedText, texts []string, rank []int32) []Text {
 	for i := range owned {
 		owned[i].function = rank[owned[i].function]

@@ -12,7 +12,7 @@ import (
 const (
 	maxTracedTargets  = 200 // whose values were followed to the call
 	maxTypedTargets   = 80  // that have the call's type
-	maxGuessedTargets = 8   // that only have its shape and its package
+	maxGuessedTargets = 8   // that only share its package and its number of arguments
 	// maxCandidates is where ranking them stops being worth its time.
 	maxCandidates = 600
 )
@@ -91,8 +91,8 @@ func (p *targetPicker) pick(site int32, targets dataflow.Targets) {
 	if targets.Guessed {
 		limit = maxGuessedTargets
 	}
-	// A wrapper that is left calls through an interface in its turn, most often this
-	// same one, and would bring all of its implementations again.
+	// A wrapper that is still here has no fixed callee. It calls through an interface, most
+	// often this same one, and would add all of its implementations again.
 	const fewTargets = 4
 	keep := func(drop func(Function) bool) {
 		rest := slices.DeleteFunc(p.picked[traced:], func(id int32) bool { return drop(p.functions[id]) })

@@ -42,8 +42,8 @@ const (
 	sweepEvery      = time.Minute
 )
 
-// watch enforces the limits until no function is left.
-func (s *Session) watch(deadline time.Time) {
+// supervise enforces the limits until no function is left.
+func (s *Session) supervise(deadline time.Time) {
 	defer close(s.done)
 	var record ringbuf.Record
 	pause := checkEvery
@@ -75,7 +75,7 @@ func (s *Session) check(deadline time.Time, err error) (pause time.Duration) {
 	s.noticeRemoval()
 	if s.hasNative() {
 		err = errors.Join(err, s.probeNewCallers())
-		s.endDisplaced()
+		s.endIfLibraryMoved()
 	}
 	if err != nil {
 		s.end(Stop{Failed, fmt.Sprintf("waiting for the kernel: %v", err)}, s.active()...)
@@ -86,20 +86,21 @@ func (s *Session) check(deadline time.Time, err error) (pause time.Duration) {
 	if !s.opts.Endless && !time.Now().Before(deadline) {
 		s.end(Stop{Cause: Expired}, s.active()...)
 	}
-	if pause = checkEvery; s.enforceBudget() {
+	pause = checkEvery
+	if s.enforceBudget() {
 		pause = checkQuietEvery
 	}
 	if s.opts.Endless && time.Since(s.swept) > sweepEvery {
 		s.sweep()
 		s.swept = time.Now()
 	}
-	return min(pause, s.freeChildren())
+	return min(pause, s.unprobeChildren())
 }
 
-// endDisplaced gives up the probes in libraries once one has been hit at an unknown
-// address. The kernel probes a file wherever it is mapped, and such hits cannot be
+// endIfLibraryMoved ends the timing of functions in libraries once a probe has been hit at
+// an unknown address. The kernel probes a file wherever it is mapped, and such hits cannot be
 // charged to any function.
-func (s *Session) endDisplaced() {
+func (s *Session) endIfLibraryMoved() {
 	var strays uint64
 	if s.objects.Strays.Get(&strays) == nil && strays > 0 {
 		ids := slices.DeleteFunc(s.active(), func(id int) bool { return !s.functions[id].inLibrary })
@@ -165,7 +166,7 @@ func (s *Session) counters() (counters [MaxFunctions]bpf.TimerCounters) {
 
 // enforceBudget drops the costliest functions until the rest are affordable. It
 // reports whether the target is quiet: all sessions together cost it less than
-// unasked probes may, so none is waiting for this one to give way.
+// unasked probes may, so no other session is waiting for this one to drop a function.
 func (s *Session) enforceBudget() (quiet bool) {
 	now := time.Now()
 	elapsed := now.Sub(s.settled)
@@ -185,19 +186,20 @@ func (s *Session) enforceBudget() (quiet bool) {
 				mine.Costliest = max(mine.Costliest, f.meter.rate)
 			}
 		}
-		seats := s.seat.exchange(mine)
+		slots := s.slot.publish(mine)
 		var rate float64
-		for _, seat := range seats {
-			rate += seat.Rate
+		for _, other := range slots {
+			rate += other.Rate
 		}
-		quiet = rate < s.opts.Budget*unaskedPart
+		quiet = rate < s.opts.Budget*unaskedShare
 		var exceeded *account
 		for _, a := range s.accounts {
-			if a.settle(seats, s.seat.index, elapsed) {
+			if a.settle(slots, s.slot.index, elapsed) {
 				exceeded = a
 			}
 		}
-		if over = exceeded != nil && len(active) > 0; over {
+		over = exceeded != nil && len(active) > 0
+		if over {
 			s.end(s.overBudget(active[0], counters[active[0]].Calls, exceeded), active[0])
 		}
 	}
