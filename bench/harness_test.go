@@ -27,7 +27,9 @@ func median(values []float64) float64 { return slices.Sorted(slices.Values(value
 type probe struct{ path, db string }
 
 func buildProbe(b testing.TB) probe {
-	return probe{path: fixture.BuildProbe(b)}.fresh(b)
+	path := filepath.Join(fixture.PublicDir(b), "probe")
+	must(0, fixture.BuildProbe(path))
+	return probe{path: path}.fresh(b)
 }
 
 func (p probe) fresh(b testing.TB) probe {

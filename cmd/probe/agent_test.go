@@ -90,7 +90,7 @@ func TestErrorIsTracedOnTheAgent(t *testing.T) {
 	t.Parallel()
 	colony := startServing(t, colonyAccess, "--listen", "127.0.0.1:0")
 	a := agency{Program: startFavoured(t, built(t, "faults", fixture.Trimpath), "failing-callee")}
-	colony.startAgent(t, "worker", "probes.budget_pct: 1000", "--watch", strconv.Itoa(a.PID))
+	colony.startAgent(t, "worker", "", "--watch", strconv.Itoa(a.PID))
 	a.turn(t, "on")
 	fixture.Eventually(t, "requests fail", func() bool { return a.seen(t).Failed >= 10 })
 	r := ask[engine.AskReply](t, colony.as(t, 0), "ask", "Why do some manifest uploads fail?", "--duration", "3s")

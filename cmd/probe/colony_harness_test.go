@@ -19,17 +19,13 @@ const agentToken = "the-token-of-every-agent"
 // colonyAccess lets agentToken report everything, and readerToken read checkout.
 var colonyAccess = fmt.Sprintf(`
 access:
-  searches_per_minute: 100000
   tokens: [{name: agents, sha256: %x}, {name: reader, sha256: %x}]
   grants: [{tokens: agents, report: "*"}, {tokens: reader, read: checkout}]
 `, sha256.Sum256([]byte(agentToken)), sha256.Sum256([]byte(readerToken)))
 
-// countsAll lets probes count every request, however slow the machine is.
-const countsAll = "probes.budget_pct: 1000\nserve.flush_interval: 4s\nserve.hz: 49\n"
-
-// noAnomalies is for tests of where the time goes. On a busy machine, what has grown
-// most is the wait for a processor.
-const noAnomalies = "colony.discovery.auto_context.enabled: false\n"
+// briefWatch has a daemon do in seconds what takes it minutes by default: flush several
+// times, and take some CPU samples of a service that is almost idle.
+const briefWatch = "serve.flush_interval: 4s\nserve.hz: 49\n"
 
 // fleet is a colony and three agents, each in a network namespace:
 //
@@ -64,7 +60,7 @@ func startFleet(t *testing.T, clickHouse *fixture.ClickHouse) *fleet {
 	}
 	certificate, key := fixture.Certificate(t, hub.IP)
 	f.certificate = certificate
-	settings := colonyAccess + noAnomalies +
+	settings := colonyAccess +
 		fmt.Sprintf("serve: {listen: '%s:7070', host_name: hub, tls: {certificate: %s, key: %s}}\n", hub.IP, certificate, key)
 	if clickHouse != nil {
 		address, err := url.Parse(clickHouse.URL)
@@ -86,7 +82,7 @@ func startFleet(t *testing.T, clickHouse *fixture.ClickHouse) *fleet {
 	}
 	start("checkout", "api", "80", "-otlp-grpc", "127.0.0.1:4317", "-payment", f.programs["payment@pay"].Greeting, "-stock", f.programs["frontend@web"].Greeting)
 	for name, host := range f.hosts {
-		f.agents[name] = serveOn(t, host, countsAll+noAnomalies+fmt.Sprintf("serve.host_name: %s\ncolony.ca_file: %s\n", name, certificate),
+		f.agents[name] = serveOn(t, host, briefWatch+fmt.Sprintf("serve.host_name: %s\ncolony.ca_file: %s\n", name, certificate),
 			append(watches[name], "--colony", f.colony.url, "--otlp-http", "127.0.0.1:4318", "--otlp-grpc", "127.0.0.1:4317")...)
 	}
 	f.awaitAgents(t)

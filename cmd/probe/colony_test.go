@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -57,8 +56,7 @@ func TestFleetOnDuckDB(t *testing.T) {
 	}, edges); diff != "" {
 		t.Error(diff)
 	}
-	check(t, os.WriteFile(f.colony.own.path("ui.yaml"), []byte(noAnomalies), 0o600))
-	b, ui := fixture.StartBrowser(t), f.colony.own.onThisHost().startUI(t, "--config", "ui.yaml")
+	b, ui := fixture.StartBrowser(t), f.colony.own.onThisHost().startUI(t)
 	b.Open(ui.url + "/#/ask?service=checkout&host=api&q=why+is+checkout+slow&token=" + ui.token)
 	b.AwaitText(".finding", "in payment")
 	b.Expect(`document.querySelector("#host").value`, "api")

@@ -156,7 +156,8 @@ func (f plantedFault) examine(t *testing.T, a agency) bool {
 	reply, text := a.investigate(t, f.question)
 
 	seen := a.seen(t)
-	if bites := map[symptom]bool{slows: seen.SlowestMs >= f.leastMs, hangs: seen.Sent-seen.Answered > 64, fails: seen.Failed > 0, spares: true}; !bites[f.symptom] {
+	showed := map[symptom]bool{slows: seen.SlowestMs >= f.leastMs, hangs: seen.Sent-seen.Answered > 64, fails: seen.Failed > 0, spares: true}
+	if !showed[f.symptom] {
 		t.Errorf("the fault did not show in the traffic: %+v", seen)
 	}
 	named := "nothing"
@@ -176,11 +177,14 @@ func (f plantedFault) examine(t *testing.T, a agency) bool {
 	return true
 }
 
+// Every fault must be named. The answer rests on three seconds of samples, so a case that
+// misses is measured again from the start, but only one case in twelve may need that.
 func TestOneCallNamesThePlantedFault(t *testing.T) {
 	fixture.Slow(t)
+	const maxTries = 3
 	exe, store := indexFaults(t)
-	var examined, right atomic.Int64
-	// These mostly sleep, so more run at once than t.Parallel allows on two cores.
+	var examined, retried atomic.Int64
+	// These mostly sleep, but a crowded machine would add faults of its own.
 	slots := make(chan struct{}, 3)
 	var all sync.WaitGroup
 	for _, f := range plantedFaults {
@@ -189,16 +193,24 @@ func TestOneCallNamesThePlantedFault(t *testing.T) {
 			defer func() { <-slots }()
 			t.Run(f.scenario, func(t *testing.T) {
 				examined.Add(1)
-				if f.examine(t, startAgency(t, exe, store, f.scenario)) {
-					right.Add(1)
+				for try := range maxTries {
+					if try == 1 {
+						retried.Add(1)
+					}
+					a := startAgency(t, exe, store, f.scenario)
+					if f.examine(t, a) {
+						return
+					}
+					a.Kill()
 				}
+				t.Errorf("%s was not named in %d tries", f.guilty, maxTries)
 			})
 		})
 	}
 	all.Wait()
-	verdict := fmt.Sprintf("named the guilty function in %d of %d faults", right.Load(), examined.Load())
-	if 12*right.Load() < 11*examined.Load() {
-		t.Fatalf("%s, want 11 in 12", verdict)
+	verdict := fmt.Sprintf("%d of %d faults were missed at the first try", retried.Load(), examined.Load())
+	if retried.Load() > int64(len(plantedFaults)/12) {
+		t.Fatal(verdict)
 	}
 	t.Log(verdict)
 }

@@ -15,46 +15,55 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/fixture"
 )
 
-// programs is a directory for the executables that all tests share.
-var programs string
+// sharedDir holds the executables that all tests share, and their race reports.
+var sharedDir string
 
 func TestMain(m *testing.M) {
-	var err error
-	if programs, err = os.MkdirTemp("", "probe-test-"); err == nil {
-		err = os.Chmod(programs, 0o755)
-	}
-	if err != nil {
+	if err := runTests(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	defer os.RemoveAll(programs)
-	m.Run()
 }
 
-// buildProbe never uses the race detector, and leaves out debugging data,
-// because either would take much of these tests' time.
-var buildProbe = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(programs, "probe")
-	cmd := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-ldflags=-s -w", "-o", path, ".")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building probe: %w\n%s", err, output)
+func runTests(m *testing.M) (err error) {
+	if sharedDir, err = os.MkdirTemp("", "probe-test-"); err != nil {
+		return err
 	}
-	return path, nil
+	defer os.RemoveAll(sharedDir)
+	// The tests run probe as several users.
+	if err := errors.Join(os.Chmod(sharedDir, 0o755), os.Mkdir(raceLogs(), 0), os.Chmod(raceLogs(), os.ModeSticky|0o777)); err != nil {
+		return err
+	}
+	m.Run()
+	return raceReports()
+}
+
+var buildProbe = sync.OnceValues(func() (string, error) {
+	// Debugging data would only make the link slower. Race reports need none.
+	flags := []string{"-ldflags=-s -w"}
+	if underRace() {
+		flags = append(flags, "-race")
+	}
+	path := filepath.Join(sharedDir, "probe")
+	return path, fixture.BuildProbe(path, flags...)
 })
 
-var building sync.Mutex
+// fixtureLocks has a mutex for each path that built returns.
+var fixtureLocks sync.Map
 
 // built returns a fixture's executable, which tests share and must not change.
 func built(t *testing.T, program string, mode fixture.Mode) string {
 	t.Helper()
-	building.Lock()
-	defer building.Unlock()
-	path := filepath.Join(programs, mode.Name, program)
+	path := filepath.Join(sharedDir, mode.Name, program)
+	lock, _ := fixtureLocks.LoadOrStore(path, new(sync.Mutex))
+	lock.(*sync.Mutex).Lock()
+	defer lock.(*sync.Mutex).Unlock()
 	if _, err := os.Stat(path); err != nil {
 		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		check(t, os.Rename(fixture.Build(t, program, mode), path))
@@ -106,7 +115,7 @@ func newShell(t *testing.T) shell {
 	dir := fixture.PublicDir(t)
 	db := filepath.Join(dir, "probe.duckdb")
 	return shell{dir: dir, db: db, env: []string{
-		"PROBE_DB=" + db, "XDG_DATA_HOME=" + dir, "XDG_CONFIG_HOME=" + dir, "SUDO_UID=",
+		"PROBE_DB=" + db, "XDG_DATA_HOME=" + dir, "XDG_CONFIG_HOME=" + dir, "SUDO_UID=", raceOptions(t),
 		// No test may find the daemon of the machine that it runs on.
 		"PROBE_SOCKET=" + filepath.Join(dir, "probe.sock"), "PROBE_SERVER=", "PROBE_TOKEN=",
 	}}
@@ -192,7 +201,11 @@ func (s shell) attached(t *testing.T, args ...string) *job {
 // exits waits for the job, and fails the test unless it ends with status.
 func (j *job) exits(t *testing.T, status int) *job {
 	t.Helper()
-	fixture.Eventually(t, "probe has exited", func() bool { return !j.running() })
+	select {
+	case <-j.done:
+	case <-time.After(fixture.Patience):
+		t.Fatalf("probe has not exited: %s", j)
+	}
 	if j.cmd.ProcessState.ExitCode() != status {
 		t.Fatalf("%v, want exit status %d: %s", j.cmd.ProcessState, status, j)
 	}

@@ -80,7 +80,7 @@ const assistantToken = "a-token-that-may-also-probe"
 // serveAssistants starts a daemon that gives assistantToken every right over TCP.
 func serveAssistants(t *testing.T) *served {
 	t.Helper()
-	return startServing(t, noAnomalies+fmt.Sprintf(`
+	return startServing(t, fmt.Sprintf(`
 access:
   tokens: [{name: assistant, sha256: "%x"}]
   grants: [{tokens: [assistant], read: ["*"], probe: ["*"]}]

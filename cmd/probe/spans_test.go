@@ -116,7 +116,7 @@ func TestRequestsThatProbesAndSpansBothSawCountOnce(t *testing.T) {
 	// The program needs the receiver's address, and the daemon the program's pid.
 	address := fixture.FreeAddress(t)
 	payment := fixture.Start(t, built(t, "fleet/payment", fixture.Default), "-otlp-http", address)
-	d := startServing(t, countsAll+tokenSettings, "--watch", strconv.Itoa(payment.PID), "--service", "till", "--otlp-http", address, "--listen", "127.0.0.1:0")
+	d := startServing(t, briefWatch+tokenSettings, "--watch", strconv.Itoa(payment.PID), "--service", "till", "--otlp-http", address, "--listen", "127.0.0.1:0")
 	fixture.Eventually(t, "it is watched", func() bool { return strings.Contains(d.stderr.String(), "watching till") })
 	const series = `probe_endpoint_duration_seconds_%s{endpoint="POST /charge",service="till",source=%q%s}`
 	const timed = `probe_function_duration_seconds_count{function="main.screenForFraud",service="till"}`

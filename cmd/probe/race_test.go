@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"testing"
+)
+
+// underRace reports whether these tests were built with the race detector. If so,
+// the probe that they run is built with it too.
+func underRace() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// raceLogs is the directory in which every process of probe's leaves its race reports.
+// An exit status would not do, since a daemon is usually killed.
+func raceLogs() string { return filepath.Join(sharedDir, "races") }
+
+// raceOptions returns the variable that makes a process log its races under the name
+// of a test. Without the second option, each process would sleep for a second at its end.
+func raceOptions(t *testing.T) string {
+	return fmt.Sprintf(`GORACE=log_path="%s" atexit_sleep_ms=0`, filepath.Join(raceLogs(), url.PathEscape(t.Name())))
+}
+
+// raceReports returns an error that quotes all reports, if there are any.
+func raceReports() error {
+	logs, err := os.ReadDir(raceLogs())
+	if err != nil || len(logs) == 0 {
+		return err
+	}
+	var reports []byte
+	for _, log := range logs {
+		text, err := os.ReadFile(filepath.Join(raceLogs(), log.Name()))
+		if err != nil {
+			return err
+		}
+		reports = fmt.Appendf(reports, "\n%s:\n%s", log.Name(), text)
+	}
+	return fmt.Errorf("the race detector reported in %d processes, which are named by test and pid:%s", len(logs), reports)
+}
