@@ -52,7 +52,7 @@ func TestTimingThatItsProbesDistortedLeavesTheSampledShares(t *testing.T) {
 	timed.Ask(t, "tight 0", nil)
 	sh.run(t, "attach", pid, "--duration", "1s", "--no-source", "--no-uprobes")
 	before := calleeNamed(t, ask[engine.ContextReply](t, sh, "context", "main.callsInLoop").Calls, "main.pause")
-	// The first ends at the budget, and the second is allowed whatever it costs.
+	// This test is about the budget. The first trace ends there, and the second is allowed whatever it costs.
 	for _, settings := range []string{"", "probes: {budget_pct: 1000}"} {
 		check(t, os.WriteFile(sh.path("settings.yaml"), []byte(settings), 0o600))
 		reply := ask[engine.TraceReply](t, sh, "trace", pid, "callsInLoop", "--callees", "--duration", "1s", "--config", "settings.yaml")

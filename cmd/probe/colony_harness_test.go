@@ -92,7 +92,7 @@ func startFleet(t *testing.T, clickHouse *fixture.ClickHouse) *fleet {
 func serveOn(t *testing.T, host *fixture.Host, settings string, args ...string) *served {
 	t.Helper()
 	sh := newShell(t).with("PROBE_TOKEN=" + agentToken)
-	sh.through = host.Through()
+	sh.through = host.CommandPrefix()
 	check(t, os.WriteFile(sh.path("daemon.yaml"), []byte(settings), 0o600))
 	return sh.serves(t, append(args, "--config", "daemon.yaml")...)
 }

@@ -82,7 +82,7 @@ func (f *fleet) asksAcrossServices(t *testing.T) {
 
 	// A reader of checkout alone learns whom it waits for, and nothing of that service.
 	reader := newShell(t).with("PROBE_SERVER="+f.colony.url, "PROBE_TOKEN="+readerToken, "SSL_CERT_FILE="+f.certificate)
-	reader.through = f.hub.Through()
+	reader.through = f.hub.CommandPrefix()
 	j := reader.run(t, "ask", "why is checkout slow?")
 	if contains(t, j.String(), "POST /charge of payment", `may not read the service "payment"`); strings.Contains(j.String(), "screenForFraud") {
 		t.Error("the reader was told of payment's functions")
@@ -162,7 +162,7 @@ func (f *fleet) mergesASession(t *testing.T) {
 // survives cuts an agent off, kills the colony, and then has the store fail.
 func (f *fleet) survives(t *testing.T, storeFails func()) {
 	root := f.colony.as(t, 0)
-	heal := f.hub.Ignore(f.hosts["pay"])
+	heal := f.hub.DropPacketsTo(f.hosts["pay"])
 	r := ask[engine.TraceReply](t, root, "trace", "frontend", "home", "--duration", "1s")
 	if !slices.Equal(r.Hosts, []string{"web"}) || r.Results[0].Statistics.TotalCalls == 0 {
 		t.Errorf("got %+v", r)

@@ -140,14 +140,14 @@ func TestWatchFollowsEditsAndRebuilds(t *testing.T) {
 	sh := newShell(t)
 	p := newProject(t, sh)
 	watch := sh.start(t, nil, "index", p.exe, "--watch")
-	indexed := func(times int) {
+	awaitIndexes := func(times int) {
 		t.Helper()
 		fixture.Eventually(t, "it has indexed again", func() bool { return strings.Count(watch.stdout.String(), "Indexed") >= times })
 	}
-	indexed(1)
+	awaitIndexes(1)
 
 	p.edit(t, "main.go", "}\n\n//go:noinline\nfunc greet", "}\n// greet is a salutation.\n//go:noinline\nfunc greet")
-	indexed(2)
+	awaitIndexes(2)
 	if got := firstResult(t, sh, "salutation").FunctionName; got != "main.greet" {
 		t.Errorf("the new comment finds %s", got)
 	}

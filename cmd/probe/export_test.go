@@ -129,8 +129,7 @@ func TestTheCPUProfileGuidesTheCompiler(t *testing.T) {
 
 func TestAnIndexedBinaryHasAGraph(t *testing.T) {
 	t.Parallel()
-	s := newShell(t)
-	s.run(t, "index", built(t, "desk", fixture.Default), "--no-source")
+	s := indexed(t, "desk", fixture.Default)
 	var graph export.Graph
 	check(t, json.Unmarshal([]byte(s.run(t, "export", "--format=json", "--focus=main.serve").stdout.String()), &graph))
 	if len(graph.Edges) == 0 || graph.TotalMs != nil || graph.Edges[0].ContributionPct != nil || graph.Nodes[0].TotalMs != nil {

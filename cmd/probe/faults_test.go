@@ -73,26 +73,19 @@ type agency struct {
 	pid   string
 }
 
-// indexFaults returns the fixture and the bytes of a store that has indexed it.
-// Its paths are trimmed, so probe finds no source whose comments could help it.
-func indexFaults(t *testing.T) (exe string, store []byte) {
-	fixture.NeedKernel(t)
-	exe, s := built(t, "faults", fixture.Trimpath), newShell(t)
-	s.run(t, "index", exe, "--no-source")
-	return exe, readFile(t, s.db)
-}
-
 // startFavoured starts a fixture at a high priority, so that the tests which run
 // beside it do not really slow it down.
 func startFavoured(t *testing.T, exe string, args ...string) *fixture.Program {
 	return fixture.Start(t, fixture.Tool(t, "nice"), append([]string{"-n", "-15", exe}, args...)...)
 }
 
-func startAgency(t *testing.T, exe string, store []byte, scenario string) agency {
-	a := agency{Program: startFavoured(t, exe, scenario), shell: newShell(t)}
-	a.pid = strconv.Itoa(a.PID)
-	check(t, os.WriteFile(a.shell.db, store, 0o600))
-	return a
+// startAgency starts a scenario, with a store that has indexed the program. The program's
+// paths are trimmed, so probe finds no source whose comments could help it.
+func startAgency(t *testing.T, scenario string) agency {
+	fixture.NeedKernel(t)
+	sh := indexed(t, "faults", fixture.Trimpath)
+	program := startFavoured(t, built(t, "faults", fixture.Trimpath), scenario)
+	return agency{Program: program, shell: sh, pid: strconv.Itoa(program.PID)}
 }
 
 // turn switches the fault on or off, and waits until requests have met that state.
@@ -182,7 +175,6 @@ func (f plantedFault) examine(t *testing.T, a agency) bool {
 func TestOneCallNamesThePlantedFault(t *testing.T) {
 	fixture.Slow(t)
 	const maxTries = 3
-	exe, store := indexFaults(t)
 	var examined, retried atomic.Int64
 	// These mostly sleep, but a crowded machine would add faults of its own.
 	slots := make(chan struct{}, 3)
@@ -197,7 +189,7 @@ func TestOneCallNamesThePlantedFault(t *testing.T) {
 					if try == 1 {
 						retried.Add(1)
 					}
-					a := startAgency(t, exe, store, f.scenario)
+					a := startAgency(t, f.scenario)
 					if f.examine(t, a) {
 						return
 					}
@@ -217,8 +209,7 @@ func TestOneCallNamesThePlantedFault(t *testing.T) {
 
 func TestAHealthyServiceHasNoAnomaly(t *testing.T) {
 	fixture.Slow(t)
-	exe, store := indexFaults(t)
-	a := startAgency(t, exe, store, "healthy")
+	a := startAgency(t, "healthy")
 	a.turn(t, "off")
 	a.measure(t)
 	a.measure(t)

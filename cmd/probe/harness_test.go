@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,6 +42,10 @@ func runTests(m *testing.M) (err error) {
 	if err := errors.Join(os.Chmod(sharedDir, 0o755), os.Mkdir(raceLogs(), 0), os.Chmod(raceLogs(), os.ModeSticky|0o777)); err != nil {
 		return err
 	}
+	// Most tests wait for a measurement half of the time. -parallel still overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(2*runtime.GOMAXPROCS(0))); err != nil {
+		return err
+	}
 	m.Run()
 	return raceReports()
 }
@@ -54,21 +60,47 @@ var buildProbe = sync.OnceValues(func() (string, error) {
 	return path, fixture.BuildProbe(path, flags...)
 })
 
-// fixtureLocks has a mutex for each path that built returns.
-var fixtureLocks sync.Map
+// sharedLocks has a mutex for each name that sharedFile has been given.
+var sharedLocks sync.Map
+
+// sharedFile returns the path of a file that tests share and must not change. The first
+// test that needs it calls create, which makes the file anywhere and returns its path.
+func sharedFile(t *testing.T, name string, create func() string) string {
+	t.Helper()
+	lock, _ := sharedLocks.LoadOrStore(name, new(sync.Mutex))
+	lock.(*sync.Mutex).Lock()
+	defer lock.(*sync.Mutex).Unlock()
+	path := filepath.Join(sharedDir, name)
+	if _, err := os.Stat(path); err != nil {
+		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		check(t, os.Rename(create(), path))
+	}
+	return path
+}
 
 // built returns a fixture's executable, which tests share and must not change.
 func built(t *testing.T, program string, mode fixture.Mode) string {
 	t.Helper()
-	path := filepath.Join(sharedDir, mode.Name, program)
-	lock, _ := fixtureLocks.LoadOrStore(path, new(sync.Mutex))
-	lock.(*sync.Mutex).Lock()
-	defer lock.(*sync.Mutex).Unlock()
-	if _, err := os.Stat(path); err != nil {
-		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		check(t, os.Rename(fixture.Build(t, program, mode), path))
-	}
-	return path
+	return sharedFile(t, filepath.Join(mode.Name, program), func() string { return fixture.Build(t, program, mode) })
+}
+
+// shellWithStore returns a new shell, whose store is a copy of one that fill makes once.
+func shellWithStore(t *testing.T, name string, fill func(shell)) shell {
+	t.Helper()
+	original := sharedFile(t, filepath.Join("stores", name), func() string {
+		sh := newShell(t)
+		fill(sh)
+		return sh.db
+	})
+	sh := newShell(t)
+	check(t, os.WriteFile(sh.db, readFile(t, original), 0o600))
+	return sh
+}
+
+// indexed returns a new shell whose store has indexed a fixture, without its source.
+func indexed(t *testing.T, program string, mode fixture.Mode) shell {
+	t.Helper()
+	return shellWithStore(t, filepath.Join(mode.Name, program), func(sh shell) { sh.run(t, "index", built(t, program, mode), "--no-source") })
 }
 
 // startDesk starts the desk fixture, and returns it with its pid as an argument.

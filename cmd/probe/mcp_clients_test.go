@@ -103,5 +103,6 @@ func TestInspectorListsAndCallsTheTools(t *testing.T) {
 }
 
 func TestMCPRefusesAnUnknownSetOfTools(t *testing.T) {
+	t.Parallel()
 	newShell(t).refuses(t, 2, []string{"mcp", "--tools", "most"}, "core or all")
 }

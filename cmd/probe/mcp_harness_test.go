@@ -87,15 +87,15 @@ access:
 `, sha256.Sum256([]byte(assistantToken))), "--listen", "127.0.0.1:0")
 }
 
-// cable carries assistantToken, over connections that can all be cut for good.
-type cable struct {
+// cuttableTransport sends assistantToken, over connections that can all be cut for good.
+type cuttableTransport struct {
 	http.Transport
 	mu    sync.Mutex
 	conns []net.Conn
 	cut   bool
 }
 
-func (c *cable) RoundTrip(r *http.Request) (*http.Response, error) {
+func (c *cuttableTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	r.Header.Set("Authorization", "Bearer "+assistantToken)
 	return c.Transport.RoundTrip(r)
@@ -103,7 +103,7 @@ func (c *cable) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func (d *served) assistant(t *testing.T) *assistant {
 	t.Helper()
-	c := &cable{}
+	c := &cuttableTransport{}
 	c.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()

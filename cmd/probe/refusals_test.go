@@ -61,8 +61,7 @@ const noSuchPID = "4194305"
 
 func TestUnfitTargetsGetOneClearMessage(t *testing.T) {
 	t.Parallel()
-	sh, desk := newShell(t), built(t, "desk", fixture.Default)
-	sh.run(t, "index", desk, "--no-source")
+	sh, desk := indexed(t, "desk", fixture.Default), built(t, "desk", fixture.Default)
 	before := readFile(t, sh.db)
 
 	script := writeExecutable(t, sh.path("start.sh"), []byte("#!/bin/sh\necho ready\nread line\n"))
@@ -106,8 +105,7 @@ func TestUnfitStoresAreLeftAlone(t *testing.T) {
 
 	notes := newShell(t)
 	check(t, os.WriteFile(notes.db, []byte("These are somebody's notes.\n"), 0o600))
-	newer := newShell(t)
-	newer.run(t, "index", desk, "--no-source")
+	newer := indexed(t, "desk", fixture.Default)
 	db, err := sql.Open("duckdb", newer.db)
 	check(t, err)
 	_, err = db.Exec("UPDATE probe_format SET version = version + 1")

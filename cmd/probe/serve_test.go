@@ -120,8 +120,7 @@ func TestServeRefusesWhatCannotWork(t *testing.T) {
 func TestSudoGainsNothingThroughTheDaemon(t *testing.T) {
 	t.Parallel()
 	sudo, plain := ordinaryUser(t)
-	root := newShell(t)
-	root.run(t, "index", built(t, "desk", fixture.Default), "--no-source")
+	root := indexed(t, "desk", fixture.Default)
 	check(t, os.WriteFile(root.path("secret"), []byte("hunter2hunter2hunter2: 1\n"), 0o600))
 	for name, settings := range map[string]string{
 		"empty.yaml":  "",

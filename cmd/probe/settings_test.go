@@ -21,8 +21,7 @@ func (s shell) under(t *testing.T, settings string, args ...string) []string {
 
 func TestDiscoverySettingsChangeReplies(t *testing.T) {
 	t.Parallel()
-	exe, store := indexFaults(t)
-	a := startAgency(t, exe, store, "dependency")
+	a := startAgency(t, "dependency")
 	s := a.shell
 	a.turn(t, "off")
 	a.measure(t)
@@ -70,7 +69,7 @@ func TestDiscoverySettingsChangeReplies(t *testing.T) {
 	})
 	s.refuses(t, 1, s.under(t, "enabled: false", "search", "booking"), "colony.discovery.enabled")
 	fresh := newShell(t)
-	fresh.refuses(t, 1, fresh.under(t, "function_registry: {max_functions_per_service: 100}", "index", exe), "max_functions_per_service is 100")
+	fresh.refuses(t, 1, fresh.under(t, "function_registry: {max_functions_per_service: 100}", "index", built(t, "faults", fixture.Trimpath)), "max_functions_per_service is 100")
 }
 
 func TestTheDaemonFindsARegressionInItsOwnHistory(t *testing.T) {

@@ -164,7 +164,7 @@ func TestReceiverOffLoopbackNeedsATokenAndTLS(t *testing.T) {
 	t.Parallel()
 	host, _ := fixture.StartNetwork(t, 0)
 	sh := newShell(t)
-	sh.through = host.Through()
+	sh.through = host.CommandPrefix()
 	serve := []string{"serve", "--otlp-grpc", host.IP + ":4317", "--otlp-http", host.IP + ":4318"}
 	sh.refuses(t, 1, serve, "would need a token", "`spans`")
 	settings := strings.Replace(colonyAccess, `read: checkout`, `spans: "check*"`, 1)

@@ -25,8 +25,7 @@ var betweenBuilds = noon.Add(30 * time.Minute)
 
 func TestEveryEntranceReadsTheSameTimes(t *testing.T) {
 	t.Parallel()
-	sh := newShell(t).with("TZ=UTC")
-	storeHistory(t, sh.db)
+	sh := shellWithHistory(t).with("TZ=UTC")
 	// A flag that is read gets as far as the missing process.
 	for _, text := range []string{"1min", "1d", "1.5d", "1w", "1h30m", "2 hours"} {
 		check(t, os.WriteFile(sh.path("window.yaml"), []byte("colony.discovery.call_graph.contribution_window: "+text), 0o600))
@@ -62,8 +61,7 @@ func TestEveryEntranceReadsTheSameTimes(t *testing.T) {
 
 func TestPageReadsTimesAsTheCommandsDo(t *testing.T) {
 	t.Parallel()
-	sh := newShell(t)
-	storeHistory(t, sh.db)
+	sh := shellWithHistory(t)
 	ui, b := sh.startUI(t), fixture.StartBrowser(t)
 	for _, until := range agesOf(betweenBuilds) {
 		b.Open(ui.url + "/#/services?token=" + ui.token)

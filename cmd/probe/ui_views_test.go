@@ -21,6 +21,10 @@ const hostile = `<img src=x onerror="window.pwned=1">'";&amp;#?=</script>`
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
+func shellWithHistory(t *testing.T) shell {
+	return shellWithStore(t, "history", func(sh shell) { storeHistory(t, sh.db) })
+}
+
 // storeHistory stores two builds, measured for ten minutes each and an hour apart.
 // In the second, a request spends 150 ms in main.pay and not 50, and 50 ms in
 // main.scan in both. main.scan has more callees than one reply holds.
@@ -68,8 +72,7 @@ func storeHistory(t *testing.T, path string) {
 func TestViewsShowAStoredHistoryAsText(t *testing.T) {
 	fixture.Slow(t)
 	t.Parallel()
-	sh := newShell(t)
-	storeHistory(t, sh.db)
+	sh := shellWithHistory(t)
 	ui, b := sh.startUI(t), fixture.StartBrowser(t)
 	// shows also checks that no name became an element, or pushed the page aside.
 	shows := func(selector, text string) {
