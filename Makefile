@@ -6,7 +6,12 @@ PACKAGES ?= ./...
 # Test programs run as root, with the environment that finds their tools.
 AS_ROOT := $(if $(SUDO),-exec "$(CURDIR)/scripts/as-root")
 
-.PHONY: build demo dist test test-dist test-matrix test-qemu test-arm64 lint lint-web web generate bench soak fuzz clean
+# Test programs are kept, so that the go command links only those that have changed. Results
+# are not, since it cannot see that they depend on the kernel, or on the programs that tests run.
+TEST_PROGRAMS := bin/tests$(if $(findstring -race,$(TESTFLAGS)),-race)/
+GO_TEST = $(GO) test $(AS_ROOT) -o $(TEST_PROGRAMS) -ldflags='-s -w' -count 1 -timeout 20m
+
+.PHONY: build demo dist test test-dist test-matrix test-qemu test-arm64 test-qemu-short lint lint-web web generate bench soak fuzz clean
 
 build:
 	$(GO) build -o bin/probe ./cmd/probe
@@ -21,23 +26,27 @@ dist:
 test-dist: dist
 	GO=$(GO) SUDO=$(SUDO) scripts/test-dist
 
-# SLOW=1 adds the tests that call fixture.Slow. Some of those fill every core, and would
-# skew another package's measurements, so the packages then take turns.
+# SLOW=1 adds the tests that call fixture.Slow. docs/internals/testing.md describes every target.
 test:
-	$(GO) test $(AS_ROOT) $(if $(SLOW),-p 1,-short) $(TESTFLAGS) -timeout 20m $(PACKAGES)
+	GO=$(GO) SLOW=$(SLOW) PACKAGES='$(PACKAGES)' scripts/test $(GO_TEST) $(if $(SLOW),,-short) $(TESTFLAGS)
 
-# The accuracy tests on programs of each Go release; see docs/go-releases.md.
+# The accuracy tests on programs of each Go release.
 RELEASES ?= 1.13 1.15 1.16 1.17 1.18 1.19 1.20 1.21 1.22 1.23 1.24 1.25 1.26 1.27
 test-matrix:
-	RELEASES='$(RELEASES)' scripts/test-matrix $(GO) test $(AS_ROOT) $(TESTFLAGS) -timeout 20m
+	RELEASES='$(RELEASES)' scripts/test-matrix $(GO_TEST) $(TESTFLAGS)
 
-# The kernel tests on a Debian kernel under emulation; see docs/platforms.md.
+# The kernel tests on a Debian kernel under emulation.
 KERNEL ?= 6.1
 test-qemu: ARCH = amd64
 test-arm64: ARCH = arm64
 test-qemu test-arm64:
 	kernel=$$(scripts/kernel $(KERNEL) $(ARCH)) && \
-		$(GO) run ./internal/fixture/qemu -arch $(ARCH) -kernel "$$kernel" -packages '$(PACKAGES)' -run '$(value RUN)' $(if $(V),-v)
+		$(GO) run ./internal/fixture/qemu -arch $(ARCH) -kernel "$$kernel" -packages '$(PACKAGES)' -run '$(value RUN)' $(if $(SHORT),-short) $(if $(V),-v)
+
+# Just enough of those to run every BPF program on the oldest kernel, and on arm64.
+test-qemu-short:
+	$(MAKE) test-qemu KERNEL=5.10 SHORT=1
+	$(MAKE) test-arm64 SHORT=1
 
 lint:
 	$(GO) vet ./...
