@@ -33,9 +33,9 @@ import (
 )
 
 const (
-	fleetToken                = "the-token-of-every-agent"
-	fleetServices, hostsOfOne = 10, 20
-	fleetHosts, minutesInDay  = fleetServices * hostsOfOne, 24 * 60
+	fleetToken                     = "the-token-of-every-agent"
+	fleetServices, hostsPerService = 10, 20
+	fleetHosts, minutesInDay       = fleetServices * hostsPerService, 24 * 60
 )
 
 // totals are what was sent, or what is stored.
@@ -55,7 +55,7 @@ func (t *totals) add(p store.Period) {
 	}
 }
 
-// host is a simulated one, with one process. It is a colony.Host.
+// host simulates a machine that watches one process. It implements colony.Host.
 type host struct {
 	fleet       *fleet
 	number      int
@@ -111,7 +111,7 @@ func (h *host) next() *store.Flush {
 type fleet struct {
 	template *template
 	hosts    []*host
-	minutes  int // in its day, which ends as it is made
+	minutes  int // in the simulated day, which ends when the fleet is made
 
 	probe             probe
 	address, settings string
@@ -123,7 +123,7 @@ type fleet struct {
 	sent          map[string]*totals // by service
 }
 
-// newFleet returns one whose colony has the builds' functions, and has just started.
+// newFleet returns a fleet whose colony has the builds' functions, and has just started.
 func newFleet(b *testing.B, p probe, t *template, minutes int, storeSettings string) *fleet {
 	f := &fleet{template: t, minutes: minutes, probe: p.fresh(b), address: fixture.FreeAddress(b), authorities: x509.NewCertPool(), sent: map[string]*totals{}}
 	certificate, key := fixture.Certificate(b, "127.0.0.1")
@@ -145,14 +145,14 @@ serve: {listen: '%s', tls: {certificate: %s, key: %s}}
 			report.Index = static.Index{Build: t.index.Build, Functions: t.index.Functions[:1]}
 		}
 		report.Build.ID = fmt.Sprintf("%x", sha256.Sum256([]byte(report.Service)))
-		frame, _ := pack(report)
+		frame, _ := encode(report)
 		must(0, f.client(f.address).Report(b.Context(), "ReportFunctions", frame, &engine.FunctionsReceipt{}))
 		f.sent[report.Service] = &totals{}
-		for i := range hostsOfOne {
+		for i := range hostsPerService {
 			h := &host{fleet: f, number: len(f.hosts), build: report.Build, measurement: t.flush.Measurement}
 			m := &h.measurement
 			m.Service, m.BuildID, m.Host = report.Service, report.Build.ID, fmt.Sprint("host-", h.number)
-			m.Key, m.From = fmt.Sprintf("%.13x", sha256.Sum256([]byte(m.Host))), began.Add(time.Duration(i)*time.Minute/hostsOfOne)
+			m.Key, m.From = fmt.Sprintf("%.13x", sha256.Sum256([]byte(m.Host))), began.Add(time.Duration(i)*time.Minute/hostsPerService)
 			f.hosts = append(f.hosts, h)
 		}
 	}
@@ -231,7 +231,7 @@ func (f *fleet) fill(b *testing.B, hosts []*host, minutes int) int64 {
 	ctx, cancel := context.WithTimeout(b.Context(), fillLimit)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(hostsOfOne / hostsInBatch)
+	group.SetLimit(hostsPerService / hostsInBatch)
 	var sent atomic.Int64
 	for lane := range slices.Chunk(hosts, hostsInBatch) {
 		group.Go(func() error {
@@ -239,8 +239,8 @@ func (f *fleet) fill(b *testing.B, hosts []*host, minutes int) int64 {
 			for first := f.minutes - minutes; first < f.minutes; first += minutesInBatch {
 				var batch []byte
 				for minute := first; minute < min(first+minutesInBatch, f.minutes); minute++ {
-					for _, flush := range due(lane, minute) {
-						frame, _ := pack(flush)
+					for _, flush := range flushesDue(lane, minute) {
+						frame, _ := encode(flush)
 						batch = append(batch, frame...)
 					}
 				}
@@ -267,8 +267,8 @@ func (f *fleet) fill(b *testing.B, hosts []*host, minutes int) int64 {
 	return sent.Load()
 }
 
-// preload gives some hosts their day up to a minute by the call with which a colony
-// stores flushes. Without JSON and compression, that takes far less time.
+// preload writes some hosts' day, up to a given minute, straight to the database. It uses
+// the same call as a colony, but is far quicker without JSON and compression.
 func (f *fleet) preload(b *testing.B, db store.Database, hosts []*host, until int) {
 	const minutesInBatch = 10
 	ctx, cancel := context.WithTimeout(b.Context(), fillLimit)
@@ -277,7 +277,7 @@ func (f *fleet) preload(b *testing.B, db store.Database, hosts []*host, until in
 	for first := 0; first < until; first += minutesInBatch {
 		var batch []*store.Flush
 		for minute := first; minute < min(first+minutesInBatch, until); minute++ {
-			batch = append(batch, due(hosts, minute)...)
+			batch = append(batch, flushesDue(hosts, minute)...)
 		}
 		if err := writing.Wait(); err != nil {
 			b.Fatalf("at minute %d of %d: %v", first, until, err)
@@ -289,8 +289,8 @@ func (f *fleet) preload(b *testing.B, db store.Database, hosts []*host, until in
 	must(0, writing.Wait())
 }
 
-// due returns the flushes for a minute of those hosts that are not past it.
-func due(hosts []*host, minute int) (flushes []*store.Flush) {
+// flushesDue returns a minute's flush of each host that has not yet reported that minute.
+func flushesDue(hosts []*host, minute int) (flushes []*store.Flush) {
 	for _, h := range hosts {
 		if h.minute <= minute {
 			h.minute = minute
@@ -302,7 +302,7 @@ func due(hosts []*host, minute int) (flushes []*store.Flush) {
 
 // check fails unless each service's stored totals are those that were sent.
 func (f *fleet) check(b *testing.B, tx store.Reader) {
-	for i := 0; i < fleetHosts; i += hostsOfOne {
+	for i := 0; i < fleetHosts; i += hostsPerService {
 		m := &f.hosts[i].measurement
 		scope := store.Scope{Service: m.Service, BuildID: m.BuildID}
 		var stored totals

@@ -21,21 +21,22 @@ import (
 	"github.com/probe/probe/internal/store/duckdb"
 )
 
-// packer has the level and the window of an agent's.
-var packer = must(zstd.NewWriter(nil, zstd.WithWindowSize(1<<20)))
+// encoder compresses with the same level and window as an agent.
+var encoder = must(zstd.NewWriter(nil, zstd.WithWindowSize(1<<20)))
 
-// pack returns a value as an agent sends it, and its length before compression.
-func pack(value any) (frame []byte, plain int) {
+// encode returns a value as an agent sends it, and its length before compression.
+func encode(value any) (frame []byte, plain int) {
 	line := append(must(json.Marshal(value)), '\n')
-	return packer.EncodeAll(line, nil), len(line)
+	return encoder.EncodeAll(line, nil), len(line)
 }
 
 // template is a real agent's steady flush, of which simulated hosts send variants.
 type template struct {
 	flush *store.Flush
 	index *static.Index
-	// pool has the stacks of the flush and of the one before. Of the flush's samples,
-	// common have a stack that is in both, and the other so many are drawn from rare.
+	// pool has the stacks of the flush and of the one before it. common has the samples whose
+	// stack is in both flushes, and rare those whose stack is in only one. A variant takes
+	// all of common, and on average as many of rare as the real flush had, which is drawn.
 	pool         *callgraph.Profile
 	common, rare []callgraph.Sample
 	drawn        int
@@ -52,7 +53,8 @@ func record(b *testing.B, p probe, interval time.Duration) *template {
 	defer decoder.Close()
 	var flushes []*store.Flush
 	for deadline := time.Now().Add(2*interval + 2*time.Minute); len(flushes) < 2; time.Sleep(time.Second) {
-		if flushes = nil; time.Now().After(deadline) {
+		flushes = nil
+		if time.Now().After(deadline) {
 			b.Fatal("the agent has not flushed twice")
 		}
 		for _, name := range must(filepath.Glob(p.db + ".backlog/*.zst")) {
@@ -74,11 +76,11 @@ func record(b *testing.B, p probe, interval time.Duration) *template {
 		t.index, err = tx.Index(t.flush.Build.ID)
 		return err
 	}))
-	t.divide(flushes[0].Periods[0].Profile, t.flush.Periods[0].Profile)
+	t.splitStacks(flushes[0].Periods[0].Profile, t.flush.Periods[0].Profile)
 	return t
 }
 
-func (t *template) divide(earlier, steady *callgraph.Profile) {
+func (t *template) splitStacks(earlier, steady *callgraph.Profile) {
 	var pool callgraph.Builder
 	pool.Append(earlier)
 	t.pool = pool.Profile()
@@ -91,10 +93,12 @@ func (t *template) divide(earlier, steady *callgraph.Profile) {
 		return pool.Stack(frames)
 	}
 	for _, s := range steady.Samples {
-		if s.Stack = move(s.Stack); s.Awaited.State != "" {
+		s.Stack = move(s.Stack)
+		if s.Awaited.State != "" {
 			s.Awaited.Stack = move(s.Awaited.Stack)
 		}
-		if again[s.Stack] = true; int(s.Stack) < known {
+		again[s.Stack] = true
+		if int(s.Stack) < known {
 			t.common = append(t.common, s)
 		} else {
 			t.rare = append(t.rare, s)
@@ -109,10 +113,10 @@ func (t *template) divide(earlier, steady *callgraph.Profile) {
 	}
 }
 
-// variant is the chance in one host's minute.
+// variant is the random variation of one host's minute.
 type variant struct {
 	*rand.Rand
-	load  float64 // beside the template's
+	load  float64 // as a multiple of the template's
 	shift int     // of latencies, in buckets
 }
 
@@ -151,10 +155,10 @@ func (t *template) period(host, minute int, from time.Time) store.Period {
 	return p
 }
 
-// places is at how many addresses a rare stack can end. Two minutes show few of a
+// endAddresses is how many addresses a rare stack can end at. Two minutes show few of a
 // day's stacks, so the rest are made by moving the innermost frame, more often a
 // little than far.
-const places = 256
+const endAddresses = 256
 
 func (t *template) profile(v variant) *callgraph.Profile {
 	var out callgraph.Builder
@@ -179,7 +183,8 @@ func (t *template) profile(v variant) *callgraph.Profile {
 	}
 	drift := 1 + v.NormFloat64()/1000 // of the wall sampler's passes
 	add := func(s callgraph.Sample, moved uint64) {
-		if s.Stack = stack(s.Stack, moved); s.Awaited.State != "" {
+		s.Stack = stack(s.Stack, moved)
+		if s.Awaited.State != "" {
 			s.Awaited.Stack = stack(s.Awaited.Stack, 0)
 		}
 		v.resample(&s, drift)
@@ -189,7 +194,7 @@ func (t *template) profile(v variant) *callgraph.Profile {
 		add(s, 0)
 	}
 	for _, i := range v.Perm(len(t.rare))[:min(len(t.rare), int(v.poisson(float64(t.drawn))))] {
-		add(t.rare[i], uint64(math.Pow(places, v.Float64()))-1)
+		add(t.rare[i], uint64(math.Pow(endAddresses, v.Float64()))-1)
 	}
 	for _, w := range t.pool.Waits {
 		w.Stack, w.Longest = stack(w.Stack, 0), time.Duration(drift*float64(w.Longest))
@@ -244,7 +249,7 @@ func (v variant) calls(real callgraph.Histogram) (h callgraph.Histogram, gains m
 	return h, gains, float64(h.Total()) / float64(max(real.Total(), 1))
 }
 
-// times makes a histogram of nanoseconds follow the one of its calls.
+// times scales and shifts a histogram of nanoseconds in the same way as calls did its counts.
 func (v variant) times(real callgraph.Histogram, gains map[callgraph.Bucket]float64) callgraph.Histogram {
 	if real == nil {
 		return nil

@@ -22,13 +22,13 @@ import (
 
 const (
 	// idleFor is how long a colony holds a poll, so each agent renews one.
-	idleFor                   = 25 * time.Second
-	saturateFor, saturatePeer = 15 * time.Second, 5 * time.Second
-	// The queried service's last lastMinutes go through the colony, and the last
-	// leastMinutes of the others. No filling may take longer than fillLimit.
-	lastMinutes, leastMinutes = 30, 3
-	fillLimit                 = 10 * time.Minute
-	// A query runs five times, or three if those take queryFor, or once if that does.
+	idleFor                      = 25 * time.Second
+	saturateFor, saturatePeerFor = 15 * time.Second, 5 * time.Second
+	// Only the end of the day is sent through the colony: so many minutes of the queried
+	// service, and so many of the others. No filling may take longer than fillLimit.
+	queriedMinutes, otherMinutes = 30, 3
+	fillLimit                    = 10 * time.Minute
+	// A query runs five times. Once queryFor has passed, it stops after the first or the third.
 	queryFor = 5 * time.Second
 )
 
@@ -73,10 +73,10 @@ func BenchmarkColony(b *testing.B) {
 		t = record(b, p.fresh(b), min(max(r.scaled(time.Minute), 10*time.Second), time.Minute))
 		describe(b, t)
 	})
-	minutes := max(int(r.scale*minutesInDay), 2*lastMinutes)
+	minutes := max(int(r.scale*minutesInDay), 2*queriedMinutes)
 	peer := newFleet(b, p, t, minutes, "")
 	disconnect := peer.connect(b, peer.address)
-	step("duckdb", func(b *testing.B) { r.saturate(b, peer, saturatePeer) })
+	step("duckdb", func(b *testing.B) { r.saturate(b, peer, saturatePeerFor) })
 	disconnect()
 	stop(b, peer.daemon)
 	must(0, duckdb.New(duckdb.Options{Path: peer.probe.db}).Read(b.Context(), func(tx store.Reader) error { peer.check(b, tx); return nil }))
@@ -131,7 +131,7 @@ func (r *colonyRun) compare(b *testing.B, peer string, units ...string) {
 
 // describe reports the real flush, and the mean of its variants beside it.
 func describe(b *testing.B, t *template) {
-	frame, plain := pack(t.flush)
+	frame, plain := encode(t.flush)
 	b.ReportMetric(float64(t.flush.Rows()), "rows")
 	b.ReportMetric(float64(plain), "json-bytes")
 	b.ReportMetric(float64(len(frame)), "zstd-bytes")
@@ -141,7 +141,7 @@ func describe(b *testing.B, t *template) {
 	for host := range fleetHosts {
 		f := *t.flush
 		f.Periods = []store.Period{t.period(host, 0, time.Now())}
-		frame, _ := pack(&f)
+		frame, _ := encode(&f)
 		rows, bytes = rows+f.Rows(), bytes+len(frame)
 	}
 	b.ReportMetric(float64(rows)/fleetHosts, "variant-rows")
@@ -160,9 +160,9 @@ func clickHousePID(b *testing.B) int {
 	return 0
 }
 
-// spending returns a function that gives the milliseconds of CPU that each party
-// has taken since.
-func (r *colonyRun) spending(b *testing.B, f *fleet) func() map[string]float64 {
+// cpuSince returns a function that gives the milliseconds of CPU that the benchmark,
+// the colony and ClickHouse have each used since this call.
+func (r *colonyRun) cpuSince(b *testing.B, f *fleet) func() map[string]float64 {
 	pids := map[string]int{"bench": os.Getpid()}
 	if f.daemon.ProcessState == nil {
 		pids["colony"] = f.daemon.Process.Pid
@@ -185,7 +185,7 @@ func (r *colonyRun) spending(b *testing.B, f *fleet) func() map[string]float64 {
 
 // ingest reports the rate and the cost of the flushes that send delivers.
 func (r *colonyRun) ingest(b *testing.B, f *fleet, send func()) (flushes float64) {
-	began, spent, earlier, earlierRows := time.Now(), r.spending(b, f), f.flushes.Load(), f.rows.Load()
+	began, spent, earlier, earlierRows := time.Now(), r.cpuSince(b, f), f.flushes.Load(), f.rows.Load()
 	send()
 	took, flushes := time.Since(began).Seconds(), float64(f.flushes.Load()-earlier)
 	r.report(b, flushes/took, "flushes/s")
@@ -199,7 +199,7 @@ func (r *colonyRun) ingest(b *testing.B, f *fleet, send func()) (flushes float64
 
 // idle measures agents that only poll. alone is the colony's memory without them.
 func (r *colonyRun) idle(b *testing.B, alone float64, wire *counter) {
-	length, spent, before := r.scaled(idleFor), r.spending(b, r.fleet), wire.Load()
+	length, spent, before := r.scaled(idleFor), r.cpuSince(b, r.fleet), wire.Load()
 	time.Sleep(length)
 	agentMinutes := fleetHosts * length.Minutes()
 	r.report(b, spent()["colony"]/agentMinutes, "colony-ms/agent-minute")
@@ -207,7 +207,7 @@ func (r *colonyRun) idle(b *testing.B, alone float64, wire *counter) {
 	r.report(b, 1024*(memoryMB(r.fleet.daemon.Process.Pid, "RssAnon")-alone)/fleetHosts, "KB/agent")
 }
 
-// pace measures half a minute as it really goes: every other host sends a flush at its
+// pace measures half a minute at the real rate: every other host sends a flush at its
 // own time, on a new connection. The bytes include polls, HTTP and TLS, but not TCP or IP.
 func (r *colonyRun) pace(b *testing.B, wire *counter) {
 	before := wire.Load()
@@ -228,7 +228,7 @@ func (r *colonyRun) saturate(b *testing.B, f *fleet, length time.Duration) {
 	end := time.Now().Add(r.scaled(length))
 	r.ingest(b, f, func() {
 		f.each(b, func(h *host) (err error) {
-			for err == nil && time.Now().Before(end) && h.minute < f.minutes-lastMinutes {
+			for err == nil && time.Now().Before(end) && h.minute < f.minutes-queriedMinutes {
 				err = h.deliver()
 			}
 			return err
@@ -236,12 +236,12 @@ func (r *colonyRun) saturate(b *testing.B, f *fleet, length time.Duration) {
 	})
 }
 
-// preload stores the queried service's day, but for its end. All 200 hosts' days
+// preload stores the queried service's day, except its last minutes. All 200 hosts' days
 // would take hours on two cores.
 func (r *colonyRun) preload(b *testing.B) {
 	f := r.fleet
-	spent, before := r.spending(b, f), f.flushes.Load()
-	f.preload(b, r.database(), f.hosts[:hostsOfOne], f.minutes-lastMinutes)
+	spent, before := r.cpuSince(b, f), f.flushes.Load()
+	f.preload(b, r.database(), f.hosts[:hostsPerService], f.minutes-queriedMinutes)
 	for name, ms := range spent() {
 		r.report(b, ms/float64(f.flushes.Load()-before), name+"-ms/flush")
 	}
@@ -251,9 +251,9 @@ func (r *colonyRun) preload(b *testing.B) {
 // reports how many minutes each host then has in all.
 func (r *colonyRun) backlog(b *testing.B) {
 	f := r.fleet
-	queried, others := f.hosts[:hostsOfOne], f.hosts[hostsOfOne:]
+	queried, others := f.hosts[:hostsPerService], f.hosts[hostsPerService:]
 	var bytes int64
-	flushes := r.ingest(b, f, func() { bytes = f.fill(b, queried, lastMinutes) + f.fill(b, others, leastMinutes) })
+	flushes := r.ingest(b, f, func() { bytes = f.fill(b, queried, queriedMinutes) + f.fill(b, others, otherMinutes) })
 	for name, hosts := range map[string][]*host{"queried": queried, "other": others} {
 		var minutes int64
 		for _, h := range hosts {
@@ -272,7 +272,8 @@ func (r *colonyRun) number(b *testing.B, sql string) float64 {
 	return must(strconv.ParseFloat(r.clickHouse.Query(b, sql), 64))
 }
 
-// retain does what the colony would within seven minutes, while that is stopped.
+// retain rolls up and expires rows while the colony is stopped. A running colony would
+// do so within seven minutes.
 func (r *colonyRun) retain(b *testing.B) {
 	must(0, r.database().Write(b.Context(), func(tx store.Writer) error { return tx.Retain(time.Now().Add(10*time.Minute), 30*24*time.Hour) }))
 }
@@ -280,7 +281,7 @@ func (r *colonyRun) retain(b *testing.B) {
 func (r *colonyRun) rollUp(b *testing.B) {
 	const batchIDs = 300_000_000 << 10 // five minutes of the IDs of flushes
 	waiting := r.number(b, fmt.Sprintf("SELECT count() FROM probe.flushes WHERE intDiv(flush, %[1]d) NOT IN (SELECT intDiv(batch, %[1]d) FROM probe.rollups)", batchIDs))
-	spent := r.spending(b, r.fleet)
+	spent := r.cpuSince(b, r.fleet)
 	r.retain(b)
 	r.report(b, spent()["clickhouse"]/max(waiting, 1), "clickhouse-ms/flush")
 	r.report(b, memoryMB(clickHousePID(b), "VmHWM"), "clickhouse-peak-MB")
@@ -296,12 +297,12 @@ func (r *colonyRun) check(b *testing.B) {
 // and sums with services, each of which has twenty hosts to share them here.
 func (r *colonyRun) disk(b *testing.B) {
 	const merges = "SELECT count() FROM system.merges"
-	for calm, deadline := time.Now(), time.Now().Add(time.Minute); time.Since(calm) < r.scaled(10*time.Second); time.Sleep(200 * time.Millisecond) {
+	for lastMerge, deadline := time.Now(), time.Now().Add(time.Minute); time.Since(lastMerge) < r.scaled(10*time.Second); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.Log("ClickHouse is still merging")
 			break
 		} else if r.number(b, merges) > 0 {
-			calm = time.Now()
+			lastMerge = time.Now()
 		}
 	}
 	size := func(tables string) float64 {
@@ -328,13 +329,14 @@ func (r *colonyRun) query(b *testing.B, f *fleet, sel engine.Selection) {
 	client := f.client(f.address)
 	measure := func(name string, call func(context.Context) (answered bool, err error)) {
 		var times []float64
-		spent := r.spending(b, f)
+		spent := r.cpuSince(b, f)
 		for began := time.Now(); len(times)%2 == 0 || len(times) < 5 && time.Since(began) < queryFor; {
 			ctx, cancel := context.WithTimeout(b.Context(), 2*time.Minute)
 			start := time.Now()
 			answered, err := call(ctx)
 			times = append(times, 1000*time.Since(start).Seconds())
-			if cancel(); err != nil || !answered {
+			cancel()
+			if err != nil || !answered {
 				b.Errorf("%s has no answer: %v", name, err)
 				return
 			}

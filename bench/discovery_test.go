@@ -90,7 +90,7 @@ func BenchmarkColdSearch(b *testing.B) {
 func BenchmarkWarmSearch(b *testing.B) {
 	p := buildProbe(b)
 	run(b, p.command("index", fixture.Packaged(b, "prometheus"), "--no-source"))
-	p.serve(b, "access.searches_per_minute: 100000\n")
+	p.serve(b, "access.searches_per_minute: 100000\n") // the default would refuse most of the searches below
 	client := must(server.NewClient(p.socket(), ""))
 	// The daemon writes once as it starts.
 	time.Sleep(time.Second)

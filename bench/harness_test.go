@@ -53,7 +53,7 @@ func (p probe) attach(b testing.TB, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// usage is what a command that has ended took.
+// usage is the time and memory that a finished command used.
 type usage struct {
 	wall, cpu time.Duration
 	peakMB    float64

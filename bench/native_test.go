@@ -59,8 +59,8 @@ func besidePerf(b *testing.B, p probe, redis *fixture.Redis, hz, perfHz string) 
 		note("cpu-of-perf", float64(ours)/float64(theirs))
 		note("pct-lost-probe", 100*(underProbe/alone-1))
 		note("pct-lost-perf", 100*(underPerf/alone-1))
-		note("pct-whole-probe", wholeInFolded(b, must(p.command("export", "--type=cpu", "--format=folded").Output())))
-		note("pct-whole-perf", wholeInScript(b, must(exec.Command(perf, "script", "-i", data, "-F", "ip,sym,dso").Output())))
+		note("pct-whole-probe", pctWholeInFolded(b, must(p.command("export", "--type=cpu", "--format=folded").Output())))
+		note("pct-whole-perf", pctWholeInScript(b, must(exec.Command(perf, "script", "-i", data, "-F", "ip,sym,dso").Output())))
 	}
 	for name, values := range figures {
 		b.ReportMetric(median(values), name)
@@ -68,23 +68,25 @@ func besidePerf(b *testing.B, p probe, redis *fixture.Redis, hz, perfHz string) 
 	b.ReportMetric(0, "ns/op")
 }
 
-func wholeInFolded(b *testing.B, folded []byte) float64 {
+func pctWholeInFolded(b *testing.B, folded []byte) float64 {
 	var all, whole float64
 	for line := range strings.Lines(string(folded)) {
 		time := must(strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64))
-		if all += time; !strings.HasPrefix(line, callgraph.CutFrame) {
+		all += time
+		if !strings.HasPrefix(line, callgraph.CutFrame) {
 			whole += time
 		}
 	}
 	return percent(b, whole, all)
 }
 
-// wholeInScript is lenient: a stack need only reach the C library's code that
+// pctWholeInScript is lenient: a stack need only reach the C library's code that
 // starts the program or a thread.
-func wholeInScript(b *testing.B, script []byte) float64 {
+func pctWholeInScript(b *testing.B, script []byte) float64 {
 	var all, whole float64
 	for stack := range strings.SplitSeq(strings.TrimSpace(string(script)), "\n\n") {
-		if all++; strings.Contains(stack, "__libc_start") || strings.Contains(stack, "start_thread") || strings.Contains(stack, "clone") {
+		all++
+		if strings.Contains(stack, "__libc_start") || strings.Contains(stack, "start_thread") || strings.Contains(stack, "clone") {
 			whole++
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/probe/probe/internal/sampler"
 )
 
-const peersFor = 10 * time.Second
+const profileFor = 10 * time.Second
 
 // stack is one that a profiler saw, innermost function first, with its weight.
 type stack struct {
@@ -25,7 +25,7 @@ type stack struct {
 	weight    float64
 }
 
-// profiler measures the shares fixture for peersFor. It returns the CPU time that it took
+// profiler measures the shares fixture for profileFor. It returns the CPU time that it took
 // outside the target, and a way to get its stacks.
 type profiler func(b *testing.B, target *fixture.Program) (time.Duration, func() []stack)
 
@@ -51,7 +51,7 @@ func BenchmarkSamplingBesidePeers(b *testing.B) {
 				during()
 				return float64(fixture.CPUTime(b, target.PID)-spent) / float64(time.Since(began))
 			}
-			alone := added(func() { time.Sleep(peersFor / 2) })
+			alone := added(func() { time.Sleep(profileFor / 2) })
 			cost := map[string]float64{}
 			for _, tool := range tools {
 				var before, after fixture.Clocks
@@ -60,7 +60,8 @@ func BenchmarkSamplingBesidePeers(b *testing.B) {
 				target.Ask(b, "", &before)
 				inside := added(func() { own, stacks = tool.measure(b, target) }) - alone
 				target.Ask(b, "", &after)
-				if cost[tool.name] = float64(own) / float64(peersFor); tool.name == "polling" {
+				cost[tool.name] = float64(own) / float64(profileFor)
+				if tool.name == "polling" {
 					cost[tool.name] = inside
 				}
 				b.ReportMetric(worstErrorOf(stacks(), after.SharesSince(before)), "points-worst-error-"+tool.name)
@@ -74,9 +75,9 @@ func BenchmarkSamplingBesidePeers(b *testing.B) {
 }
 
 func (p probe) profiler(b *testing.B, target *fixture.Program) (time.Duration, func() []stack) {
-	used := run(b, p.command("attach", "--no-source", "--no-uprobes", "--duration", peersFor.String(), fmt.Sprint(target.PID)))
+	used := run(b, p.command("attach", "--no-source", "--no-uprobes", "--duration", profileFor.String(), fmt.Sprint(target.PID)))
 	return used.cpu, func() []stack {
-		since := time.Now().Add(-peersFor).Format(time.RFC3339)
+		since := time.Now().Add(-profileFor).Format(time.RFC3339)
 		return stacksOf(must(p.command("export", "--format=pprof", "--type=wall", "--since", since, "-o", "-").Output()))
 	}
 }
@@ -84,7 +85,7 @@ func (p probe) profiler(b *testing.B, target *fixture.Program) (time.Duration, f
 func perfProfiler(b *testing.B, target *fixture.Program) (time.Duration, func() []stack) {
 	perf, data := fixture.Tool(b, "perf"), filepath.Join(b.TempDir(), "perf.data")
 	used := run(b, exec.Command(perf, "record", "-q", "-N", "-g", "-F", fmt.Sprint(sampler.DefaultCPUHz),
-		"-o", data, "-p", fmt.Sprint(target.PID), "--", "sleep", fmt.Sprint(peersFor.Seconds()))).cpu
+		"-o", data, "-p", fmt.Sprint(target.PID), "--", "sleep", fmt.Sprint(profileFor.Seconds()))).cpu
 	used += run(b, exec.Command(perf, "report", "--stdio", "--no-inline", "-i", data)).cpu
 	return used, func() (stacks []stack) {
 		script := must(exec.Command(perf, "script", "--no-inline", "-i", data, "-F", "ip,sym").Output())
@@ -104,7 +105,7 @@ func perfProfiler(b *testing.B, target *fixture.Program) (time.Duration, func() 
 func inTarget(kind string) profiler {
 	return func(b *testing.B, target *fixture.Program) (time.Duration, func() []stack) {
 		path := filepath.Join(b.TempDir(), kind)
-		target.Ask(b, fmt.Sprintf("%s %d %d %q", kind, sampler.DefaultWallHz, peersFor, path), nil)
+		target.Ask(b, fmt.Sprintf("%s %d %d %q", kind, sampler.DefaultWallHz, profileFor, path), nil)
 		return 0, func() (stacks []stack) {
 			content := must(os.ReadFile(path))
 			if kind == "cpu" {
@@ -132,12 +133,13 @@ func stacksOf(pprof []byte) (stacks []stack) {
 	return stacks
 }
 
-// worstErrorOf passes over a caller that a tool never saw.
+// worstErrorOf returns the largest error of any share, in points. It skips a caller that the tool never saw.
 func worstErrorOf(stacks []stack, truth map[string]map[string]float64) (worst float64) {
 	all, edges := map[string]float64{}, map[[2]string]float64{}
 	for _, s := range stacks {
 		for i, name := range s.functions {
-			if all[name] += s.weight; i > 0 {
+			all[name] += s.weight
+			if i > 0 {
 				edges[[2]string{name, s.functions[i-1]}] += s.weight
 			}
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/probe/probe/internal/fixture"
 )
 
-// settling covers the daemon's indexing, and its choice of functions to time.
-const settling = 15 * time.Second
+// warmUp covers the daemon's indexing, and its choice of functions to time.
+const warmUp = 15 * time.Second
 
 // BenchmarkServe reports what the daemon takes to watch one service for two
 // minutes, which hold two flushes. Its peak memory includes indexing.
@@ -26,7 +26,7 @@ func BenchmarkServe(b *testing.B) {
 				pid = fixture.Start(b, fixture.Build(b, target[0], fixture.Stripped), target[1:]...).PID
 			}
 			daemon := p.fresh(b).watch(b, pid)
-			time.Sleep(settling)
+			time.Sleep(warmUp)
 			from, spent := time.Now(), fixture.CPUTime(b, daemon.Process.Pid)
 			time.Sleep(2 * time.Minute)
 			b.ReportMetric(100*float64(fixture.CPUTime(b, daemon.Process.Pid)-spent)/float64(time.Since(from)), "pct-core")
@@ -56,7 +56,7 @@ func BenchmarkWatchedThroughput(b *testing.B) {
 	var perSecond float64
 	for watched := range twins {
 		daemon := p.fresh(b).watch(b, twins[watched].PID)
-		time.Sleep(settling)
+		time.Sleep(warmUp)
 		count := func() (served [2]float64) {
 			twins[0].Ask(b, "", &served[0])
 			twins[1].Ask(b, "", &served[1])

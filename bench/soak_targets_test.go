@@ -17,8 +17,8 @@ import (
 	"github.com/probe/probe/internal/fixture"
 )
 
-// soaked is a real service under load, which may be restarted.
-type soaked struct {
+// soakService is a real service under load, which may be restarted.
+type soakService struct {
 	name, function, question string
 	dir                      string
 	args                     []string
@@ -31,9 +31,9 @@ type soaked struct {
 	answered int
 }
 
-func soakedServices(t *testing.T) []*soaked {
+func startSoakServices(t *testing.T) []*soakService {
 	prometheus, etcd, peer, caddy := fixture.FreeAddress(t), "http://"+fixture.FreeAddress(t), "http://"+fixture.FreeAddress(t), fixture.FreeAddress(t)
-	all := []*soaked{{
+	all := []*soakService{{
 		name: "prometheus", function: "promql.(*Engine).exec", question: "why is query slow?",
 		args: []string{"--config.file=config", "--storage.tsdb.path=data", "--web.listen-address=" + prometheus},
 		url:  "http://" + prometheus + "/api/v1/query?query=sum+by+(handler)+(rate(prometheus_http_request_duration_seconds_bucket[30s]))",
@@ -63,11 +63,11 @@ func soakedServices(t *testing.T) []*soaked {
 	return all
 }
 
-func (s *soaked) executable() string { return filepath.Join(s.dir, s.name) }
+func (s *soakService) executable() string { return filepath.Join(s.dir, s.name) }
 
-func (s *soaked) pid() int { return s.pids[len(s.pids)-1] }
+func (s *soakService) pid() int { return s.pids[len(s.pids)-1] }
 
-func (s *soaked) start(t *testing.T) {
+func (s *soakService) start(t *testing.T) {
 	log := must(os.Create(filepath.Join(s.dir, "log")))
 	defer log.Close()
 	s.cmd = exec.Command(s.executable(), s.args...)
@@ -77,7 +77,7 @@ func (s *soaked) start(t *testing.T) {
 	fixture.Eventually(t, s.name+" answers", func() bool { return s.request() == nil })
 }
 
-func (s *soaked) restart(t *testing.T) {
+func (s *soakService) restart(t *testing.T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.request(); err != nil {
@@ -88,7 +88,7 @@ func (s *soaked) restart(t *testing.T) {
 	s.start(t)
 }
 
-func (s *soaked) request() error {
+func (s *soakService) request() error {
 	method := http.MethodGet
 	if s.body != "" {
 		method = http.MethodPost
@@ -105,7 +105,7 @@ func (s *soaked) request() error {
 }
 
 // load fails the test at the first request that fails.
-func (s *soaked) load(ctx context.Context, t *testing.T) {
+func (s *soakService) load(ctx context.Context, t *testing.T) {
 	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		s.mu.Lock()
 		err := s.request()
@@ -119,7 +119,7 @@ func (s *soaked) load(ctx context.Context, t *testing.T) {
 }
 
 // intact reports whether the process's code is that of its file, without a probe.
-func (s *soaked) intact() bool {
+func (s *soakService) intact() bool {
 	memory, file := must(os.Open(fmt.Sprintf("/proc/%d/mem", s.pid()))), must(os.ReadFile(s.executable()))
 	defer memory.Close()
 	for line := range strings.Lines(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", s.pid()))))) {

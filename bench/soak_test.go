@@ -27,12 +27,13 @@ type soakDaemon struct {
 	samples int64 // in its store, when that was last opened
 }
 
-func (d *soakDaemon) start(t *testing.T, services []*soaked) {
+func (d *soakDaemon) start(t *testing.T, services []*soakService) {
 	var args []string
 	for _, s := range services {
 		args = append(args, "--watch", fmt.Sprint(s.pid()))
 	}
-	d.cmd = d.serve(t, "access.searches_per_minute: 100000\nserve.flush_interval: 10s\n", args...)
+	// Frequent flushes give a leak more chances to show, and a kill more chances to meet one.
+	d.cmd = d.serve(t, "serve.flush_interval: 10s\n", args...)
 	d.client = must(server.NewClient(d.socket(), ""))
 	fixture.Eventually(t, "the daemon has every service", func() bool {
 		reply, err := engine.ListServices.On(t.Context(), d.client, engine.ServicesRequest{})
@@ -59,7 +60,7 @@ func (d *soakDaemon) checkStore(t *testing.T) {
 }
 
 // query runs one of the operations that a person or an assistant would.
-func (d *soakDaemon) query(ctx context.Context, s *soaked, which int) (err error) {
+func (d *soakDaemon) query(ctx context.Context, s *soakService, which int) (err error) {
 	sel := engine.Selection{Service: s.name}
 	switch which % 6 {
 	case 0:
@@ -78,7 +79,7 @@ func (d *soakDaemon) query(ctx context.Context, s *soaked, which int) (err error
 	return err
 }
 
-func (d *soakDaemon) startSession(t *testing.T, s *soaked) engine.SessionID {
+func (d *soakDaemon) startSession(t *testing.T, s *soakService) engine.SessionID {
 	options := engine.TimingOptions{Duration: 20 * time.Second, Callees: true}
 	reply, err := engine.StartSession.On(t.Context(), d.client, engine.SessionRequest{Service: fmt.Sprint(s.pid()), Function: s.function, TimingOptions: options})
 	if err != nil {
@@ -88,7 +89,7 @@ func (d *soakDaemon) startSession(t *testing.T, s *soaked) engine.SessionID {
 }
 
 // kill ends a daemon while it has a session, at some point in the flush for a query.
-func (d *soakDaemon) kill(t *testing.T, s *soaked, after time.Duration) {
+func (d *soakDaemon) kill(t *testing.T, s *soakService, after time.Duration) {
 	d.startSession(t, s)
 	var querying sync.WaitGroup
 	querying.Go(func() { _ = d.query(t.Context(), s, 1) })
@@ -106,7 +107,7 @@ func TestSoak(t *testing.T) {
 		t.Skip("`make soak` runs it")
 	}
 	fixture.NeedKernel(t)
-	p, services, random := buildProbe(t), soakedServices(t), rand.New(rand.NewPCG(1, 2))
+	p, services, random := buildProbe(t), startSoakServices(t), rand.New(rand.NewPCG(1, 2))
 	ctx, cancel := context.WithTimeout(t.Context(), must(time.ParseDuration(os.Getenv("PROBE_TEST_SOAK"))))
 	var loading sync.WaitGroup
 	defer loading.Wait()
@@ -152,7 +153,8 @@ func TestSoak(t *testing.T) {
 		for i := range 4 {
 			quarters = append(quarters, median(values[i*len(values)/4:(i+1)*len(values)/4]))
 		}
-		if t.Logf("%s: %.0f, and at most %.0f", what, quarters, slices.Max(values)); quarters[3] > 1.1*quarters[1] {
+		t.Logf("%s: %.0f, and at most %.0f", what, quarters, slices.Max(values))
+		if quarters[3] > 1.1*quarters[1] {
 			t.Errorf("%s grow", what)
 		}
 	}
@@ -170,7 +172,8 @@ func TestSoak(t *testing.T) {
 		}
 		t.Logf("%s answered %d requests, and was restarted %d times", s.name, s.answered, len(s.pids)-1)
 	}
-	if t.Logf("%d sessions timed %d calls, and the other daemon was killed %d times", rounds, timed, kills); timed == 0 || killed.samples == 0 {
+	t.Logf("%d sessions timed %d calls, and the other daemon was killed %d times", rounds, timed, kills)
+	if timed == 0 || killed.samples == 0 {
 		t.Error("nothing was measured")
 	}
 }

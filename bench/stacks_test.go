@@ -37,7 +37,8 @@ func BenchmarkDistinctStacks(b *testing.B) {
 			b.ReportMetric(memoryMB(attach.Process.Pid, "VmHWM"), "attach-early-MB")
 			b.ReportMetric(memoryMB(daemon.Process.Pid, "VmHWM"), "serve-early-MB")
 			for name, peak := range map[string]float64{"attach": wait(b, attach, time.Now()).peakMB, "serve": memoryMB(daemon.Process.Pid, "VmHWM")} {
-				if b.ReportMetric(peak, name+"-peak-MB"); peak > 250 {
+				b.ReportMetric(peak, name+"-peak-MB")
+				if peak > 250 {
 					b.Errorf("%s took %.0f MB", name, peak)
 				}
 			}
