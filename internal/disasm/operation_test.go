@@ -2,6 +2,7 @@ package disasm
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -170,6 +171,25 @@ func TestBlocksEndAtJumpsAndStartAtTheirTargets(t *testing.T) {
 		blocks.Split(&body)
 		if want := []Block{{0, 1, NoBlock, false}, {1, 4, 1, true}, {4, 5, NoBlock, false}, {5, 6, NoBlock, false}, {6, 7, NoBlock, false}}; !slices.Equal(blocks.All, want) {
 			t.Errorf("got %v, want %v", blocks.All, want)
+		}
+	}
+}
+
+func TestCallsAreFoundWithoutDecoding(t *testing.T) {
+	for arch, code := range map[*Arch][]byte{AMD64: unhex(t, "90 90 90 e8 10000000"), ARM64: assembled(0xd503201f, 0x94000005)} {
+		if got := maps.Collect(arch.ApparentCalls(code, origin)); len(got) != 1 || got[origin+8] != origin+0x18 {
+			t.Errorf("% x has the calls %#x", code, got)
+		}
+		if distance, direct, indirect := arch.EndsInCall([8]byte(code)); distance != 0x10 || !direct || indirect {
+			t.Errorf("% x ends in a call to %d: direct %t, indirect %t", code, distance, direct, indirect)
+		}
+	}
+	for code, want := range map[string]bool{
+		"909090909090 ffd0": true, "9090 ff15 10000000": true, "90 ff14c5 00100000": true, "90909090 ff542408": true,
+		"909090909090 ffe0": false, "9090909090 ffd0 90": false, "909090909090 ff14": false,
+	} {
+		if _, _, indirect := AMD64.EndsInCall([8]byte(unhex(t, code))); indirect != want {
+			t.Errorf("%s ends in an indirect call: %t", code, indirect)
 		}
 	}
 }

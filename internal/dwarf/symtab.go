@@ -44,6 +44,12 @@ func (e *elfFile) symbols(kind elf.SectionType, yield func(symbol) bool) bool {
 	return true
 }
 
+// IsResolver reports whether the file's own symbols give a function the type STT_GNU_IFUNC.
+func (b *Binary) IsResolver(f *Func) bool {
+	isOther := func(s symbol) bool { return s.kind != elf.STT_GNU_IFUNC || s.Start != f.Entry }
+	return !b.elf.symbols(elf.SHT_DYNSYM, isOther) || !b.elf.symbols(elf.SHT_SYMTAB, isOther)
+}
+
 func (b *Binary) hasSymtab() bool { return b.elf.section(".symtab") != nil || b.debug.symtab != nil }
 
 // Symbol returns the address of a function or variable in the symbol table,

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/fixture"
@@ -114,7 +115,7 @@ func breakpoints(image *process.Image) map[process.Addr][]stop {
 }
 
 // run does what run_plan does in bpf/capture.h.
-func (s stop) run(fetches []Fetch) (bytes []byte, failed uint64) {
+func (s stop) run(fetches []bpf.TimerFetch) (bytes []byte, failed uint64) {
 	bytes = must(binary.Append(nil, binary.LittleEndian, slices.Concat(s.registers, []uint64{uint64(s.stackArgs)})))
 	bytes = append(bytes, make([]byte, CaptureBytes-len(bytes))...)
 	word := func(at uint16) uint64 { return binary.LittleEndian.Uint64(bytes[at&(CaptureBytes-8):]) }

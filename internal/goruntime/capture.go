@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/redact"
 )
@@ -43,20 +44,10 @@ const (
 	unknownPlace    = "DWARF omits part of this function's signature, so the place is unknown"
 )
 
-// Fetch is one read of the target's memory: struct fetch of bpf/capture.h.
-type Fetch struct {
-	Offset   uint32 // added to the pointer
-	From     uint16 // where in the capture the pointer is
-	To, Size uint16
-	// LengthAt, unless NoLength, is where a count of elements is, which shortens the read.
-	LengthAt    uint16
-	ElementSize uint32
-}
-
 // Capture is a plan for copying a function's arguments or results. It also decodes the
 // bytes that the plan yields.
 type Capture struct {
-	Fetches []Fetch
+	Fetches []bpf.TimerFetch // the reads of the target's memory; see struct fetch in bpf/capture.h
 	values  []*node
 }
 
@@ -264,7 +255,9 @@ func (p *planner) fetch(pointerAt int, offset, size uint64, lengthAt int, elemen
 		return region{}
 	}
 	r := region{p.used, int(size), 1 << len(p.Fetches)}
-	p.Fetches = append(p.Fetches, Fetch{uint32(offset), uint16(pointerAt), uint16(p.used), uint16(size), uint16(lengthAt), uint32(elementSize)})
+	p.Fetches = append(p.Fetches, bpf.TimerFetch{
+		Offset: uint32(offset), From: uint16(pointerAt), To: uint16(p.used), Size: uint16(size), LengthAt: uint16(lengthAt), ElementSize: uint32(elementSize),
+	})
 	p.used += int(roundUp(size, 8))
 	return r
 }

@@ -1,6 +1,7 @@
 package goruntime
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -124,8 +125,9 @@ func (d decoder) list(parts []*node, total uint64) string {
 	for _, part := range parts[:min(uint64(len(parts)), total)] {
 		if part.redacted || namesSecret(text) && holdsText(part) {
 			text = redact.Mask
-		} else if text, _ = d.render(part); text == "" {
-			text = "<unavailable>"
+		} else {
+			text, _ = d.render(part)
+			text = cmp.Or(text, "<unavailable>")
 		}
 		if part.name != "" {
 			items = append(items, part.name+": "+text)

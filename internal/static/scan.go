@@ -26,8 +26,7 @@ type scanner struct {
 	jumps     []Edge  // from assembly to assembly
 	copies    []int32 // for each of functions, how often it was inlined
 
-	trampolines map[dwarf.Addr]dwarf.Addr // where each goes
-	native      *nativeTables             // nil if all the code is Go
+	native *nativeTables // nil if all the code is Go
 
 	flow     *dataflow.Program
 	sites    []Edge // the indirect calls, without their callees
@@ -60,7 +59,6 @@ func FromMachineCode(bin *dwarf.Binary) (*Index, error) {
 	var owned []ownedText
 	err := bin.Guard(func() error {
 		s.flow = dataflow.New(bin)
-		s.findTrampolines()
 		largest := dwarf.Addr(0)
 		for i := range funcs {
 			s.ids[i], largest = s.addBody(&funcs[i]), max(largest, funcs[i].End-funcs[i].Entry)
@@ -131,13 +129,19 @@ func (s *scanner) setPosition(f *Function, file string, line int, wrapper bool) 
 	}
 }
 
+// maxTrampoline is the size of a linker's trampoline, with its padding.
+const maxTrampoline = 32
+
 // addBody adds a function that has code. Of several with one name, the first
 // that is not a wrapper or a fragment stands for all.
 func (s *scanner) addBody(body *dwarf.Func) int32 {
 	id, _ := s.intern(body.Name, body.Flags&dwarf.FuncNative != 0)
 	file, line := s.bin.Position(body)
 	f, wrapper := &s.functions[id], body.Flags&dwarf.FuncWrapper != 0 || isUnmarkedWrapper(body.Name, file)
-	wrapper = wrapper || s.trampolines[body.Entry] != 0
+	if s.bin.Arch == "arm64" && body.End-body.Entry <= maxTrampoline {
+		_, isTrampoline := disasm.Trampoline(s.bin.Code(body), body.Entry)
+		wrapper = wrapper || isTrampoline
+	}
 	if body.Flags&(dwarf.FuncABIWrapper|dwarf.FuncFragment) != 0 || f.Offset != 0 && (wrapper || f.Flags&Wrapper == 0) {
 		return id
 	}

@@ -1,8 +1,6 @@
 package static
 
 import (
-	"cmp"
-
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 )
@@ -28,33 +26,12 @@ func (s *scanner) scan(index int) {
 	s.edges = s.edges[:first+len(MergeEdges(s.edges[first:]))]
 }
 
-// findTrampolines finds the code through which an arm64 linker makes far calls.
-func (s *scanner) findTrampolines() {
-	if s.bin.Arch != "arm64" {
-		return
-	}
-	const alignment = 16
-	s.trampolines = map[dwarf.Addr]dwarf.Addr{}
-	funcs := s.bin.Funcs()
-	for i := range funcs {
-		if f := &funcs[i]; f.End-f.Entry <= 2*alignment {
-			if to, ok := disasm.Trampoline(s.bin.Code(f), f.Entry); ok {
-				s.trampolines[f.Entry] = to
-			}
-		}
-	}
-}
-
 // decode reads a body's instructions, with its calls going past trampolines.
 func (s *scanner) decode(body *dwarf.Func) {
 	// An error is ignored. The calls before the bytes that do not decode are real, and
 	// probes are never placed from an index.
 	_ = s.code.Decode(s.bin.Arch, s.bin.Code(body), body.Entry)
-	for i := 0; i < len(s.code.Insts) && len(s.trampolines) > 0; i++ {
-		if in := &s.code.Insts[i]; in.Op == disasm.Call || in.Op == disasm.Jump {
-			in.Target = cmp.Or(s.trampolines[in.Target], in.Target)
-		}
-	}
+	s.code.BypassTrampolines(s.bin)
 }
 
 // operation returns the first step of the i'th instruction. It is valid until the next call.

@@ -1,6 +1,7 @@
 package unwind
 
 import (
+	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/dwarf/cfi"
 	"github.com/probe/probe/internal/process"
@@ -78,7 +79,7 @@ func (u *Unwinder) callBefore(c *cursor) (callee process.Addr, ok bool) {
 	}
 	var code [8]byte
 	c.module.read(code[:], c.module.linked(process.Addr(c.PC))-8)
-	distance, direct, ok := endsInCall(u.arch, code)
+	distance, direct, ok := disasm.ArchOf(c.module.Arch).EndsInCall(code)
 	if target := process.Addr(c.PC) + process.Addr(distance); direct && c.module.start <= target && target < c.module.end {
 		return target, true
 	}

@@ -103,7 +103,7 @@ func Timeable(bin *dwarf.Binary, fn *dwarf.Func) error {
 
 func refusal(bin *dwarf.Binary, fn *dwarf.Func) error {
 	switch {
-	case fn.Flags&dwarf.FuncNative != 0 && bin.File() != nil && isResolver(bin, fn):
+	case fn.Flags&dwarf.FuncNative != 0 && bin.File() != nil && bin.IsResolver(fn):
 		return errors.New("it is an IFUNC resolver, which runs once to choose the code that calls really reach; trace a caller with --callees")
 	case fn.Flags&dwarf.FuncNative != 0:
 		return nativeRefusal(bin, fn)

@@ -181,9 +181,7 @@ func (s *Session) capturePlans() map[uint32]bpf.TimerPlan {
 		}
 		for i, capture := range []*goruntime.Capture{b.args, b.results} {
 			plan := bpf.TimerPlan{Count: uint64(len(capture.Fetches))}
-			for j, f := range capture.Fetches {
-				plan.Fetches[j] = bpf.TimerFetch{Offset: f.Offset, From: f.From, To: f.To, Size: f.Size, LengthAt: f.LengthAt, ElementSize: f.ElementSize}
-			}
+			copy(plan.Fetches[:], capture.Fetches)
 			plans[uint32(2*id+i)] = plan
 		}
 	}

@@ -43,13 +43,7 @@ func (m *interpreter) blocksOf(f *dwarf.Func) []*block {
 // decode returns the code of f, with calls going past trampolines.
 func (m *interpreter) decode(f *dwarf.Func) (*disasm.Body, error) {
 	body, err := disasm.Read(m.bin, f)
-	for i, in := range body.Insts {
-		if m.arch == disasm.ARM64 && (in.Op == disasm.Call || in.Op == disasm.Jump) {
-			if to, ok := disasm.Trampoline(m.bin.Bytes(in.Target, disasm.TrampolineSize), in.Target); ok {
-				body.Insts[i].Target = to
-			}
-		}
-	}
+	body.BypassTrampolines(m.bin)
 	return body, err
 }
 

@@ -151,15 +151,10 @@ func (m *interpreter) wrappedFunc(v value, outer *dwarf.Func, depth int) target 
 
 // serveHTTP returns the method of an http.Handler's itab, or nil.
 func (m *interpreter) serveHTTP(itab value) *dwarf.Func {
-	if itab.base != image {
-		return nil
-	}
-	t, ok := m.bin.Itab(dwarf.Addr(itab.n))
-	if !ok || len(t.Methods) != 1 {
-		return nil
-	}
-	if f := m.funcAt(address(t.Methods[0])); f != nil && strings.HasSuffix(f.Name, ".ServeHTTP") {
-		return f
+	if f := m.interfaceMethod(itab, "ServeHTTP"); f != nil {
+		if t, _ := m.bin.Itab(dwarf.Addr(itab.n)); len(t.Methods) == 1 {
+			return f
+		}
 	}
 	return nil
 }
