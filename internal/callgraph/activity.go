@@ -30,7 +30,7 @@ type Classifier struct {
 	seed    maphash.Seed
 	names   []uint64 // the hash of each frame's function
 	parked  map[int32]bool
-	lines   map[place]int // the line at which a place was seen, or severalLines
+	lines   map[callPath]int // the line at which a call path was seen, or severalLines
 }
 
 // role is what a function's presence in a stack means.
@@ -46,29 +46,38 @@ const (
 	roleAllocator // waits only for the collector
 )
 
-// place is the hash of a function and of the path of calls that led to it.
-type place uint64
+// callPath is the hash of a function and of the path of calls that led to it.
+type callPath uint64
 
 const severalLines = -1
+
+// A wait that has lasted parkedAfter is idleness, and under a request or at a lock one of
+// stuckAfter is a hang. In a shorter profile, most of its length is enough.
+const parkedAfter, stuckAfter = 5 * time.Second, 2 * time.Second
+
+func (p *Profile) lasted(w Wait, limit time.Duration) bool {
+	return w.State != Stopped && w.Longest >= min(limit, p.Measured*8/10)
+}
 
 // Classify prepares to classify p's stacks. own tells the service's own
 // functions from those of libraries.
 func Classify(p *Profile, own func(function string) bool) *Classifier {
-	c := &Classifier{profile: p, roles: make([]role, len(p.Frames)), parked: map[int32]bool{}, lines: map[place]int{}}
+	c := &Classifier{profile: p, roles: make([]role, len(p.Frames)), parked: map[int32]bool{}, lines: map[callPath]int{}}
 	c.seed = maphash.MakeSeed()
 	for i, f := range p.Frames {
 		c.names = append(c.names, maphash.String(c.seed, f.Function))
-		if c.roles[i] = roleOf(f.Function); own(f.Function) {
+		c.roles[i] = roleOf(f.Function)
+		if own(f.Function) {
 			c.roles[i] |= roleOwn
 		}
 	}
 	for _, w := range p.Waits {
-		if w.State != Stopped && w.Longest >= min(5*time.Second, p.Measured*8/10) {
+		if p.lasted(w, parkedAfter) {
 			c.parked[w.Stack] = true
 		}
 	}
-	// Only a path that two stacks share can lead to two lines, and once they are
-	// sorted a stack shares most with a neighbour.
+	// A call path can be seen at two lines only if two stacks share it. Once the stacks are sorted,
+	// each shares its longest prefix with a neighbour, so only that prefix is visited.
 	sorted := slices.SortedFunc(slices.Values(p.Stacks), slices.Compare)
 	for i, stack := range sorted {
 		shared := 0
@@ -77,7 +86,7 @@ func Classify(p *Profile, own func(function string) bool) *Classifier {
 				shared = max(shared, commonStart(stack, sorted[j]))
 			}
 		}
-		c.ownPlaces(stack[:min(shared+1, len(stack))], func(at place, line int) {
+		c.visitOwnFrames(stack[:min(shared+1, len(stack))], func(at callPath, line int) {
 			if seen, ok := c.lines[at]; ok && seen != line {
 				line = severalLines
 			}
@@ -123,16 +132,16 @@ func roleOf(function string) role {
 // Serves reports whether all that a function calls serves one request.
 func Serves(function string) bool { return roleOf(function)&roleServer != 0 }
 
-// ownPlaces visits the service's own frames in a stack, outermost first. It
-// stops at a request, where most stacks differ and all of them are work.
-func (c *Classifier) ownPlaces(stack []int32, visit func(at place, line int)) {
+// visitOwnFrames visits the service's own frames in a stack, outermost first. It stops at a request
+// handler, below which most stacks differ and all of them are work.
+func (c *Classifier) visitOwnFrames(stack []int32, visit func(at callPath, line int)) {
 	var path uint64
 	for _, id := range stack {
 		if c.roles[id]&roleServer != 0 {
 			return
 		}
 		if c.roles[id]&roleOwn != 0 {
-			visit(place(path^c.names[id]), c.profile.Frames[id].Line)
+			visit(callPath(path^c.names[id]), c.profile.Frames[id].Line)
 		}
 		path = maphash.Comparable(c.seed, [2]uint64{path, uint64(id)})
 	}
@@ -169,7 +178,7 @@ func (c *Classifier) Activity(stackID int32, state State) Activity {
 // does is the goroutine's main loop, and its waits are for the next job.
 func (c *Classifier) returns(stack []int32) (returns bool) {
 	callerMoved := false
-	c.ownPlaces(stack, func(at place, _ int) {
+	c.visitOwnFrames(stack, func(at callPath, _ int) {
 		returns = callerMoved
 		callerMoved = callerMoved || c.lines[at] == severalLines
 	})
@@ -179,8 +188,7 @@ func (c *Classifier) returns(stack []int32) (returns bool) {
 // Stuck reports whether a wait that is still going on is a hang rather than
 // idleness: under a request handler or at a lock, and not brief.
 func (c *Classifier) Stuck(w Wait) bool {
-	return w.State != Stopped && w.Longest >= min(2*time.Second, c.profile.Measured*8/10) &&
-		(w.State == Mutex || c.Activity(w.Stack, w.State) == Request)
+	return c.profile.lasted(w, stuckAfter) && (w.State == Mutex || c.Activity(w.Stack, w.State) == Request)
 }
 
 // Entry returns the function at which a stack's job begins: the handler behind

@@ -19,9 +19,9 @@ func TestEveryPlaceWithSeveralLinesIsFound(t *testing.T) {
 			}
 			p.Stacks = append(p.Stacks, stack)
 		}
-		c, lines := Classify(p, func(function string) bool { return function != "c" }), map[place]int{}
+		c, lines := Classify(p, func(function string) bool { return function != "c" }), map[callPath]int{}
 		for _, stack := range p.Stacks {
-			c.ownPlaces(stack, func(at place, line int) { lines[at] |= line })
+			c.visitOwnFrames(stack, func(at callPath, line int) { lines[at] |= line })
 		}
 		for at, seen := range lines {
 			if got, want := c.lines[at] == severalLines, seen == 1|2; got != want {

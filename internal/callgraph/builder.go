@@ -88,15 +88,13 @@ func (b *Builder) AddWait(w Wait) {
 	b.profile.Waits = append(b.profile.Waits, w)
 }
 
-// Cover extends the profile's period to a later one, of which measured was
-// under measurement.
+// Cover extends the profile's period to include a later one, of which measured was under
+// measurement.
 func (b *Builder) Cover(from, to time.Time, measured time.Duration) {
 	if b.profile.From.IsZero() {
 		b.profile.From = from
 	}
-	if to.After(b.profile.To) {
-		b.profile.To = to
-	}
+	b.profile.To = Later(b.profile.To, to)
 	b.profile.Measured += measured
 }
 
@@ -118,7 +116,8 @@ func (b *Builder) Append(p *Profile) {
 		stacks[i] = b.Stack(renumbered)
 	}
 	for _, s := range p.Samples {
-		if s.Stack = stacks[s.Stack]; s.Awaited.State != "" {
+		s.Stack = stacks[s.Stack]
+		if s.Awaited.State != "" {
 			s.Awaited.Stack = stacks[s.Awaited.Stack]
 		}
 		b.Add(s)

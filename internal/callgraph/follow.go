@@ -2,9 +2,9 @@ package callgraph
 
 import "slices"
 
-// Awaited is where a goroutine was while the one that started it waited for it.
-// Of several, each observation picks one at random, so the wait is divided
-// equally among those still running, and the last to finish gets the rest.
+// Awaited is where a child goroutine was while its parent waited for it. With several children, each
+// observation picks one at random. So the wait is divided equally among those still running, and the
+// last to finish gets the rest.
 type Awaited struct {
 	// Stack indexes Profile.Stacks. If that goroutine waited for one of its own,
 	// the stack goes on with a GoFrame and that one's.
@@ -19,8 +19,8 @@ const GoFrame = "[go]"
 // GoFrame, into that goroutine's stack and state. Every total stays the same.
 func (p *Profile) Followed() *Profile {
 	out := *p
-	out.Frames = append(p.Frames[:len(p.Frames):len(p.Frames)], Frame{Function: GoFrame})
-	out.Stacks = p.Stacks[:len(p.Stacks):len(p.Stacks)]
+	out.Frames = append(slices.Clip(p.Frames), Frame{Function: GoFrame})
+	out.Stacks = slices.Clip(p.Stacks)
 	out.Samples = make([]Sample, len(p.Samples))
 	joined := map[[2]int32]int32{}
 	for i, s := range p.Samples {

@@ -83,7 +83,8 @@ func (h Histogram) Quantile(q float64) (Bucket, bool) {
 	// The tolerance keeps a product such as 0.95*100 from rounding up a rank.
 	rank := max(int64(math.Ceil(q*float64(h.Total())-1e-9)), 1)
 	for _, b := range slices.Sorted(maps.Keys(h)) {
-		if rank -= h[b]; rank <= 0 {
+		rank -= h[b]
+		if rank <= 0 {
 			return b, true
 		}
 	}

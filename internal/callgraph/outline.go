@@ -5,12 +5,12 @@ import (
 	"slices"
 )
 
-// Outline is what the shares of functions need to know of a stack. However deep a
-// recursion goes, its outline is short.
+// Outline is the part of a stack that matters to the shares of functions and their callees. However
+// deep a recursion goes, its outline is short.
 type Outline struct {
-	// Steps has one depth, counted from 1, for each distinct call in the stack, the
-	// leaf included. It is negative unless it is the function's innermost occurrence.
-	// Steps is nil if no function occurs twice.
+	// Steps has one depth, counted from 1, for each distinct pair of a function and its callee in
+	// the stack, the leaf included. A depth is negated unless it is the function's innermost
+	// occurrence. Steps is nil if no function occurs twice.
 	Steps    []int32
 	Likeness Likeness
 }
@@ -20,7 +20,7 @@ type Outline struct {
 // next 16 on its leaf, so sorting by it brings similar stacks together.
 type Likeness uint64
 
-// With returns the likeness of a sample that awaits another stack.
+// With returns the likeness of a sample whose stack waits for another.
 func (l Likeness) With(awaited Likeness) Likeness { return l ^ Likeness(mix(uint64(awaited))>>32) }
 
 // Outliner outlines stacks that are made of one list of frames.
@@ -36,7 +36,7 @@ type outlined struct {
 	callees []int32 // in that stack
 }
 
-// NewOutliner takes the function of each frame.
+// NewOutliner takes the number of frames, and a way to get the function of each.
 func NewOutliner(frames int, function func(frame int) string) *Outliner {
 	o, byName := &Outliner{functionOf: make([]int32, frames)}, map[string]int32{}
 	for i := range frames {
@@ -58,7 +58,7 @@ func (p *Profile) Outliner() *Outliner {
 	return NewOutliner(len(p.Frames), func(frame int) string { return p.Frames[frame].Function })
 }
 
-// Outline returns that of a stack, which is given outermost frame first.
+// Outline returns the outline of a stack, which is given outermost frame first.
 func (o *Outliner) Outline(stack []int32) Outline {
 	const entryFrames = 3
 	o.stacks++
@@ -71,8 +71,11 @@ func (o *Outliner) Outline(stack []int32) Outline {
 		if f.stack != o.stacks {
 			f.stack, f.callees = o.stacks, append(f.callees[:0], callee)
 			steps, calls = append(steps, int32(depth+1)), calls+mix(f.hash^mix(calleeHash))
-		} else if recursive = true; !slices.Contains(f.callees, callee) {
-			steps, f.callees = append(steps, -int32(depth+1)), append(f.callees, callee)
+		} else {
+			recursive = true
+			if !slices.Contains(f.callees, callee) {
+				steps, f.callees = append(steps, -int32(depth+1)), append(f.callees, callee)
+			}
 		}
 		if callee < 0 {
 			leaf = mix(f.hash)

@@ -47,14 +47,14 @@ func (k Kind) String() string {
 	return "wall"
 }
 
-// NumFolds is the number of groups that sampling passes are dealt into at
-// random. The spread between the groups gives each share its margin.
+// NumFolds is the number of folds, which are groups that sampling passes are assigned to at random.
+// The spread between folds gives each share its margin.
 const NumFolds = 8
 
-// Folds is sampled time in nanoseconds, by the group of the pass that saw it.
+// Folds is sampled time in nanoseconds, by the fold of the pass that saw it.
 type Folds [NumFolds]int64
 
-// Total returns the time in all groups.
+// Total returns the time in all folds.
 func (f *Folds) Total() int64 {
 	var sum int64
 	for _, ns := range f {
@@ -63,7 +63,7 @@ func (f *Folds) Total() int64 {
 	return sum
 }
 
-// Add adds other to f, group by group.
+// Add adds other to f, fold by fold.
 func (f *Folds) Add(other *Folds) {
 	for i, ns := range other {
 		f[i] += ns

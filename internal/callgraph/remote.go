@@ -2,8 +2,8 @@ package callgraph
 
 import "time"
 
-// Link is one end of a call from one service to another, as a span told of it.
-// The two ends come from different processes, in any order.
+// Link is one end of a call from one service to another, as a span reported it. The two ends come
+// from different processes, in any order.
 type Link struct {
 	// ID is a hash of the trace's ID and the calling span's, so both ends have the
 	// same. It is spread evenly from 0 to math.MaxInt64.

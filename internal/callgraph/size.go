@@ -21,8 +21,8 @@ func (f *Frame) size() int {
 	return frameBytes + len(f.Function) + len(f.File) + len(f.Module) + len(f.ModuleID)
 }
 
-// Split returns profiles of about the given size that add up to p. Each has its period
-// and a part of its measured time, and the last has its waits.
+// Split divides p into profiles of about the given size. Each has p's period and a part of its
+// measured time, and the last has its waits.
 func (p *Profile) Split(size int) []*Profile {
 	if p.Size() <= size {
 		return []*Profile{p}
@@ -31,7 +31,8 @@ func (p *Profile) Split(size int) []*Profile {
 	countedIn := make([]int, len(p.Frames)) // by frame, one more than the last part that has it
 	sizeOf := func(stack int32) (bytes int) {
 		for _, frame := range p.Stacks[stack] {
-			if bytes += frameIndexBytes; countedIn[frame] <= len(parts) {
+			bytes += frameIndexBytes
+			if countedIn[frame] <= len(parts) {
 				bytes, countedIn[frame] = bytes+p.Frames[frame].size(), len(parts)+1
 			}
 		}
@@ -40,13 +41,14 @@ func (p *Profile) Split(size int) []*Profile {
 	start, held := 0, 0
 	for i, s := range p.Samples {
 		if held >= size {
-			parts, start, held = append(parts, p.only(p.Samples[start:i], nil)), i, 0
+			parts, start, held = append(parts, p.subset(p.Samples[start:i], nil)), i, 0
 		}
-		if held += sampleBytes + sizeOf(s.Stack); s.Awaited.State != "" {
+		held += sampleBytes + sizeOf(s.Stack)
+		if s.Awaited.State != "" {
 			held += sizeOf(s.Awaited.Stack)
 		}
 	}
-	parts = append(parts, p.only(p.Samples[start:], p.Waits))
+	parts = append(parts, p.subset(p.Samples[start:], p.Waits))
 	for _, part := range parts {
 		part.Measured = p.Measured / time.Duration(len(parts))
 	}
@@ -54,9 +56,9 @@ func (p *Profile) Split(size int) []*Profile {
 	return parts
 }
 
-// only returns a profile of p's period with some samples and waits, which name stacks of
-// p. It has only the stacks and frames that they need, and shares no slice with p.
-func (p *Profile) only(samples []Sample, waits []Wait) *Profile {
+// subset returns a profile with some of p's samples and waits, and only the stacks and frames that
+// those need. It shares no slice with p.
+func (p *Profile) subset(samples []Sample, waits []Wait) *Profile {
 	out := *p
 	out.Frames, out.Stacks, out.Samples, out.Waits = nil, nil, make([]Sample, 0, len(samples)), nil
 	frames, stacks := make([]int32, len(p.Frames)), map[int32]int32{} // frames holds each new index plus one
@@ -76,7 +78,8 @@ func (p *Profile) only(samples []Sample, waits []Wait) *Profile {
 		return stacks[old]
 	}
 	for _, s := range samples {
-		if s.Stack = keep(s.Stack); s.Awaited.State != "" {
+		s.Stack = keep(s.Stack)
+		if s.Awaited.State != "" {
 			s.Awaited.Stack = keep(s.Awaited.Stack)
 		}
 		out.Samples = append(out.Samples, s)

@@ -8,7 +8,7 @@ type Sum struct {
 	counted     int // one more than the index of the last sample, so that recursion counts once
 }
 
-// Sums is Breakdown for every function at once, by one sampler.
+// Sums is Breakdown for every function at once, for one kind of sample.
 func (p *Profile) Sums(kind Kind) map[string]*Sum {
 	sums, ofFrame := map[string]*Sum{}, make([]*Sum, len(p.Frames))
 	for i := range p.Samples {
@@ -34,7 +34,8 @@ func (p *Profile) Sums(kind Kind) map[string]*Sum {
 			part := &sum.Self
 			if depth+1 < len(stack) {
 				callee := p.Frames[stack[depth+1]].Function
-				if part = sum.Callees[callee]; part == nil {
+				part = sum.Callees[callee]
+				if part == nil {
 					part = &Amount{}
 					sum.Callees[callee] = part
 				}

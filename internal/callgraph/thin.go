@@ -54,14 +54,16 @@ func (t *Thinner) Items() []Item {
 	return t.items
 }
 
-// rank places an item among the others. Time never moves between classes.
-type rank struct {
+// sortKey orders an item among the others. A class is one kind, state and label, and time never
+// moves between classes.
+type sortKey struct {
 	class, item int32
 	likeness    Likeness
 }
 
 func (t *Thinner) thin() {
-	if t.Thinned = true; t.random == nil {
+	t.Thinned = true
+	if t.random == nil {
 		t.random = rand.New(rand.NewPCG(1, 2))
 	}
 	groups, leftovers := t.group(t.sort())
@@ -77,8 +79,8 @@ func (t *Thinner) thin() {
 	t.floor = t.size
 }
 
-func (t *Thinner) sort() []rank {
-	classes, ranks := map[sampleKey]int32{}, make([]rank, len(t.items))
+func (t *Thinner) sort() []sortKey {
+	classes, ranks := map[sampleKey]int32{}, make([]sortKey, len(t.items))
 	for i := range t.items {
 		it := &t.items[i]
 		key := sampleKey{kind: it.Kind, state: it.State, label: it.Label, awaited: Awaited{State: it.Awaited.State}}
@@ -86,18 +88,18 @@ func (t *Thinner) sort() []rank {
 		if !known {
 			class, classes[key] = int32(len(classes)), int32(len(classes))
 		}
-		ranks[i] = rank{class, int32(i), it.Likeness}
+		ranks[i] = sortKey{class, int32(i), it.Likeness}
 	}
-	slices.SortFunc(ranks, func(a, b rank) int {
+	slices.SortFunc(ranks, func(a, b sortKey) int {
 		return cmp.Or(cmp.Compare(a.class, b.class), cmp.Compare(a.likeness, b.likeness), cmp.Compare(a.item, b.item))
 	})
 	return ranks
 }
 
-// group divides the items as finely as it can afford. Each group ends with a pool for
-// each fold that is not full, and leftovers is the size of those.
-func (t *Thinner) group(ranks []rank) (groups [][]rank, leftovers int) {
-	for _, ignored := range []int{0, 32, 48, 64} { // bits of the likeness
+// group divides the items into groups of similar stacks, as finely as the budget allows. Each group
+// leaves up to one unfilled pool per fold, and leftovers is the size of those.
+func (t *Thinner) group(ranks []sortKey) (groups [][]sortKey, leftovers int) {
+	for _, ignored := range []int{0, 32, 48, 64} { // low bits of the likeness
 		groups, leftovers = groups[:0], 0
 		start := 0
 		for i, r := range ranks {
@@ -108,7 +110,8 @@ func (t *Thinner) group(ranks []rank) (groups [][]rank, leftovers int) {
 				leftovers += t.items[r.item].size()
 			}
 		}
-		if groups = append(groups, ranks[start:]); leftovers <= t.Budget/2 {
+		groups = append(groups, ranks[start:])
+		if leftovers <= t.Budget/2 {
 			break
 		}
 	}
@@ -128,7 +131,7 @@ func (t *Thinner) leastCount(room int) float64 {
 	}
 }
 
-// pool is some samples' time in one fold, and the one of them that is to have it all.
+// pool is some samples' time in one fold, and the one of them that is chosen to get it all.
 type pool struct {
 	chosen       *Item
 	count, nanos int64
@@ -143,9 +146,9 @@ func (p *pool) close(fold int) {
 	*p = pool{}
 }
 
-// pool empties the items of a group that have under least observations, and gives what
-// they had to those that it draws.
-func (t *Thinner) pool(group []rank, least float64) {
+// pool empties the items of a group that have fewer than least observations, and gives their time
+// and counts to a few of them, drawn at random.
+func (t *Thinner) pool(group []sortKey, least float64) {
 	var pools [NumFolds]pool
 	for _, r := range group {
 		it := &t.items[r.item]
@@ -160,14 +163,16 @@ func (t *Thinner) pool(group []rank, least float64) {
 				continue
 			}
 			share, upTo := 1.0, count
-			if seen += ns; total > 0 {
+			seen += ns
+			if total > 0 {
 				share = float64(ns) / float64(total)
 			}
 			if seen < total {
 				upTo = int64(float64(count)*float64(seen)/float64(total) + 0.5)
 			}
 			p := &pools[fold]
-			p.count, p.nanos, p.weight, counted = p.count+upTo-counted, p.nanos+ns, p.weight+share*float64(max(count, 1)), upTo
+			p.count, p.nanos, p.weight = p.count+upTo-counted, p.nanos+ns, p.weight+share*float64(max(count, 1))
+			counted = upTo
 			if p.chosen == nil || t.random.Float64()*float64(p.nanos) < float64(ns) {
 				p.chosen = it
 			}
@@ -204,7 +209,7 @@ func (p *Profile) Thin(budget int) *Profile {
 	for i := range items {
 		samples[i] = items[i].Sample
 	}
-	thin := p.only(samples, p.Waits)
+	thin := p.subset(samples, p.Waits)
 	thin.Thinned = p.Thinned || t.Thinned
 	return thin
 }
@@ -218,7 +223,8 @@ type Digest struct{ sum Builder }
 
 // Append adds a profile of a later period, whose waits replace the earlier ones.
 func (d *Digest) Append(p *Profile) {
-	if d.sum.Append(p.Thin(2 * digestBytes)); d.sum.profile.Size() > 2*digestBytes {
+	d.sum.Append(p.Thin(2 * digestBytes))
+	if d.sum.profile.Size() > 2*digestBytes {
 		thin := d.sum.profile.Thin(digestBytes)
 		d.sum = Builder{}
 		d.sum.Append(thin)

@@ -60,9 +60,7 @@ func (t *Timing) Merge(other *Timing) {
 	if t.From.IsZero() || !other.From.IsZero() && other.From.Before(t.From) {
 		t.From = other.From
 	}
-	if other.To.After(t.To) {
-		t.To = other.To
-	}
+	t.To = Later(t.To, other.To)
 	t.Measured += other.Measured
 	t.Calls += other.Calls
 	t.Unfinished += other.Unfinished
@@ -87,16 +85,13 @@ func (t *Timing) Since(earlier *Timing) Timing {
 		earlier = new(Timing)
 	}
 	d := Timing{
-		Function: t.Function, From: t.From, To: t.To, Measured: t.Measured - earlier.Measured,
+		Function: t.Function, From: Later(t.From, earlier.To), To: t.To, Measured: t.Measured - earlier.Measured,
 		Calls: t.Calls - earlier.Calls, Unfinished: max(t.Unfinished-earlier.Unfinished, 0), InFlight: t.InFlight,
 		Lost: t.Lost - earlier.Lost, Checked: t.Checked - earlier.Checked, Errors: t.Errors - earlier.Errors,
 		Latency: Histogram{},
 	}
-	if earlier.To.After(d.From) {
-		d.From = earlier.To
-	}
-	for bucket, n := range t.Latency {
-		if n -= earlier.Latency[bucket]; n > 0 {
+	for bucket, total := range t.Latency {
+		if n := total - earlier.Latency[bucket]; n > 0 {
 			_, past := bucket.Bounds()
 			d.Latency[bucket], d.Max = n, max(d.Max, min(past-1, t.Max))
 		}
@@ -161,10 +156,10 @@ func (t *Timing) shareFrom(first Bucket, part Histogram) (float64, bool) {
 	return min(100*float64(part.From(first))/float64(whole), 100), true
 }
 
-// FillInlined moves the time of inlined callees out of t's self time, in the
-// proportions in which p's wall samples fell on the function's own instructions.
-// match accepts the function's names. The runtime's functions that ran without a probed
-// call, as when the stack grows, are in the self time too, and are moved likewise.
+// FillInlined moves the time of inlined callees out of t's self time. It divides that time as p's
+// wall samples fell on the function's own instructions. match accepts the function's names. Runtime
+// functions that ran without a probed call, as when the stack grows, are also in the self time, and
+// are moved likewise.
 func (t *Timing) FillInlined(p *Profile, match func(function string) bool) {
 	matches := p.matching(match)
 	unprobed := func(function string) bool {

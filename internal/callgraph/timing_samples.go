@@ -7,21 +7,21 @@ import (
 	"time"
 )
 
-// The bounds on Timing.Distortion. It is the most by which a share can be off, so the
-// first is about a sampled share's margin. The second keeps a function from seeming
-// to have slowed down because its callees were timed.
+// Limits on Timing.Distortion, which is the most by which a share can be off. The first is about the
+// margin of a sampled share. The second keeps a function from seeming to have slowed down because
+// its callees were timed.
 const (
 	MaxShareDistortion   = 0.05
 	maxLatencyDistortion = 0.2
-	// Every timed duration includes a few hits, so this much a call is no distortion.
+	// Every timed duration includes a few hits, so this much per call is not a distortion.
 	usualProbeCost = 100 * time.Microsecond
 )
 
 // Distorted reports whether the probes took too much of Time for it to give shares.
 func (t *Timing) Distorted() bool { return t.Distortion > MaxShareDistortion }
 
-// Undistorted returns t without the figures that say more of the probes than of the
-// function. Only that may be stored, since timings outrank samples when they are read.
+// Undistorted returns t without the figures that say more about the probes than about the function.
+// Only this may be stored, since readers prefer timings to samples.
 func (t Timing) Undistorted() Timing {
 	added := t.Distortion * float64(t.Time.Total()) / float64(max(t.Latency.Total(), 1))
 	if t.Distorted() {
@@ -37,10 +37,10 @@ func (t Timing) Undistorted() Timing {
 // Sampled reports whether samples gave some of a callee's time.
 func (c *TimedCallee) Sampled() bool { return c.Inlined || c.Samples > 0 }
 
-// FillUnnamed hands the time of the callees in standIns, for which the probes could not
-// tell what ran, to the callees that p's wall samples saw instead: those in known, and
-// those that were never timed. What the samples cannot account for, even at the top of
-// their margins, stays with the stand-ins.
+// FillUnnamed names the callees that the probes could not identify, whose time is under the
+// placeholders in standIns. It hands that time to callees that p's wall samples saw: those in known,
+// and those that were never timed. What the samples cannot account for, even at the top of their
+// margins, stays with the placeholders.
 func (t *Timing) FillUnnamed(p *Profile, match func(function string) bool, standIns, known []string) {
 	var pool Histogram
 	timed := map[string]int64{}
@@ -55,7 +55,7 @@ func (t *Timing) FillUnnamed(p *Profile, match func(function string) bool, stand
 		return
 	}
 	sampled, whole := p.Breakdown(match), float64(t.Time.Total())
-	var heirs []TimedCallee
+	var recipients []TimedCallee
 	var weights []float64
 	var sum, most float64
 	for _, name := range slices.Sorted(maps.Keys(sampled.Callees)) {
@@ -67,7 +67,7 @@ func (t *Timing) FillUnnamed(p *Profile, match func(function string) bool, stand
 		}
 		pct, margin, _ := seen.Wall.Share(&sampled.Total.Wall)
 		if weight := whole*pct/100 - float64(timed[name]); weight > 0 && seen.Wall.Count > 0 {
-			heirs = append(heirs, TimedCallee{Function: name, Samples: seen.Wall.Count, Margin: min(int64(whole*margin/100), pool.Total())})
+			recipients = append(recipients, TimedCallee{Function: name, Samples: seen.Wall.Count, Margin: min(int64(whole*margin/100), pool.Total())})
 			weights, sum = append(weights, weight), sum+weight
 			most += weight + whole*margin/100
 		}
@@ -79,8 +79,8 @@ func (t *Timing) FillUnnamed(p *Profile, match func(function string) bool, stand
 		}
 	}
 	t.Callees = slices.DeleteFunc(t.Callees, func(c TimedCallee) bool { return handed == 1 && slices.Contains(standIns, c.Function) })
-	for i, heir := range heirs {
-		heir.Time = pool.times(handed * weights[i] / sum)
-		t.AddCallee(heir)
+	for i, recipient := range recipients {
+		recipient.Time = pool.times(handed * weights[i] / sum)
+		t.AddCallee(recipient)
 	}
 }

@@ -6,8 +6,7 @@ import (
 	"slices"
 )
 
-// Scaled returns a timing with a fraction of t's calls, and the same period, percentiles
-// and shares.
+// Scaled returns a timing with a fraction of t's calls, and the same period, percentiles and shares.
 func (t *Timing) Scaled(fraction float64) Timing {
 	count := func(n int64) int64 { return int64(math.Round(float64(n) * fraction)) }
 	part := *t

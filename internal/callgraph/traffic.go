@@ -79,9 +79,7 @@ func (t *Traffic) Merge(later *Traffic) {
 	if t.From.IsZero() {
 		t.From = later.From
 	}
-	if later.To.After(t.To) {
-		t.To = later.To
-	}
+	t.To = Later(t.To, later.To)
 	t.Measured += later.Measured
 	t.Lost += later.Lost
 	for i := range t.Endpoints {
@@ -150,11 +148,11 @@ func (e *Endpoint) Checked() int64 { return e.Latency.Total() - e.Statuses[Unsee
 // Estimated reports whether the counts were scaled up from a sample.
 func (e *Endpoint) Estimated() bool { return e.Unobserved > 0 || e.Variance > 0 }
 
-// Margin returns by how much the number of requests may be off, 19 times in 20.
+// Margin returns the 95% margin of the number of requests.
 func (e *Endpoint) Margin() float64 { return 1.96 * math.Sqrt(float64(e.Variance)) }
 
-// Observed returns the endpoint scaled down to as many requests as were seen. A test
-// of significance must not count the others.
+// Observed returns the endpoint scaled down to the number of requests that were really seen. A test
+// of significance must not count the estimated ones.
 func (e *Endpoint) Observed() *Endpoint {
 	total := e.Latency.Total()
 	if e.Unobserved <= 0 || total == 0 {

@@ -24,7 +24,7 @@ func (p *Profile) Tree(function string, least float64) *Node {
 		return nil
 	}
 	root := p.node(walks)
-	g := grower{p, least * float64(root.Wall.Duration()), least * float64(root.CPU.Duration())}
+	g := treeBuilder{p, least * float64(root.Wall.Duration()), least * float64(root.CPU.Duration())}
 	g.grow(root, walks)
 	return root
 }
@@ -38,7 +38,7 @@ type walk struct {
 // walks returns the samples that hold a function, each from that function on
 // and with its recursion folded.
 func (p *Profile) walks(function string) []walk {
-	// A function goes by the index of one of its frames.
+	// A function is identified by the index of one of its frames.
 	byName, functionOf := map[string]int32{}, make([]int32, len(p.Frames))
 	for i := range p.Frames {
 		byName[p.Frames[i].Function] = int32(i)
@@ -75,20 +75,21 @@ func (p *Profile) walks(function string) []walk {
 func (p *Profile) node(walks []walk) *Node {
 	n := &Node{Frame: p.Frames[walks[0].frames[0]]}
 	for _, w := range walks {
-		if n.Add(w.sample); len(w.frames) == 1 {
+		n.Add(w.sample)
+		if len(w.frames) == 1 {
 			n.Self.Add(w.sample)
 		}
 	}
 	return n
 }
 
-type grower struct {
+type treeBuilder struct {
 	profile             *Profile
 	leastWall, leastCPU float64
 }
 
 // grow gives n its descendants. It reorders and advances walks.
-func (g *grower) grow(n *Node, walks []walk) {
+func (g *treeBuilder) grow(n *Node, walks []walk) {
 	walks = slices.DeleteFunc(walks, func(w walk) bool { return len(w.frames) == 1 })
 	for i := range walks {
 		walks[i].frames = walks[i].frames[1:]

@@ -33,10 +33,9 @@ func (a *Amount) Share(whole *Amount) (pct, margin float64, ok bool) {
 	}
 	p := float64(a.Nanos.Total()) / total
 
-	// Samples are neither independent nor of equal weight: goroutines move in
-	// step, and some are read in part. Folds are independent, and their spread
-	// measures both effects. These are the variances of two ratios: the share, and
-	// one fold's part of the whole.
+	// Samples are neither independent nor of equal weight: goroutines move in step, and some are
+	// read only now and then. Folds are independent, and their spread measures both effects.
+	// variance is that of the share, and unevenness that of one fold's part of the whole.
 	var variance, unevenness float64
 	for i := range a.Nanos {
 		residual := (float64(a.Nanos[i]) - p*float64(whole.Nanos[i])) / total
@@ -50,13 +49,13 @@ func (a *Amount) Share(whole *Amount) (pct, margin float64, ok bool) {
 	)
 	// With few samples the folds can agree by luck.
 	margin = max(student*math.Sqrt(variance), wilson(p, float64(max(whole.Count, 1)), normal))
-	// Near 0 and 100 the error is lopsided, by as much as for the number of
-	// independent samples that would give this variance.
+	// Near 0 and 100 the error is lopsided. Wilson's interval allows for that, given the number of
+	// independent samples that would have this variance.
 	if variance > 0 && 0 < p && p < 1 {
 		margin = max(margin, wilson(p, p*(1-p)/variance, student))
 	}
-	// No spread shows what every pass missed. The passes are worth 1/unevenness of
-	// equal weight, and n passes seldom miss what takes 3/n of the time.
+	// The spread cannot show something that every pass missed. The passes are worth n = 1/unevenness
+	// of equal weight, and n passes seldom miss what takes 3/n of the time.
 	margin = max(margin, 3*unevenness)
 	return 100 * p, 100 * min(margin, 1), true
 }
@@ -109,9 +108,9 @@ func (u *Usage) Split() (cpuPct float64, reason State, ok bool) {
 	if wall <= 0 {
 		return 0, "", false
 	}
-	// A goroutine with a thread is not always on a CPU: the thread may be
-	// queued, or blocked in the kernel. CPU samples say how much was, and go
-	// first to running Go code.
+	// A goroutine with a thread is not always on a CPU: the thread may be queued, or blocked in the
+	// kernel. CPU samples say how much of the time it was, and are credited to running Go code
+	// first.
 	waits := map[State]int64{}
 	for _, t := range u.states {
 		waits[t.state] = t.nanos

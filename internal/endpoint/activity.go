@@ -11,9 +11,8 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// The counters that go on while no probe is in place. A server reads each request and
-// writes each reply, so the kernel's counts of its input and output rise in step with
-// its requests, and cost it nothing.
+// The counters that keep running while no probe is in place. A server reads each request and writes
+// each reply, so the kernel's I/O counts rise in step with its requests, at no cost to it.
 const (
 	elapsed = iota // nanoseconds
 	bytesRead
@@ -25,7 +24,7 @@ const (
 // ioFields are the counters' lines in /proc/PID/io.
 var ioFields = map[string]int{"rchar": bytesRead, "syscr": readCalls, "syscw": writeCalls}
 
-// activity is a value of each counter, or how much each rose.
+// activity holds either the value of each counter, or how much each rose over some time.
 type activity [numCounters]float64
 
 // plus returns a + times*b.
@@ -36,8 +35,8 @@ func (a activity) plus(times float64, b activity) activity {
 	return a
 }
 
-// moment is the counters at a time of CLOCK_MONOTONIC.
-type moment struct {
+// counterReading is the counters' values at a time of CLOCK_MONOTONIC.
+type counterReading struct {
 	at       int64
 	counters activity
 }
@@ -59,9 +58,9 @@ func newActivityMeter(p *process.Process) *activityMeter {
 	return m
 }
 
-// read tries again if it was interrupted, since a window may be as short as the
-// interruption, and the counters must belong to the time.
-func (m *activityMeter) read() moment {
+// read returns the counters and the time. It tries again if it was descheduled in between, since
+// that delay can be as long as a whole window.
+func (m *activityMeter) read() counterReading {
 	const prompt, tries = 200 * time.Microsecond, 3
 	for try := 1; ; try++ {
 		before := bpf.Now()
@@ -79,7 +78,7 @@ func (m *activityMeter) read() moment {
 			}
 		}
 		m.last[elapsed] = float64(after - m.origin)
-		return moment{after, m.last}
+		return counterReading{after, m.last}
 	}
 }
 

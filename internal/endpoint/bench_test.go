@@ -95,13 +95,13 @@ func BenchmarkTally(b *testing.B) {
 	for i := range 200 {
 		routes = append(routes, Route{Method: "GET", Pattern: "/api/" + word(i) + "/{id}"})
 	}
-	tally := newTally()
-	tally.names.setRoutes(parseRoutes(routes))
+	agg := newAggregator()
+	agg.namer.setRoutes(parseRoutes(routes))
 	for b.Loop() {
 		for _, r := range records {
-			tally.add(r, outcomeOf(r, panicked{}, true))
+			agg.add(r, outcomeOf(r, requestPanic{}, true))
 		}
-		tally.take(0)
+		agg.take(0)
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(records)), "ns/request")
 }

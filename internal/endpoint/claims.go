@@ -17,22 +17,23 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// claimDir has a file for each process whose requests are being counted for some store.
-// Monitors in any probe process write there which requests they have taken, so that
-// measurements that overlap store each request once.
+// claimDir has a file for each process whose requests are being counted for some store. Each
+// monitor, in any probe process, writes there which requests it has stored. So measurements that
+// overlap store each request once.
 const claimDir = "/run/probe/requests"
 
-// maxClaims bounds a file. The oldest claims go first, which no period reaches back to.
+// maxClaims bounds a file. The oldest claims are dropped, since no period reaches back to them.
 const maxClaims = 1024
 
-// The bytes of a file that are locked: one by each monitor that uses it, and one by the
-// monitor that is changing it. The kernel drops the locks of a process that dies.
+// Two bytes of a file serve as locks. Every monitor that uses the file holds a shared lock on the
+// first, and the one that is changing it holds the second. The kernel drops the locks of a process
+// that dies.
 const inUse, changing = 0, 1
 
 // interval is the time after From and up to To, in CLOCK_MONOTONIC.
 type interval struct{ From, To int64 }
 
-// claim takes the requests that ended in an interval, and began at Since or later.
+// claim covers the requests that ended in an interval, and began at Since or later.
 type claim struct {
 	Ended interval
 	Since int64
@@ -88,14 +89,14 @@ func openClaims(p *process.Process, store string) (*claims, error) {
 	return nil, errors.New(path + " stays locked")
 }
 
-// claim takes what is left of an interval, for requests that began at since or later, and
-// returns the earlier claims on it. If the file cannot be used, all is left: a request
-// that is stored twice is better than none.
+// claim takes what is unclaimed of an interval, for requests that began at since or later, and
+// returns the earlier claims on it. If the file cannot be used it returns none, because storing a
+// request twice is better than losing it.
 func (c *claims) claim(period interval, since int64) claimList {
 	if c == nil || period.From == period.To {
 		return nil
 	}
-	// Its holder needs microseconds, unless it has been stopped.
+	// The lock is held for microseconds, unless its holder has been stopped.
 	for deadline := time.Now().Add(time.Second); lockByte(c.file, unix.F_WRLCK, changing) != nil; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			return nil

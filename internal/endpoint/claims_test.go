@@ -18,7 +18,7 @@ func TestOverlappingMonitorsTakeEachRequestOnce(t *testing.T) {
 	var stored, elsewhere callgraph.Traffic
 	take := func(w *watched, into *callgraph.Traffic) { into.Merge(must(w.Flush()).Unclaimed) }
 	first, other := s.watch(t, Options{Store: "one"}), s.watch(t, Options{Store: "another"})
-	file := first.tally.periods.claims.file.Name()
+	file := first.aggregator.estimator.claims.file.Name()
 
 	// Some requests are in flight whenever a monitor starts, flushes or stops.
 	load := fixture.Steadily(t, 100, func() { c.do("GET", "/sleep?n=40") })
@@ -48,7 +48,7 @@ func TestOverlappingMonitorsTakeEachRequestOnce(t *testing.T) {
 	if ended, begun := e.Latency.Total(), e.Begun(); max(ended, begun) > sent+1 || min(ended, begun) < sent-1 {
 		t.Errorf("%d requests were sent; %d began and %d ended", sent, begun, ended)
 	}
-	if whole := first.tally.periods.fromTime.Sub(elsewhere.From); (stored.Measured - whole).Abs() > whole/2 {
+	if whole := first.aggregator.estimator.fromTime.Sub(elsewhere.From); (stored.Measured - whole).Abs() > whole/2 {
 		t.Errorf("%v were taken of about %v", stored.Measured, whole)
 	}
 	if _, err := os.Stat(file); err == nil {

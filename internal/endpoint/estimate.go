@@ -5,26 +5,26 @@ import (
 	"slices"
 )
 
-// Windows are placed at random, so weighting each by the gaps that it stands for gives
-// an unbiased count (Horvitz-Thompson). That count is noisy, and it is too low for a
-// saturated server, which the probes slow down during just the time that they see. A
-// ratio estimator mends both: the weights are scaled until the windows account for as
-// much of a counter, such as the bytes read, as the gaps really had.
+// Windows are placed at random, so weighting each by the gaps that it stands for gives an unbiased
+// count (Horvitz-Thompson). That count is noisy. It is also too low for a saturated server, which
+// the probes slow down exactly while they are looking. A ratio estimator mends both. It scales the
+// weights until the windows account for as much of a counter, such as the bytes read, as the gaps
+// really had.
 
 const (
-	// minWindows is the fewest from which the counters' fit can be judged.
+	// minWindows is the fewest windows from which the counters' fit can be judged.
 	minWindows = 4
-	// A counter is preferred to the clock, which cannot see the probes' slowing, unless
-	// its variance is this many times the clock's.
+	// The clock cannot see that the probes slow a server down. So an I/O counter is preferred to it,
+	// unless its variance is this many times the clock's.
 	counterPreference = 4
 	// minCalls is the fewest reads and writes from which a ratio is taken.
 	minCalls = 60
-	// Requests that differ in size can shift the counters' proportions by this factor.
+	// Requests of different sizes can shift the counters' proportions by up to this factor.
 	maxDisproportion = 3
 
-	// The parts of the unseen requests that are allowed for as the standard error of the
-	// model itself: with many windows, with few, and with few and no counter. Under probes
-	// a server batches its reads and writes a little differently.
+	// The standard error of the model itself, as a fraction of the unseen requests: with many
+	// windows, with few, and with few and no I/O counter. It is not zero because a server batches
+	// its reads and writes a little differently under probes.
 	modelError, fewWindowsError, blindError = 0.04, 0.15, 0.5
 )
 
@@ -38,14 +38,14 @@ type windowCount struct {
 // calibration scales the weights of some windows to the gaps of their period.
 type calibration struct {
 	counter int
-	factor  float64 // for each window's standsFor
+	factor  float64 // multiplies each window's standsFor
 	// relativeError is the model's standard error, as a part of the unseen requests.
 	relativeError float64
 }
 
-// activityInGaps sums the counters over the gaps among some stretches. A gap in which they
-// rose far faster than in any window, and in other proportions, had other work too, such as
-// a file to copy. It is taken to have been at most as busy as the stretches on either side.
+// activityInGaps sums the counters over the gaps among some stretches. If in a gap they rose far
+// faster than in any window, and in other proportions, then the process had other work too, such as
+// copying a file. Such a gap is capped at the rates of the stretches on either side.
 func activityInGaps(stretches []stretch) (sum activity) {
 	var usual, fastest activity
 	for _, s := range stretches {
@@ -60,7 +60,7 @@ func activityInGaps(stretches []stretch) (sum activity) {
 		if s.coverage != gap {
 			continue
 		}
-		if usual.isTelling() && s.activity.outruns(fastest) && !s.activity.resembles(usual) {
+		if usual.hasEnoughCalls() && s.activity.outruns(fastest) && !s.activity.resembles(usual) {
 			around := ratesAround(stretches, i)
 			for counter := elapsed + 1; counter < numCounters; counter++ {
 				s.activity[counter] = min(s.activity[counter], around[counter]*s.activity[elapsed])
@@ -71,7 +71,7 @@ func activityInGaps(stretches []stretch) (sum activity) {
 	return sum
 }
 
-func (a activity) isTelling() bool { return a[readCalls]+a[writeCalls] >= minCalls }
+func (a activity) hasEnoughCalls() bool { return a[readCalls]+a[writeCalls] >= minCalls }
 
 // outruns reports whether some counter rose far faster than at the given rates.
 func (a activity) outruns(rates activity) bool {
@@ -94,8 +94,8 @@ func (a activity) resembles(usual activity) bool {
 	return most <= maxDisproportion*least
 }
 
-// ratesAround returns the counters' mean rise in a nanosecond, in the nearest stretch that
-// is no gap on each side of one that is.
+// ratesAround returns the counters' mean rise per nanosecond in the nearest observed stretch on each
+// side of a gap.
 func ratesAround(stretches []stretch, at int) (rates activity) {
 	var nearest []activity
 	for _, step := range []int{-1, 1} {
@@ -129,7 +129,7 @@ func calibrate(windows []windowCount, gaps activity) calibration {
 	case len(fits) == 0:
 		return calibration{}
 	case len(windows) < minWindows:
-		return middleOf(fits)
+		return medianFit(fits)
 	}
 
 	best, least := fits[0], counterPreference*fits[0].variance(windows)
@@ -144,9 +144,9 @@ func calibrate(windows []windowCount, gaps activity) calibration {
 	return best
 }
 
-// middleOf takes the counters' median, and their disagreement as its error. The first
+// medianFit returns the median of the I/O counters' fits, with their spread as its error. The first
 // of fits is the clock's.
-func middleOf(fits []calibration) calibration {
+func medianFit(fits []calibration) calibration {
 	if len(fits) == 1 {
 		return calibration{elapsed, fits[0].factor, blindError}
 	}
@@ -161,9 +161,9 @@ func middleOf(fits []calibration) calibration {
 	return middle
 }
 
-// variance returns that of the estimate of the unseen requests, from how each window
-// departs from the common ratio of requests to the counter. It compares neighbours,
-// because there is one window in each slot of time, so slow changes cause no error.
+// variance returns the variance of the estimate of the unseen requests, from how far each window
+// departs from the overall ratio of requests to the counter. It compares each window with the next,
+// because with one window in every slot of time, slow changes in load cause no error.
 func (c calibration) variance(windows []windowCount) float64 {
 	var requests, amount float64
 	for _, w := range windows {

@@ -20,10 +20,10 @@ type world struct {
 // sampleWorld looks at it for 3 ms in each 100, and returns the estimate and the truth.
 func sampleWorld(w world, random *rand.Rand) (e callgraph.Endpoint, truth int64) {
 	const slot, window, length, ms = 100, 3, 10_000, int64(time.Millisecond)
-	var p periods
+	var p estimator
 	var requests []observation
-	to := &target{name: "GET /"}
-	now := moment{at: 1}
+	to := &requestTarget{name: "GET /"}
+	now := counterReading{at: 1}
 	p.start(now)
 	p.begin(now, gap, 0, 0)
 	opens := 0
@@ -97,7 +97,7 @@ func TestPlansKeepToTheBudget(t *testing.T) {
 	const limit = 0.005
 	for range 2000 {
 		now := time.Now()
-		p := newPace(now.Add(-time.Duration(random.Int64N(int64(time.Hour)))), reserve, tick)
+		p := newPacer(now.Add(-time.Duration(random.Int64N(int64(time.Hour)))), reserve, tick)
 		length := time.Duration(1+random.IntN(100)) * time.Millisecond
 		p.addWindow(time.Duration(math.Pow(10, -4+5*random.Float64())*float64(length)), length)
 		p.addOverhead(time.Duration(math.Pow(10, 4+4*random.Float64())))

@@ -24,9 +24,9 @@ func FuzzRequestEvent(f *testing.F) {
 		sent.Flags = flags
 		var r record
 		decode(&r, must(binary.Append(nil, binary.NativeEndian, sent)))
-		tally := newTally()
-		tally.add(&r, outcomeOf(&r, panicked{}, true))
-		for name, n := range tally.counts() {
+		agg := newAggregator()
+		agg.add(&r, outcomeOf(&r, requestPanic{}, true))
+		for name, n := range agg.counts() {
 			if !printable(name) || n != 1 {
 				t.Fatalf("%d requests of %q", n, name)
 			}
@@ -41,11 +41,11 @@ func FuzzPanicEvent(f *testing.F) {
 	defer p.Close()
 	image := must(p.Image())
 	defer image.Close()
-	origin := uint64(reflect.ValueOf(newTally).Pointer())
+	origin := uint64(reflect.ValueOf(newAggregator).Pointer())
 	near := func(distance int32) uint64 { return origin + uint64(distance) }
 	f.Add(int32(0), int32(0), int32(0), make([]byte, 64))
 	f.Add(int32(40), int32(uint64(reflect.ValueOf(reflect.TypeOf(os.ErrClosed)).Pointer())-origin), int32(-1), []byte("\x20\x00\x00\x00\x00\x00\x00\x80"))
-	pending := newPanics(image)
+	pending := newPanicTracker(image)
 	f.Fuzz(func(t *testing.T, pc, typ, data int32, stack []byte) {
 		e := bpf.RequestsPanic{Goid: 1, Start: 1, Pc: near(pc), Type: near(typ), Data: near(data), Sp: 0xc000100000, FramePc: near(pc + data), FrameSp: 0xc000100000 + 2*uint64(len(stack))}
 		for ; len(stack) >= 4 && int(e.InnerLen) < len(e.Inner); stack, e.InnerLen = stack[4:], e.InnerLen+8 {
@@ -54,7 +54,7 @@ func FuzzPanicEvent(f *testing.F) {
 		e.OuterLen = uint64(copy(e.Outer[:], e.Inner[:e.InnerLen]))
 		pending.add(must(binary.Append(nil, binary.NativeEndian, e)))
 		got := pending.take(&record{Goid: 1, Start: 1, Panics: 1})
-		if (got.kind == fault || got.kind == contained) != (got.origin != nil) || len(pending.pending) > 0 {
+		if (got.kind == handlerPanic || got.kind == containedPanic) != (got.origin != nil) || len(pending.pending) > 0 {
 			t.Fatalf("got %+v, and %d are left", got, len(pending.pending))
 		}
 	})

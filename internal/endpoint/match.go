@@ -10,12 +10,11 @@ import (
 // endpoint's name, with or without its method, or a path or URL that it serves.
 func Match(endpoints []string, text string) []string {
 	text = strings.TrimSpace(text)
-	method, path := "", text
-	if fields := strings.Fields(text); len(fields) == 2 {
-		method, path = fields[0], fields[1]
-	}
+	method, path := splitMethod(text)
 	asked := "/" + strings.TrimPrefix(PathOf(path), "/")
 
+	// The kinds of match, best first.
+	const wholeName, samePattern, servesPath, apartFromSlash = 0, 1, 2, 3
 	type match struct {
 		name  string
 		rank  int
@@ -27,14 +26,14 @@ func Match(endpoints []string, text string) []string {
 		r := parseRoute(Route{Method: itsMethod, Pattern: pattern})
 		switch {
 		case name == text:
-			matches = append(matches, match{name, 0, &route{}})
+			matches = append(matches, match{name, wholeName, &route{}})
 		case r == nil || path == "" || method != "" && !strings.EqualFold(method, itsMethod):
 		case pattern == path || pattern == asked:
-			matches = append(matches, match{name, 1, r})
+			matches = append(matches, match{name, samePattern, r})
 		case r.matches(split(asked)):
-			matches = append(matches, match{name, 2, r})
+			matches = append(matches, match{name, servesPath, r})
 		case r.matches(split(asked+"/")) || r.matches(split(strings.TrimSuffix(asked, "/"))):
-			matches = append(matches, match{name, 3, r})
+			matches = append(matches, match{name, apartFromSlash, r})
 		}
 	}
 	slices.SortFunc(matches, func(a, b match) int {
@@ -45,6 +44,14 @@ func Match(endpoints []string, text string) []string {
 		names = append(names, m.name)
 	}
 	return names
+}
+
+// splitMethod splits text such as "GET /a". The method is empty if there is none.
+func splitMethod(text string) (method, path string) {
+	if fields := strings.Fields(text); len(fields) == 2 {
+		return fields[0], fields[1]
+	}
+	return "", text
 }
 
 // PathOf returns the path of a URL or a request's target.

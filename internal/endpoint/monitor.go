@@ -1,6 +1,10 @@
-// Package endpoint measures the HTTP and gRPC requests that a service answers. A
-// Monitor does so with uprobes on the servers of a live Go process, and Spans from
-// OpenTelemetry's spans, which also show the calls between services.
+// Package endpoint measures the HTTP and gRPC requests that a service answers. A Monitor does so
+// with uprobes on the servers of a live Go process. Spans does so from OpenTelemetry's spans, which
+// also show the calls between services.
+//
+// A Monitor counts every request while its budget allows. Under heavier load it places the probes
+// only for short random windows (window.go), and estimates the requests in the gaps between them
+// (estimate.go). Meanwhile a scanner (scanner.go) finds long requests by reading goroutines.
 package endpoint
 
 import (
@@ -17,7 +21,7 @@ import (
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/goruntime"
-	bugs "github.com/probe/probe/internal/panics"
+	"github.com/probe/probe/internal/panics"
 	"github.com/probe/probe/internal/process"
 	"github.com/probe/probe/internal/uprobe"
 )
@@ -56,20 +60,20 @@ type Monitor struct {
 	stopping atomic.Bool
 	done     chan struct{} // closed once every probe is gone
 
-	// These belong to watch.
+	// Only the goroutine that runs watch uses these.
 	window   window
-	nextPass int64 // of the census
+	nextPass int64 // of the scanner
 	passCost time.Duration
 	swept    time.Time
 
-	mu       sync.Mutex
-	reader   *reader
-	tally    *tally
-	timeline *timeline // the tally's
-	meter    *activityMeter
-	removed  bool // the probes have been taken away, and watch has yet to start again
-	released bool
-	warnings []string
+	mu         sync.Mutex
+	reader     *reader
+	aggregator *aggregator
+	timeline   *timeline // the aggregator's
+	meter      *activityMeter
+	removed    bool // the probes have been taken away, and watch has yet to start again
+	released   bool
+	warnings   []string
 }
 
 // Start begins to measure. The image must stay open until Close.
@@ -81,28 +85,29 @@ func Start(image *process.Image, opts Options) (_ *Monitor, err error) {
 	if opts.Layout == nil {
 		return nil, fmt.Errorf("requests are not measured: %w", goruntime.ErrUnknownLayout)
 	}
-	m := &Monitor{image: image, done: make(chan struct{}), tally: newTally(), warnings: found.warnings}
-	m.tally.names.readProgram(image.Binary)
-	m.timeline, m.meter, m.window.program = &m.tally.periods.timeline, newActivityMeter(image.Process), &m.program
+	m := &Monitor{image: image, done: make(chan struct{}), aggregator: newAggregator(), warnings: found.warnings}
+	m.aggregator.namer.readProgram(image.Binary)
+	m.timeline, m.meter, m.window.program = &m.aggregator.estimator.timeline, newActivityMeter(image.Process), &m.program
 	defer func() {
 		if err != nil {
 			m.window.leave()
 			m.release()
 		}
 	}()
-	if err := image.Guard(func() error { m.reader = newReader(found, opts.Layout, &m.program, m.tally); return nil }); err != nil {
+	if err := image.Guard(func() error { m.reader = newReader(found, opts.Layout, &m.program, m.aggregator); return nil }); err != nil {
 		return nil, err
 	}
 	if err := m.program.load(found, opts); err != nil {
 		return nil, err
 	}
-	if m.window.allowance, err = uprobe.NewAllowance(image.Process, opts.Budget, !opts.Asked); errors.Is(err, uprobe.ErrTooManyAllowances) {
+	m.window.allowance, err = uprobe.NewAllowance(image.Process, opts.Budget, !opts.Asked)
+	if errors.Is(err, uprobe.ErrTooManyAllowances) {
 		return nil, err
 	} else if err != nil {
 		m.warn(fmt.Sprintf("the budget cannot take other sessions on this process into account: %v", err))
 	}
 	if opts.Store != "" {
-		if m.tally.periods.claims, err = openClaims(image.Process, opts.Store); err != nil {
+		if m.aggregator.estimator.claims, err = openClaims(image.Process, opts.Store); err != nil {
 			m.warn(fmt.Sprintf("requests that another measurement of this process counts too are stored twice: %v", err))
 		}
 	}
@@ -110,7 +115,7 @@ func Start(image *process.Image, opts Options) (_ *Monitor, err error) {
 		return nil, err
 	}
 	m.window.countAll()
-	m.tally.periods.start(m.meter.read())
+	m.aggregator.estimator.start(m.meter.read())
 	go m.watch()
 	return m, nil
 }
@@ -121,7 +126,7 @@ func (m *Monitor) SetRoutes(routes []Route) {
 	parsed := parseRoutes(routes)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.tally.names.setRoutes(parsed)
+	m.aggregator.namer.setRoutes(parsed)
 }
 
 // Period is the requests that have ended since the last one, and those in flight.
@@ -134,7 +139,7 @@ type Period struct {
 
 // Flush ends a period. It also works after Stop, and after the process has ended.
 func (m *Monitor) Flush() (*Period, error) {
-	m.tally.names.prepare() // which can take too long to hold the lock for
+	m.aggregator.namer.prepare() // which can take too long to hold the lock for
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.released {
@@ -143,10 +148,10 @@ func (m *Monitor) Flush() (*Period, error) {
 	if err := m.gather(); err != nil {
 		return nil, err
 	}
-	periods := &m.tally.periods
-	traffic, log, whole := m.tally.take(periods.edge.at)
-	p := &Period{Traffic: traffic, Unclaimed: new(periods.unclaimed), Log: log}
-	periods.unclaimed, traffic.Lost = callgraph.Traffic{}, m.reader.takeLost()
+	estimator := &m.aggregator.estimator
+	traffic, log, whole := m.aggregator.take(estimator.edge.at)
+	p := &Period{Traffic: traffic, Unclaimed: new(estimator.unclaimed), Log: log}
+	estimator.unclaimed, traffic.Lost = callgraph.Traffic{}, m.reader.takeLost()
 	p.Unclaimed.Lost = traffic.Lost
 	if traffic.Lost*100 > int64(len(log.requests)) {
 		m.warn("over one request in a hundred could not be read, or had no end that probe could see; those are missing from the counts")
@@ -157,15 +162,15 @@ func (m *Monitor) Flush() (*Period, error) {
 	return p, nil
 }
 
-// gather gives the tally all that it needs to end a period now.
+// gather gives the aggregator all that it needs to end a period now.
 func (m *Monitor) gather() error {
-	running := !m.tally.periods.ended
+	running := !m.aggregator.estimator.ended
 	if running {
 		m.noteRemoval()
 		m.timeline.split(m.meter.read())
 	}
 	if running && !m.removed {
-		if err := m.reader.lookAtAll(); err != nil && !errors.Is(err, process.ErrGone) {
+		if err := m.reader.checkAll(); err != nil && !errors.Is(err, process.ErrGone) {
 			return err
 		}
 	}
@@ -194,7 +199,7 @@ func (m *Monitor) release() {
 	m.released = true
 	m.program.close()
 	m.meter.close()
-	m.tally.periods.claims.close()
+	m.aggregator.estimator.claims.close()
 }
 
 // Warnings says what is not measured, or only in part.
@@ -217,11 +222,12 @@ func (m *Monitor) watch() {
 	var err error
 	for err == nil && !m.stopping.Load() && m.image.Process.Alive() {
 		var wait time.Duration
-		if err = bugs.Catch(func() (err error) { wait, err = m.step(); return err }); err != nil {
+		if err = panics.Catch(func() (err error) { wait, err = m.step(); return err }); err != nil {
 			break
 		}
 		m.program.wakeups.SetDeadline(time.Now().Add(wait))
-		if err = m.program.wakeups.ReadInto(&record); errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ringbuf.ErrFlushed) {
+		err = m.program.wakeups.ReadInto(&record)
+		if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ringbuf.ErrFlushed) {
 			err = nil
 		}
 	}
@@ -233,10 +239,11 @@ func (m *Monitor) watch() {
 	} else {
 		m.timeline.split(m.meter.read())
 	}
-	m.tally.periods.ended = true
-	// Which requests were abandoned can be told only while their ends are still seen.
+	m.aggregator.estimator.ended = true
+	// Abandoned requests can be recognised only while the probes at the ends are still in place.
 	_, sweepErr := m.reader.sweep(true)
-	if err = errors.Join(err, sweepErr, m.reader.lookAtAll()); err != nil && !errors.Is(err, process.ErrGone) {
+	err = errors.Join(err, sweepErr, m.reader.checkAll())
+	if err != nil && !errors.Is(err, process.ErrGone) {
 		m.warn(fmt.Sprintf("requests are no longer measured: %v", err))
 	}
 	m.mu.Unlock()

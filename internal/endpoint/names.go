@@ -18,9 +18,10 @@ const (
 )
 
 const (
-	// MaxEndpoints bounds the names that one Monitor ever gives, with those above.
+	// MaxEndpoints bounds the names that one Monitor ever gives, including the three above.
 	MaxEndpoints = 200
-	// maxGuessed of them may come from no route, so that junk leaves room for routes.
+	maxOwnNames  = MaxEndpoints - 3
+	// At most maxGuessed names may come from no route, so that junk leaves room for routes.
 	maxGuessed = 150
 	maxLearned = 1024
 
@@ -32,10 +33,10 @@ var (
 	grpcPath    = regexp.MustCompile(`^/[A-Za-z_][\w.]*/[A-Za-z_]\w*$`)
 )
 
-// names turns what requests asked for into a bounded set of endpoints.
-type names struct {
+// namer turns what requests asked for into a bounded set of endpoint names.
+type namer struct {
 	static  []*route
-	learned map[string]*route // by the text of Request.Pattern; nil for one that is unfit
+	learned map[string]*route // by the text of Request.Pattern; nil if that does not parse
 	routes  []*route          // both kinds, most specific first; nil if out of date
 	methods map[string]bool
 	paths   normaliser
@@ -43,21 +44,21 @@ type names struct {
 	guessed int
 }
 
-func newNames() *names {
-	return &names{learned: map[string]*route{}, paths: newNormaliser(), given: map[string]bool{}}
+func newNamer() *namer {
+	return &namer{learned: map[string]*route{}, paths: newNormaliser(), given: map[string]bool{}}
 }
 
-// readProgram lets names keep the words of a program. It is called before any request.
-func (n *names) readProgram(bin *dwarf.Binary) { n.paths.program = wordsOf(bin) }
+// readProgram lets names keep the words that are in a program. It is called before any request.
+func (n *namer) readProgram(bin *dwarf.Binary) { n.paths.program = wordsOf(bin) }
 
 // prepare does the slow part of the next assign, and needs no lock.
-func (n *names) prepare() { n.paths.program.prepare() }
+func (n *namer) prepare() { n.paths.program.prepare() }
 
-func (n *names) setRoutes(routes []*route) { n.static, n.routes = routes, nil }
+func (n *namer) setRoutes(routes []*route) { n.static, n.routes = routes, nil }
 
 // learn returns the route of a Request.Pattern, or nil. It then also names the
 // requests that have not been through the router, or are still in flight.
-func (n *names) learn(text []byte) *route {
+func (n *namer) learn(text []byte) *route {
 	r, known := n.learned[string(text)]
 	if program := n.paths.program; program != nil && (len(text) == 0 || r != nil && !r.specific()) {
 		program.wanted.Store(true)
@@ -65,16 +66,14 @@ func (n *names) learn(text []byte) *route {
 	if known || len(text) == 0 || len(n.learned) == maxLearned {
 		return r
 	}
-	method, pattern := "", string(text)
-	if fields := strings.Fields(pattern); len(fields) == 2 {
-		method, pattern = fields[0], fields[1]
-	}
+	method, pattern := splitMethod(string(text))
 	r = parseRoute(Route{Method: method, Pattern: pattern})
 	n.learned[string(text)], n.routes = r, nil
 	return r
 }
 
-func (n *names) index() {
+// index merges the static and the learned routes.
+func (n *namer) index() {
 	n.routes = append([]*route{}, n.static...)
 	for _, text := range slices.Sorted(maps.Keys(n.learned)) {
 		if r := n.learned[text]; r != nil {
@@ -92,18 +91,18 @@ func (n *names) index() {
 	}
 	for _, r := range n.routes {
 		n.methods[cmp.Or(r.Method, "GET")] = true
-		n.paths.keep(r)
+		n.paths.keepWordsOf(r)
 	}
 }
 
 // route returns the specific route of a target, or nil.
-func (n *names) route(t *target) *route {
+func (n *namer) route(t *requestTarget) *route {
 	if t.pattern != nil && t.pattern.specific() {
 		return t.pattern
 	}
 	segments := split(t.path)
 	for _, r := range n.routes {
-		// With only the start of a path, only a route that takes any end can be told.
+		// If the path was cut short, only a route that ends in a wildcard can be recognised.
 		if r.matches(segments) && r.accepts(t.method) && (!t.cut || r.open()) && r.specific() {
 			return r
 		}
@@ -111,13 +110,13 @@ func (n *names) route(t *target) *route {
 	return nil
 }
 
-// assign names targets. It looks at all before it names any, so that no name
-// holds a word that the same requests show to be an id.
-func (n *names) assign(targets []*target) {
+// assign names the targets. It looks at all of them before it names any, so that no name holds a
+// word that the same requests show to be an id.
+func (n *namer) assign(targets []*requestTarget) {
 	if n.routes == nil {
 		n.index()
 	}
-	var unrouted []*target
+	var unrouted []*requestTarget
 	var seen []requestedPath
 	routed, grpc := map[string]bool{}, map[string]bool{}
 	for _, t := range targets {
@@ -153,9 +152,10 @@ func (n *names) assign(targets []*target) {
 	}
 	n.admit(targets, routed)
 	for _, t := range unrouted {
-		// A 404 from an endpoint that also answers otherwise is its own.
-		// But a name without any word would take all that scanners ask for.
-		if t.nameIfMissing = NotFound; n.given[t.name] && hasWord(t.name) {
+		// A 404 belongs to its endpoint if that also gives other answers. But a name made only of
+		// placeholders would collect all that vulnerability scanners ask for.
+		t.nameIfMissing = NotFound
+		if n.given[t.name] && hasWord(t.name) {
 			t.nameIfMissing = t.name
 		}
 	}
@@ -172,10 +172,10 @@ func (n *names) assign(targets []*target) {
 // hasWord reports whether any of a guessed name's segments was kept.
 func hasWord(name string) bool {
 	_, path, _ := strings.Cut(name, " ")
-	return path != unknownRPC && slices.ContainsFunc(split(path), func(word string) bool { return word != id && word != more })
+	return path != unknownRPC && slices.ContainsFunc(split(path), func(word string) bool { return word != idSegment && word != restSegment })
 }
 
-func (n *names) guess(t *target) string {
+func (n *namer) guess(t *requestTarget) string {
 	if s, ok := t.requestedPath(); ok {
 		return t.method + " " + n.paths.name(s)
 	}
@@ -183,14 +183,13 @@ func (n *names) guess(t *target) string {
 }
 
 // requestedPath returns false for a gRPC call whose path is no method's.
-func (t *target) requestedPath() (requestedPath, bool) {
+func (t *requestTarget) requestedPath() (requestedPath, bool) {
 	rpc := t.method == grpcMethod
 	return requestedPath{path: t.path, cut: t.cut, rpc: rpc, requests: t.found}, !rpc || !t.cut && grpcPath.MatchString(t.path)
 }
 
-// admit gives out what names are left, to the busiest first.
-func (n *names) admit(targets []*target, routed map[string]bool) {
-	const reserved = 3
+// admit gives out the names that are left, to the busiest first.
+func (n *namer) admit(targets []*requestTarget, routed map[string]bool) {
 	wanted := map[string]int{}
 	for _, t := range targets {
 		if t.name != "" && t.name != UnknownMethod && t.name != Other && !n.given[t.name] && (t.found > 0 || routed[t.name]) {
@@ -198,7 +197,7 @@ func (n *names) admit(targets []*target, routed map[string]bool) {
 		}
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(wanted), func(a, b string) int { return cmp.Or(wanted[b]-wanted[a], cmp.Compare(a, b)) }) {
-		if len(n.given) < MaxEndpoints-reserved && (routed[name] || n.guessed < maxGuessed) {
+		if len(n.given) < maxOwnNames && (routed[name] || n.guessed < maxGuessed) {
 			n.given[name] = true
 			if !routed[name] {
 				n.guessed++

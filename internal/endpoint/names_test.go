@@ -31,13 +31,13 @@ func newRecord(method, path, pattern string, status uint32) *record {
 	return r
 }
 
-func (t *tally) request(method, path, pattern string, status uint32) {
+func (agg *aggregator) request(method, path, pattern string, status uint32) {
 	r := newRecord(method, path, pattern, status)
-	t.add(r, outcomeOf(r, panicked{}, true))
+	agg.add(r, outcomeOf(r, requestPanic{}, true))
 }
 
-func (t *tally) counts() map[string]int64 {
-	traffic, _, _ := t.take(0)
+func (agg *aggregator) counts() map[string]int64 {
+	traffic, _, _ := agg.take(0)
 	counts := map[string]int64{}
 	for _, e := range traffic.Endpoints {
 		counts[e.Name] = e.Latency.Total()
@@ -78,11 +78,11 @@ func TestNames(t *testing.T) {
 		{"GET", "/find?q=secret/x", "", "GET /find"},
 		{"GET", "/a/b/c/d/e/f/g/h/i/j", "", "GET /a/b/c/d/e/f/g/{rest...}"},
 	} {
-		tally := newTally()
-		tally.names.setRoutes(routes)
-		tally.names.paths.program = knowing(strings.Fields("jobs api/oauth2/s3/query_range/getUserProfile/app.js to find a/b/c/d/e/f/g"), nil).paths.program
-		tally.request(c[0], c[1], c[2], 200)
-		if got := tally.counts(); got[c[3]] != 1 {
+		agg := newAggregator()
+		agg.namer.setRoutes(routes)
+		agg.namer.paths.program = knowing(strings.Fields("jobs api/oauth2/s3/query_range/getUserProfile/app.js to find a/b/c/d/e/f/g"), nil).paths.program
+		agg.request(c[0], c[1], c[2], 200)
+		if got := agg.counts(); got[c[3]] != 1 {
 			t.Errorf("%q is named %v", c, got)
 		}
 	}
@@ -106,7 +106,7 @@ func TestIDsNeverReachNames(t *testing.T) {
 			base64.RawURLEncoding.EncodeToString(bytes(24)),
 			word(random.IntN(1e6)) + "@example.com",
 		} {
-			n, seen := newNormaliser(), requestedPath{path: "/api/" + secret + "/edit", requests: manyRequests}
+			n, seen := newNormaliser(), requestedPath{path: "/api/" + secret + "/edit", requests: newWordRequests}
 			if n.observe([]requestedPath{seen}); n.name(seen) != "/api/{id}/edit" {
 				t.Fatalf("%q is not taken for an id", secret)
 			}
@@ -117,7 +117,7 @@ func TestIDsNeverReachNames(t *testing.T) {
 func TestAnyPathsGiveFewPrintableNamesAndLoseNoRequest(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, vocabulary := range []int{3, 30, 40, 1e6} {
-		tally, all := newTally(), map[string]bool{}
+		agg, all := newAggregator(), map[string]bool{}
 		for _, requests := range []int64{10, 300, maxTargets + 4000, 300} {
 			for range requests {
 				path := ""
@@ -127,61 +127,61 @@ func TestAnyPathsGiveFewPrintableNamesAndLoseNoRequest(t *testing.T) {
 						path += string([]byte{byte(random.Uint32())})
 					}
 				}
-				tally.request(httpMethods[random.IntN(3)], path, "", []uint32{200, 404}[random.IntN(2)])
+				agg.request(httpMethods[random.IntN(3)], path, "", []uint32{200, 404}[random.IntN(2)])
 			}
-			for name, n := range tally.counts() {
+			for name, n := range agg.counts() {
 				all[name], requests = true, requests-n
 				if !printable(name) || strings.Contains(name, "?") {
 					t.Fatalf("bad name %q", name)
 				}
 			}
-			if paths := tally.names.paths; requests != 0 || len(all) > MaxEndpoints || paths.size() > maxEvidence {
+			if paths := agg.namer.paths; requests != 0 || len(all) > MaxEndpoints || paths.size() > maxEvidence {
 				t.Fatalf("%d words: %d requests missing, %d names, %d entries", vocabulary, requests, len(all), paths.size())
 			}
 		}
-		tally.request("GET", "/late/1", "/late/{n}", 200)
-		if got := tally.counts(); got["GET /late/{n}"] != 1 || vocabulary == 3 && !all[Other] {
+		agg.request("GET", "/late/1", "/late/{n}", 200)
+		if got := agg.counts(); got["GET /late/{n}"] != 1 || vocabulary == 3 && !all[Other] {
 			t.Errorf("%d words: after the flood a route is named %v", vocabulary, got)
 		}
 	}
 }
 
 func TestRoutesAreBoundedToo(t *testing.T) {
-	tally := newTally()
+	agg := newAggregator()
 	for i := range maxLearned {
-		tally.request("GET", "/"+word(i), "/"+word(i), 200)
+		agg.request("GET", "/"+word(i), "/"+word(i), 200)
 	}
-	tally.request("FROB", "/", "", 200)
-	tally.request("GET", "/a/b", "", 404)
-	if got := tally.counts(); len(got) != MaxEndpoints || got[Other] != maxLearned-(MaxEndpoints-3) {
+	agg.request("FROB", "/", "", 200)
+	agg.request("GET", "/a/b", "", 404)
+	if got := agg.counts(); len(got) != MaxEndpoints || got[Other] != maxLearned-(MaxEndpoints-3) {
 		t.Errorf("%d names, and %d requests under %s", len(got), got[Other], Other)
 	}
 }
 
 func TestAGRPCCallWithoutAPathHidesNoPOST(t *testing.T) {
-	tally := newTally()
+	agg := newAggregator()
 	call := newRecord("", "", "", grpcUnimplemented)
 	call.Flags |= uint32(bpf.RequestsFlagFLAG_GRPC)
-	tally.add(call, outcomeOf(call, panicked{}, true))
-	tally.request("POST", "/pay/7", "POST /pay/{id}", 200)
-	if got := tally.counts(); got["POST /pay/{id}"] != 1 || got[NotFound] != 1 {
+	agg.add(call, outcomeOf(call, requestPanic{}, true))
+	agg.request("POST", "/pay/7", "POST /pay/{id}", 200)
+	if got := agg.counts(); got["POST /pay/{id}"] != 1 || got[NotFound] != 1 {
 		t.Errorf("the requests are named %v", got)
 	}
 }
 
 func TestLog(t *testing.T) {
-	tally := newTally()
+	agg := newAggregator()
 	for i := range int64(100) {
 		r := newRecord("GET", "/a", "", 200)
 		r.Goid, r.Start = uint64(i%3), uint64(1000*i)
-		tally.add(r, outcome{end: 1000*i + 1 + i})
+		agg.add(r, outcome{end: 1000*i + 1 + i})
 	}
 	for goroutine, start := range map[uint64]uint64{7: 200_000 - 50, 8: 200_000 - 500} {
 		r := newRecord("GET", "/a", "", 0)
 		r.Goid, r.Start = goroutine, start
-		tally.add(r, outcome{end: inFlight})
+		agg.add(r, outcome{end: inFlight})
 	}
-	_, log, _ := tally.take(200_000)
+	_, log, _ := agg.take(200_000)
 	for i := range int64(100) {
 		r, ok := log.At(uint64(i%3), 1000*i+i)
 		_, before := log.At(uint64(i%3), 1000*i-1)

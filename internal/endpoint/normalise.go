@@ -9,19 +9,21 @@ import (
 )
 
 const (
-	// id stands for a segment that is not known to be part of a route, and more for
+	// idSegment replaces a segment that is not known to be part of a route, and restSegment replaces
 	// any number of further ones.
-	id   = "{id}"
-	more = "{rest...}"
+	idSegment   = "{id}"
+	restSegment = "{rest...}"
 	// unknownRPC is the path of a gRPC method that is not known to exist.
 	unknownRPC = "/{service}/{method}"
 
-	// A word that is not in the program is kept once this many requests have had it,
-	// or fewer if it is a usual one. Below another word, where people's names mostly
-	// stand, it needs more than a page that polls would send in a while.
-	manyRequests, severalRequests, countlessRequests = 20, 5, 200
-	// maxWords is how many different words one position can show and still be
-	// taken for the names of operations.
+	// A word that is not in the program is kept once enough requests have had it.
+	usualWordRequests = 5  // for one of usualWords
+	newWordRequests   = 20 // for another word
+	// A word that follows another is often somebody's name. It needs more requests than a page
+	// that polls would send in a while.
+	nestedWordRequests = 200
+	// A position that shows more than maxWords different words holds values, and not the names of
+	// operations.
 	maxWords = 32
 	maxDepth = 8
 	// maxEvidence bounds the words and positions that are remembered.
@@ -35,23 +37,23 @@ type normaliser struct {
 	routed  map[string]bool // the words of known routes
 	program *programWords
 
-	words  map[uint64]evidence
-	crowds map[uint64]uint8 // how many different words each position has shown
-	shared int              // among words
-	limit  int              // on size
+	words    map[uint64]wordEvidence
+	wordsAt  map[uint64]uint8 // how many different words each position has shown
+	accepted int              // how many words are accepted
+	limit    int              // on size
 }
 
-// evidence is what requests have shown of a word.
-type evidence struct {
+// wordEvidence is what requests have shown of a word.
+type wordEvidence struct {
 	requests uint8
-	// ids is a hash of the ids before the word, in its first request. Until it has come
-	// after others too, it may be the name of something of one user's.
-	ids    uint32
-	varied bool
-	shared bool // this is never taken back, so that names stay the same
+	// ids is a hash of the ids before the word in its first request, and varied is set once it has
+	// followed other ids too. Until then, it may name something that belongs to one user.
+	ids      uint32
+	varied   bool
+	accepted bool // never cleared, so that names stay the same
 }
 
-// A requestedPath is some requests for one path, which were not answered as unknown.
+// A requestedPath is a path, and how many requests for it were answered as found.
 type requestedPath struct {
 	path     string
 	cut, rpc bool
@@ -62,18 +64,19 @@ type requestedPath struct {
 // A pathWord is a segment, as far as it can be judged without other requests.
 type pathWord struct {
 	text string
-	// needs is how many requests must share it. It is zero if the text is final.
-	needs int
-	// position is a hash of where it stands, or zero if any number of words may.
+	// minRequests is how many requests must have the word. It is zero if the text is final.
+	minRequests int
+	// position is a hash of where it stands, or zero if any number of words may stand there.
 	position uint64
-	ids      uint32 // as in evidence; zero if there are none
+	ids      uint32 // as in wordEvidence; zero if there are none
 }
 
 func newNormaliser() normaliser { return normaliser{limit: maxEvidence} }
 
-func (n *normaliser) size() int { return len(n.words) + len(n.crowds) }
+func (n *normaliser) size() int { return len(n.words) + len(n.wordsAt) }
 
-func (n *normaliser) keep(r *route) {
+// keepWordsOf makes the words of a route known.
+func (n *normaliser) keepWordsOf(r *route) {
 	if n.routed == nil {
 		n.routed = map[string]bool{}
 	}
@@ -82,18 +85,19 @@ func (n *normaliser) keep(r *route) {
 	}
 }
 
-// parse returns nil for what is no path.
+// parse splits a path into words. It returns nil if it is not a path.
 func (n *normaliser) parse(s requestedPath) (words []pathWord) {
 	path, cut := s.path, s.cut
 	if s.rpc || !cut && isRPCPath(path) {
-		return []pathWord{{text: path[1:], needs: severalRequests * int(bit(!n.program.hasRPC(path)))}}
+		return []pathWord{{text: path[1:], minRequests: usualWordRequests * int(bit(!n.program.hasRPC(path)))}}
 	}
 	// The path has been decoded, so these come only from a client that escaped them.
 	if i := strings.IndexAny(path, "?#"); i >= 0 {
 		path, cut = path[:i], false
 	}
 	segments := split(path)
-	if cut = cut && len(segments) > 0 || len(segments) > maxDepth; cut {
+	cut = cut && len(segments) > 0 || len(segments) > maxDepth
+	if cut {
 		segments = segments[:min(len(segments)-1, maxDepth-1)]
 	}
 	var previous string // empty at the root, and after an id
@@ -103,21 +107,21 @@ func (n *normaliser) parse(s requestedPath) (words []pathWord) {
 		switch {
 		case text == "" || n.routed[text] || isVersion(text):
 		case looksLikeID(text):
-			w.text = id
+			w.text = idSegment
 		case n.program.hasInPath(text):
 		case isUsual(text):
-			w.needs, w.position, w.ids = severalRequests, 0, 0
-		case precedesValue(previous) || !mayBeChosen(text):
-			w.text = id
+			w.minRequests, w.position, w.ids = usualWordRequests, 0, 0
+		case precedesValue(previous) || !looksLikeRouteWord(text):
+			w.text = idSegment
 		case previous == "" || isNamespace(previous):
-			w.needs = manyRequests
+			w.minRequests = newWordRequests
 		default:
-			w.needs = countlessRequests
+			w.minRequests = nestedWordRequests
 		}
 		if isNamespace(previous) {
 			w.position = 0
 		}
-		if w.text == id {
+		if w.text == idSegment {
 			previous, position, ids = "", position+1, xxh3.HashStringSeed(text, ids)|1
 		} else {
 			previous, position = text, xxh3.HashString(text)
@@ -125,7 +129,7 @@ func (n *normaliser) parse(s requestedPath) (words []pathWord) {
 		words = append(words, w)
 	}
 	if cut {
-		words = append(words, pathWord{text: more})
+		words = append(words, pathWord{text: restSegment})
 	}
 	return words
 }
@@ -138,31 +142,32 @@ func isRPCPath(path string) bool {
 	return dot > 0 && grpcPath.MatchString(path) && isCapital(dot+1) && isCapital(last+1)
 }
 
-// observe learns from requests. It first sees how many words each position has, so
-// that no word is kept which the same requests show to be one value among many.
+// observe learns from requests. It first counts the words at each position, so that no word is
+// accepted which the same requests show to be one value among many.
 func (n *normaliser) observe(paths []requestedPath) {
 	parsed := make([][]pathWord, len(paths))
 	for i, s := range paths {
 		parsed[i] = n.parse(s)
 		for _, w := range parsed[i] {
-			n.noteCrowd(w)
+			n.countPosition(w)
 		}
 	}
 	for i, words := range parsed {
 		for j, w := range words {
-			if w.needs > 0 && n.crowds[w.position] <= maxWords && !slices.ContainsFunc(words[:j], func(other pathWord) bool { return other.text == w.text }) {
+			if w.minRequests > 0 && n.wordsAt[w.position] <= maxWords && !slices.ContainsFunc(words[:j], func(other pathWord) bool { return other.text == w.text }) {
 				n.count(w, paths[i].requests)
 			}
 		}
 	}
 }
 
-func (n *normaliser) noteCrowd(w pathWord) {
-	if w.position == 0 || w.needs == 0 && w.text != id || n.crowds[w.position] > maxWords {
+func (n *normaliser) countPosition(w pathWord) {
+	if w.position == 0 || w.minRequests == 0 && w.text != idSegment || n.wordsAt[w.position] > maxWords {
 		return
 	}
 	if _, seen := n.words[xxh3.HashString(w.text)]; !seen && n.makeRoom() {
-		if n.crowds[w.position]++; w.text != id {
+		n.wordsAt[w.position]++
+		if w.text != idSegment {
 			n.count(w, 0)
 		}
 	}
@@ -171,16 +176,16 @@ func (n *normaliser) noteCrowd(w pathWord) {
 func (n *normaliser) count(w pathWord, requests int) {
 	key := xxh3.HashString(w.text)
 	e, seen := n.words[key]
-	if e.shared || !seen && !n.makeRoom() {
+	if e.accepted || !seen && !n.makeRoom() {
 		return
 	} else if !seen {
 		e.ids = w.ids
 	}
-	e.requests = uint8(min(int(e.requests)+requests, countlessRequests))
+	e.requests = uint8(min(int(e.requests)+requests, nestedWordRequests))
 	e.varied = e.varied || w.ids == 0 || w.ids != e.ids
-	if int(e.requests) >= w.needs && e.varied && n.shared < n.limit/2 {
-		e.shared = true
-		n.shared++
+	if int(e.requests) >= w.minRequests && e.varied && n.accepted < n.limit/2 {
+		e.accepted = true
+		n.accepted++
 	}
 	n.words[key] = e
 }
@@ -189,16 +194,16 @@ func (n *normaliser) count(w pathWord, requests int) {
 // words, and all that are undecided if that is not enough.
 func (n *normaliser) makeRoom() bool {
 	if n.words == nil {
-		n.words, n.crowds = map[uint64]evidence{}, map[uint64]uint8{}
+		n.words, n.wordsAt = map[uint64]wordEvidence{}, map[uint64]uint8{}
 	}
 	if n.size() < n.limit {
 		return true
 	}
-	maps.DeleteFunc(n.words, func(_ uint64, e evidence) bool { return !e.shared && e.requests <= 1 })
-	maps.DeleteFunc(n.crowds, func(_ uint64, words uint8) bool { return words <= maxWords })
+	maps.DeleteFunc(n.words, func(_ uint64, e wordEvidence) bool { return !e.accepted && e.requests <= 1 })
+	maps.DeleteFunc(n.wordsAt, func(_ uint64, words uint8) bool { return words <= maxWords })
 	if n.size() > n.limit*3/4 {
-		maps.DeleteFunc(n.words, func(_ uint64, e evidence) bool { return !e.shared })
-		clear(n.crowds)
+		maps.DeleteFunc(n.words, func(_ uint64, e wordEvidence) bool { return !e.accepted })
+		clear(n.wordsAt)
 	}
 	return n.size() < n.limit
 }
@@ -211,11 +216,11 @@ func (n *normaliser) name(s requestedPath) string {
 	}
 	var name strings.Builder
 	for _, w := range words {
-		if w.needs > 0 && !n.words[xxh3.HashString(w.text)].shared {
+		if w.minRequests > 0 && !n.words[xxh3.HashString(w.text)].accepted {
 			if strings.Contains(w.text, "/") {
 				return unknownRPC
 			}
-			w.text = id
+			w.text = idSegment
 		}
 		name.WriteString("/" + w.text)
 	}

@@ -10,11 +10,11 @@ import (
 )
 
 // named gives one flush's requests, such as "GET /a", their names.
-func named(n *names, requests map[string]int) map[string]int {
-	var targets []*target
+func named(n *namer, requests map[string]int) map[string]int {
+	var targets []*requestTarget
 	for request, count := range requests {
 		method, path, _ := strings.Cut(request, " ")
-		targets = append(targets, &target{method: method, path: path, found: count})
+		targets = append(targets, &requestTarget{method: method, path: path, found: count})
 	}
 	n.assign(targets)
 	counts := map[string]int{}
@@ -28,8 +28,8 @@ func named(n *names, requests map[string]int) map[string]int {
 	return counts
 }
 
-func knowing(inCode, inData []string) *names {
-	n, v := newNames(), newVocabulary(inCode, inData)
+func knowing(inCode, inData []string) *namer {
+	n, v := newNamer(), newVocabulary(inCode, inData)
 	n.paths.program = &programWords{read: func() *vocabulary { return v }}
 	return n
 }
@@ -44,12 +44,12 @@ func TestAWordIsKeptOnlyOnEvidence(t *testing.T) {
 		{"GET /ward/vital/planned", 1, "GET /{id}/{id}/{id}"}, // only parts of the program's words and sentences
 		{"GET /rota/mark", 1, "GET /rota/{id}"},
 		{"GET /v2/beds/17", 1, "GET /v2/beds/{id}"},
-		{"GET /api/orders", severalRequests - 1, "GET /{id}/{id}"},
-		{"GET /api/orders", severalRequests, "GET /api/orders"},
-		{"GET /api/parcels", manyRequests - 1, "GET /api/{id}"},
-		{"GET /api/parcels", manyRequests, "GET /api/parcels"},
-		{"GET /jo/jo/jo/jo", manyRequests / 2, "GET /{id}/{id}/{id}/{id}"},
-		{"GET /depot/jobloggs", countlessRequests - 1, "GET /depot/{id}"},
+		{"GET /api/orders", usualWordRequests - 1, "GET /{id}/{id}"},
+		{"GET /api/orders", usualWordRequests, "GET /api/orders"},
+		{"GET /api/parcels", newWordRequests - 1, "GET /api/{id}"},
+		{"GET /api/parcels", newWordRequests, "GET /api/parcels"},
+		{"GET /jo/jo/jo/jo", newWordRequests / 2, "GET /{id}/{id}/{id}/{id}"},
+		{"GET /depot/jobloggs", nestedWordRequests - 1, "GET /depot/{id}"},
 		{"GET /depot/restock", 500, "GET /depot/restock"},
 		{"GET /orders/line-items/search", 500, "GET /orders/line-items/search"},
 		{"GET /patients/jo-bloggs/results", 500, "GET /patients/{id}/results"},
@@ -62,7 +62,7 @@ func TestAWordIsKeptOnlyOnEvidence(t *testing.T) {
 		{"gRPC /care.Ward/Admit", 1, "gRPC /care.Ward/Admit"},
 		{"POST /care.Ward/Admit", 1, "POST /care.Ward/Admit"},
 		{"gRPC /care.Ward/JoBloggs", 1, "gRPC " + unknownRPC},
-		{"gRPC /far.Away/Call", severalRequests, "gRPC /far.Away/Call"},
+		{"gRPC /far.Away/Call", usualWordRequests, "gRPC /far.Away/Call"},
 	} {
 		n := knowing([]string{"wards", "vitals", "no visit is planned", `^/beds/(\d+)$`}, []string{"GET /rota/", "mark", "care.Ward", "Admit"})
 		if got := named(n, map[string]int{c.request: c.count}); got[c.want] == 0 {
@@ -72,8 +72,8 @@ func TestAWordIsKeptOnlyOnEvidence(t *testing.T) {
 }
 
 func TestNamesStayThroughAFloodOfOtherWords(t *testing.T) {
-	n := newNames()
-	for range countlessRequests {
+	n := newNamer()
+	for range nestedWordRequests {
 		named(n, map[string]int{"GET /depot/restock": 1})
 	}
 	for flush := range 3 {
@@ -93,7 +93,7 @@ func TestNamesStayThroughAFloodOfOtherWords(t *testing.T) {
 
 func TestNoRareWordIsEverInAName(t *testing.T) {
 	for seed := range uint64(20) {
-		random, n, s, trace := rand.New(rand.NewPCG(seed, 0)), newNames(), spansFrom(second(0)), 0
+		random, n, s, trace := rand.New(rand.NewPCG(seed, 0)), newNamer(), spansFrom(second(0)), 0
 		var all string
 		for range 10 {
 			requests := map[string]int{}
@@ -101,7 +101,7 @@ func TestNoRareWordIsEverInAName(t *testing.T) {
 				path := []string{"api", "users", "depot", "7"}[:random.IntN(5)]
 				path = append(path, "zz"+word(trace), "edit")[:len(path)+1+random.IntN(2)]
 				random.Shuffle(len(path), func(i, j int) { path[i], path[j] = path[j], path[i] })
-				requests["GET /"+strings.Join(path, "/")] = 1 + random.IntN(manyRequests-1)
+				requests["GET /"+strings.Join(path, "/")] = 1 + random.IntN(newWordRequests-1)
 				trace += 2
 				byPath, byName := serverSpan(trace, "", second(1)), spanOf("shop", SpanServer, trace+1, 1, 0, second(1))
 				byPath.Path, byName.Name = "/"+strings.Join(path, "/"), "handle "+strings.Join(path, []string{" ", "/"}[random.IntN(2)])

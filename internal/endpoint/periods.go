@@ -9,74 +9,72 @@ import (
 )
 
 const (
-	// Where windows are rare, those of a period may have seen next to nothing. Its requests
-	// are then taken to be like the last that were seen: about this many, at most this old.
+	// When windows are rare, those of one period may have seen next to nothing. Its requests are
+	// then assumed to be like the last ones seen: about minRecent of them, at most maxRecentAge old.
 	minRecent    = 200
 	maxRecentAge = 2 * time.Minute
 )
 
-// periods turns observations into the traffic of one period after another.
-type periods struct {
+// estimator turns observed requests into the traffic of one period after another.
+type estimator struct {
 	timeline
-	began    int64 // the first period
-	from     int64 // of the period in progress
+	began    int64 // the start of the first period
+	from     int64 // the start of the period in progress
 	fromTime time.Time
-	ended    bool    // the timeline has its last edge
+	ended    bool    // measuring has ended, so the timeline will not grow
 	claims   *claims // nil if all requests are this monitor's to store
-	recent   recent
+	recent   recentRequests
 
 	all       callgraph.Traffic // since it was last taken
 	unclaimed callgraph.Traffic // the part of that which no other monitor has taken
 }
 
-// recent is the last requests that were seen.
-type recent struct {
+// recentRequests are the last requests that were seen, and the activity of their stretches.
+type recentRequests struct {
 	requests []observation
 	activity activity
 	to       int64
 }
 
-// weighted is an observation, and how many requests it stands for.
-type weighted struct {
+// weightedRequest is an observation, and how many requests it stands for.
+type weightedRequest struct {
 	*observation
 	weight float64
 	window int  // its place among the period's windows, or -1
-	reused bool // it stands for requests in a gap, and was itself counted elsewhere
+	reused bool // it was counted in an earlier period, and here only stands for a gap
 }
 
 // estimate is what is known of one period.
 type estimate struct {
 	from, to    int64
-	requests    []weighted
+	requests    []weightedRequest
 	windows     []windowCount
 	calibration calibration
-	unknown     time.Duration // gaps for which nothing stands
+	unknown     time.Duration // gaps for which there is no estimate
 }
 
-func (p *periods) start(now moment) {
+func (p *estimator) start(now counterReading) {
 	p.began, p.from, p.fromTime = now.at, now.at, time.Now()
 	p.begin(now, complete, 0, 0)
 }
 
-// endsLater reports whether a request's end belongs to a later period. After the last
-// one, that can still be another monitor's.
-func (p *periods) endsLater(end int64) bool {
+// endsLater reports whether a request's end belongs to a later period. After this monitor's last
+// period, that can still be one of another monitor's.
+func (p *estimator) endsLater(end int64) bool {
 	return p.edge.at != 0 && end > p.edge.at && (!p.ended || p.claims.shared())
 }
 
 // close ends the period at the timeline's edge, and returns the requests' weights.
-func (p *periods) close(requests []observation) []float64 {
+func (p *estimator) close(requests []observation) []float64 {
 	e := p.estimate(requests)
 	weights, starts := make([]float64, len(requests)), []int64{}
 	for i := range requests {
-		if weights[i] = e.requests[i].weight; requests[i].end == inFlight {
+		weights[i] = e.requests[i].weight
+		if requests[i].end == inFlight {
 			starts = append(starts, requests[i].start)
 		}
 	}
-	toTime := time.Now()
-	if toTime = toTime.Add(time.Duration(e.to - bpf.Now())); toTime.Before(p.fromTime) {
-		toTime = p.fromTime
-	}
+	toTime := callgraph.Later(p.fromTime, time.Now().Add(time.Duration(e.to-bpf.Now())))
 	timeOf := func(at int64) time.Time {
 		if at == e.from {
 			return p.fromTime
@@ -107,9 +105,9 @@ func (p *periods) close(requests []observation) []float64 {
 	return weights
 }
 
-// estimate settles the weights of the period's stretches and requests.
-func (p *periods) estimate(requests []observation) *estimate {
-	e := &estimate{from: p.from, to: p.edge.at, requests: make([]weighted, len(requests))}
+// estimate works out the weights of the period's stretches and requests.
+func (p *estimator) estimate(requests []observation) *estimate {
+	e := &estimate{from: p.from, to: p.edge.at, requests: make([]weightedRequest, len(requests))}
 	gaps := activityInGaps(p.stretches[p.settled:])
 	var seen activity
 	windowOf := map[int]int{} // by stretch
@@ -122,15 +120,15 @@ func (p *periods) estimate(requests []observation) *estimate {
 	stretchOf := make([]int, len(requests))
 	for i := range requests {
 		stretchOf[i] = p.find(requests[i].start)
-		e.requests[i] = weighted{observation: &requests[i], weight: 1, window: -1}
-		if w, sampled := windowOf[stretchOf[i]]; sampled && requests[i].sighting != long {
+		e.requests[i] = weightedRequest{observation: &requests[i], weight: 1, window: -1}
+		if w, sampled := windowOf[stretchOf[i]]; sampled && requests[i].source != fromScan {
 			e.requests[i].window = w
 			e.windows[w].requests++
 		}
 	}
 	p.remember(requests, stretchOf)
 	hasRecent := p.recent.to != 0 && time.Duration(e.to-p.recent.to) <= maxRecentAge
-	if hasRecent && p.recent.activity.isTelling() && gaps.isTelling() && !seen.isTelling() {
+	if hasRecent && p.recent.activity.hasEnoughCalls() && gaps.hasEnoughCalls() && !seen.hasEnoughCalls() {
 		e.windows = nil
 	}
 	e.calibration = calibrate(e.windows, gaps)
@@ -151,30 +149,30 @@ func (p *periods) estimate(requests []observation) *estimate {
 		case requests[i].start < p.began:
 			// It came while the probes were being placed, so this monitor's claims leave it to others.
 			e.requests[i].weight = 0
-		case at >= 0 && (requests[i].sighting != long || e.unknown > 0):
+		case at >= 0 && (requests[i].source != fromScan || e.unknown > 0):
 			e.requests[i].weight = p.stretches[at].weight
 		}
 	}
 	return e
 }
 
-// remember keeps the requests of the period's last stretches that were not gaps.
-func (p *periods) remember(requests []observation, stretchOf []int) {
-	usable := func(i int) bool { return requests[i].sighting != long && requests[i].end != inFlight }
+// remember keeps the requests of the period's last observed stretches, for fillGaps.
+func (p *estimator) remember(requests []observation, stretchOf []int) {
+	usable := func(i int) bool { return requests[i].source != fromScan && requests[i].end != inFlight }
 	counts := make([]int, len(p.stretches))
 	for i, at := range stretchOf {
 		if at >= 0 && usable(i) {
 			counts[at]++
 		}
 	}
-	var last recent
+	var last recentRequests
 	first, n := len(p.stretches), 0
 	for ; first > p.settled && n < minRecent; first-- {
 		if s := &p.stretches[first-1]; s.coverage != gap {
 			last.activity, last.to, n = last.activity.plus(1, s.activity), max(last.to, s.to), n+counts[first-1]
 		}
 	}
-	if last.to == 0 || !last.activity.isTelling() && p.recent.activity.isTelling() && time.Duration(last.to-p.recent.to) < maxRecentAge {
+	if last.to == 0 || !last.activity.hasEnoughCalls() && p.recent.activity.hasEnoughCalls() && time.Duration(last.to-p.recent.to) < maxRecentAge {
 		return
 	}
 	for i, at := range stretchOf {
@@ -186,7 +184,7 @@ func (p *periods) remember(requests []observation, stretchOf []int) {
 }
 
 // fillGaps lets the recent requests stand for the gaps of a period.
-func (p *periods) fillGaps(e *estimate, gaps activity) {
+func (p *estimator) fillGaps(e *estimate, gaps activity) {
 	e.calibration = calibrate([]windowCount{{activity: p.recent.activity, standsFor: 1}}, gaps)
 	reused := slices.Clone(p.recent.requests)
 	for i := range reused {
@@ -195,6 +193,6 @@ func (p *periods) fillGaps(e *estimate, gaps activity) {
 		took := o.end - o.start
 		o.end = e.to - int64(float64(e.to-e.from)*(float64(i)+0.5)/float64(len(reused)))
 		o.start = o.end - took
-		e.requests = append(e.requests, weighted{observation: o, weight: e.calibration.factor, window: -1, reused: true})
+		e.requests = append(e.requests, weightedRequest{observation: o, weight: e.calibration.factor, window: -1, reused: true})
 	}
 }

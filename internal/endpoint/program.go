@@ -79,8 +79,8 @@ func (p *program) describeSites(s *servers, costs uprobe.Costs, sites *ebpf.MapS
 		if bpf.RequestsRole(h.site.Role) == bpf.RequestsRoleROLE_RECOVERY {
 			work = panicWork
 		}
-		// Costs are measured in a loop. A request finds the caches cold, which adds
-		// about as much to either kind of trap as an emulated one costs there.
+		// Hit costs are measured in a hot loop. A request finds the caches cold, which adds about
+		// the cost of one emulated hit to either kind of trap.
 		work += costs.Emulated
 		for _, at := range h.Sites(costs) {
 			h.site.Condition, h.site.Outcomes, h.site.Cost = bpf.RequestsCondition(at.Condition), at.Outcomes, uint32(at.Cost+work)

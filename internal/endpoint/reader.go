@@ -27,36 +27,36 @@ type requestID struct{ goroutine, start uint64 }
 
 func idOf(r *record) requestID { return requestID{r.Goid, r.Start} }
 
-// reader moves requests from the kernel to a tally.
+// reader moves requests from the kernel to the aggregator.
 type reader struct {
-	image   *process.Image
-	layout  *goruntime.Layout
-	program *program
-	tally   *tally
-	panics  panics
-	census  *census
-	// ending has the requests that the census saw end, until it is sure that no probe did.
+	image      *process.Image
+	layout     *goruntime.Layout
+	program    *program
+	aggregator *aggregator
+	panics     panicTracker
+	scanner    *scanner
+	// ending holds the requests that the scanner saw end, until it is sure that no probe did.
 	ending map[requestID]endedRequest
 
 	event   ringbuf.Record
 	ended   record
-	awaited map[requestID]bool // during a sweep, those whose event has not come
+	awaited map[requestID]bool // during a sweep, the requests whose event has not come
 	keys    []uint64
 	values  []record
 	batch   process.Batch
 
-	endings            int // the events so far
+	endings            int // how many requests the probes have seen end
 	lost, lostInKernel int64
 }
 
-func newReader(s *servers, layout *goruntime.Layout, p *program, t *tally) *reader {
+func newReader(s *servers, layout *goruntime.Layout, p *program, agg *aggregator) *reader {
 	const batchSize = 128
 	r := &reader{
-		image: s.image, layout: layout, program: p, tally: t, panics: newPanics(s.image),
-		census: newCensus(s, layout), ending: map[requestID]endedRequest{},
+		image: s.image, layout: layout, program: p, aggregator: agg, panics: newPanicTracker(s.image),
+		scanner: newScanner(s, layout), ending: map[requestID]endedRequest{},
 		keys: make([]uint64, batchSize), values: make([]record, batchSize),
 	}
-	r.census.found, r.census.ended = r.shareWithProbes, r.noteEnd
+	r.scanner.found, r.scanner.ended = r.shareWithProbes, r.noteEnd
 	return r
 }
 
@@ -80,15 +80,16 @@ func (r *reader) readEvents() error {
 		decode(&r.ended, r.event.RawSample)
 		delete(r.awaited, idOf(&r.ended))
 		r.endings++
-		if o := outcomeOf(&r.ended, r.panics.take(&r.ended), true); !r.endFollowed(&r.ended, o) {
-			r.tally.add(&r.ended, o)
+		o := outcomeOf(&r.ended, r.panics.take(&r.ended), true)
+		if !r.endFollowed(&r.ended, o) {
+			r.aggregator.add(&r.ended, o)
 		}
 	}
 }
 
-// sweep reads all events, and returns the requests in flight that the census does not
-// follow. If their ends are being probed, it first ends those whose goroutine has died
-// without passing a probe.
+// sweep reads all events, and returns the requests in flight that the scanner does not follow. If
+// the probes at the ends are in place, it first ends the requests whose goroutine has died without
+// passing one.
 func (r *reader) sweep(probed bool) ([]record, error) {
 	began := uint64(bpf.Now())
 	open, err := r.inFlight()
@@ -96,11 +97,8 @@ func (r *reader) sweep(probed bool) ([]record, error) {
 		return nil, err
 	}
 	open = slices.DeleteFunc(open, func(o record) bool { return r.followedAs(idOf(&o)) != nil })
-	r.awaited = make(map[requestID]bool, len(open))
-	defer func() { r.awaited = nil }()
-	for i := range open {
-		r.awaited[idOf(&open[i])] = true
-	}
+	r.await(open)
+	defer r.await(nil)
 	var abandoned []record
 	if probed {
 		abandoned = r.removeAbandoned(open)
@@ -112,15 +110,23 @@ func (r *reader) sweep(probed bool) ([]record, error) {
 		a := &abandoned[i]
 		delete(r.awaited, idOf(a))
 		if p := r.panics.take(a); p.kind != noPanic {
-			r.tally.add(a, outcomeOf(a, p, false))
+			r.aggregator.add(a, outcomeOf(a, p, false))
 		} else {
 			r.lost++ // nothing marked its end
 		}
 	}
-	maps.DeleteFunc(r.panics.pending, func(id requestID, _ panicked) bool {
+	maps.DeleteFunc(r.panics.pending, func(id requestID, _ requestPanic) bool {
 		return id.start < began && !r.awaited[id] && r.followedAs(id) == nil
 	})
 	return slices.DeleteFunc(open, func(o record) bool { return !r.awaited[idOf(&o)] }), nil
+}
+
+// await sets the requests that readEvents is to tick off.
+func (r *reader) await(open []record) {
+	r.awaited = make(map[requestID]bool, len(open))
+	for i := range open {
+		r.awaited[idOf(&open[i])] = true
+	}
 }
 
 func (r *reader) inFlight() (open []record, _ error) {
@@ -140,8 +146,8 @@ func (r *reader) inFlight() (open []record, _ error) {
 	}
 }
 
-// removeAbandoned takes out of the kernel the requests that will never end. When
-// the process has gone those are the ones that panicked; the rest stay in flight.
+// removeAbandoned takes the requests that will never end out of the kernel's table. If the process
+// has gone, those are the ones that panicked, and the rest stay in flight.
 func (r *reader) removeAbandoned(open []record) (abandoned []record) {
 	r.batch.Reset()
 	for i := range open {

@@ -10,28 +10,29 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 )
 
-// The probes and the census can both know of a request. The kernel's table keeps the
-// record of a followed one, so that a window which happens to see its end gives the exact
-// time and outcome. Whichever of the two is first ends it.
+// The probes and the scanner can both know of a request. A followed request is shared when the
+// kernel's table keeps its record, so that a window which happens to see its end gives the exact
+// time and outcome. Whichever of the two sees the end first reports it.
 
-// The shared requests must be read before each window, so only the youngest stay shared.
+// Shared requests must be checked before each window, so only the youngest maxShared stay shared.
 const maxShared = 256
 
-// endedRequest is a followed request that the census saw was over.
+// endedRequest is a followed request that the scanner found to be over.
 type endedRequest struct {
 	*followedRequest
-	known, returned bool // its outcome, and if so whether its handler returned
+	known, returned bool // whether its outcome is known, and its handler returned
 }
 
-// followedAs returns a request if the census follows it, or has only just stopped.
+// followedAs returns a request if the scanner follows it, or has only just stopped.
 func (r *reader) followedAs(id requestID) *followedRequest {
-	if h := r.census.followed[id.goroutine]; h != nil && h.record.Start == id.start {
-		return h.followedRequest
+	if sg := r.scanner.followed[id.goroutine]; sg != nil && sg.record.Start == id.start {
+		return sg.followedRequest
 	}
 	return r.ending[id].followedRequest
 }
 
-// shareWithProbes gives the kernel a long request, or takes the record that it has of it.
+// shareWithProbes adds a long request to the kernel's table. If the table has it already, it copies
+// that record into found.
 func (r *reader) shareWithProbes(found *record) bool {
 	var probed record
 	if r.program.InFlight.Lookup(found.Goid, &probed) == nil && probed.Start != 0 {
@@ -44,9 +45,9 @@ func (r *reader) shareWithProbes(found *record) bool {
 // limitShared takes the oldest followed requests out of the kernel's table.
 func (r *reader) limitShared() {
 	var shared []*followedRequest
-	for _, h := range r.census.followed {
-		if h.shared {
-			shared = append(shared, h.followedRequest)
+	for _, sg := range r.scanner.followed {
+		if sg.shared {
+			shared = append(shared, sg.followedRequest)
 		}
 	}
 	slices.SortFunc(shared, func(a, b *followedRequest) int { return cmp.Compare(b.record.Start, a.record.Start) })
@@ -65,13 +66,13 @@ func (r *reader) unshare(f *followedRequest) {
 	f.shared = false
 }
 
-// noteEnd reads what is left of the outcome of a request that the census saw end.
+// noteEnd reads what is left of the outcome of a request that the scanner saw end.
 func (r *reader) noteEnd(f *followedRequest, died bool) {
 	r.unshare(f)
-	known, returned := r.census.describer.readOutcome(&f.record, f.writer)
-	// A goroutine that lives on may be between its handler's return and the server's note of that.
+	known, returned := r.scanner.decoder.readOutcome(&f.record, f.writer)
+	// If the goroutine lives on, its handler returned, even if the server has not yet recorded that.
 	returned = returned || !died
-	// One that died of an unseen panic may have been failing, or only hanging up.
+	// If it died of a panic that no probe saw, that may have been a failure or only a hang-up.
 	known = known && returned || f.record.Panics > 0 && died || has(&f.record, bpf.RequestsFlagFLAG_GRPC) && has(&f.record, bpf.RequestsFlagFLAG_HAS_STATUS)
 	r.ending[idOf(&f.record)] = endedRequest{f, known, returned}
 }
@@ -83,18 +84,18 @@ func (r *reader) endFollowed(ended *record, o outcome) bool {
 		return false
 	}
 	if _, over := r.ending[idOf(ended)]; !over {
-		r.census.release(ended.Goid)
+		r.scanner.release(ended.Goid)
 	}
 	delete(r.ending, idOf(ended))
 	if has(ended, bpf.RequestsFlagFLAG_GRPC) && !has(ended, bpf.RequestsFlagFLAG_HAS_STATUS) && !o.failed {
 		o.status = callgraph.Unseen // it was sent before the window
 	}
-	r.tally.addSighted(ended, o, f.sighting())
+	r.aggregator.addFrom(ended, o, f.source())
 	return true
 }
 
-// withCensus runs one of the census's methods, and counts the requests that it saw end.
-func (r *reader) withCensus(read func() error) error {
+// withScanner runs one of the scanner's methods, and counts the requests that it saw end.
+func (r *reader) withScanner(read func() error) error {
 	err := r.image.Guard(read)
 	if err := r.readEvents(); err != nil {
 		return err
@@ -104,31 +105,29 @@ func (r *reader) withCensus(read func() error) error {
 		if !e.known && !o.failed {
 			o = outcome{end: o.end, status: callgraph.Unseen}
 		}
-		r.tally.addSighted(&e.record, o, e.sighting())
+		r.aggregator.addFrom(&e.record, o, e.source())
 	}
 	clear(r.ending)
 	return err
 }
 
-// lookAtAll brings every followed request up to date.
-func (r *reader) lookAtAll() error {
-	return r.withCensus(func() error { return r.census.look(func(*followedRequest) bool { return true }) })
+// checkAll brings every followed request up to date.
+func (r *reader) checkAll() error {
+	return r.withScanner(func() error { return r.scanner.check(func(*followedRequest) bool { return true }) })
 }
 
-// prepareWindow keeps the probes from taking a later request's end for that of a followed one.
+// prepareWindow ends the shared requests that are over. Otherwise the probes could mistake the end
+// of a goroutine's later request for theirs.
 func (r *reader) prepareWindow() error {
 	r.limitShared()
-	return r.withCensus(func() error { return r.census.look(func(f *followedRequest) bool { return f.shared }) })
+	return r.withScanner(func() error { return r.scanner.check(func(f *followedRequest) bool { return f.shared }) })
 }
 
-// adopt has the census follow some requests in flight, and returns those that it cannot.
+// adopt has the scanner follow some requests in flight, and returns those that it cannot.
 func (r *reader) adopt(open []record) (left []record, err error) {
-	r.awaited = make(map[requestID]bool, len(open))
-	defer func() { r.awaited = nil }()
-	for i := range open {
-		r.awaited[idOf(&open[i])] = true
-	}
-	err = r.withCensus(func() (err error) { left, err = r.census.adopt(open); return err })
+	r.await(open)
+	defer r.await(nil)
+	err = r.withScanner(func() (err error) { left, err = r.scanner.adopt(open); return err })
 	left = slices.DeleteFunc(left, func(o record) bool { return !r.awaited[idOf(&o)] })
 	r.limitShared()
 	return left, err
@@ -136,26 +135,26 @@ func (r *reader) adopt(open []record) (left []record, err error) {
 
 // dropAll gives up every request in flight.
 func (r *reader) dropAll() error {
-	for goroutine := range r.census.followed {
-		r.census.release(goroutine)
+	for goroutine := range r.scanner.followed {
+		r.scanner.release(goroutine)
 	}
-	r.census.pause()
+	r.scanner.pause()
 	open, err := r.sweep(false)
 	r.drop(open)
 	return err
 }
 
-// addInFlight gives the tally every request that has not ended.
+// addInFlight gives the aggregator every request that has not ended.
 func (r *reader) addInFlight(probed bool) error {
 	open, err := r.sweep(probed)
 	if err != nil {
 		return err
 	}
 	for i := range open {
-		r.tally.add(&open[i], outcome{end: inFlight})
+		r.aggregator.add(&open[i], outcome{end: inFlight})
 	}
-	for _, h := range r.census.followed {
-		r.tally.addSighted(&h.record, outcome{end: inFlight}, h.sighting())
+	for _, sg := range r.scanner.followed {
+		r.aggregator.addFrom(&sg.record, outcome{end: inFlight}, sg.source())
 	}
 	return nil
 }

@@ -48,7 +48,7 @@ func parseRoutes(routes []Route) (parsed []*route) {
 	return parsed
 }
 
-// parseRoute returns nil for what is no pattern.
+// parseRoute returns nil if the text is not a pattern.
 func parseRoute(r Route) *route {
 	root := strings.IndexByte(r.Pattern, '/') // after any host
 	if root < 0 || len(r.Method)+len(r.Pattern) > maxPattern || !printable(r.Method+r.Pattern) {
@@ -119,7 +119,7 @@ func split(path string) []string {
 
 func (r *route) last() segmentKind { return r.segments[len(r.segments)-1].kind }
 
-// open reports whether the route takes a path however it goes on.
+// open reports whether the route ends in a wildcard for the rest of the path.
 func (r *route) open() bool { return r.last() >= rest }
 
 // specific reports whether the route says what a request is for, and is neither

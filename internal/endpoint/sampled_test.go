@@ -85,7 +85,7 @@ func TestABurstIsEstimatedWithinTheBudget(t *testing.T) {
 				t.Errorf("%v of %v are accounted for; warnings: %q", w.traffic.Measured, whole, w.Warnings())
 			}
 			// Beyond the budget there is the allowance, and the last window with its draining.
-			limit := time.Duration(uprobe.DefaultBudget/4*float64(time.Since(began))) + 20*time.Millisecond + patience*maxDrainCost
+			limit := time.Duration(uprobe.DefaultBudget/4*float64(time.Since(began))) + 20*time.Millisecond + longDrainFactor*maxDrainCost
 			if w.program.attacher.Lingers() {
 				limit += 2 * maxWindowCost
 			}
@@ -253,7 +253,7 @@ func TestManyOpenStreamsLeaveRoomForOtherRequests(t *testing.T) {
 		fixture.Eventually(t, "the table has room", func() bool {
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			return len(must(w.reader.inFlight())) <= crowded
+			return len(must(w.reader.inFlight())) <= maxInTable
 		})
 	}
 	call("Quick", 0, 0)

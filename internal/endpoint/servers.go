@@ -24,7 +24,7 @@ func (h hook) begins() bool {
 	return role == bpf.RequestsRoleROLE_BEGIN_HTTP || role == bpf.RequestsRoleROLE_BEGIN_GRPC
 }
 
-// servers is how to see the requests of one program.
+// servers says where to probe the servers of one program, and how to read their data.
 type servers struct {
 	image    *process.Image
 	types    serverTypes
@@ -51,14 +51,15 @@ func findServers(image *process.Image) (*servers, error) {
 		_ = s.try("the gRPC codes that HTTP handlers send are not seen", s.findHeaderLayout)
 		_ = s.try("the codes that end connect-go's streams are not seen", s.addConnect)
 	}
-	if err := errors.Join(httpErr, s.try("gRPC requests are not measured", s.addGRPC)); len(s.hooks) == 0 {
-		return nil, err
+	grpcErr := s.try("gRPC requests are not measured", s.addGRPC)
+	if len(s.hooks) == 0 {
+		return nil, errors.Join(httpErr, grpcErr)
 	}
 	_ = s.try("panics in requests are not seen", s.addPanics)
 	return s, nil
 }
 
-// try keeps all the hooks that a step adds, or else none of them and a warning.
+// try runs a step that adds hooks. If it fails, try drops those hooks and adds a warning.
 func (s *servers) try(consequence string, step func() error) error {
 	before := len(s.hooks)
 	err := step()
@@ -93,7 +94,7 @@ func findInlined(bin *dwarf.Binary) map[string][]*dwarf.Func {
 
 func (s *servers) has(name string) bool { return len(s.image.Lookup(name)) > 0 }
 
-// add hooks those of some functions that the program has, of which there must be one.
+// add hooks each of the named functions that the program has. It must have at least one.
 func (s *servers) add(choose func(*dwarf.Binary, *dwarf.Func) (uprobe.Hook, error), role bpf.RequestsRole, site bpf.RequestsSite, names ...string) error {
 	if !slices.ContainsFunc(names, s.has) {
 		return fmt.Errorf("the program has no function %s", names[0])

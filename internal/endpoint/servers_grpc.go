@@ -79,11 +79,8 @@ func (s *servers) addGRPCCalls(name string, begin bpf.RequestsSite) error {
 // grpcSites returns the sites for handleStream and for writeStatus.
 func (s *servers) grpcSites() (begin, status bpf.RequestsSite, _ error) {
 	begin.Subject, status.Subject = 3, 2
-	_, stream, err := s.types.follow(s.types.grpcServer, "activeStreams")
+	stream, err := s.types.grpcStream()
 	if err != nil {
-		return begin, status, err
-	}
-	if stream, err = stream.Elem(); err != nil {
 		return begin, status, err
 	}
 	if begin.Path, _, err = s.types.follow(stream, "method", "Stream.method"); err != nil {

@@ -18,8 +18,8 @@ const (
 
 // writerKind names the functions of the server that one ResponseWriter belongs to.
 type writerKind struct {
-	// runner has the handler called, and recovers its panics, so it is never inlined.
-	// For HTTP/2 it takes (sc, w *responseWriter, r *Request).
+	// runner calls the handler and recovers its panics, so it is never inlined. For HTTP/2 it takes
+	// (sc, w *responseWriter, r *Request).
 	runner string
 	// end is called once the handler has returned. Its entry is a quarter as costly
 	// to probe as the ret of serveHTTP.
@@ -79,7 +79,7 @@ func (s *servers) addHTTP() error {
 	return s.addIfLinked(bpf.RequestsRoleROLE_HIJACK, bpf.RequestsSite{}, "net/http.(*response).Hijack")
 }
 
-// addBypass begins the requests that reach a handler without a call of serveHTTP.
+// addBypass hooks the start of the requests that reach a handler without a call of serveHTTP.
 func (s *servers) addBypass(w writer, request *dwarf.Type) error {
 	site, err := s.beginAt(bpf.RequestsSite{WriterItab: uint64(s.image.Loaded(w.itab)), Writer: 1, Subject: 2}, request)
 	if err != nil {
@@ -97,8 +97,8 @@ func (s *servers) addBypass(w writer, request *dwarf.Type) error {
 	return nil
 }
 
-// addInlinedHTTP1 finds the writer through the connection, which has just stored
-// it. The compiler keeps that receiver in the first word above the frame.
+// addInlinedHTTP1 hooks serveHTTP where it was inlined, and so has no arguments. The writer is found
+// through the connection, a receiver that the compiler keeps in the first word above the frame.
 func (s *servers) addInlinedHTTP1(w writer, site bpf.RequestsSite) error {
 	for _, in := range s.inlined[serveHTTP] {
 		if in.Name != serveHTTP1 {

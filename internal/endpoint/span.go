@@ -46,8 +46,8 @@ type Span struct {
 	Scope      string // the instrumentation that made it
 	Remote     bool   // it says that its parent is in another process
 
-	// Weight is for how many spans a sampled one stands, or zero if it does not say.
-	// Extra means that it was kept beside the random sample, and stands for none.
+	// Weight is how many spans a sampled one stands for, or zero if it does not say. Extra means
+	// that it was kept in addition to the random sample, and stands for none.
 	Weight float64
 	Extra  bool
 
@@ -74,8 +74,8 @@ const (
 // MaxServiceName bounds the bytes in the name of a span's service.
 const MaxServiceName = 256
 
-// flaw says why a span cannot be counted, or returns "".
-func (s *Span) flaw(now time.Time) string {
+// rejection says why a span cannot be counted, or returns "".
+func (s *Span) rejection(now time.Time) string {
 	switch {
 	case s.Service == "":
 		return "the resource names no service: set service.name, as with OTEL_SERVICE_NAME"
@@ -105,8 +105,8 @@ const (
 	spanError = "error"
 )
 
-// outcome judges a span as outcomeOf does a request. The status Error also fails one
-// that had sent its 200 by then, but not one whose code blames the client.
+// outcome is outcomeOf for a span. The status Error also fails a request that had already sent its
+// 200, but not one whose code blames the client.
 func (s *Span) outcome() outcome {
 	if code, ok := grpcCode(s.RPCStatus); ok && (s.RPCSystem == "grpc" || strings.HasPrefix(s.RPCSystem, "connect")) {
 		return outcome{status: grpcCodes[code].name, failed: grpcCodes[code].failed || code == 0 && s.Failed, missing: code == grpcUnimplemented}
@@ -141,10 +141,11 @@ func grpcCode(text string) (code int, ok bool) {
 	return 0, false
 }
 
-// tidy returns at most limit bytes of text, all of them printable, without credentials.
-func tidy(text string, limit int) string {
+// sanitise returns at most limit bytes of text, all of them printable, without credentials.
+func sanitise(text string, limit int) string {
 	text = redact.Text(text)
-	if text = text[:min(len(text), limit)]; printable(text) {
+	text = text[:min(len(text), limit)]
+	if printable(text) {
 		return text
 	}
 	return strings.Map(func(r rune) rune {

@@ -19,19 +19,19 @@ const (
 	maxAncestors = 256
 )
 
-// calls finds the ends of calls between services.
-type calls struct {
+// callLinker finds both ends of the calls between services, and turns them into links.
+type callLinker struct {
 	recent recentSpans
-	// Most server spans wait in vain for a parent that goes to another receiver. In
-	// a queue of their own they take no room from client spans.
+	// Most server spans wait in vain, for a parent that goes to another receiver. With a queue of
+	// their own they take no room from client spans.
 	clients, servers heldQueue
 	links            linkSampler
 }
 
-// held is a span whose caller's end is not yet known.
-type held struct {
+// heldSpan is a span that waits for its ancestors, which say where the call was made.
+type heldSpan struct {
 	link  callgraph.Link // with the caller's endpoint and function, as far as known
-	own   *site
+	own   *spanOrigin
 	since time.Time
 	// caller is the calling service. For a server span it is empty until the parent
 	// is seen.
@@ -40,30 +40,30 @@ type held struct {
 	steps  int
 }
 
-func (h *held) cost() int { return heldCost + len(h.own.function) + len(h.link.Function) }
+func (h *heldSpan) cost() int { return heldCost + len(h.own.function) + len(h.link.Function) }
 
 type heldQueue struct {
-	spans []*held // the oldest first
+	spans []*heldSpan // the oldest first
 	bytes int
 }
 
-// add takes a span, whose linkID is that of link.
-func (c *calls) add(at site, link callgraph.Link, parent int64, now time.Time) {
+// add takes a span. link.ID is its linkID.
+func (c *callLinker) add(at spanOrigin, link callgraph.Link, parent int64, now time.Time) {
 	c.age(now)
 	own := c.recent.add(link.ID, parent, at, now)
 	switch {
 	case at.kind == SpanClient:
 		link.Function = own.function
-		c.hold(&c.clients, &held{link: link, own: own, since: now, caller: own.service, next: parent}, now)
+		c.hold(&c.clients, &heldSpan{link: link, own: own, since: now, caller: own.service, next: parent}, now)
 	case at.kind == SpanServer && parent != noParent:
-		c.hold(&c.servers, &held{link: link, own: own, since: now, next: parent}, now)
+		c.hold(&c.servers, &heldSpan{link: link, own: own, since: now, next: parent}, now)
 		link.ID, link.Served, link.Endpoint = parent, true, own.endpoint
 		c.links.add(own.service, link, now)
 	}
 }
 
-// age lets held spans look at a generation before it is forgotten.
-func (c *calls) age(now time.Time) {
+// age forgets the old generation of spans when that is due, after a last look at it.
+func (c *callLinker) age(now time.Time) {
 	if c.recent.due(now) {
 		c.sweep(&c.clients, now, maxHeldBytes)
 		c.sweep(&c.servers, now, maxHeldBytes)
@@ -71,22 +71,23 @@ func (c *calls) age(now time.Time) {
 	}
 }
 
-func (c *calls) hold(q *heldQueue, h *held, now time.Time) {
+func (c *callLinker) hold(q *heldQueue, h *heldSpan, now time.Time) {
 	if c.follow(h) {
 		c.finish(h, now)
 		return
 	}
 	q.spans = append(q.spans, h)
-	if q.bytes += h.cost(); q.bytes > maxHeldBytes {
+	q.bytes += h.cost()
+	if q.bytes > maxHeldBytes {
 		c.sweep(q, now, maxHeldBytes*3/4)
 	}
 }
 
 // sweep finishes the spans that are resolved or have waited long enough, and then
 // the oldest of the rest until no more than room bytes are held.
-func (c *calls) sweep(q *heldQueue, now time.Time, room int) {
+func (c *callLinker) sweep(q *heldQueue, now time.Time, room int) {
 	q.bytes = 0
-	q.spans = slices.DeleteFunc(q.spans, func(h *held) bool {
+	q.spans = slices.DeleteFunc(q.spans, func(h *heldSpan) bool {
 		if c.follow(h) || now.Sub(h.since) >= holdFor {
 			c.finish(h, now)
 			return true
@@ -99,14 +100,15 @@ func (c *calls) sweep(q *heldQueue, now time.Time, room int) {
 		q.bytes -= q.spans[n].cost()
 		c.finish(q.spans[n], now)
 	}
-	if q.spans = slices.Delete(q.spans, 0, n); len(q.spans) == 0 {
+	q.spans = slices.Delete(q.spans, 0, n)
+	if len(q.spans) == 0 {
 		q.spans = nil
 	}
 }
 
-// follow goes up through the ancestors that have come, and reports whether there
-// is nothing more to learn.
-func (c *calls) follow(h *held) bool {
+// follow walks up through the ancestors that have arrived, and reports whether there is nothing more
+// to learn.
+func (c *callLinker) follow(h *heldSpan) bool {
 	for ; h.next != noParent && h.steps < maxAncestors; h.steps++ {
 		ancestor, found := c.recent.find(h.next)
 		if !found {
@@ -119,7 +121,8 @@ func (c *calls) follow(h *held) bool {
 			h.caller = ancestor.service
 		}
 		if ancestor.service != h.caller {
-			if ancestor, found = c.recent.find(^h.next); !found || ancestor.service != h.caller {
+			ancestor, found = c.recent.find(^h.next) // see recentSpans.has
+			if !found || ancestor.service != h.caller {
 				return true
 			}
 		}
@@ -133,7 +136,7 @@ func (c *calls) follow(h *held) bool {
 	return true
 }
 
-func (c *calls) finish(h *held, now time.Time) {
+func (c *callLinker) finish(h *heldSpan, now time.Time) {
 	switch {
 	case h.own.kind == SpanClient:
 		c.links.add(h.caller, h.link, now)
@@ -150,8 +153,8 @@ func (c *calls) finish(h *held, now time.Time) {
 	}
 }
 
-// take returns the finished links by service. If it is the last, all are finished.
-func (c *calls) take(now time.Time, last bool) map[string][]callgraph.Link {
+// take returns the finished links by service. If last is set, it finishes them all.
+func (c *callLinker) take(now time.Time, last bool) map[string][]callgraph.Link {
 	room := maxHeldBytes
 	if last {
 		room = 0

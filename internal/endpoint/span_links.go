@@ -11,14 +11,13 @@ import (
 
 const (
 	linksPerMinute = 1000
-	// Links that were taken cannot be thinned. When those have used up the minute,
-	// a burst gets linksPerHalving more at each weight, and so still counts.
+	// Links that were taken can no longer be thinned. Once they have used up the minute's allowance,
+	// a burst gets linksPerHalving more at each weight, so that it still counts.
 	linksPerHalving = 200
 	maxWeight       = 1 << 30
 
 	maxLinks = 1 << 15 // that wait to be taken
-	// Past maxGroupBytes a new group loses its function, and at half as much again
-	// its endpoint.
+	// Past maxGroupBytes a new group loses its function, and at 1.5 times that its endpoint.
 	maxGroupBytes = 2 << 20
 	groupCost     = 256
 )
@@ -63,11 +62,12 @@ func (s *linkSampler) add(service string, link callgraph.Link, now time.Time) {
 	link.Endpoint, link.Function, link.Weight = g.endpoint, g.function, g.weight
 	g.links = append(g.links, link)
 	s.links++
-	if g.kept++; g.kept > g.allowed {
+	g.kept++
+	if g.kept > g.allowed {
 		s.halve(g)
 	}
 	for s.links > maxLinks {
-		s.shed()
+		s.halveLargest()
 	}
 }
 
@@ -95,7 +95,8 @@ func (s *linkSampler) halve(g *linkGroup) {
 	g.weight = min(2*g.weight, 2*maxWeight)
 	var left []callgraph.Link // a new array, to free the old one
 	for _, link := range g.links {
-		if link.Weight = max(link.Weight, g.weight); link.Weight <= maxWeight && link.ID <= math.MaxInt64/link.Weight {
+		link.Weight = max(link.Weight, g.weight)
+		if link.Weight <= maxWeight && link.ID <= math.MaxInt64/link.Weight {
 			left = append(left, link)
 		}
 	}
@@ -105,8 +106,8 @@ func (s *linkSampler) halve(g *linkGroup) {
 	g.allowed = max(linksPerMinute, g.kept+linksPerHalving)
 }
 
-// shed halves the larger groups, so that rare calls stay whole.
-func (s *linkSampler) shed() {
+// halveLargest halves the larger groups, so that rare calls stay whole.
+func (s *linkSampler) halveLargest() {
 	mean := s.links / len(s.groups)
 	for _, g := range s.groups {
 		if len(g.links) >= max(mean, 1) {
@@ -122,12 +123,14 @@ func (s *linkSampler) take(now time.Time) map[string][]callgraph.Link {
 		if len(g.links) > 0 {
 			links[key.service] = append(links[key.service], g.links...)
 		}
-		if g.links = nil; now.Sub(g.since) >= 2*time.Minute {
+		g.links = nil
+		if now.Sub(g.since) >= 2*time.Minute {
 			delete(s.groups, key)
 			s.bytes -= key.cost()
 		}
 	}
-	if s.links = 0; len(s.groups) == 0 {
+	s.links = 0
+	if len(s.groups) == 0 {
 		s.groups = nil
 	}
 	for _, own := range links {

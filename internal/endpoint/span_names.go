@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// What the names of all services may hold, and what one costs beyond its text.
+	// maxNameBytes bounds the names of all services. Each costs nameCost besides its text.
 	maxNameBytes = 3 << 20
 	nameCost     = 112
 	// The normalisers of all services share maxSpanEvidence, within these bounds for each.
@@ -27,7 +27,7 @@ const (
 
 // spanNames turns one service's server spans into a bounded set of endpoints.
 type spanNames struct {
-	use     *spanUse
+	use     *spanMemory
 	paths   normaliser
 	given   map[string]*spanName
 	guessed int
@@ -40,7 +40,7 @@ type spanName struct {
 	standsForMany bool // as [other] does
 }
 
-func newSpanNames(use *spanUse) spanNames {
+func newSpanNames(use *spanMemory) spanNames {
 	return spanNames{use: use, paths: newNormaliser(), given: map[string]*spanName{}}
 }
 
@@ -63,9 +63,8 @@ func (n *spanNames) observe(seen []requestedPath) {
 	n.use.evidence += n.paths.size() - before
 }
 
-// name returns a span's endpoint. Missing is as in outcome.
+// name returns a span's endpoint. missing is outcome.missing.
 func (n *spanNames) name(s *Span, missing bool, now time.Time) spanName {
-	const reserved = 3
 	text, guessed := n.propose(s)
 	name := n.given[text]
 	switch {
@@ -74,7 +73,7 @@ func (n *spanNames) name(s *Span, missing bool, now time.Time) spanName {
 	case missing && (guessed || s.RPCSystem != "") && (name == nil || guessed && !hasWord(text)):
 		return spanName{text: NotFound, standsForMany: true}
 	case name != nil:
-	case text == "" || len(n.given) >= MaxEndpoints-reserved || guessed && n.guessed >= maxGuessed || n.use.nameBytes >= maxNameBytes:
+	case text == "" || len(n.given) >= maxOwnNames || guessed && n.guessed >= maxGuessed || n.use.nameBytes >= maxNameBytes:
 		return spanName{text: Other, standsForMany: true}
 	default:
 		name = &spanName{text: strings.Clone(text), guessed: guessed}
@@ -95,7 +94,7 @@ func (n *spanNames) propose(s *Span) (text string, guessed bool) {
 		}
 		return "", false
 	case s.RPCSystem != "" && s.RPCMethod != "":
-		return tidy(s.RPCSystem+" /"+strings.TrimPrefix(s.RPCMethod, "/"), maxPattern), false
+		return sanitise(s.RPCSystem+" /"+strings.TrimPrefix(s.RPCMethod, "/"), maxPattern), false
 	case s.RPCSystem != "" || s.Method == "":
 		return n.fromName(s), true
 	case method == "":
@@ -111,15 +110,16 @@ func (n *spanNames) propose(s *Span) (text string, guessed bool) {
 	}
 }
 
-// nameParts splits a span's name into the operation, which is its first word unless that
-// is a path or an id, and the rest. That may hold anything, so it is judged as paths are:
-// "load order 17" as the operation "load" and the path "order/17".
+// nameParts splits a span's name into the operation and the rest. The operation is its first word,
+// unless that is a path or an id. The rest may hold anything, so it is normalised like a path: "load
+// order 17" gives the operation "load" and the path "order/17".
 func (s *Span) nameParts() (operation string, rest []requestedPath) {
 	name, _, _ := strings.Cut(s.Name, "?")
-	words := strings.Fields(tidy(name, maxSpanName))
+	words := strings.Fields(sanitise(name, maxSpanName))
 	if len(words) > 0 && !strings.Contains(words[0], "/") {
-		if operation, words = words[0], words[1:]; strings.ContainsAny(operation, "0123456789@") && looksLikeID(operation) {
-			operation = id
+		operation, words = words[0], words[1:]
+		if strings.ContainsAny(operation, "0123456789@") && looksLikeID(operation) {
+			operation = idSegment
 		}
 	}
 	if len(words) > 0 && slices.Contains(httpMethods, words[0]) { // as in "HTTP GET"
@@ -145,7 +145,7 @@ func (n *spanNames) fromName(s *Span) string {
 			name += " " + n.paths.name(part)
 		}
 	}
-	return tidy(strings.TrimSpace(name), maxSpanName)
+	return sanitise(strings.TrimSpace(name), maxSpanName)
 }
 
 // expire forgets the names that were last used before a time.
@@ -203,7 +203,7 @@ func (s *Span) route() string {
 		return ""
 	}
 	if route[0] != '/' {
-		route = "/" + route // as Django and ASP.NET leave out
+		route = "/" + route // Django and ASP.NET leave it out
 	}
 	// A final slash is a mount in net/http, and only itself in other routers.
 	mount := strings.HasSuffix(route, "/") && strings.Count(s.Path, "/") >= strings.Count(route, "/") &&

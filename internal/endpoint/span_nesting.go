@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// generationRequests ends a generation early. The spans of one request end together,
-	// so they come in one batch or in two that follow each other.
+	// generationRequests ends a generation early. That is safe because the spans of one request end
+	// together, so they come in one batch or in two consecutive ones.
 	generationRequests = 1 << 13
 	maxAwaiting        = 256 // under one ancestor
 	maxSiblings        = 8   // that a span is compared with
@@ -26,13 +26,13 @@ type spanRequest struct {
 	remote        bool
 	scope         uint64 // a hash of the instrumentation's name
 
-	slot    *slot // nil unless it is counted there
-	counted int64 // its weight, rounded
-	stored  bool  // a span inside it has been stored in its place
+	slot    *timeSlot // nil unless it is counted there
+	counted int64     // its weight, rounded
+	stored  bool      // a span inside it has been stored in its place
 }
 
-// absorb takes from a span inside r what that knows better. A server's own span often
-// has no route, which the router's has, and sees the failure of an RPC as a 200.
+// absorb copies into r what a span inside it knows better. A server's own span often lacks the route
+// that the router's has, and sees a failed RPC as a 200.
 func (r *spanRequest) absorb(inner *spanRequest) {
 	if inner.routed && (!r.routed || inner.rpc && !r.rpc) {
 		r.name, r.handler, r.routed = inner.name, inner.handler, true
@@ -56,9 +56,9 @@ type spanKey struct {
 	id      int64
 }
 
-// nesting counts a request once, though several layers of a service each made a server
-// span of it. Each span is counted as it comes, and taken back when the one around it
-// does. If it has been stored by then, it stands for the request.
+// nesting counts a request once, even if several layers of a service each made a server span for it.
+// Each span is counted when it arrives, and retracted when an enclosing one does. If it has been
+// stored by then, it stands for the request and the enclosing one is not counted.
 type nesting struct {
 	recent     *recentSpans
 	young, old requestGeneration
@@ -67,11 +67,11 @@ type nesting struct {
 
 type requestGeneration struct {
 	byID map[spanKey]*spanRequest
-	// awaiting has requests by their nearest ancestor that is no known internal span.
+	// awaiting holds requests by their nearest ancestor that is not a known internal span.
 	awaiting map[spanKey][]*spanRequest
 }
 
-// addServer reports whether there was room for a request.
+// addServer counts a server span, and reports whether there was room for it.
 func (n *nesting) addServer(r *spanRequest, now time.Time) bool {
 	n.age(now)
 	if n.young.byID == nil {
@@ -97,14 +97,16 @@ func (n *nesting) addServer(r *spanRequest, now time.Time) bool {
 		}
 		n.await(above, siblings)
 	}
-	if r.stored = gather(r, inside); nested {
+	r.stored = retractInner(r, inside)
+	if nested {
 		amend(outer, r)
 		return true
 	}
 	return r.stored || r.service.periods.count(r, now)
 }
 
-// addInternal passes on the requests that awaited a span, which may link two server spans.
+// addInternal handles an internal span, which may be the link between two server spans. The requests
+// that awaited it move on to its ancestor.
 func (n *nesting) addInternal(span spanKey, parent int64) {
 	inside := n.takeLocal(span)
 	if len(inside) == 0 {
@@ -117,9 +119,9 @@ func (n *nesting) addInternal(span spanKey, parent int64) {
 	}
 }
 
-// gather takes back the requests inside another, which may be nil if it is forgotten. It
-// reports whether any of them has been stored already.
-func gather(outer *spanRequest, inside []*spanRequest) (stored bool) {
+// retractInner retracts the requests inside outer, which is nil if it has been forgotten. It reports
+// whether any of them has been stored already.
+func retractInner(outer *spanRequest, inside []*spanRequest) (stored bool) {
 	for _, inner := range inside {
 		if inner.slot != nil && !inner.service.periods.retract(inner) || inner.stored {
 			stored = true
@@ -131,10 +133,11 @@ func gather(outer *spanRequest, inside []*spanRequest) (stored bool) {
 	return stored
 }
 
-// amend is gather for an outer request that has been counted.
+// amend is retractInner for an outer request that has been counted, and must be counted anew.
 func amend(outer *spanRequest, inside ...*spanRequest) {
 	open := outer != nil && outer.service.periods.retract(outer)
-	if stored := gather(outer, inside); open && stored {
+	stored := retractInner(outer, inside)
+	if open && stored {
 		outer.stored = true
 	} else if open {
 		outer.service.periods.add(outer)
@@ -149,7 +152,8 @@ func (n *nesting) climb(at spanKey) (_ spanKey, isServer bool) {
 		if found && ancestor.service != at.service.name {
 			ancestor, found = n.recent.find(^at.id)
 		}
-		if found = found && ancestor.service == at.service.name; !found || ancestor.kind != SpanInternal {
+		found = found && ancestor.service == at.service.name
+		if !found || ancestor.kind != SpanInternal {
 			return at, found && ancestor.kind == SpanServer
 		}
 		at.id = ancestor.parent
@@ -174,7 +178,7 @@ func (n *nesting) take(ancestor spanKey) []*spanRequest {
 	return requests
 }
 
-// takeLocal leaves out the requests that say that they came over the network.
+// takeLocal is take without the requests that say they came over the network.
 func (n *nesting) takeLocal(ancestor spanKey) []*spanRequest {
 	return slices.DeleteFunc(n.take(ancestor), func(r *spanRequest) bool { return r.remote })
 }

@@ -14,8 +14,8 @@ const (
 	// maxGap is the longest silence that counts as a period without requests.
 	maxGap = time.Hour
 
-	// What the periods of all services may hold. Late spans get half of it, so that
-	// they cannot crowd out the present. A service always has ownPeriodBytes.
+	// maxPeriodBytes bounds the periods of all services. Late spans get only half of it, so that
+	// they cannot crowd out current ones. Each service may always use ownPeriodBytes.
 	maxPeriodBytes = 6 << 20
 	ownPeriodBytes = 4 << 10
 	// The store adds these up in 64 bits.
@@ -27,29 +27,29 @@ const (
 // spanPeriods gathers one service's requests by the slot of time in which they ended.
 type spanPeriods struct {
 	step  time.Duration
-	use   *spanUse
+	use   *spanMemory
 	bytes int
-	slots map[int64]*slot // by their start in nanoseconds
-	// Periods have been given from first to reached.
+	slots map[int64]*timeSlot // by their start in nanoseconds
+	// The periods returned so far cover the time from first to reached.
 	first, reached time.Time
 }
 
-type slot struct {
+type timeSlot struct {
 	start, earliest, latest time.Time // the last two are ends of spans
 	bytes                   int
-	cells                   map[string]*cell // by endpoint; nil once it has been taken
+	cells                   map[string]*endpointCell // by endpoint; nil once it has been taken
 }
 
-// cell is a callgraph.Endpoint in under half of the memory.
-type cell struct {
+// endpointCell is one endpoint in one slot: a callgraph.Endpoint in under half the memory.
+type endpointCell struct {
 	handler                   string
 	latency                   counts[callgraph.Bucket]
 	statuses                  counts[string]
 	max                       time.Duration
 	spans, unobserved, errors int64
 	total, variance           float64
-	// owed is the part of a request that whole weights have left over so far.
-	owed float64
+	// remainder is the fraction of a request that rounding the weights has left over so far.
+	remainder float64
 }
 
 // counts is sorted by key.
@@ -98,29 +98,29 @@ func (p *spanPeriods) add(r *spanRequest) {
 	s := p.slots[start.UnixNano()]
 	if s == nil {
 		if p.slots == nil {
-			p.slots = map[int64]*slot{}
+			p.slots = map[int64]*timeSlot{}
 		}
-		s = &slot{start: start, earliest: r.end, latest: r.end, cells: map[string]*cell{}}
+		s = &timeSlot{start: start, earliest: r.end, latest: r.end, cells: map[string]*endpointCell{}}
 		p.slots[start.UnixNano()], cost = s, slotCost
 	}
 	s.earliest, s.latest = callgraph.Earlier(s.earliest, r.end), callgraph.Later(s.latest, r.end)
 	c := s.cells[r.name]
 	if c == nil {
-		// The id is a hash, so this start favours neither way of rounding.
-		c = &cell{owed: float64(r.id%1024) / 1024}
+		// The id is a hash, so this starting value favours neither way of rounding.
+		c = &endpointCell{remainder: float64(r.id%1024) / 1024}
 		s.cells[r.name], cost = c, cost+cellCost
 	}
 	if c.handler == "" {
 		c.handler, cost = r.handler, cost+len(r.handler)
 	}
-	r.slot, r.counted = s, max(int64(c.owed+r.weight), 1)
+	r.slot, r.counted = s, max(int64(c.remainder+r.weight), 1)
 	cost += c.change(r, +1)
 	c.max = max(c.max, r.took)
 	s.bytes += cost
 	p.charge(cost)
 }
 
-// retract takes a request back, unless it is not counted or has been taken.
+// retract undoes add. It reports false if the request is not counted, or its slot has been taken.
 func (p *spanPeriods) retract(r *spanRequest) bool {
 	if r.slot == nil || r.slot.cells == nil {
 		return false
@@ -131,7 +131,7 @@ func (p *spanPeriods) retract(r *spanRequest) bool {
 }
 
 // change adds a request or takes it away, and returns by how many bytes c has grown.
-func (c *cell) change(r *spanRequest, sign int64) (cost int) {
+func (c *endpointCell) change(r *spanRequest, sign int64) (cost int) {
 	n := sign * r.counted
 	if c.latency.add(callgraph.BucketOf(r.took), n) {
 		cost += bucketCost
@@ -142,7 +142,7 @@ func (c *cell) change(r *spanRequest, sign int64) (cost int) {
 	c.spans, c.unobserved, c.errors = c.spans+sign, c.unobserved+n-sign, c.errors+n*int64(bit(r.failed))
 	c.total += float64(n) * float64(r.took)
 	c.variance += float64(sign) * r.weight * (r.weight - 1)
-	c.owed += float64(sign)*r.weight - float64(n)
+	c.remainder += float64(sign)*r.weight - float64(n)
 	return cost
 }
 
@@ -176,7 +176,7 @@ func (p *spanPeriods) take(started, now time.Time, all bool) (periods []callgrap
 
 func byStart(a, b callgraph.Traffic) int { return a.From.Compare(b.From) }
 
-func (p *spanPeriods) period(s *slot, started, now time.Time) callgraph.Traffic {
+func (p *spanPeriods) period(s *timeSlot, started, now time.Time) callgraph.Traffic {
 	t := callgraph.Traffic{From: s.start, To: callgraph.Earlier(s.start.Add(p.step), callgraph.Later(now, s.latest))}
 	// Time before the receiver started, or that a query has already been given, is
 	// left out unless a span ended in it.

@@ -6,34 +6,34 @@ import (
 )
 
 const (
-	// A generation of recent spans ends at the first of these. The age is that for
-	// which the Go SDK's exporters retry.
+	// A generation of recent spans ends at whichever of these limits comes first. The age is as long
+	// as the Go SDK's exporters retry.
 	generationAge   = time.Minute
 	generationSpans = 100_000
-	generationBytes = 1 << 20 // in sites
-	siteCost        = 192
+	generationBytes = 1 << 20 // in origins
+	originCost      = 192
 
 	noParent = -1
 )
 
-// site is what many spans have in common.
-type site struct {
+// spanOrigin is where a span came from, which many spans have in common.
+type spanOrigin struct {
 	service            string
 	endpoint, function string // only a server span has an endpoint
 	kind               SpanKind
 }
 
 type recentSpan struct {
-	*site
+	*spanOrigin
 	parent int64
 }
 
 // recentSpans remembers spans by their linkID, for one to two generations.
 type recentSpans struct {
-	young, old map[int64]recentSpan
-	born       time.Time
-	sites      map[site]*site // of the young
-	siteBytes  int
+	young, old  map[int64]recentSpan
+	born        time.Time
+	origins     map[spanOrigin]*spanOrigin // those of the young generation
+	originBytes int
 }
 
 func (r *recentSpans) find(id int64) (recentSpan, bool) {
@@ -54,16 +54,17 @@ func (r *recentSpans) has(id int64, service string, kind SpanKind) bool {
 	return found && s.service == service && s.kind == kind
 }
 
-// add returns a copy of the site that shares no memory with a request.
-func (r *recentSpans) add(id, parent int64, at site, now time.Time) *site {
+// add remembers a span, and returns a copy of its origin that shares no memory with the sender's
+// data.
+func (r *recentSpans) add(id, parent int64, at spanOrigin, now time.Time) *spanOrigin {
 	if r.young == nil {
-		r.young, r.sites, r.siteBytes, r.born = map[int64]recentSpan{}, map[site]*site{}, 0, now
+		r.young, r.origins, r.originBytes, r.born = map[int64]recentSpan{}, map[spanOrigin]*spanOrigin{}, 0, now
 	}
-	shared := r.sites[at]
+	shared := r.origins[at]
 	if shared == nil {
-		shared = &site{at.service, at.endpoint, strings.Clone(at.function), at.kind}
-		r.sites[*shared] = shared
-		r.siteBytes += siteCost + len(at.function)
+		shared = &spanOrigin{at.service, at.endpoint, strings.Clone(at.function), at.kind}
+		r.origins[*shared] = shared
+		r.originBytes += originCost + len(at.function)
 	}
 	if _, taken := r.find(id); taken {
 		id = ^id
@@ -74,7 +75,7 @@ func (r *recentSpans) add(id, parent int64, at site, now time.Time) *site {
 
 // due reports whether the young generation has ended.
 func (r *recentSpans) due(now time.Time) bool {
-	return len(r.young) >= generationSpans || r.siteBytes >= generationBytes || !r.born.IsZero() && now.Sub(r.born) >= generationAge
+	return len(r.young) >= generationSpans || r.originBytes >= generationBytes || !r.born.IsZero() && now.Sub(r.born) >= generationAge
 }
 
 // age forgets the old generation, and makes the young one old.

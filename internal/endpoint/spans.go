@@ -15,8 +15,8 @@ import (
 
 const (
 	maxSpanServices = 1000
-	// A service is forgotten once it has been silent for maxGap, or for crowdedIdle
-	// if another needs its place.
+	// A service is forgotten once it has been silent for maxGap, or for crowdedIdle if another needs
+	// its place.
 	crowdedIdle = 5 * time.Minute
 
 	maxExecutable = 1024
@@ -32,13 +32,13 @@ type Spans struct {
 	mu       sync.Mutex
 	started  time.Time
 	services map[string]*spanService
-	use      spanUse // of all services
-	calls    calls
+	use      spanMemory // of all services
+	calls    callLinker
 	nesting  nesting
 }
 
-// spanUse is the memory that services hold.
-type spanUse struct {
+// spanMemory is the memory that services hold.
+type spanMemory struct {
 	nameBytes, periodBytes int
 	evidence               int // the sizes of normalisers
 }
@@ -46,7 +46,7 @@ type spanUse struct {
 type spanService struct {
 	name, executable string
 	pid              int
-	heard            time.Time
+	lastSeen         time.Time
 	names            spanNames
 	periods          spanPeriods
 }
@@ -75,7 +75,8 @@ func NewSpans(step time.Duration) *Spans {
 func (s *Spans) Add(spans []Span, now time.Time) (rejected int, why string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if now = now.Round(0); now.Before(s.started) {
+	now = now.Round(0)
+	if now.Before(s.started) {
 		s.started = now
 	}
 	if len(s.services) == maxSpanServices {
@@ -84,9 +85,10 @@ func (s *Spans) Add(spans []Span, now time.Time) (rejected int, why string) {
 	// All paths are seen before any is named, so that the same words get the same name.
 	owners, seen := make([]*spanService, len(spans)), map[*spanService][]requestedPath{}
 	for i := range spans {
-		span, flaw := &spans[i], ""
-		if owners[i], flaw = s.owner(span, now); flaw != "" {
-			rejected, why = rejected+1, cmp.Or(why, flaw)
+		span, rejection := &spans[i], ""
+		owners[i], rejection = s.owner(span, now)
+		if rejection != "" {
+			rejected, why = rejected+1, cmp.Or(why, rejection)
 		} else if span.Kind == SpanServer && !s.calls.recent.has(linkID(span.Trace, span.ID), span.Service, span.Kind) {
 			seen[owners[i]] = append(seen[owners[i]], span.guessedPaths()...)
 		}
@@ -104,8 +106,8 @@ func (s *Spans) Add(spans []Span, now time.Time) (rejected int, why string) {
 
 // owner returns a span's service, or why the span is rejected.
 func (s *Spans) owner(span *Span, now time.Time) (*spanService, string) {
-	if flaw := span.flaw(now); flaw != "" {
-		return nil, flaw
+	if rejection := span.rejection(now); rejection != "" {
+		return nil, rejection
 	}
 	service := s.services[span.Service]
 	if service == nil {
@@ -116,20 +118,20 @@ func (s *Spans) owner(span *Span, now time.Time) (*spanService, string) {
 		s.services[service.name] = service
 	}
 	if span.Executable != service.executable {
-		service.executable = strings.Clone(tidy(span.Executable, maxExecutable))
+		service.executable = strings.Clone(sanitise(span.Executable, maxExecutable))
 	}
-	service.pid, service.heard = span.PID, now
+	service.pid, service.lastSeen = span.PID, now
 	return service, ""
 }
 
-// add reports whether there was room for a span.
+// add counts a span, and reports whether there was room for it.
 func (s *Spans) add(service *spanService, span *Span, now time.Time) bool {
 	id := linkID(span.Trace, span.ID)
 	if s.calls.recent.has(id, service.name, span.Kind) {
 		return true
 	}
 	o := span.outcome()
-	at := site{service: service.name, kind: span.Kind, function: tidy(span.Function, maxFunctionName)}
+	at := spanOrigin{service: service.name, kind: span.Kind, function: sanitise(span.Function, maxFunctionName)}
 	link := callgraph.Link{ID: id, End: span.End, Duration: span.End.Sub(span.Start), Failed: o.failed}
 	if link.End.After(now) {
 		link.End = now
@@ -181,7 +183,7 @@ func (s *Spans) take(now time.Time, all, last bool) (reports []SpanReport) {
 		delete(links, name)
 		service.names.expire(now.Add(-nameLife))
 	}
-	for name, left := range links { // their services have lost their places
+	for name, left := range links { // their services have been forgotten
 		reports = append(reports, SpanReport{Service: name, Links: left})
 	}
 	s.forget(now, maxGap+2*s.step)
@@ -191,7 +193,7 @@ func (s *Spans) take(now time.Time, all, last bool) (reports []SpanReport) {
 
 func (s *Spans) forget(now time.Time, idle time.Duration) {
 	maps.DeleteFunc(s.services, func(_ string, service *spanService) bool {
-		gone := now.Sub(service.heard) > idle && len(service.periods.slots) == 0
+		gone := now.Sub(service.lastSeen) > idle && len(service.periods.slots) == 0
 		if gone {
 			service.names.release()
 		}

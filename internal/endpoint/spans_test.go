@@ -104,7 +104,7 @@ func TestSpanNamesAndStatuses(t *testing.T) {
 		s, span := spansFrom(second(0)), c.span
 		span.Service, span.Kind, span.Trace, span.ID, span.Start, span.End = "shop", SpanServer, [16]byte{1}, [8]byte{1}, second(1), second(2)
 		// Earlier requests have shown the words of routes.
-		for i, path := range slices.Repeat([]string{"/users", "/api/cart", "/u", "/a", "/b", "/order"}, manyRequests) {
+		for i, path := range slices.Repeat([]string{"/users", "/api/cart", "/u", "/a", "/b", "/order"}, newWordRequests) {
 			earlier := serverSpan(1+i, "", second(1))
 			earlier.Method, earlier.Path = "PUT", path
 			s.Add([]Span{earlier}, second(3))
@@ -128,12 +128,12 @@ func TestSpanNamesAndStatuses(t *testing.T) {
 
 func TestATargetThatIsNoPathIsNotCountedAsTheRoot(t *testing.T) {
 	s := spansFrom(second(0))
-	for i, path := range append(slices.Repeat([]string{"/"}, manyRequests), "*") {
+	for i, path := range append(slices.Repeat([]string{"/"}, newWordRequests), "*") {
 		span := serverSpan(1+i, "", second(1))
 		span.Method, span.Path = "OPTIONS", path
 		s.Add([]Span{span}, second(2))
 	}
-	want := map[string]int64{"OPTIONS /": manyRequests, "OPTIONS *": 1}
+	want := map[string]int64{"OPTIONS /": newWordRequests, "OPTIONS *": 1}
 	if diff := cmp.Diff(want, requestCounts(s.Take(second(3), true), "shop")); diff != "" {
 		t.Error(diff)
 	}
@@ -228,7 +228,7 @@ func TestAFloodOfRoutesLeavesNamedEndpointsCounting(t *testing.T) {
 	for _, n := range got {
 		sum += n
 	}
-	if len(got) > MaxEndpoints || got["GET /known"] != 3000 || got["GET /plain"] != 3000-(manyRequests-1) || got[Other] == 0 || sum != 12000 {
+	if len(got) > MaxEndpoints || got["GET /known"] != 3000 || got["GET /plain"] != 3000-(newWordRequests-1) || got[Other] == 0 || sum != 12000 {
 		t.Errorf("%d names with %d requests: %d, %d and %d other", len(got), sum, got["GET /known"], got["GET /plain"], got[Other])
 	}
 }

@@ -26,8 +26,7 @@ var grpcCodes = [...]struct {
 
 const grpcUnknown, grpcUnimplemented = 2, 12
 
-// httpStatuses spares each request the making of a string. net/http panics at
-// any other number.
+// httpStatuses saves formatting a number for each request. net/http panics on a status over 999.
 var httpStatuses = sync.OnceValue(func() *[1000]string {
 	var names [1000]string
 	for code := range names {
@@ -45,8 +44,8 @@ type outcome struct {
 	missing bool // the status is that of a path for which there is no handler
 }
 
-// outcomeOf judges a request, whose handler either returned or died of a panic.
-func outcomeOf(r *record, p panicked, returned bool) outcome {
+// outcomeOf works out how a request ended. Its handler either returned or died of a panic.
+func outcomeOf(r *record, p requestPanic, returned bool) outcome {
 	o := outcome{end: int64(r.End)}
 	grpc, hasStatus := has(r, bpf.RequestsFlagFLAG_GRPC), has(r, bpf.RequestsFlagFLAG_HAS_STATUS)
 	unwound := has(r, bpf.RequestsFlagFLAG_UNWOUND)
@@ -66,7 +65,7 @@ func outcomeOf(r *record, p panicked, returned bool) outcome {
 	default:
 		o.status = "200"
 	}
-	o.failed = o.failed || p.kind == fault || unwound && p.kind != aborting
+	o.failed = o.failed || p.kind == handlerPanic || unwound && p.kind != abortPanic
 	if o.failed {
 		o.origin = p.origin
 	}

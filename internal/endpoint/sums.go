@@ -37,15 +37,16 @@ type endpointSums struct {
 	observed        int64
 	begun, inFlight float64
 	panics          map[callgraph.Panic]float64
-	// How the requests ended whose ends the probes saw as a rule, and how the rest did.
+	// Outcomes are kept apart for the requests whose ends the probes saw, and those that outlasted
+	// their window.
 	probed, outlasting outcomeSums
 
-	// These are of the requests that began, and give the variance of their number.
+	// These count the requests that began, and give the variance of their number.
 	byWindow                  map[int]float64
 	unseen, poisson, heaviest float64
 }
 
-// sum returns the endpoints of the parts of the period that others have left unclaimed.
+// sum returns the endpoints for those parts of the period that other monitors have not claimed.
 func (e *estimate) sum(parts []interval, others claimList) []callgraph.Endpoint {
 	sums := map[string]*endpointSums{}
 	for i := range e.requests {
@@ -84,7 +85,7 @@ func (e *estimate) sum(parts []interval, others claimList) []callgraph.Endpoint 
 	return endpoints
 }
 
-func (s *endpointSums) add(w *weighted) {
+func (s *endpointSums) add(w *weightedRequest) {
 	if w.end == inFlight {
 		s.inFlight += w.weight
 		return
@@ -96,7 +97,7 @@ func (s *endpointSums) add(w *weighted) {
 	if !w.reused {
 		s.observed++
 	}
-	if w.sighting == probed {
+	if w.source == fromProbes {
 		s.probed.add(w.status, w.failed, w.weight)
 	} else {
 		s.outlasting.add(w.status, w.failed, w.weight)
@@ -106,7 +107,7 @@ func (s *endpointSums) add(w *weighted) {
 	}
 }
 
-func (s *endpointSums) addUncertainty(w *weighted) {
+func (s *endpointSums) addUncertainty(w *weightedRequest) {
 	unseen := w.weight - 1
 	if w.reused {
 		unseen = w.weight
@@ -117,9 +118,10 @@ func (s *endpointSums) addUncertainty(w *weighted) {
 	}
 }
 
-// variance is the greater of what the windows' spread shows and what requests that
-// arrive independently would give, and then the model's own. The second counts one more
-// request, since an endpoint that was seen rarely is more often under- than overestimated.
+// variance returns the variance of an endpoint's count. It is the model's own, plus the greater of
+// two estimates: the spread between windows, and what independent (Poisson) arrivals would give. The
+// second counts one extra request, since an endpoint that was rarely seen is more often
+// underestimated than overestimated.
 func (e *estimate) variance(s *endpointSums) float64 {
 	if s.unseen <= 0 {
 		return 0
@@ -147,15 +149,17 @@ func (s *endpointSums) round() callgraph.Endpoint {
 	for _, p := range slices.SortedFunc(maps.Keys(s.panics), func(a, b callgraph.Panic) int {
 		return cmp.Or(cmp.Compare(s.panics[b], s.panics[a]), cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Type, b.Type))
 	}) {
-		if p.Count = whole(s.panics[p] * float64(p.Count)); p.Count > 0 {
+		p.Count = whole(s.panics[p] * float64(p.Count))
+		if p.Count > 0 {
 			e.AddPanic(p)
 		}
 	}
 	return e
 }
 
-// outcomes joins the two kinds. Slow requests often fail more than an endpoint's quick
-// ones, so beside those, the slow ones whose outcome was seen stand for all slow ones.
+// outcomes adds up the probed and the outlasting requests. Slow requests often fail more than quick
+// ones. So the outlasting requests whose outcome is unknown are assumed to be like the other
+// outlasting ones, and not like the probed ones.
 func (s *endpointSums) outcomes() (statuses map[string]float64, errors float64) {
 	statuses, scale := maps.Clone(s.probed.statuses), 1.0
 	if statuses == nil {

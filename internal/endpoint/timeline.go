@@ -10,8 +10,8 @@ type coverage uint8
 
 const (
 	gap      coverage = iota // not at all
-	complete                 // each stands for itself
-	sample                   // each also stands for some in the gaps around it
+	complete                 // all of them
+	sample                   // all of them, in a window that also stands for the gaps around it
 )
 
 // stretch is a time through which the coverage stayed the same.
@@ -22,45 +22,47 @@ type stretch struct {
 	// standsFor is the length of the gaps that a sample was drawn from, as a multiple
 	// of its own.
 	standsFor float64
-	// weight is how many requests each of its own counts as, once its period has ended.
+	// weight is how many requests each one in the stretch counts as. It is set when its period ends.
 	weight float64
 }
 
-// timeline is the stretches of a monitor's life that requests may yet be found to have
-// begun in. The zero timeline takes every request as completely recorded.
+// timeline divides a monitor's life into stretches. It keeps those in which a request that is yet to
+// be counted may have begun. The zero timeline treats every request as completely recorded.
 type timeline struct {
 	stretches []stretch
 	settled   int // how many of them belong to periods that have ended
 
 	// These describe the stretch in progress.
-	edge     moment
+	edge     counterReading // where it began
 	coverage coverage
 	skipped  float64 // the length of the gaps that a sample is drawn from
 	planned  float64 // the length that the sample is meant to have
 }
 
-// begin ends the stretch in progress, and begins another. Only a sample has the lengths.
-func (t *timeline) begin(now moment, c coverage, skipped, planned int64) {
+// begin ends the stretch in progress, and begins another. The lengths apply only to a sample.
+func (t *timeline) begin(now counterReading, c coverage, skipped, planned int64) {
 	t.end(now, true)
 	t.coverage, t.skipped, t.planned = c, float64(skipped), float64(planned)
 }
 
 // split ends the stretch in progress, and goes on with one of the same coverage.
-func (t *timeline) split(now moment) { t.end(now, false) }
+func (t *timeline) split(now counterReading) { t.end(now, false) }
 
 // closeAt begins a gap at a time that may be a little before now, as when the kernel
 // ended a window and user space has only now woken up.
-func (t *timeline) closeAt(at int64, now moment) {
-	if at = max(at, t.edge.at); at < now.at {
+func (t *timeline) closeAt(at int64, now counterReading) {
+	at = max(at, t.edge.at)
+	if at < now.at {
 		part := float64(now.at-at) / float64(now.at-t.edge.at)
-		now = moment{at, now.counters.plus(part, t.edge.counters.plus(-1, now.counters))}
+		now = counterReading{at, now.counters.plus(part, t.edge.counters.plus(-1, now.counters))}
 	}
 	t.begin(now, gap, 0, 0)
 }
 
-func (t *timeline) end(now moment, whole bool) {
+func (t *timeline) end(now counterReading, whole bool) {
 	from := t.edge
-	if t.edge = now; from.at == 0 || now.at <= from.at {
+	t.edge = now
+	if from.at == 0 || now.at <= from.at {
 		return
 	}
 	s := stretch{from: from.at, to: now.at, coverage: t.coverage, activity: now.counters.plus(-1, from.counters)}
@@ -90,8 +92,7 @@ func (t *timeline) inGap(at int64) bool {
 	return i >= 0 && t.stretches[i].coverage == gap
 }
 
-// forget drops the settled stretches that ended before a time, but for those in which
-// one of some requests began.
+// forget drops the settled stretches that ended before a time, except those that hold one of starts.
 func (t *timeline) forget(before int64, starts []int64) {
 	needed := map[int]bool{}
 	for _, start := range starts {

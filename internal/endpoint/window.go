@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// tick is the longest between two looks at the events, the target and the
-	// budget. The kernel wakes the monitor sooner if any is urgent.
+	// tick is the longest time between two checks of the events, the target and the budget. The
+	// kernel wakes the monitor sooner if any is urgent.
 	tick = 500 * time.Millisecond
 	// placingCost is charged for each window: to place and remove a probe, the kernel
 	// locks the target's mappings and interrupts its threads to flush their TLBs.
@@ -38,17 +38,18 @@ type window struct {
 
 	detachBegins, detachOthers func() // nil unless those probes are attached
 	detaching                  sync.WaitGroup
-	leaving                    atomic.Int32 // how many of those calls have not returned
+	pendingDetaches            atomic.Int32 // how many of those calls have not returned
 
-	placing     time.Duration // charged so far
-	spent, room time.Duration
+	placing time.Duration // charged so far
+	spent   time.Duration // by the probes' hits
+	room    time.Duration // left in the budget
 
-	pace pace
-	plan plan
-	// due is when the phase ends, if a time ends it, and covered is the end of the last
-	// slot. Both are of CLOCK_MONOTONIC, as the other times here.
+	pacer pacer
+	plan  slotPlan
+	// All times here are of CLOCK_MONOTONIC. due is when the phase ends, if a time ends it, and
+	// covered is the end of the last slot that had a window.
 	due, covered, slotEnd int64
-	// While every request is counted, each tick stands for an opening.
+	// While every request is counted, each tick is treated as the opening of a new window.
 	openedAt, shutAt int64
 	spentAtOpen      time.Duration
 	spentAtShut      time.Duration
@@ -57,23 +58,26 @@ type window struct {
 
 func (w *window) isOpen() bool { return w.phase == counting || w.phase == sampling }
 
-// kernelShut reports whether the program has ended the window for its cost.
-func (w *window) kernelShut() bool { return get(w.program.ClosedAt) != 0 }
+// closedByKernel reports whether the BPF program has ended the window because of its cost.
+func (w *window) closedByKernel() bool { return get(w.program.ClosedAt) != 0 }
 
-// gone reports whether no probe is left in the target. A link of many probes takes them
-// out at once, and only then waits for a grace period.
-func (w *window) gone() bool { return !w.program.attacher.Lingers() || w.leaving.Load() == 0 }
+// probesGone reports whether no probe is left in the target. A uprobe_multi link removes all its
+// probes at once and only then waits for a grace period, so its detaching need not be awaited.
+func (w *window) probesGone() bool {
+	return !w.program.attacher.Lingers() || w.pendingDetaches.Load() == 0
+}
 
+// settle reports what has been spent to the shared budget, and updates room.
 func (w *window) settle() {
 	w.spent = time.Duration(get(w.program.Spent))
 	w.room = w.allowance.Settle(w.spent + w.placing)
 }
 
-// allow lets the probes spend so much more before the kernel shuts the window, if it is
-// open, and wakes the monitor.
+// allow lets the probes spend this much more. Past that, the kernel closes the window if it is open,
+// and wakes the monitor.
 func (w *window) allow(cost time.Duration) { set(w.program.Limit, int64(w.spent+cost)) }
 
-// attach places the ends first, so that none is missed.
+// attach places the probes that end requests first, so that no end is missed.
 func (w *window) attach() (err error) {
 	p := w.program
 	w.placing += placingCost
@@ -97,8 +101,8 @@ func (w *window) extend() {
 	w.allow(w.room - reserve + time.Duration(earned))
 }
 
-// sample opens the planned window. The kernel shuts it early only if it costs far more
-// than was expected.
+// sample opens the planned window. The kernel closes it early only if it costs far more than
+// expected.
 func (w *window) sample() {
 	w.settle()
 	w.allow(max(w.room, 0) + 2*w.plan.cost)
@@ -110,19 +114,20 @@ func (w *window) open(p phase) {
 	w.phase, w.openedAt, w.spentAtOpen = p, bpf.Now(), w.spent
 }
 
-// shut stops recording, if the kernel has not, and starts to remove the probes at which
-// requests begin. The window ended at the earlier of that time and now.
+// shut stops recording, unless the kernel already has, and starts to remove the probes at which
+// requests begin.
 func (w *window) shut(now int64) {
-	if w.shutAt = get(w.program.ClosedAt); w.shutAt == 0 || w.shutAt > now {
+	w.shutAt = get(w.program.ClosedAt)
+	if w.shutAt == 0 || w.shutAt > now {
 		w.shutAt = now
 		set(w.program.ClosedAt, now)
 	}
 	w.remove(&w.detachBegins)
 	w.settle()
 	if cost, length := w.spent-w.spentAtOpen, time.Duration(now-w.openedAt); w.phase == sampling {
-		w.pace.addWindow(cost, length)
+		w.pacer.addWindow(cost, length)
 	} else {
-		w.pace, w.covered, w.slotEnd = newPace(time.Now(), cost, length), w.shutAt, w.shutAt
+		w.pacer, w.covered, w.slotEnd = newPacer(time.Now(), cost, length), w.shutAt, w.shutAt
 	}
 	w.phase, w.spentAtShut = draining, w.spent
 }
@@ -142,21 +147,21 @@ func (w *window) giveUp() {
 func (w *window) remove(detach *func()) {
 	if call := *detach; call != nil {
 		*detach = nil
-		w.leaving.Add(1)
+		w.pendingDetaches.Add(1)
 		w.detaching.Go(func() {
 			call()
-			w.leaving.Add(-1)
+			w.pendingDetaches.Add(-1)
 		})
 	}
 }
 
 // planSlot begins a slot now.
 func (w *window) planSlot(now int64) {
-	w.plan = w.pace.next(time.Now(), w.allowance.Limit(), w.room)
+	w.plan = w.pacer.next(time.Now(), w.allowance.Limit(), w.room)
 	w.phase, w.due, w.slotEnd = waiting, now+int64(w.plan.offset), now+int64(w.plan.slot)
 }
 
-// leave removes all probes, and gives up the place in the budget.
+// leave removes all probes, and gives up the monitor's place in the shared budget.
 func (w *window) leave() {
 	w.remove(&w.detachBegins)
 	w.remove(&w.detachOthers)

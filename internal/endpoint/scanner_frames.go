@@ -20,8 +20,8 @@ import (
 const (
 	wordSize = 8
 	// Limits for each function that starts goroutines.
-	maxShapes     = 8
-	maxShapeDepth = 8 << 10
+	maxPatterns     = 8
+	maxPatternDepth = 8 << 10
 )
 
 // entryFunctions are those within which a goroutine is handling a request.
@@ -33,46 +33,46 @@ type returnSlot struct {
 	pc    uint64
 }
 
-// shape is the return addresses that lead to one of entryFunctions, outermost first.
-type shape []returnSlot
+// framePattern is the return addresses that lead to one of entryFunctions, outermost first.
+type framePattern []returnSlot
 
-func (s shape) depth() int { return s[len(s)-1].depth }
+func (s framePattern) depth() int { return s[len(s)-1].depth }
 
 // serverFrames is what has been learned of the goroutines that one function starts.
 type serverFrames struct {
-	shapes []shape
-	depth  int // of the deepest
-	// runner is the writerKind's that is in those frames, or "" for gRPC.
+	patterns []framePattern
+	depth    int // of the deepest
+	// runner is the writerKind.runner among those frames, or "" for gRPC.
 	runner string
 	// subjectDepth is where a pointer to the request was last found, or 0.
 	subjectDepth int
 }
 
-// outerBytes is a copy of the end of a stack.
-type outerBytes []byte
+// stackEnd is a copy of the outer end of a stack.
+type stackEnd []byte
 
-func (b outerBytes) at(depth int) uint64 { return binary.NativeEndian.Uint64(b[len(b)-depth:]) }
+func (b stackEnd) at(depth int) uint64 { return binary.NativeEndian.Uint64(b[len(b)-depth:]) }
 
-// frameFinder learns serverFrames by unwinding goroutines that are at rest.
+// frameFinder learns serverFrames by unwinding parked goroutines.
 type frameFinder struct {
 	image    *process.Image
 	unwinder *unwind.Unwinder
 	byStart  map[process.Addr]*serverFrames // nil for goroutines that are not a server's
-	tried    map[restingPlace]bool
+	tried    map[parkSite]bool
 }
 
-// restingPlace is what a g alone says of where it is. Its depth is not enough, since a
-// connection's write may be just as deep as a handler's sleep.
-type restingPlace struct {
+// parkSite is where a goroutine is parked, as far as its g tells. The depth alone is not enough,
+// since a connection's write may be just as deep as a handler's sleep.
+type parkSite struct {
 	startPC, pc, depth process.Addr
 	waitReason         uint8
 }
 
 func newFrameFinder(image *process.Image) frameFinder {
-	return frameFinder{image, unwind.New(image), map[process.Addr]*serverFrames{}, map[restingPlace]bool{}}
+	return frameFinder{image, unwind.New(image), map[process.Addr]*serverFrames{}, map[parkSite]bool{}}
 }
 
-// of returns nil unless the package of some server started the goroutine.
+// of returns what is known of a goroutine's frames, or nil if no server's package started it.
 func (f *frameFinder) of(g *goruntime.G) *serverFrames {
 	frames, known := f.byStart[g.StartPC]
 	if !known {
@@ -92,12 +92,12 @@ func packagePrefix(function string) string {
 	return function[:slash+strings.IndexByte(function[slash:], '.')+1]
 }
 
-// fingerprint returns a number that stays the same for as long as a goroutine is in one
-// request, or 0 if the end of its stack has none of the known shapes. It leaves out
-// pointers into the stack, which the runtime adjusts when it moves one. Dead ones stay
-// as they were, so formerEnd is where the stack ended at the fingerprint to compare with.
-func (f *frameFinder) fingerprint(frames *serverFrames, g *goruntime.G, end outerBytes, formerEnd process.Addr) uint64 {
-	for _, s := range frames.shapes {
+// fingerprint returns a hash that stays the same while a goroutine is in one request, or 0 if its
+// stack matches no known pattern. It leaves out pointers into the stack, which the runtime adjusts
+// when it moves a stack. Dead pointers are not adjusted, so it also leaves out those into the former
+// stack, which ended at formerEnd.
+func (f *frameFinder) fingerprint(frames *serverFrames, g *goruntime.G, end stackEnd, formerEnd process.Addr) uint64 {
+	for _, s := range frames.patterns {
 		// What lies below the stack pointer is left from earlier calls.
 		if s.depth() > len(end) || g.Status != goruntime.Running && int(g.StackHi-g.SP) < s.depth() ||
 			slices.ContainsFunc(s, func(slot returnSlot) bool { return end.at(slot.depth) != slot.pc }) {
@@ -114,14 +114,14 @@ func (f *frameFinder) fingerprint(frames *serverFrames, g *goruntime.G, end oute
 	return 0
 }
 
-// learn unwinds a goroutine that is at rest in no known shape, unless another has been
-// unwound at the same place. It reports whether it did.
+// learn unwinds a parked goroutine to look for a new pattern, unless another has been unwound at the
+// same place. It reports whether it tried.
 func (f *frameFinder) learn(frames *serverFrames, g *goruntime.G) bool {
-	place := restingPlace{g.StartPC, g.PC, g.StackHi - g.SP, g.WaitReason}
-	if g.Status == goruntime.Running || f.tried[place] || len(frames.shapes) == maxShapes || place.depth > unwind.MaxStackBytes {
+	place := parkSite{g.StartPC, g.PC, g.StackHi - g.SP, g.WaitReason}
+	if g.Status == goruntime.Running || f.tried[place] || len(frames.patterns) == maxPatterns || place.depth > unwind.MaxStackBytes {
 		return false
 	}
-	stack := make(outerBytes, place.depth)
+	stack := make(stackEnd, place.depth)
 	if f.image.Process.Read(g.SP, stack) != nil {
 		return true
 	}
@@ -130,9 +130,9 @@ func (f *frameFinder) learn(frames *serverFrames, g *goruntime.G) bool {
 		return true // it moved meanwhile, which says nothing of others at that place
 	}
 	f.tried[place] = true
-	s := f.shapeOf(pcs, stack)
-	if len(s) > 0 && !slices.ContainsFunc(frames.shapes, func(known shape) bool { return slices.Equal(known, s) }) {
-		frames.shapes, frames.depth = append(frames.shapes, s), max(frames.depth, s.depth())
+	s := f.patternOf(pcs, stack)
+	if len(s) > 0 && !slices.ContainsFunc(frames.patterns, func(known framePattern) bool { return slices.Equal(known, s) }) {
+		frames.patterns, frames.depth = append(frames.patterns, s), max(frames.depth, s.depth())
 		frames.runner = f.runnerAmong(pcs[max(len(pcs)-len(s)-1, 0):])
 	}
 	return true
@@ -148,25 +148,26 @@ func (f *frameFinder) runnerAmong(pcs []process.Addr) string {
 	return ""
 }
 
-// shapeOf returns the shape of a whole stack, or nil if it is not in a request.
-func (f *frameFinder) shapeOf(pcs []process.Addr, stack outerBytes) (s shape) {
+// patternOf returns the pattern of a whole stack, or nil if it is not in a request.
+func (f *frameFinder) patternOf(pcs []process.Addr, stack stackEnd) (s framePattern) {
 	isEntry := func(frame dwarf.Frame) bool { return slices.Contains(entryFunctions, frame.Function) }
 	depth := 0
 	for _, pc := range slices.Backward(pcs) {
-		// The unwinder gives an address inside the call, and the stack the one after it.
+		// The unwinder gives an address inside the call, while the stack holds the one after it.
 		frames, slot := f.image.Frames(f.image.Linked(pc)), returnSlot{pc: uint64(pc) + 1}
 		if len(frames) > 0 && isEntry(frames[len(frames)-1]) && len(s) > 0 {
 			return s
 		}
 		for slot.depth = depth + wordSize; ; slot.depth += wordSize {
-			if slot.depth > min(len(stack), maxShapeDepth) {
+			if slot.depth > min(len(stack), maxPatternDepth) {
 				return nil
 			}
 			if stack.at(slot.depth) == slot.pc {
 				break
 			}
 		}
-		if s, depth = append(s, slot), slot.depth; slices.ContainsFunc(frames, isEntry) {
+		s, depth = append(s, slot), slot.depth
+		if slices.ContainsFunc(frames, isEntry) {
 			return s // it is inlined here
 		}
 	}

@@ -21,8 +21,8 @@ type writer struct {
 	itab dwarf.Addr
 }
 
-// serverTypes are the descriptors from which every field that is read can be
-// reached. Each is behind an interface, so an itab leads to it.
+// serverTypes are the runtime type descriptors from which every needed field can be reached. Each
+// type is used through an interface, so an itab leads to it even in a stripped binary.
 type serverTypes struct {
 	bin                   *dwarf.Binary
 	writers               []writer
@@ -74,45 +74,54 @@ func declaration(t *dwarf.Type) (pkg, name string) {
 	return pkg, "*" + name
 }
 
-// follow returns the way to the first of some dotted paths that a struct has,
-// from a pointer to that struct, and the type at its end.
-func (s serverTypes) follow(t *dwarf.Type, paths ...string) (trail bpf.RequestsFieldPath, end *dwarf.Type, err error) {
+// follow takes a pointer to a struct and some dotted paths. It returns the way to the first of those
+// fields that exists, and that field's type.
+func (s serverTypes) follow(t *dwarf.Type, paths ...string) (steps bpf.RequestsFieldPath, end *dwarf.Type, err error) {
 	if t == nil {
-		return trail, nil, errors.New("its types are not those of a release that probe knows")
+		return steps, nil, errors.New("its types are not those of a release that probe knows")
 	}
 	for _, path := range paths {
-		if trail, end, err = s.followOne(t, path); err == nil {
-			return trail, end, nil
+		if steps, end, err = s.followOne(t, path); err == nil {
+			return steps, end, nil
 		}
 	}
 	return bpf.RequestsFieldPath{}, nil, fmt.Errorf("%s is not laid out as in a release that probe knows: %w", t.Name, err)
 }
 
-func (s serverTypes) followOne(t *dwarf.Type, path string) (trail bpf.RequestsFieldPath, _ *dwarf.Type, err error) {
+// grpcStream returns the type of the streams of grpc-go's server.
+func (s serverTypes) grpcStream() (*dwarf.Type, error) {
+	_, streams, err := s.follow(s.grpcServer, "activeStreams")
+	if err != nil {
+		return nil, err
+	}
+	return streams.Elem()
+}
+
+func (s serverTypes) followOne(t *dwarf.Type, path string) (steps bpf.RequestsFieldPath, _ *dwarf.Type, err error) {
 	for name := range strings.SplitSeq(path, ".") {
-		if t.Kind == reflect.Pointer || trail.Steps == 0 {
-			trail.Steps++
+		if t.Kind == reflect.Pointer || steps.Steps == 0 {
+			steps.Steps++
 		}
 		if t.Kind == reflect.Pointer {
 			if t, err = t.Elem(); err != nil {
-				return trail, nil, err
+				return steps, nil, err
 			}
 		}
 		fields, err := t.Fields()
 		if err != nil {
-			return trail, nil, err
+			return steps, nil, err
 		}
 		i := slices.IndexFunc(fields, func(f dwarf.Field) bool { return f.Name == name })
 		if i < 0 {
-			return trail, nil, fmt.Errorf("%s has no field %s", t.Name, name)
+			return steps, nil, fmt.Errorf("%s has no field %s", t.Name, name)
 		}
-		if int(trail.Steps) > len(trail.Offsets) || fields[i].Offset >= maxOffset-uint64(trail.Offsets[trail.Steps-1]) {
-			return trail, nil, fmt.Errorf("%s lies too deep", path)
+		if int(steps.Steps) > len(steps.Offsets) || fields[i].Offset >= maxOffset-uint64(steps.Offsets[steps.Steps-1]) {
+			return steps, nil, fmt.Errorf("%s lies too deep", path)
 		}
-		trail.Offsets[trail.Steps-1] += uint16(fields[i].Offset)
+		steps.Offsets[steps.Steps-1] += uint16(fields[i].Offset)
 		if t, err = s.bin.Type(fields[i].Type); err != nil {
-			return trail, nil, err
+			return steps, nil, err
 		}
 	}
-	return trail, t, nil
+	return steps, t, nil
 }

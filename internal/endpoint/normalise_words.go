@@ -109,9 +109,9 @@ func isUsual(word string) bool {
 	return true
 }
 
-// mayBeChosen reports whether a word is written as a programmer writes a route, and
-// not as a short token, a domain, a person's login or an uploaded file is.
-func mayBeChosen(word string) bool {
+// looksLikeRouteWord reports whether a word is written as a programmer writes a route, and not like
+// a short token, a domain, a login or an uploaded file.
+func looksLikeRouteWord(word string) bool {
 	capitals := 0
 	for _, r := range word {
 		capitals += int(bit(unicode.IsUpper(r)))

@@ -14,22 +14,22 @@ import (
 )
 
 const (
-	// After a window, the probes that end requests stay until at most this part of its
-	// requests is left for the census to follow, or up to this time and cost.
+	// After a window, the probes that end requests stay until at most followedPart of its requests
+	// are left for the scanner to follow, or until maxDrainTime or maxDrainCost.
 	followedPart = 0.1
 	maxDrainTime = 100 * time.Millisecond
 	maxDrainCost = 20 * time.Millisecond
-	// Requests that the census cannot follow are awaited up to this multiple of that cost.
-	patience = 3
-	// With more than this many requests in the kernel's table, which holds twice as many,
-	// the oldest are left to the census.
-	crowded = 4096
+	// For requests that the scanner cannot follow, they stay up to this multiple of that cost.
+	longDrainFactor = 3
+	// The kernel's table holds twice maxInTable requests. Past maxInTable, the oldest are left to
+	// the scanner.
+	maxInTable = 4096
 	// sweepEvery is short enough that the default budget cannot fill the table in between.
 	sweepEvery = 2 * time.Second
 )
 
-// step does what is due, and returns how long the next can wait. Probes come and go
-// outside the lock, because that can take a grace period.
+// step does what is due, and returns how long the next step can wait. Probes are attached and
+// detached outside the lock, because that can take an RCU grace period.
 func (m *Monitor) step() (time.Duration, error) {
 	if err := m.place(); err != nil {
 		return 0, err
@@ -43,10 +43,10 @@ func (m *Monitor) step() (time.Duration, error) {
 	if err := m.advance(); err != nil {
 		return 0, err
 	}
-	next, err := m.takeCensus()
-	if err == nil && m.tally.full() {
+	next, err := m.scan()
+	if err == nil && m.aggregator.full() {
 		if err = m.gather(); err == nil {
-			m.tally.fold()
+			m.aggregator.closePeriod()
 		}
 	}
 	return min(max(time.Duration(min(next, w.due)-bpf.Now()), 0), tick), err
@@ -67,10 +67,10 @@ func (m *Monitor) place() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	w.endingsAtOpen = m.reader.endings
-	if w.pace.affordsAll(w.allowance.Limit(), w.room) {
+	if w.pacer.affordsAll(w.allowance.Limit(), w.room) {
 		w.countAll()
 		m.timeline.begin(m.meter.read(), complete, 0, 0)
-		m.reader.census.pause()
+		m.reader.scanner.pause()
 		return nil
 	}
 	w.sample()
@@ -88,8 +88,8 @@ func (m *Monitor) prepareWindow() error {
 	return m.reader.prepareWindow()
 }
 
-// noteRemoval ends the timeline's window if the probes were taken away, as they are
-// while probe is stopped.
+// noteRemoval ends the timeline's window if the keeper has removed the probes, as it does while
+// probe is stopped.
 func (m *Monitor) noteRemoval() {
 	removal := m.program.attacher.Removed()
 	if removal == nil {
@@ -108,7 +108,8 @@ func (m *Monitor) noteRemoval() {
 // restart starts again after the probes were taken away. The requests that were in
 // flight then have ended at times that nobody saw.
 func (m *Monitor) restart() error {
-	if m.noteRemoval(); !m.removed {
+	m.noteRemoval()
+	if !m.removed {
 		return nil
 	}
 	m.removed = false
@@ -116,16 +117,17 @@ func (m *Monitor) restart() error {
 	return m.reader.dropAll()
 }
 
-// advance goes through the phases that are over, and sets when the present one is due.
+// advance leaves each phase that is over, and sets when the current one is due.
 func (m *Monitor) advance() error {
 	w := &m.window
 	if w.phase == counting {
-		if w.settle(); w.room > reserve/2 && !w.kernelShut() {
-			return cmp.Or(m.goOnCounting(), m.reader.readEvents())
+		w.settle()
+		if w.room > reserve/2 && !w.closedByKernel() {
+			return cmp.Or(m.continueCounting(), m.reader.readEvents())
 		}
 		m.shut()
 	}
-	if w.phase == sampling && (bpf.Now() >= w.due || w.kernelShut()) {
+	if w.phase == sampling && (bpf.Now() >= w.due || w.closedByKernel()) {
 		m.shut()
 	}
 	if w.phase == draining {
@@ -139,11 +141,11 @@ func (m *Monitor) advance() error {
 	return m.reader.readEvents()
 }
 
-func (m *Monitor) goOnCounting() error {
+func (m *Monitor) continueCounting() error {
 	w, r := &m.window, m.reader
 	w.extend()
 	if now := bpf.Now(); now >= w.due {
-		// Short stretches let the last one say what the requests were like just before a gap.
+		// Stretches are kept short, so that the last one shows the requests just before a gap.
 		m.timeline.split(m.meter.read())
 		w.due, w.openedAt, w.spentAtOpen, w.endingsAtOpen = now+int64(tick), now, w.spent, r.endings
 	}
@@ -152,9 +154,9 @@ func (m *Monitor) goOnCounting() error {
 	}
 	m.swept = time.Now()
 	open, err := r.sweep(true)
-	if err == nil && len(open)+maxShared > crowded {
+	if err == nil && len(open)+maxShared > maxInTable {
 		slices.SortFunc(open, func(a, b record) int { return cmp.Compare(a.Start, b.Start) })
-		_, err = r.adopt(open[:len(open)-crowded/2])
+		_, err = r.adopt(open[:len(open)-maxInTable/2])
 	}
 	return err
 }
@@ -165,7 +167,7 @@ func (m *Monitor) shut() {
 	w.shut(now.at)
 	m.timeline.closeAt(w.shutAt, now)
 	m.timeline.split(now)
-	w.allow(patience * maxDrainCost)
+	w.allow(longDrainFactor * maxDrainCost)
 }
 
 // drain removes the last probes once they have seen most of the window's requests end.
@@ -184,7 +186,7 @@ func (m *Monitor) drain() error {
 			return err
 		}
 	}
-	if len(open) > 0 && cost < patience*maxDrainCost && waited < time.Minute {
+	if len(open) > 0 && cost < longDrainFactor*maxDrainCost && waited < time.Minute {
 		w.due = now + int64(max(waited/2, minWindow))
 		return nil
 	}
@@ -197,45 +199,47 @@ func (m *Monitor) drain() error {
 // rest plans the next slot, once the last is over and there is room in the budget.
 func (m *Monitor) rest() {
 	w, now := &m.window, bpf.Now()
-	if w.due = max(w.slotEnd, now+int64(minSlot/10)); now < w.slotEnd || !w.gone() {
+	w.due = max(w.slotEnd, now+int64(minSlot/10))
+	if now < w.slotEnd || !w.probesGone() {
 		return
 	}
-	if w.settle(); w.room <= 0 {
+	w.settle()
+	if w.room <= 0 {
 		w.due = now + int64(min(float64(minWindow-w.room)/w.allowance.Limit(), float64(tick)))
 		return
 	}
-	w.pace.addOverhead(w.spent - w.spentAtShut + placingCost)
+	w.pacer.addOverhead(w.spent - w.spentAtShut + placingCost)
 	w.planSlot(now)
 }
 
-// takeCensus has the census do what is due, and returns when it next has work.
-func (m *Monitor) takeCensus() (int64, error) {
+// scan has the scanner do what is due, and returns when it next has work.
+func (m *Monitor) scan() (int64, error) {
 	w, r := &m.window, m.reader
 	next := w.due
 	if w.phase != counting {
-		// A pass would make a short window longer.
+		// A pass inside a short window would make the window longer.
 		if bpf.Now() >= m.nextPass && (w.phase != sampling || w.plan.length > 4*m.passCost) {
 			var cost time.Duration
-			if err := r.withCensus(func() (err error) { cost, err = timed(r.census.pass); return err }); err != nil {
+			if err := r.withScanner(func() (err error) { cost, err = cpuTimeOf(r.scanner.pass); return err }); err != nil {
 				return 0, err
 			}
 			m.passCost += (cost - m.passCost) / 8
-			m.nextPass = bpf.Now() + int64(w.pace.betweenPasses(time.Now(), m.passCost))
+			m.nextPass = bpf.Now() + int64(w.pacer.betweenPasses(time.Now(), m.passCost))
 		}
 		if w.phase != sampling || m.nextPass > bpf.Now() {
 			next = m.nextPass
 		}
 	}
 	var err error
-	if bpf.Now() >= r.census.nextLook {
-		err = r.withCensus(r.census.lookAtDue)
+	if bpf.Now() >= r.scanner.nextCheck {
+		err = r.withScanner(r.scanner.checkDue)
 	}
-	return min(next, r.census.nextLook), err
+	return min(next, r.scanner.nextCheck), err
 }
 
-// timed returns the processor time that a call takes. On a crowded host the wall clock
+// cpuTimeOf returns the processor time that a call takes. On a crowded host the wall clock
 // would also count other threads' turns.
-func timed(call func() error) (time.Duration, error) {
+func cpuTimeOf(call func() error) (time.Duration, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var before, after unix.Timespec

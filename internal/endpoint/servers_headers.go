@@ -32,8 +32,8 @@ func (s *servers) findHeaderLayout() error {
 	return nil
 }
 
-// layoutOf recognises the three ways in which Go has stored eight strings with their
-// slices, after eight bytes that say which slots are in use.
+// layoutOf recognises the three ways in which Go has laid out a map's group: eight string keys and
+// their slices, after eight bytes that say which slots are in use.
 func layoutOf(group *dwarf.Type) (bpf.RequestsMapLayout, error) {
 	const control, slots, key, value = 8, 8, 16, 24
 	fields, err := group.Fields()

@@ -14,18 +14,18 @@ import (
 // vocabulary is the words that a program's author wrote, by their hashes. They are
 // the same for every process of a build, and none of them came from a request.
 type vocabulary struct {
-	// inPaths has the words of the program's own code, and the segments of the paths
-	// in its data. A library's tables hold too many words that are also people's names.
+	// inPaths has the words of the program's own code, and the segments of the paths in its data.
+	// Other data is left out: a library's tables hold too many words that are also people's names.
 	inPaths map[uint64]bool
-	// all also has those, among which are the names of gRPC's services and methods.
+	// all has every word, including the names of gRPC's services and methods.
 	all map[uint64]bool
 }
 
 func newVocabulary(inCode, inData []string) *vocabulary {
 	v := &vocabulary{inPaths: map[uint64]bool{}, all: map[uint64]bool{}}
 	add := func(text string, own bool) {
-		if fields := strings.Fields(text); len(fields) == 2 && strings.HasPrefix(fields[1], "/") {
-			text = fields[1] // after a method
+		if _, path := splitMethod(text); strings.HasPrefix(path, "/") {
+			text = path
 		}
 		if strings.ContainsAny(text, " \t\n") {
 			return

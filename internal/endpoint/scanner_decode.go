@@ -15,16 +15,17 @@ import (
 )
 
 const (
-	maxPathBytes, maxPatternBytes = 192, 128 // MAX_PATH and MAX_PATTERN in bpf/requests.c
-	// searchBeyond is how far below a shape the pointer to the request is looked for.
+	maxPathBytes, maxPatternBytes = 192, 128 // MAX_PATH and MAX_PATTERN in bpf/requests.h
+	// searchBeyond is how far below the server's frames the pointer to the request is looked for.
 	searchBeyond = 2 << 10
 	// grpcStreamDone is grpc-go's transport.streamDone.
 	grpcStreamDone = 3
 )
 
-// subjectType is where one server's object for a request keeps what the probes would
-// read. A trail without steps is a field that it lacks.
-type subjectType struct {
+// subjectLayout says where a server keeps the fields that the probes would read. The subject is its
+// own object for a request: a ResponseWriter or a gRPC stream. A path without steps is a field that
+// this server lacks.
+type subjectLayout struct {
 	runner string // as in serverFrames
 	// For HTTP, the method, target, path and pattern are found from the request.
 	request, method, target, path, pattern bpf.RequestsFieldPath
@@ -32,55 +33,53 @@ type subjectType struct {
 	// embedded means that request leads to the request itself, as for HTTP/2 since Go 1.27,
 	// and not to a pointer to it.
 	embedded bool
-	// Only HTTP/1 has a connection, and only its writer is left alone when the request ends.
+	// Only HTTP/1 has these, and only its writer stays intact after the request has ended.
 	conn, current, hijacked bpf.RequestsFieldPath
 }
 
-func (t *subjectType) isGRPC() bool { return t.runner == "" }
+func (t *subjectLayout) isGRPC() bool { return t.runner == "" }
 
-// describer reads requests from the target's memory, where no probe saw them.
-type describer struct {
+// requestDecoder reads a request from the target's memory, when no probe saw it.
+type requestDecoder struct {
 	process *process.Process
-	types   []subjectType
+	layouts []subjectLayout
 }
 
-func newDescriber(s *servers) describer {
-	d := describer{process: s.image.Process}
-	trail := func(t *dwarf.Type, paths ...string) bpf.RequestsFieldPath {
+func newRequestDecoder(s *servers) requestDecoder {
+	d := requestDecoder{process: s.image.Process}
+	field := func(t *dwarf.Type, paths ...string) bpf.RequestsFieldPath {
 		found, _, _ := s.types.follow(t, paths...)
 		return found
 	}
 	for _, w := range s.types.writers {
 		if request, own, err := s.types.follow(w.Type, "req", "rws.req"); err == nil {
-			d.types = append(d.types, subjectType{
-				runner: w.runner, request: request, embedded: own.Kind != reflect.Pointer, method: trail(own, "Method"), target: trail(own, "RequestURI"),
-				path: trail(own, "URL.Path"), pattern: trail(own, "Pattern"),
-				status: trail(w.Type, "status", "rws.status"), done: trail(w.Type, "handlerDone", "rws.handlerDone"),
-				conn: trail(w.Type, "conn"), current: trail(w.Type, "conn.curReq"), hijacked: trail(w.Type, "conn.hijackedv"),
+			d.layouts = append(d.layouts, subjectLayout{
+				runner: w.runner, request: request, embedded: own.Kind != reflect.Pointer, method: field(own, "Method"), target: field(own, "RequestURI"),
+				path: field(own, "URL.Path"), pattern: field(own, "Pattern"),
+				status: field(w.Type, "status", "rws.status"), done: field(w.Type, "handlerDone", "rws.handlerDone"),
+				conn: field(w.Type, "conn"), current: field(w.Type, "conn.curReq"), hijacked: field(w.Type, "conn.hijackedv"),
 			})
 		}
 	}
-	if _, streams, err := s.types.follow(s.types.grpcServer, "activeStreams"); err == nil {
-		if stream, err := streams.Elem(); err == nil {
-			d.types = append(d.types, subjectType{path: trail(stream, "method", "Stream.method"), done: trail(stream, "state", "Stream.state")})
-		}
+	if stream, err := s.types.grpcStream(); err == nil {
+		d.layouts = append(d.layouts, subjectLayout{path: field(stream, "method", "Stream.method"), done: field(stream, "state", "Stream.state")})
 	}
 	return d
 }
 
-// find reads the request of a goroutine that is in one. It looks where the last was found
-// and then, if search is set, at every word of the outer frames. It returns nil if there
+// find reads the request that a goroutine is handling. It looks at the stack slot where the last one
+// was found and then, if search is set, at every word of the outer frames. It returns nil if there
 // is none, and reports whether it searched.
-func (d *describer) find(frames *serverFrames, g *goruntime.G, search bool) (_ *record, searched bool) {
-	i := slices.IndexFunc(d.types, func(t subjectType) bool { return t.runner == frames.runner })
+func (d *requestDecoder) find(frames *serverFrames, g *goruntime.G, search bool) (_ *record, searched bool) {
+	i := slices.IndexFunc(d.layouts, func(t subjectLayout) bool { return t.runner == frames.runner })
 	if i < 0 {
 		return nil, false
 	}
-	t, depth := &d.types[i], max(frames.depth, frames.subjectDepth)
+	t, depth := &d.layouts[i], max(frames.depth, frames.subjectDepth)
 	if g.Status != goruntime.Running {
 		depth = min(frames.depth+searchBeyond, int(g.StackHi-g.SP))
 	}
-	end := make(outerBytes, depth)
+	end := make(stackEnd, depth)
 	if d.process.Read(g.StackHi-process.Addr(depth), end) != nil {
 		return nil, false
 	}
@@ -93,7 +92,7 @@ func (d *describer) find(frames *serverFrames, g *goruntime.G, search bool) (_ *
 	}
 	tried := map[uint64]bool{}
 	for at := wordSize; search && at <= depth; at += wordSize {
-		// A frame has gaps, in which pointers to earlier requests may be left.
+		// Unused words of a frame may still point to earlier requests.
 		if p := end.at(at); p%wordSize == 0 && p >= 1<<32 && uint64(g.StackHi)-p > uint64(depth) && !tried[p] {
 			tried[p] = true
 			if d.read(p, t) != nil && d.isCurrent(p, t) {
@@ -106,11 +105,12 @@ func (d *describer) find(frames *serverFrames, g *goruntime.G, search bool) (_ *
 	return nil, search
 }
 
-// read returns the request that a pointer leads to, if it does.
-func (d *describer) read(subject uint64, t *subjectType) *record {
+// read returns the request that a pointer leads to, or nil if it is not a plausible one.
+func (d *requestDecoder) read(subject uint64, t *subjectLayout) *record {
 	request, r := subject, record{Flags: uint32(bpf.RequestsFlagFLAG_GRPC)}
 	if !t.isGRPC() {
-		if request = d.follow(subject, t.request); !t.embedded {
+		request = d.follow(subject, t.request)
+		if !t.embedded {
 			request = d.wordAt(request)
 		}
 		n, length := d.text(r.Method[:], d.follow(request, t.method))
@@ -123,15 +123,16 @@ func (d *describer) read(subject uint64, t *subjectType) *record {
 	if path := r.Text[:n]; !bytes.HasPrefix(path, []byte("/")) || t.isGRPC() && length == n && !grpcPath.Match(path) {
 		return nil
 	}
-	if r.PathLen = uint8(n); length > n {
+	r.PathLen = uint8(n)
+	if length > n {
 		r.Flags |= uint32(bpf.RequestsFlagFLAG_PATH_CUT)
 	}
 	return &r
 }
 
-// path is text for a request's path as it came. A handler may have rewritten URL.Path by
-// now, so it is decoded again from the request's target, if that is a plain one.
-func (d *describer) path(into []byte, request uint64, t *subjectType) (n, length int) {
+// path copies a request's path as the client sent it, and returns what text does. A handler may have
+// rewritten URL.Path by now, so the path is decoded again from RequestURI where possible.
+func (d *requestDecoder) path(into []byte, request uint64, t *subjectLayout) (n, length int) {
 	const escaped = 3 // the most bytes that stand for one
 	raw := make([]byte, escaped*(len(into)+1))
 	n, _ = d.text(raw, d.follow(request, t.target))
@@ -142,9 +143,8 @@ func (d *describer) path(into []byte, request uint64, t *subjectType) (n, length
 	return d.text(into, d.follow(request, t.path))
 }
 
-// isCurrent reports whether an object that leads to a request is the server's own, and
-// that request has not ended.
-func (d *describer) isCurrent(subject uint64, t *subjectType) bool {
+// isCurrent reports whether a subject is the server's own, and its request has not ended.
+func (d *requestDecoder) isCurrent(subject uint64, t *subjectLayout) bool {
 	if t.isGRPC() {
 		return d.byteAt(subject, t.done) != grpcStreamDone
 	}
@@ -155,44 +155,44 @@ func (d *describer) isCurrent(subject uint64, t *subjectType) bool {
 	return d.byteAt(subject, t.done) == 0
 }
 
-// readPattern adds what the router has noted, which the probes read when a request ends.
-func (d *describer) readPattern(r *record) {
+// readPattern adds Request.Pattern, which the probes would read when the request ends.
+func (d *requestDecoder) readPattern(r *record) {
 	if n, length := d.text(r.Text[r.PathLen:][:maxPatternBytes], r.PatternAt); n == length {
 		r.PatternLen = uint8(n)
 	}
 }
 
-// writerIdentity tells an HTTP/1 writer from whatever later takes its memory. It is zero
-// for other requests, whose outcome is gone once they have ended.
+// writerIdentity tells an HTTP/1 writer from whatever later reuses its memory. It is zero for other
+// requests, whose outcome cannot be read once they have ended.
 type writerIdentity struct{ conn, request uint64 }
 
-// http1Type returns the type of an HTTP/1 request's writer, or nil for any other.
-func (d *describer) http1Type(r *record) *subjectType {
-	for i := range d.types {
-		if t := &d.types[i]; t.runner == serveHTTP1 && t.status == r.WriterStatus && r.Writer != 0 {
+// http1Layout returns the type of an HTTP/1 request's writer, or nil for any other.
+func (d *requestDecoder) http1Layout(r *record) *subjectLayout {
+	for i := range d.layouts {
+		if t := &d.layouts[i]; t.runner == serveHTTP1 && t.status == r.WriterStatus && r.Writer != 0 {
 			return t
 		}
 	}
 	return nil
 }
 
-func (d *describer) identify(r *record) writerIdentity {
-	t := d.http1Type(r)
+func (d *requestDecoder) identify(r *record) writerIdentity {
+	t := d.http1Layout(r)
 	if t == nil {
 		return writerIdentity{}
 	}
 	return writerIdentity{d.wordAt(d.follow(r.Writer, t.conn)), d.wordAt(d.follow(r.Writer, t.request))}
 }
 
-func (d *describer) isHijacked(r *record) bool {
-	t := d.http1Type(r)
+func (d *requestDecoder) isHijacked(r *record) bool {
+	t := d.http1Layout(r)
 	return t != nil && d.byteAt(r.Writer, t.hijacked) != 0
 }
 
 // readOutcome fills in the status of a request that has left its handler. It reports
 // whether that could be known, and whether the handler returned.
-func (d *describer) readOutcome(r *record, was writerIdentity) (known, returned bool) {
-	t := d.http1Type(r)
+func (d *requestDecoder) readOutcome(r *record, was writerIdentity) (known, returned bool) {
+	t := d.http1Layout(r)
 	if t == nil || was.conn == 0 {
 		return false, false
 	}
@@ -204,7 +204,8 @@ func (d *describer) readOutcome(r *record, was writerIdentity) (known, returned 
 	if path := r.Text[:r.PathLen]; status == 200 && bytes.ContainsRune(path, '.') && grpcPath.Match(path) {
 		return false, false // an RPC has its outcome in a header
 	}
-	if r.Status = uint32(status); hijacked {
+	r.Status = uint32(status)
+	if hijacked {
 		r.Flags |= uint32(bpf.RequestsFlagFLAG_HIJACKED)
 	} else if status != 0 {
 		r.Flags |= uint32(bpf.RequestsFlagFLAG_HAS_STATUS)
@@ -213,15 +214,16 @@ func (d *describer) readOutcome(r *record, was writerIdentity) (known, returned 
 }
 
 // follow returns the address of a field, or 0.
-func (d *describer) follow(at uint64, trail bpf.RequestsFieldPath) uint64 {
-	for step := range trail.Steps {
+func (d *requestDecoder) follow(at uint64, steps bpf.RequestsFieldPath) uint64 {
+	for step := range steps.Steps {
 		if step > 0 {
 			at = d.wordAt(at)
 		}
 		if at == 0 {
 			return 0
 		}
-		if at += uint64(trail.Offsets[step]); step == trail.Steps-1 {
+		at += uint64(steps.Offsets[step])
+		if step == steps.Steps-1 {
 			return at
 		}
 	}
@@ -229,7 +231,7 @@ func (d *describer) follow(at uint64, trail bpf.RequestsFieldPath) uint64 {
 }
 
 // wordAt is 0 where nothing can be read.
-func (d *describer) wordAt(at uint64) (value uint64) {
+func (d *requestDecoder) wordAt(at uint64) (value uint64) {
 	if at != 0 {
 		value, _ = d.process.ReadWord(process.Addr(at))
 	}
@@ -237,23 +239,24 @@ func (d *describer) wordAt(at uint64) (value uint64) {
 }
 
 // byteAt reads a flag, which both architectures keep in the first byte of a wider integer.
-func (d *describer) byteAt(subject uint64, trail bpf.RequestsFieldPath) byte {
+func (d *requestDecoder) byteAt(subject uint64, steps bpf.RequestsFieldPath) byte {
 	var value [1]byte
-	if at := d.follow(subject, trail); at != 0 {
+	if at := d.follow(subject, steps); at != 0 {
 		_ = d.process.Read(process.Addr(at), value[:])
 	}
 	return value[0]
 }
 
 // text copies the start of a Go string, and returns how much that was and its whole length.
-func (d *describer) text(into []byte, at uint64) (n, length int) {
+func (d *requestDecoder) text(into []byte, at uint64) (n, length int) {
 	const maxLength = 1 << 24
 	var header [2 * wordSize]byte
 	if at == 0 || d.process.Read(process.Addr(at), header[:]) != nil {
 		return 0, 0
 	}
 	data, size := binary.NativeEndian.Uint64(header[:]), binary.NativeEndian.Uint64(header[wordSize:])
-	if n = int(min(size, uint64(len(into)))); n == 0 || size > maxLength || d.process.Read(process.Addr(data), into[:n]) != nil {
+	n = int(min(size, uint64(len(into))))
+	if n == 0 || size > maxLength || d.process.Read(process.Addr(data), into[:n]) != nil {
 		return 0, 0
 	}
 	return n, int(size)
