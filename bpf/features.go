@@ -23,17 +23,12 @@ type Feature struct {
 	Err func() error
 }
 
-// FeatureSet is all that the programs and their loaders ask of a kernel.
+// FeatureSet is the features that probe checks for before it uses them.
 type FeatureSet struct {
-	// probe measures nothing without these.
-	RingBuffer, TestRuns Feature
-
-	Uprobes     Feature
-	Cookies     Feature // bpf_get_attach_cookie
-	Atomics     Feature // those that return the old value; a plain atomic add is always there
-	UprobeMulti Feature
-	// ProcessFilter means that a uprobe_multi link for a pid fires in all of its
-	// threads. It implies UprobeMulti.
+	TestRuns Feature // probe measures nothing without these
+	Uprobes  Feature
+	// ProcessFilter means that there are uprobe_multi links, and that one for a pid fires in
+	// all of its threads.
 	ProcessFilter Feature
 }
 
@@ -41,14 +36,8 @@ type FeatureSet struct {
 func Features() *FeatureSet { return &kernelFeatures }
 
 var kernelFeatures = FeatureSet{
-	RingBuffer: feature("BPF ring buffers", "5.8", func() error { return features.HaveMapType(ebpf.RingBuf) }),
-	TestRuns:   feature("test runs of raw tracepoint programs", "5.10", tryTestRun),
-	Uprobes:    feature("uprobe perf events (CONFIG_UPROBE_EVENTS)", "4.17", tryUprobeEvents),
-	Cookies: feature("BPF cookies", "5.15", func() error {
-		return features.HaveProgramHelper(ebpf.Kprobe, asm.FnGetAttachCookie)
-	}),
-	Atomics:       feature("BPF atomics that return a value", "5.12 (5.18 on arm64)", tryAtomics),
-	UprobeMulti:   feature("uprobe_multi links", "6.6", features.HaveBPFLinkUprobeMulti),
+	TestRuns:      feature("test runs of raw tracepoint programs", "5.10", tryTestRun),
+	Uprobes:       feature("uprobe perf events (CONFIG_UPROBE_EVENTS)", "4.17", tryUprobeEvents),
 	ProcessFilter: feature("uprobe_multi links that cover all threads of a process", "6.10", tryProcessFilter),
 }
 
@@ -102,21 +91,6 @@ func tryUprobeEvents() error {
 		return ebpf.ErrNotSupported
 	}
 	return err
-}
-
-func tryAtomics() error {
-	prog, err := newProgram(ebpf.RawTracepoint, append(asm.Instructions{
-		asm.Mov.Imm(asm.R1, 0), asm.StoreMem(asm.RFP, -8, asm.R1, asm.DWord), asm.FetchAdd.Mem(asm.RFP, asm.R1, asm.DWord, -8),
-	}, returnZero...))
-	// The verifier does not know the instruction, or the JIT compiler does not.
-	const notSupported = unix.Errno(524)
-	if errors.Is(err, unix.EINVAL) || errors.Is(err, notSupported) {
-		return ebpf.ErrNotSupported
-	}
-	if err != nil {
-		return err
-	}
-	return prog.Close()
 }
 
 // Until Linux 6.10 the link's pid matched one thread and not its process. The

@@ -23,8 +23,7 @@ func TestFeaturesMatchTheKernelsTypes(t *testing.T) {
 	}
 	f := Features()
 	for structure, feature := range map[string]*Feature{
-		"bpf_ringbuf": &f.RingBuffer, "bpf_raw_tp_test_run_info": &f.TestRuns, "trace_uprobe": &f.Uprobes,
-		"bpf_trace_run_ctx": &f.Cookies, "bpf_uprobe_multi_link": &f.UprobeMulti,
+		"bpf_raw_tp_test_run_info": &f.TestRuns, "trace_uprobe": &f.Uprobes,
 	} {
 		_, missing := spec.AnyTypesByName(structure)
 		err := feature.Err()
@@ -40,11 +39,9 @@ func TestFeaturesMatchTheKernelsTypes(t *testing.T) {
 	var major, minor int
 	_ = unix.Uname(&host)
 	_, _ = fmt.Sscanf(unix.ByteSliceToString(host.Release[:]), "%d.%d", &major, &minor)
-	// These two leave no trace in the types. An older kernel may have a backport.
-	for since, feature := range map[int]*Feature{5_18: &f.Atomics, 6_10: &f.ProcessFilter} {
-		if err := feature.Err(); err != nil && (100*major+minor >= since || !errors.Is(err, ebpf.ErrNotSupported)) {
-			t.Errorf("Linux %d.%d: %v", major, minor, err)
-		}
+	// This one leaves no trace in the types. An older kernel may have a backport.
+	if err := f.ProcessFilter.Err(); err != nil && (100*major+minor >= 6_10 || !errors.Is(err, ebpf.ErrNotSupported)) {
+		t.Errorf("Linux %d.%d: %v", major, minor, err)
 	}
 }
 
