@@ -39,8 +39,8 @@ type Grant struct {
 
 func defaultAccess() Access { return Access{OwnProcesses: true, SearchesPerMinute: 100} }
 
-func (a *Access) settle(c *checker) {
-	within(c, "access.searches_per_minute", a.SearchesPerMinute, 1, 1_000_000)
+func (a *Access) validate(c *checker) {
+	checkRange(c, "access.searches_per_minute", a.SearchesPerMinute, 1, 1_000_000)
 	c.path("access.audit_log", &a.AuditLog)
 	a.checkTokens(c)
 	for i := range a.Tokens {

@@ -11,12 +11,12 @@ import (
 
 // checker keeps the first thing that is wrong with a file's settings.
 type checker struct {
-	lines map[string]int // see decoder
+	lines map[string]int // of each key that is written, by its path
 	dir   string         // the file's
 	err   error
 }
 
-// fail records a fault, in words that go on from a key's path.
+// fail records a mistake. The message continues a sentence that starts with the key.
 func (c *checker) fail(key, format string, args ...any) {
 	if c.err != nil {
 		return
@@ -27,8 +27,8 @@ func (c *checker) fail(key, format string, args ...any) {
 	}
 }
 
-func within[T Count | Number | Duration](c *checker, key string, value, least, most T) {
-	if inside := least <= value && value <= most; !inside { // NaN is not
+func checkRange[T Count | Number | Duration](c *checker, key string, value, least, most T) {
+	if inside := least <= value && value <= most; !inside { // NaN is outside every range
 		c.fail(key, "is %v; give a value from %v to %v", value, least, most)
 	}
 }
@@ -45,7 +45,8 @@ func (c *checker) path(key string, path *string) {
 
 func (c *checker) address(key, address string) {
 	host, port, err := net.SplitHostPort(address)
-	if _, notPort := strconv.ParseUint(port, 10, 16); address != "" && (err != nil || notPort != nil || strings.ContainsAny(host, "/ *")) {
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	if address != "" && (err != nil || portErr != nil || strings.ContainsAny(host, "/ *")) {
 		c.fail(key, "is %q; give a host and a port up to 65535, like 127.0.0.1:7070", address)
 	}
 }
@@ -55,8 +56,8 @@ func isWebURL(text string) bool {
 	return err == nil && u.Host != "" && strings.TrimSuffix(u.Scheme, "s") == "http"
 }
 
-// settle checks the settings, and puts each in the one form that its users expect.
-func (s *Config) settle(c *checker) {
+// validate checks the settings, and normalises those that may be written in several ways.
+func (s *Config) validate(c *checker) {
 	for i, path := range s.OwnPackages {
 		// A path already covers all below it, which the go command writes as "/...".
 		s.OwnPackages[i] = strings.TrimRight(strings.TrimSuffix(path, "/..."), "/")
@@ -67,8 +68,8 @@ func (s *Config) settle(c *checker) {
 	if budget := s.Probes.BudgetPct; !(budget > 0 && budget <= 10_000) {
 		c.fail("probes.budget_pct", "is %v; give a percentage of one core above 0, and at most 10000", budget)
 	}
-	s.Store.settle(c)
-	s.Serve.settle(c)
-	s.Access.settle(c)
-	s.Colony.settle(c)
+	s.Store.validate(c)
+	s.Serve.validate(c)
+	s.Access.validate(c)
+	s.Colony.validate(c)
 }

@@ -20,12 +20,12 @@ func defaultColony() Colony {
 	return Colony{BacklogMB: 256, Probe: []string{"*"}, Discovery: defaultDiscovery()}
 }
 
-func (s *Colony) settle(c *checker) {
+func (s *Colony) validate(c *checker) {
 	if s.URL != "" && !isWebURL(s.URL) {
 		c.fail("colony.url", "is not a URL like https://colony.example.com:7070")
 	}
 	c.path("colony.token_file", &s.TokenFile)
 	c.path("colony.ca_file", &s.CAFile)
-	within(c, "colony.backlog_mb", s.BacklogMB, 0.01, 1_000_000)
-	s.Discovery.settle(c)
+	checkRange(c, "colony.backlog_mb", s.BacklogMB, 0.01, 1_000_000)
+	s.Discovery.validate(c)
 }

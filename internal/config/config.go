@@ -6,7 +6,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"reflect"
+
+	"go.yaml.in/yaml/v3"
 )
 
 // Config is every setting. Its zero value is not the default: use Default.
@@ -61,18 +62,25 @@ func Load(path string) (Config, error) {
 
 // parse reads a file that is in dir.
 func parse(r io.Reader, dir string) (Config, error) {
-	root, err := document(r)
+	root, err := readDocument(r)
 	if err != nil {
+		return Config{}, err
+	}
+	e := expander{lines: map[string]int{}}
+	if err := e.prepare(root); err != nil {
+		return Config{}, err
+	}
+	var expanded yaml.Node
+	if err := e.expand(&expanded, root, schema(), ""); err != nil {
 		return Config{}, err
 	}
 	c := Default()
 	c.Search().Strategy = "" // it depends on other keys
-	d := decoder{lines: map[string]int{}}
-	if err := d.decode(root, reflect.ValueOf(&c).Elem(), ""); err != nil {
+	if err := expanded.Decode(&c); err != nil {
 		return Config{}, err
 	}
-	check := checker{lines: d.lines, dir: dir}
-	c.settle(&check)
+	check := checker{lines: e.lines, dir: dir}
+	c.validate(&check)
 	if check.err != nil {
 		return Config{}, check.err
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"go.yaml.in/yaml/v3"
 )
 
 func load(t *testing.T, text string) (Config, error) {
@@ -37,6 +39,7 @@ func TestEverySpellingGivesTheSameSettings(t *testing.T) {
 		"lone string":     strings.Replace(plain, "\n  -", "", 1),
 		"dotted key":      strings.Replace(plain, ":\n  budget", ".budget", 1),
 		"empty entry":     strings.Replace(plain, "shop\n", "shop\n  -\n", 1),
+		"stray space":     "\u00a0" + plain,
 		"Latin-1 comment": "\t# Z\xfcrich\n" + plain,
 		"JSON":            `{"own_packages": ["example.com/shop"], "probes": {"budget_pct": 5e-1}}`,
 	} {
@@ -97,16 +100,41 @@ func TestFullFileHoweverItIsSaved(t *testing.T) {
 	}
 }
 
+func TestAnchorsAndMergesShareSettings(t *testing.T) {
+	got, err := load(t, "access.grants:\n- &base {users: a, read: &all ['*'], probe: x}\n- <<: *base\n  users: b\n  probe:\n  spans: *all\n")
+	all := []string{"*"}
+	want := []Grant{{Users: []string{"a"}, Read: all, Probe: []string{"x"}}, {Users: []string{"b"}, Read: all, Spans: all}}
+	if err != nil || !reflect.DeepEqual(got.Access.Grants, want) {
+		t.Errorf("got %+v, %v", got.Access.Grants, err)
+	}
+}
+
+func TestValuesKeepTheirCharacters(t *testing.T) {
+	const name = "a\u00a0b\ufb01e\u0301"
+	if got, err := load(t, "serve.host_name: "+name); err != nil || got.Serve.HostName != name {
+		t.Errorf("got %+q, %v", got.Serve.HostName, err)
+	}
+}
+
 func TestDurationsReadBackAsTheyAreWritten(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	units := []Duration{1, second, 60 * second, 3600 * second, day}
 	for range 2000 {
 		var got Duration
 		want := Duration(rng.IntN(100))*units[rng.IntN(5)] + Duration(rng.IntN(100))*units[rng.IntN(5)]
-		if err := got.set(want.String()); err != nil || got != want {
+		if err := yaml.Unmarshal([]byte(want.String()), &got); err != nil || got != want {
 			t.Fatalf("%d is written %v, which reads as %d, %v", want, want, got, err)
 		}
 	}
+}
+
+func fieldNamed(section reflect.Value, key string) reflect.Value {
+	for i := 0; section.Kind() == reflect.Struct && i < section.NumField(); i++ {
+		if section.Type().Field(i).Tag.Get("yaml") == key {
+			return section.Field(i)
+		}
+	}
+	return reflect.Value{}
 }
 
 func TestEveryKeyIsDocumentedWithItsDefault(t *testing.T) {
@@ -118,7 +146,7 @@ func TestEveryKeyIsDocumentedWithItsDefault(t *testing.T) {
 	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z_.0-9]+)` \\| (.*?) \\|").FindAllStringSubmatch(string(manual), -1) {
 		defaults[row[1]] = strings.Trim(row[2], "`")
 	}
-	all := keys(reflect.TypeFor[Config](), "")
+	all := keyPaths(schema(), "")
 	for i, key := range all {
 		if i+1 < len(all) && strings.HasPrefix(all[i+1], key+".") {
 			continue // a section

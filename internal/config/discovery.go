@@ -41,14 +41,14 @@ func defaultDiscovery() (d Discovery) {
 	return d
 }
 
-func (d *Discovery) settle(c *checker) {
+func (d *Discovery) validate(c *checker) {
 	const at = "colony.discovery."
-	within(c, at+"function_registry.max_functions_per_service", d.FunctionRegistry.MaxFunctionsPerService, 1, 100_000_000)
-	within(c, at+"function_registry.retention_days", d.FunctionRegistry.RetentionDays, 1, 3650)
-	within(c, at+"call_graph.contribution_window", d.CallGraph.ContributionWindow, second, 3650*day)
-	within(c, at+"auto_context.anomaly_window", d.AutoContext.AnomalyWindow, second, day)
+	checkRange(c, at+"function_registry.max_functions_per_service", d.FunctionRegistry.MaxFunctionsPerService, 1, 100_000_000)
+	checkRange(c, at+"function_registry.retention_days", d.FunctionRegistry.RetentionDays, 1, 3650)
+	checkRange(c, at+"call_graph.contribution_window", d.CallGraph.ContributionWindow, second, 3650*day)
+	checkRange(c, at+"auto_context.anomaly_window", d.AutoContext.AnomalyWindow, second, day)
 	if threshold := d.AutoContext.AnomalyThreshold; !(threshold > 1 && threshold <= 1000) {
 		c.fail(at+"auto_context.anomaly_threshold", "is %v; give a factor above 1 and at most 1000, such as 1.2 for 20%% slower", threshold)
 	}
-	d.Search.settle(c)
+	d.Search.validate(c)
 }

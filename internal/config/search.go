@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -57,27 +58,27 @@ func defaultSearch() (s Search) {
 // UsesVectors reports whether functions are embedded.
 func (s *Search) UsesVectors() bool { return s.Strategy == VectorOnly || s.Strategy == Hybrid }
 
-// settle checks the settings, and chooses a strategy if none is written.
-func (s *Search) settle(c *checker) {
+// validate checks the settings, and chooses a strategy if none is written.
+func (s *Search) validate(c *checker) {
 	const at = "colony.discovery.search."
 	v := &s.Vector
-	within(c, at+"max_limit", s.MaxLimit, 1, 10_000)
-	within(c, at+"default_limit", s.DefaultLimit, 1, 10_000)
-	within(c, at+"min_score", s.MinScore, 0, 1)
-	within(c, at+"vector.dimensions", v.Dimensions, 1, 8192)
-	within(c, at+"vector.hybrid.keyword_weight", v.Hybrid.KeywordWeight, 0, 1000)
-	within(c, at+"vector.hybrid.vector_weight", v.Hybrid.VectorWeight, 0, 1000)
-	within(c, at+"embeddings.batch_size", s.Embeddings.BatchSize, 1, 2048)
-	within(c, at+"embeddings.refresh_interval", s.Embeddings.RefreshInterval, second, 365*day)
+	checkRange(c, at+"max_limit", s.MaxLimit, 1, 10_000)
+	checkRange(c, at+"default_limit", s.DefaultLimit, 1, 10_000)
+	checkRange(c, at+"min_score", s.MinScore, 0, 1)
+	checkRange(c, at+"vector.dimensions", v.Dimensions, 1, 8192)
+	checkRange(c, at+"vector.hybrid.keyword_weight", v.Hybrid.KeywordWeight, 0, 1000)
+	checkRange(c, at+"vector.hybrid.vector_weight", v.Hybrid.VectorWeight, 0, 1000)
+	checkRange(c, at+"embeddings.batch_size", s.Embeddings.BatchSize, 1, 2048)
+	checkRange(c, at+"embeddings.refresh_interval", s.Embeddings.RefreshInterval, second, 365*day)
 	c.path(at+"vector.key_file", &v.KeyFile)
 	s.DefaultLimit = min(s.DefaultLimit, s.MaxLimit)
 
 	on := v.Endpoint != "" && (v.Enabled == nil || bool(*v.Enabled))
-	if s.Strategy = strings.ToLower(s.Strategy); s.Strategy == "" {
-		if s.Strategy = Keyword; on {
-			s.Strategy = Hybrid
-		}
+	usual := Keyword
+	if on {
+		usual = Hybrid
 	}
+	s.Strategy = cmp.Or(strings.ToLower(s.Strategy), usual)
 	const needsEndpoint = "needs search.vector.endpoint, the URL of an embeddings server"
 	switch {
 	case s.Strategy != Keyword && !s.UsesVectors():

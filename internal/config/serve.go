@@ -50,10 +50,10 @@ func defaultServe() Serve {
 	return Serve{Socket: DefaultSocket, Hz: 19, FlushInterval: Duration(time.Minute)}
 }
 
-func (s *Serve) settle(c *checker) {
+func (s *Serve) validate(c *checker) {
 	c.path("serve.socket", &s.Socket)
-	within(c, "serve.hz", s.Hz, 1, 1000)
-	within(c, "serve.flush_interval", s.FlushInterval, second/10, 3600*second)
+	checkRange(c, "serve.hz", s.Hz, 1, 1000)
+	checkRange(c, "serve.flush_interval", s.FlushInterval, second/10, 3600*second)
 	c.address("serve.listen", s.Listen)
 	c.address("serve.otlp.http", s.OTLP.HTTP)
 	c.address("serve.otlp.grpc", s.OTLP.GRPC)

@@ -9,7 +9,7 @@ type Store struct {
 	ClickHousePasswordFile string `yaml:"clickhouse_password_file"`
 }
 
-func (s *Store) settle(c *checker) {
+func (s *Store) validate(c *checker) {
 	c.path("store.path", &s.Path)
 	c.path("store.clickhouse_password_file", &s.ClickHousePasswordFile)
 	// The text is not repeated, because it may hold a password.

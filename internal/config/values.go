@@ -1,30 +1,35 @@
 package config
 
 import (
-	"errors"
+	"fmt"
 	"math"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/probe/probe/internal/timetext"
 )
 
-// A value reads itself from a scalar's text, quoted or not. Its error goes on
-// from that text: `"x" is not a number`.
-type value interface{ set(text string) error }
+// badValue refuses a scalar that an expander wrote. The reason continues a sentence that
+// starts with the text, as in `"x" is not a number`.
+func badValue(node *yaml.Node, reason string) error {
+	return fmt.Errorf("line %d: %s: %.80q %s", node.Line, node.Anchor, node.Value, reason)
+}
 
 // Number is a number that may be written in quotes.
 type Number float64
 
-func (n *Number) set(text string) error {
-	value, err := strconv.ParseFloat(text, 64)
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (n *Number) UnmarshalYAML(node *yaml.Node) error {
+	value, err := strconv.ParseFloat(node.Value, 64)
 	switch {
-	case strings.Contains(text, ","):
-		return errors.New("has a comma, which could mark a fraction, group digits or part two values; write one number, like 1.2")
+	case strings.Contains(node.Value, ","):
+		return badValue(node, "has a comma, which could mark a fraction, group digits or part two values; write one number, like 1.2")
 	case err != nil:
-		return errors.New("is not a number; write it like 2 or 0.5")
+		return badValue(node, "is not a number; write it like 2 or 0.5")
 	}
 	*n = Number(value)
 	return nil
@@ -33,13 +38,14 @@ func (n *Number) set(text string) error {
 // Count is a whole number that may be written in quotes.
 type Count int
 
-// grouped is a number whose point may be a separator of thousands.
+// grouped matches a number whose point may be a separator of thousands.
 var grouped = regexp.MustCompile(`\.\d{3}$`)
 
-func (c *Count) set(text string) error {
-	value, err := strconv.ParseFloat(text, 64)
-	if err != nil || value != math.Trunc(value) || math.Abs(value) > 1<<53 || grouped.MatchString(text) {
-		return errors.New("is not a whole number; write it like 1000, without a unit, comma or point")
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (c *Count) UnmarshalYAML(node *yaml.Node) error {
+	value, err := strconv.ParseFloat(node.Value, 64)
+	if err != nil || value != math.Trunc(value) || math.Abs(value) > 1<<53 || grouped.MatchString(node.Value) {
+		return badValue(node, "is not a whole number; write it like 1000, without a unit, comma or point")
 	}
 	*c = Count(value)
 	return nil
@@ -48,14 +54,15 @@ func (c *Count) set(text string) error {
 // Switch is true or false, in any of the ways that people write those.
 type Switch bool
 
-func (s *Switch) set(text string) error {
-	switch strings.ToLower(text) {
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (s *Switch) UnmarshalYAML(node *yaml.Node) error {
+	switch strings.ToLower(node.Value) {
 	case "true", "yes", "y", "on", "1":
 		*s = true
 	case "false", "no", "n", "off", "0":
 		*s = false
 	default:
-		return errors.New("is neither true nor false; write one of those")
+		return badValue(node, "is neither true nor false; write one of those")
 	}
 	return nil
 }
@@ -68,10 +75,14 @@ const (
 	day    = Duration(24 * time.Hour)
 )
 
-func (d *Duration) set(text string) error {
-	value, err := timetext.Duration(text)
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (d *Duration) UnmarshalYAML(node *yaml.Node) error {
+	value, err := timetext.Duration(node.Value)
+	if err != nil {
+		return badValue(node, err.Error())
+	}
 	*d = Duration(value)
-	return err
+	return nil
 }
 
 // String writes d as a file would.
