@@ -12,7 +12,7 @@ import (
 	"github.com/probe/probe/internal/endpoint"
 )
 
-// attribute is one that probe reads.
+// attribute numbers the attributes of spans and resources that probe reads.
 type attribute uint8
 
 const (
@@ -104,9 +104,10 @@ var attributeKeys = map[string]attribute{
 // maxText is more than package endpoint keeps of any text.
 const maxText = 1024
 
-func clip(text []byte) string { return string(text[:min(len(text), maxText)]) }
+// clip returns a copy of the start of a text.
+func clip[T string | []byte](text T) string { return string([]byte(text[:min(len(text), maxText)])) }
 
-// attributes has numbers in decimal, since senders give them either way.
+// attributes holds numbers as decimal text, since senders give them as either type.
 type attributes [numAttributes]string
 
 // resource is the process from which spans come.
@@ -170,7 +171,7 @@ func (r *rawSpan) convert(from *resource) endpoint.Span {
 	if a[oldRPCService] != "" && s.RPCMethod != "" && !strings.Contains(s.RPCMethod, "/") {
 		s.RPCMethod = a[oldRPCService] + "/" + s.RPCMethod
 	}
-	// With any id of the wrong length all stay zero, for which the span is rejected.
+	// If any id has the wrong length, all stay zero, and Accept rejects the span.
 	if len(r.trace) == len(s.Trace) && len(r.id) == len(s.ID) && (len(r.parent) == len(s.Parent) || len(r.parent) == 0) {
 		copy(s.Trace[:], r.trace)
 		copy(s.ID[:], r.id)

@@ -13,7 +13,7 @@ import (
 
 const (
 	maxSpans = 100_000 // in a request
-	// batchSpans are decoded at a time: two bytes of a request can make a Span.
+	// batchSpans bounds the Spans in memory, since two bytes of a request can make one.
 	batchSpans = 4096
 )
 
@@ -28,7 +28,8 @@ func (r *receiver) export(request []byte, decode decoder, allows func(string) bo
 	d := delivery{accept: r.Accept, allows: allows}
 	total := 0
 	err := decode(request, func(from *resource, span *rawSpan) error {
-		if total++; total > maxSpans {
+		total++
+		if total > maxSpans {
 			return errTooMany
 		} else if total <= batchSpans {
 			d.add(from, span)
@@ -36,24 +37,25 @@ func (r *receiver) export(request []byte, decode decoder, allows func(string) bo
 		return nil
 	})
 	if err == nil && total > batchSpans {
-		// That was only a check of the whole. Most requests need no second pass.
+		// The first pass kept one batch, and checked that the rest is well formed.
 		d = delivery{accept: r.Accept, allows: allows}
 		err = decode(request, func(from *resource, span *rawSpan) error {
-			if d.add(from, span); len(d.spans) == batchSpans {
+			d.add(from, span)
+			if len(d.spans) == batchSpans {
 				d.flush()
 			}
 			return nil
 		})
 	}
 	if errors.Is(err, errTooMany) {
-		return nil, tooMany
+		return nil, tooManySpans
 	} else if err != nil {
 		return nil, malformed("the request is no ExportTraceServiceRequest: %v", err)
 	}
 	d.flush()
 	response := &collector.ExportTraceServiceResponse{}
 	if d.rejected > 0 {
-		r.log.say(fmt.Sprintf("rejected %d of %d spans from %s", d.rejected, total, peer), d.why)
+		r.log.print(fmt.Sprintf("rejected %d of %d spans from %s", d.rejected, total, peer), d.why)
 		response.PartialSuccess = &collector.ExportTracePartialSuccess{RejectedSpans: int64(d.rejected), ErrorMessage: strings.ToValidUTF8(d.why, "?")}
 	}
 	return response, nil
@@ -64,20 +66,20 @@ type delivery struct {
 	accept func([]endpoint.Span) (int, string)
 	allows func(string) bool
 
-	from *resource // the latest, and why its spans are rejected
-	flaw string
+	from        *resource // of the latest span
+	fromRefusal string    // why that resource's spans are rejected, if they are
 
 	spans    []endpoint.Span
 	rejected int
-	why      string
+	why      string // the first reason
 }
 
 func (d *delivery) add(from *resource, span *rawSpan) {
 	if from != d.from {
-		d.from, d.flaw = from, d.judge(from)
+		d.from, d.fromRefusal = from, d.refusalOf(from)
 	}
-	if d.flaw != "" {
-		d.rejected, d.why = d.rejected+1, cmp.Or(d.why, d.flaw)
+	if d.fromRefusal != "" {
+		d.rejected, d.why = d.rejected+1, cmp.Or(d.why, d.fromRefusal)
 		return
 	}
 	converted := span.convert(from)
@@ -85,7 +87,7 @@ func (d *delivery) add(from *resource, span *rawSpan) {
 	d.spans = append(d.spans, converted)
 }
 
-func (d *delivery) judge(from *resource) string {
+func (d *delivery) refusalOf(from *resource) string {
 	switch service := from.service; {
 	case service == "":
 		return "the resource names no service: set service.name, as with OTEL_SERVICE_NAME"

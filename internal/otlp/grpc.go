@@ -33,7 +33,7 @@ const (
 	connectionWindow = 1 << 20
 )
 
-// ServeGRPC is ServeHTTP for OTLP/gRPC.
+// ServeGRPC receives OTLP/gRPC, in the same way as ServeHTTP.
 func ServeGRPC(ctx context.Context, l net.Listener, opts Options) error {
 	options := []grpc.ServerOption{
 		// A generated service would read and decode a request before any check of ours.
@@ -89,7 +89,7 @@ func (r *receiver) serveStream(_ any, stream grpc.ServerStream) error {
 		refused = &refusal{grpc: codes.Internal, message: err.Error()}
 	}
 	if refused != nil {
-		r.log.say("refused a request from "+from, refused.message)
+		r.log.print("refused a request from "+from, refused.message)
 		return refused.status().Err()
 	}
 	return stream.SendMsg(response)
@@ -108,10 +108,10 @@ func (r *receiver) answerGRPC(stream grpc.ServerStream, from string) (*collector
 		return nil, onlyTraces("logs")
 	case method != exportMethod:
 		return nil, &refusal{grpc: codes.Unimplemented, message: fmt.Sprintf("traces go to %s, not to %.100q", exportMethod, method)}
-	case !r.enter(ctx):
+	case !r.acquire(ctx):
 		return nil, busy
 	}
-	defer r.leave()
+	defer r.release()
 	var request []byte
 	if err := stream.RecvMsg(&request); err != nil {
 		return nil, &refusal{grpc: status.Code(err), message: "reading the request: " + status.Convert(err).Message()}
@@ -119,7 +119,7 @@ func (r *receiver) answerGRPC(stream grpc.ServerStream, from string) (*collector
 	return r.export(request, decodeProtobuf, allows, from)
 }
 
-// rawCodec receives bytes and sends messages.
+// rawCodec leaves requests as bytes for decodeProtobuf, and marshals responses.
 type rawCodec struct{}
 
 func (rawCodec) Name() string { return "proto" }

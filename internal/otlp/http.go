@@ -60,7 +60,7 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	answer, refused := r.answerHTTP(w, request, encoding)
 	code := http.StatusOK
 	if refused != nil {
-		r.log.say("refused a request from "+request.RemoteAddr, refused.message)
+		r.log.print("refused a request from "+request.RemoteAddr, refused.message)
 		answer, code = refused.status().Proto(), refused.http
 		// Otherwise net/http would wait for the rest of the body before it answered.
 		w.Header().Set("Connection", "close")
@@ -101,10 +101,10 @@ func (r *receiver) answerHTTP(w http.ResponseWriter, request *http.Request, enco
 		return nil, &refusal{http.StatusUnsupportedMediaType, codes.InvalidArgument, fmt.Sprintf("Content-Encoding must be gzip or none, not %.100q", compression)}
 	case request.ContentLength > maxRequestBytes:
 		return nil, tooLarge
-	case !r.enter(request.Context()):
+	case !r.acquire(request.Context()):
 		return nil, busy
 	}
-	defer r.leave()
+	defer r.release()
 	body, err := readBody(w, request.Body, compression == "gzip")
 	switch _, over := errors.AsType[*http.MaxBytesError](err); {
 	case over:

@@ -1,26 +1,30 @@
 package otlp
 
 import (
-	"bytes"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
+	"unsafe"
 
+	"github.com/tidwall/gjson"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 )
 
 // decodeJSON reads OTLP's JSON, which differs from protobuf's own in its hex ids.
 func decodeJSON(request []byte, each func(*resource, *rawSpan) error) error {
+	// gjson expects valid JSON. encoding/json also bounds its depth, and explains what is wrong.
 	if !json.Valid(request) {
-		return json.Unmarshal(request, new(struct{})) // for its account of what is wrong
+		return json.Unmarshal(request, new(struct{}))
 	}
 	var span rawSpan
-	return value(bytes.TrimSpace(request)).list("resourceSpans", func(group value) error {
+	text := unsafe.String(unsafe.SliceData(request), len(request)) // which saves a copy of 8 MiB
+	return value(gjson.Parse(strings.TrimSpace(text))).list("resourceSpans", func(group value) error {
 		var a attributes
-		err := group.members(func(key []byte, v value) error {
-			if string(key) != "resource" {
+		err := group.members(func(key string, v value) error {
+			if key != "resource" {
 				return nil
 			}
 			return v.list("attributes", a.readJSON)
@@ -50,12 +54,12 @@ func decodeJSON(request []byte, each func(*resource, *rawSpan) error) error {
 
 // scopeName reads the name of the instrumentation from a ScopeSpans.
 func (v value) scopeName() (name string, err error) {
-	err = v.members(func(key []byte, scope value) error {
-		if string(key) != "scope" {
+	err = v.members(func(key string, scope value) error {
+		if key != "scope" {
 			return nil
 		}
-		return scope.members(func(key []byte, v value) (err error) {
-			if string(key) == "name" {
+		return scope.members(func(key string, v value) (err error) {
+			if key == "name" {
 				name, err = v.scalar()
 			}
 			return err
@@ -64,8 +68,8 @@ func (v value) scopeName() (name string, err error) {
 	return name, err
 }
 
-func (r *rawSpan) readJSON(key []byte, v value) (err error) {
-	switch string(key) {
+func (r *rawSpan) readJSON(key string, v value) (err error) {
+	switch key {
 	case "traceId":
 		r.trace, err = v.id()
 	case "spanId":
@@ -87,8 +91,8 @@ func (r *rawSpan) readJSON(key []byte, v value) (err error) {
 	case "attributes":
 		err = v.elements(r.attributes.readJSON)
 	case "status":
-		err = v.members(func(key []byte, v value) (err error) {
-			if string(key) == "code" {
+		err = v.members(func(key string, v value) (err error) {
+			if key == "code" {
 				r.status, err = enum[tracepb.Status_StatusCode](v, tracepb.Status_StatusCode_value)
 			}
 			return err
@@ -101,8 +105,8 @@ func (r *rawSpan) readJSON(key []byte, v value) (err error) {
 func (a *attributes) readJSON(pair value) error {
 	var name string
 	var content value
-	err := pair.members(func(key []byte, v value) (err error) {
-		switch string(key) {
+	err := pair.members(func(key string, v value) (err error) {
+		switch key {
 		case "key":
 			name, err = v.scalar()
 		case "value":
@@ -111,11 +115,11 @@ func (a *attributes) readJSON(pair value) error {
 		return err
 	})
 	which, wanted := attributeKeys[name]
-	if err != nil || !wanted || content == nil {
+	if err != nil || !wanted || content.Raw == "" {
 		return err
 	}
-	return content.members(func(key []byte, v value) (err error) {
-		switch string(key) {
+	return content.members(func(key string, v value) (err error) {
+		switch key {
 		case "stringValue", "intValue", "doubleValue":
 			a[which], err = v.scalar()
 		}
@@ -123,8 +127,8 @@ func (a *attributes) readJSON(pair value) error {
 	})
 }
 
-// id returns one byte, which is no id's length, for what is not hex. That costs
-// the sender one span and not the request.
+// id decodes hex. For other text it returns an id of the wrong length, so that only
+// that span is rejected, and not the whole request.
 func (v value) id() ([]byte, error) {
 	text, err := v.scalar()
 	id, notHex := hex.DecodeString(text)

@@ -1,96 +1,63 @@
 package otlp
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
+
+	"github.com/tidwall/gjson"
 )
 
-// value is the text of one valid JSON value, without space around it. Its parts are
-// visited in place: encoding/json would build every element of an array at once.
-type value []byte
+// value is one valid JSON value. gjson visits its parts in place, so memory does not grow
+// with their number. Decoders that build a tree do not bound that: for a request of 8 MiB
+// of empty spans, protojson holds 794 MiB, encoding/json 602 and the Collector's pdata 581.
+type value gjson.Result
 
 // members visits those of an object's members that are not null.
-func (v value) members(visit func(key []byte, v value) error) error {
-	var key value
-	return v.parts('{', "an object", func(part value) error {
-		if key == nil {
-			key = part
-			return nil
+func (v value) members(visit func(key string, v value) error) (err error) {
+	if v.Raw[0] != '{' {
+		return fmt.Errorf("%.20q is not an object", v.Raw)
+	}
+	gjson.Result(v).ForEach(func(key, member gjson.Result) bool {
+		if member.Type != gjson.Null {
+			err = visit(key.Str, value(member))
 		}
-		name := key.unquote()
-		if key = nil; part[0] == 'n' {
-			return nil
+		if err != nil {
+			err = fmt.Errorf("%s: %w", key.Str, err)
 		}
-		if err := visit(name, part); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		return nil
+		return err == nil
 	})
+	return err
 }
 
-func (v value) elements(visit func(value) error) error { return v.parts('[', "an array", visit) }
+// elements visits each element of an array.
+func (v value) elements(visit func(value) error) (err error) {
+	if v.Raw[0] != '[' {
+		return fmt.Errorf("%.20q is not an array", v.Raw)
+	}
+	gjson.Result(v).ForEach(func(_, element gjson.Result) bool {
+		err = visit(value(element))
+		return err == nil
+	})
+	return err
+}
 
 // list visits the elements of one member of an object.
 func (v value) list(name string, visit func(value) error) error {
-	return v.members(func(key []byte, v value) error {
-		if string(key) != name {
+	return v.members(func(key string, v value) error {
+		if key != name {
 			return nil
 		}
 		return v.elements(visit)
 	})
 }
 
-// parts visits what stands between the commas and colons of an array or object.
-func (v value) parts(opening byte, what string, visit func(value) error) error {
-	if v[0] != opening {
-		return fmt.Errorf("%.20q is not %s", []byte(v), what)
-	}
-	depth, from := 0, 1
-	for i := 1; i < len(v); i++ {
-		switch v[i] {
-		case '"':
-			for i++; v[i] != '"'; i++ {
-				if v[i] == '\\' {
-					i++
-				}
-			}
-		case '{', '[':
-			depth++
-		case '}', ']', ',', ':':
-			if depth > 0 {
-				if v[i] == '}' || v[i] == ']' {
-					depth--
-				}
-				continue
-			}
-			if part := bytes.TrimSpace(v[from:i]); len(part) > 0 {
-				if err := visit(part); err != nil {
-					return err
-				}
-			}
-			from = i + 1
-		}
-	}
-	return nil
-}
-
-// scalar returns the start of a string, or a number as it is written.
+// scalar returns the start of a string, or a number as it is written. The result is a
+// copy, so that keeping it does not keep the request.
 func (v value) scalar() (string, error) {
-	switch {
-	case v[0] == '"':
-		return clip(v.unquote()), nil
-	case v[0] == '-' || v[0] >= '0' && v[0] <= '9':
-		return clip(v), nil
+	switch v.Type {
+	case gjson.String:
+		return clip(v.Str), nil
+	case gjson.Number:
+		return clip(v.Raw), nil
 	}
-	return "", fmt.Errorf("%.20q is not a string or a number", []byte(v))
-}
-
-func (v value) unquote() []byte {
-	if bytes.IndexByte(v, '\\') < 0 {
-		return v[1 : len(v)-1]
-	}
-	var text string
-	_ = json.Unmarshal(v, &text) // it is valid
-	return []byte(text)
+	return "", fmt.Errorf("%.20q is not a string or a number", v.Raw)
 }

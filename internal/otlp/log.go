@@ -8,24 +8,24 @@ import (
 
 const linesPerMinute = 5
 
-// quietLog keeps senders, who repeat a mistake with every batch, from filling the log.
-type quietLog struct {
+// limitedLog keeps senders, who repeat a mistake with every batch, from filling the log.
+type limitedLog struct {
 	log func(format string, args ...any)
 
-	mu    sync.Mutex
-	since time.Time
-	said  map[string]bool
+	mu     sync.Mutex
+	since  time.Time
+	logged map[string]bool
 }
 
-// say logs a message unless it, or too many others, were logged this minute.
-func (q *quietLog) say(what, message string) {
+// print logs a message unless it, or too many others, were logged this minute.
+func (q *limitedLog) print(what, message string) {
 	q.mu.Lock()
 	if now := time.Now(); now.Sub(q.since) >= time.Minute {
-		q.since, q.said = now, map[string]bool{}
+		q.since, q.logged = now, map[string]bool{}
 	}
-	fresh := !q.said[message] && len(q.said) < linesPerMinute
+	fresh := !q.logged[message] && len(q.logged) < linesPerMinute
 	if fresh {
-		q.said[message] = true
+		q.logged[message] = true
 	}
 	q.mu.Unlock()
 	if fresh && q.log != nil {
@@ -34,7 +34,7 @@ func (q *quietLog) say(what, message string) {
 }
 
 // Write takes the errors of net/http, such as failed handshakes.
-func (q *quietLog) Write(line []byte) (int, error) {
-	q.say("receiving traces", strings.TrimSpace(string(line)))
+func (q *limitedLog) Write(line []byte) (int, error) {
+	q.print("receiving traces", strings.TrimSpace(string(line)))
 	return len(line), nil
 }

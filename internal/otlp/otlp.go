@@ -63,9 +63,9 @@ type refusal struct {
 }
 
 var (
-	tooLarge = &refusal{http.StatusRequestEntityTooLarge, codes.ResourceExhausted, "the request is over 8 MiB when uncompressed: send smaller batches"}
-	tooMany  = &refusal{http.StatusRequestEntityTooLarge, codes.ResourceExhausted, "the request has over 100,000 spans: send smaller batches"}
-	busy     = &refusal{http.StatusServiceUnavailable, codes.Unavailable, "too many requests are being read: try again"}
+	tooLarge     = &refusal{http.StatusRequestEntityTooLarge, codes.ResourceExhausted, "the request is over 8 MiB when uncompressed: send smaller batches"}
+	tooManySpans = &refusal{http.StatusRequestEntityTooLarge, codes.ResourceExhausted, "the request has over 100,000 spans: send smaller batches"}
+	busy         = &refusal{http.StatusServiceUnavailable, codes.Unavailable, "too many requests are being read: try again"}
 )
 
 func malformed(format string, args ...any) *refusal {
@@ -89,18 +89,18 @@ func (r *refusal) status() *status.Status {
 // receiver is what the transports share.
 type receiver struct {
 	Options
-	log              quietLog
-	reading, present chan struct{}
+	log               limitedLog
+	reading, admitted chan struct{} // semaphores; admitted also counts those that wait
 }
 
 func newReceiver(opts Options) *receiver {
 	return &receiver{
-		Options: opts, log: quietLog{log: opts.Log},
-		reading: make(chan struct{}, maxReading), present: make(chan struct{}, maxReading+maxWaiting),
+		Options: opts, log: limitedLog{log: opts.Log},
+		reading: make(chan struct{}, maxReading), admitted: make(chan struct{}, maxReading+maxWaiting),
 	}
 }
 
-// authorise judges a request's headers, and returns for which services it may report.
+// authorise checks a request's headers, and returns for which services it may report.
 func (r *receiver) authorise(host, authorization string, hasOrigin bool) (allows func(string) bool, _ *refusal) {
 	if r.Authenticate == nil {
 		// A web page can reach a loopback port, by its address or by a name of its own
@@ -132,10 +132,10 @@ func loopback(host string) bool {
 	return err == nil && address.IsLoopback() || strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
 }
 
-// enter waits for a turn to read a request. If it reports one, leave must follow.
-func (r *receiver) enter(ctx context.Context) bool {
+// acquire waits for a turn to read a request. If it returns true, release must follow.
+func (r *receiver) acquire(ctx context.Context) bool {
 	select {
-	case r.present <- struct{}{}:
+	case r.admitted <- struct{}{}:
 	default:
 		return false
 	}
@@ -145,14 +145,14 @@ func (r *receiver) enter(ctx context.Context) bool {
 	case r.reading <- struct{}{}:
 		return true
 	case <-ctx.Done():
-		<-r.present
+		<-r.admitted
 		return false
 	}
 }
 
-func (r *receiver) leave() {
+func (r *receiver) release() {
 	<-r.reading
-	<-r.present
+	<-r.admitted
 }
 
 // withProtocol returns a copy of a configuration that offers one protocol in ALPN.

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// weightInTraceState returns for how many spans a sampled one stands, or zero if it does not say.
-// extra means that it was kept beside the random sample, and stands for none.
+// weightInTraceState returns how many spans a sampled one represents, or zero if the trace
+// state does not say. extra means that it was kept outside the random sample.
 func weightInTraceState(traceState string) (weight float64, extra bool) {
 	// https://opentelemetry.io/docs/specs/otel/trace/tracestate-probability-sampling/
 	for member := range strings.SplitSeq(traceState, ",") {
@@ -28,7 +28,7 @@ func weightInFields(fields string) (weight float64, extra bool) {
 				all := uint64(1) << (4 * len(value))
 				return float64(all) / float64(all-threshold), false
 			}
-		case "p": // before that, the probability was one in a power of two
+		case "p": // the older field, in which the probability is one in a power of two
 			if power, err := strconv.ParseUint(value, 10, 6); err == nil {
 				weight, extra = math.Ldexp(1, int(power)), power == zeroProbability
 			}
@@ -37,7 +37,7 @@ func weightInFields(fields string) (weight float64, extra bool) {
 	return weight, extra
 }
 
-// weight is what the attributes of older samplers say, or zero.
+// weight is the same figure from the attributes that older samplers set, or zero.
 func (a *attributes) weight() float64 {
 	probability := a[samplingProbability]
 	// The parameter of Jaeger's other samplers is no probability.
