@@ -12,9 +12,9 @@ import (
 const (
 	// requestTimeout leaves a slow server the time for a large batch.
 	requestTimeout = 5 * time.Minute
-	// sameTries is how often one text is sent as it is, and shortestText the length
+	// triesUnchanged is how often one text is sent as it is, and shortestText the length
 	// in bytes below which it is not cut further.
-	sameTries, shortestText = 3, 64
+	triesUnchanged, shortestText = 3, 64
 )
 
 // Batcher embeds many texts on a server that may refuse some requests. Servers give
@@ -28,8 +28,8 @@ type Batcher struct {
 	Skipped int
 	Refusal error
 
-	limit     int // the most texts that the server is known to take at once, or 0
-	troubling int // counts the texts that failed by themselves
+	limit       int // the most texts that the server is known to take at once, or 0
+	failedAlone int // counts the texts that failed by themselves
 }
 
 // Embed returns a vector for each text. That of a skipped text is all zeros, and so
@@ -61,28 +61,28 @@ func (b *Batcher) embedOrSplit(ctx context.Context, texts []string) ([][]float32
 	if len(texts) == 1 {
 		return b.embedAlone(ctx, texts[0])
 	}
-	half, before := (len(texts)+1)/2, b.troubling
+	half, before := (len(texts)+1)/2, b.failedAlone
 	if vectors, err = b.Embed(ctx, texts[:half]); err != nil {
 		return vectors, err
 	}
 	rest, err := b.Embed(ctx, texts[half:])
-	// With no text at fault, it was the size.
-	if b.troubling == before && (b.limit == 0 || half < b.limit) {
+	// If no single text failed, the batch was too large.
+	if b.failedAlone == before && (b.limit == 0 || half < b.limit) {
 		b.limit = half
 	}
 	return append(vectors, rest...), err
 }
 
-// embedAlone tries again a text that has failed by itself: as it is, in case that
-// was chance, and then ever shorter. A document begins with what matters most.
+// embedAlone retries a text that has failed by itself: unchanged, in case that was
+// chance, and then halved each time. A document begins with what matters most.
 func (b *Batcher) embedAlone(ctx context.Context, text string) ([][]float32, error) {
-	b.troubling++
+	b.failedAlone++
 	for tries := 1; ; tries++ {
 		vectors, refusal := b.send(ctx, text)
 		switch {
 		case refusal == nil || !mayBlameText(refusal):
 			return vectors, refusal
-		case tries < sameTries:
+		case tries < triesUnchanged:
 		case len(text) > shortestText:
 			text = strings.ToValidUTF8(text[:len(text)/2], "")
 		default:

@@ -36,7 +36,7 @@ func KeepsSecrets(endpoint string) bool {
 	return u.Scheme == "https" || u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
 }
 
-// badAnswer is a whole answer that holds no vectors for the request.
+// badAnswer is the error for a complete HTTP response without usable vectors.
 type badAnswer struct {
 	status int
 	error
@@ -50,7 +50,8 @@ func (c Client) url() (*url.URL, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch u.Path = strings.TrimRight(u.Path, "/"); {
+	u.Path = strings.TrimRight(u.Path, "/")
+	switch {
 	case u.Path == "":
 		u.Path = "/v1/embeddings"
 	case !strings.HasSuffix(u.Path, "/embeddings"):
@@ -59,9 +60,9 @@ func (c Client) url() (*url.URL, error) {
 	return u, nil
 }
 
-// direct sends the names and comments of someone's code to the configured server
-// and nowhere else.
-var direct = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+// noRedirects follows none, so the names and comments of someone's code go only to the
+// configured server.
+var noRedirects = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 // Embed returns a vector for each text, in their order.
 func (c Client) Embed(ctx context.Context, texts []string) ([][]float32, error) {
@@ -98,19 +99,19 @@ func (c Client) post(ctx context.Context, address string, texts []string) ([][]f
 		}
 		request.Header.Set("Authorization", "Bearer "+secret)
 	}
-	response, err := direct.Do(request)
+	response, err := noRedirects.Do(request)
 	if failure, ok := err.(*url.Error); ok { //nolint:errorlint // Do returns exactly this type, which repeats the URL
 		return nil, failure.Err
 	}
 	defer response.Body.Close()
 	// Room for a model with more dimensions than configured, so that decode can say so.
-	const bytesPerNumber, mostDimensions = 40, 8192
-	answer, err := io.ReadAll(io.LimitReader(response.Body, int64(len(texts)+1)*bytesPerNumber*mostDimensions))
+	const bytesPerNumber, maxDimensions = 40, 8192
+	answer, err := io.ReadAll(io.LimitReader(response.Body, int64(len(texts)+1)*bytesPerNumber*maxDimensions))
 	if err != nil {
 		return nil, fmt.Errorf("its reply broke off: %w", err)
 	}
 	if response.StatusCode != http.StatusOK {
-		return nil, &badAnswer{response.StatusCode, complaint(response.StatusCode, answer, secret)}
+		return nil, &badAnswer{response.StatusCode, refusalError(response.StatusCode, answer, secret)}
 	}
 	vectors, err := c.decode(answer, len(texts))
 	if err != nil {
@@ -119,9 +120,9 @@ func (c Client) post(ctx context.Context, address string, texts []string) ([][]f
 	return vectors, nil
 }
 
-// complaint words a refusal. Servers repeat the key that they were sent, whole or in
+// refusalError describes a refusal. Servers repeat the key that they were sent, whole or in
 // part, so every word that has a piece of it is left out.
-func complaint(status int, body []byte, secret string) error {
+func refusalError(status int, body []byte, secret string) error {
 	const maxBody, piece = 200, 4
 	words := strings.Fields(string(body[:min(len(body), maxBody)]))
 	for n, i := min(len(secret), piece), 0; n > 0 && i+n <= len(secret); i++ {

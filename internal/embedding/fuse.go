@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// rankOffset is the k of reciprocal rank fusion, at its customary value. It
-// keeps the very first places of one list from outweighing agreement.
+// rankOffset is the k of reciprocal rank fusion, at its customary value, which was not
+// tuned here. It keeps the first places of one list from outweighing agreement.
 const rankOffset = 60
 
 // Ranking is functions, best first, and how much its order counts.
@@ -15,7 +15,7 @@ type Ranking struct {
 	Weight    float64
 }
 
-// Fused is a function's standing over several rankings.
+// Fused is a function's score over several rankings.
 type Fused struct {
 	Function int32
 	Score    float64   // 1 for the first of every ranking
@@ -32,10 +32,10 @@ func Fuse(rankings ...Ranking) []Fused {
 	var fused []Fused
 	position := map[int32]int{}
 	for which, r := range rankings {
+		if r.Weight == 0 {
+			continue
+		}
 		for rank, function := range r.Functions {
-			if r.Weight == 0 {
-				break
-			}
 			at, seen := position[function]
 			if !seen {
 				at, position[function] = len(fused), len(fused)

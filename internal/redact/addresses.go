@@ -38,12 +38,13 @@ func (s *scanner) findInAuthority(from int) {
 	portEnd := s.skip(password, isDigit)
 	isPort := portEnd > password && portEnd-password <= len("65535") && !isAlphanumeric(s.at(portEnd))
 	end := password + strings.LastIndexByte(s.text[password:wordEnd], '@')
+	// Nothing is hidden unless end is past the start of the password.
 	switch {
 	case isPort && s.at(portEnd) == '/' && strings.ContainsAny(s.text[from:colon], ".@") || s.text[from:colon] == "localhost":
 		end = password // any @ is in the path
-	case end >= password:
-	case isPort && !s.isCutAt(wordEnd), s.at(password) == '%' && isPlaceholder(s.text[password:min(password+2, wordEnd)]):
-	case isPort && strings.Contains(s.text[from:colon], ".") && !hasUser:
+	case end >= password: // the @ is in the same word
+	case isPort && !s.isCutAt(wordEnd), s.at(password) == '%' && isPlaceholder(s.text[password:min(password+2, wordEnd)]): // a port or a verb
+	case isPort && strings.Contains(s.text[from:colon], ".") && !hasUser: // a host and its port
 	case strings.Contains(rest, "@") && wordEnd > password:
 		end = password + strings.IndexByte(rest, '@') // it has spaces
 	case s.cut && password+len(rest) == len(s.text) && wordEnd > password:

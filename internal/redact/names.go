@@ -3,6 +3,8 @@ package redact
 import (
 	"slices"
 	"strings"
+
+	"github.com/probe/probe/internal/wordset"
 )
 
 var (
@@ -14,11 +16,11 @@ var (
 		"hmackey", "sessionid", "cardnumber", "creditcard", "connectionstring", "accountkey", "secretkey", "sharedkey",
 		"licensekey", "subscriptionkey", "appkey", "authkey", "sessid", "requirepass", "masterauth", "accesssignature",
 	}
-	// secretWords are too short to be told at the end of another word.
-	secretWords = setOf("auth bearer cred cvc cvv dsn jwt otp pass pin priv psk pw pwd ssn")
-	// Qualifiers can follow the secret word of a key whose value is still the secret.
+	// secretWords are too short to be recognised at the end of another word.
+	secretWords = wordset.Of("auth bearer cred cvc cvv dsn jwt otp pass pin priv psk pw pwd ssn")
+	// qualifiers can follow the secret word of a key whose value is still the secret.
 	// Other words, as in "token_type" and "password_file", make it a fact about one.
-	qualifiers = setOf("key base hash confirm confirmation value string str text data header old new raw plain hex b pem json")
+	qualifiers = wordset.Of("key base hash confirm confirmation value string str text data header old new raw plain hex b pem json")
 )
 
 // Name reports whether any word of an identifier suggests a value that must not be shown.

@@ -84,7 +84,7 @@ func formatsCredential(format string) bool {
 // A scanner finds the credentials in one text.
 type scanner struct {
 	text    string
-	cut     bool
+	cut     bool // the text is only the start of a longer one
 	secrets []extent
 }
 
@@ -113,7 +113,7 @@ func mask(text string, cut bool) string {
 	return masked.String() + text[done:]
 }
 
-// hide notes a credential, unless there is only a stand-in for one.
+// hide marks text[from:to] for masking, unless it is only a placeholder.
 func (s *scanner) hide(from, to int) {
 	if from < to && !isPlaceholder(s.text[from:to]) {
 		s.secrets = append(s.secrets, extent{from, to})
@@ -137,17 +137,17 @@ func isPlaceholder(value string) bool {
 		len(value) == 2 && value[0] == '$' && isDigit(value[1])
 }
 
-// skip returns the first position from i on whose byte is not taken.
-func (s *scanner) skip(i int, takes func(byte) bool) int {
-	for i < len(s.text) && takes(s.text[i]) {
+// skip returns the first position from i on whose byte does not match.
+func (s *scanner) skip(i int, matches func(byte) bool) int {
+	for i < len(s.text) && matches(s.text[i]) {
 		i++
 	}
 	return i
 }
 
-// skipBack returns where the bytes that are taken begin before i.
-func (s *scanner) skipBack(i int, takes func(byte) bool) int {
-	for i > 0 && takes(s.text[i-1]) {
+// skipBack returns the start of the run of matching bytes that ends before i.
+func (s *scanner) skipBack(i int, matches func(byte) bool) int {
+	for i > 0 && matches(s.text[i-1]) {
 		i--
 	}
 	return i
@@ -161,7 +161,7 @@ func (s *scanner) at(i int) byte {
 	return s.text[i]
 }
 
-// isCutAt reports whether the text goes on unseen from a position.
+// isCutAt reports whether a position is where a longer text was cut off.
 func (s *scanner) isCutAt(i int) bool { return s.cut && i == len(s.text) }
 
 func isDigit(c byte) bool        { return '0' <= c && c <= '9' }
@@ -175,12 +175,4 @@ func isVisible(c byte) bool      { return c > ' ' }
 func isInLine(c byte) bool       { return c >= ' ' || c == '\t' }
 func isOneOf(c byte, set string) bool {
 	return strings.IndexByte(set, c) >= 0
-}
-
-func setOf(words string) map[string]bool {
-	set := map[string]bool{}
-	for word := range strings.FieldsSeq(words) {
-		set[word] = true
-	}
-	return set
 }

@@ -16,7 +16,7 @@ var tokenPrefixes = func() (byFirstByte [256][]string) {
 // minTokenBytes is what follows the prefix in the shortest of those, an AWS key's ID.
 const minTokenBytes = 16
 
-// findTokens finds the credentials that can be told by their shape alone. The prefix
+// findTokens finds the credentials that are recognised by their shape alone. The prefix
 // stays, since it says whose the credential is.
 func (s *scanner) findTokens() {
 	for i := 0; i < len(s.text); i++ {
@@ -79,7 +79,8 @@ func isRandom(word string) bool {
 	length, changed := 0, 0
 	for i := range len(word) {
 		c := word[i]
-		if length++; !isAlphanumeric(c) && c != '+' && c != '/' {
+		length++
+		if !isAlphanumeric(c) && c != '+' && c != '/' {
 			length, changed = 0, 0
 		} else if length > 1 && (isDigit(c) != isDigit(word[i-1]) || isUpper(c) && isLower(word[i-1])) {
 			changed++

@@ -3,15 +3,17 @@ package redact
 import (
 	"encoding/base64"
 	"strings"
+
+	"github.com/probe/probe/internal/wordset"
 )
 
 var (
 	// queryKeys name a credential in a query string, and mostly something else outside one.
-	queryKeys = setOf("key sig signature x-amz-signature x-goog-signature code session sid ticket assertion client_assertion code_verifier hmac")
+	queryKeys = wordset.Of("key sig signature x-amz-signature x-goog-signature code session sid ticket assertion client_assertion code_verifier hmac")
 	// schemes come before the credential in an Authorization header, and say what kind it is.
-	schemes = setOf("bearer basic digest token negotiate ntlm apikey oauth aws4-hmac-sha256")
+	schemes = wordset.Of("bearer basic digest token negotiate ntlm apikey oauth aws4-hmac-sha256")
 	// ordinaryWords begin the cause in errors such as "reading password: EOF".
-	ordinaryWords = setOf(`a an the no not none is was must cannot can't could unable bad wrong invalid incorrect unknown empty too
+	ordinaryWords = wordset.Of(`a an the no not none is was must cannot can't could unable bad wrong invalid incorrect unknown empty too
 		eof error failure timeout context open read write stat dial get post put parse lookup exit rpc unauthorized forbidden
 		mismatch unavailable internal illegal malformed expired denied failed required missing revoked rejected refused
 		canceled unexpected unsupported unset undefined ok oauth2 x509 http2 base64 pkcs8 pkcs12 asn1 argon2 s3 i/o`)
@@ -24,7 +26,8 @@ func (s *scanner) findValues() {
 		to := s.skip(from, isNameByte)
 		if to > from {
 			found := len(s.secrets)
-			if s.findValue(from, to); len(s.secrets) > found {
+			s.findValue(from, to)
+			if len(s.secrets) > found {
 				to = max(to, s.secrets[found].to-1)
 			}
 		}
@@ -32,7 +35,7 @@ func (s *scanner) findValues() {
 	}
 }
 
-// findValue looks behind the name between two positions.
+// findValue hides the value after the name in text[from:to], if it is a credential.
 func (s *scanner) findValue(from, to int) {
 	key := s.text[from:to]
 	afterQuote := s.skip(to, func(c byte) bool { return isOneOf(c, `\"'`) })
@@ -64,7 +67,7 @@ func (s *scanner) findValue(from, to int) {
 	}
 }
 
-// findInSentence judges the word after a name and a space.
+// findInSentence hides the word after a name and a space, if it is a credential.
 func (s *scanner) findInSentence(from int, key string, value int) {
 	start, end := s.valueAt(value, false)
 	word, quoted := s.text[start:end], start > value && s.at(value) != '[' && s.at(value) != '{'
@@ -76,9 +79,9 @@ func (s *scanner) findInSentence(from int, key string, value int) {
 		if err == nil && strings.Contains(string(plain), ":") && !isPlainWord(word) || s.isCutAt(end) && !isPlainWord(word) {
 			s.hide(start, end)
 		}
-	case !quoted && !isFlag && (isPlainWord(word) && !s.isCutAt(end) || start > value):
-	case !quoted && !isFlag && s.startsPair(value, false) && !strings.HasSuffix(word, "="):
-	case quoted && strings.EqualFold(key, "by") && strings.HasSuffix(strings.ToLower(s.text[max(from-len("identified "), 0):from]), "identified "):
+	case !quoted && !isFlag && (isPlainWord(word) && !s.isCutAt(end) || start > value): // prose, or a list
+	case !quoted && !isFlag && s.startsPair(value, false) && !strings.HasSuffix(word, "="): // the next pair
+	case quoted && strings.EqualFold(key, "by") && strings.HasSuffix(strings.ToLower(s.text[max(from-len("identified "), 0):from]), "identified "): // SQL
 		s.hide(start, end)
 	default:
 		secret := secretOf(key)
@@ -118,9 +121,10 @@ func (s *scanner) isProse(key string, value int) bool {
 	start, end := s.valueAt(value, false)
 	word := s.text[start:end]
 	secret := secretOf(key)
+	isPassword := strings.Contains(secret, "pass")
 	isHeader := isUpper(key[0]) && (secret == "authorization" || secret == "cookie") || strings.HasPrefix(strings.ToLower(key), "x-")
 	switch {
-	case start > value:
+	case start > value: // it is in quotes or brackets
 		return false
 	case ordinaryWords[strings.ToLower(word)] || s.isPort(key, value):
 		return true
@@ -130,13 +134,15 @@ func (s *scanner) isProse(key string, value int) bool {
 		return !isRandom(word)
 	case len(word) <= 3 && !s.isCutAt(end) && secret != "cvv" && secret != "cvc":
 		return true // a status, or a parser's token
-	case !isPlainWord(word) && (strings.Contains(secret, "pass") || !isIdentifier(word)):
+	case !isPlainWord(word) && (isPassword || !isIdentifier(word)):
 		return false
 	}
 	// One more word makes a sentence, unless that is the next key.
 	following := s.skip(end, isBlank)
 	after := s.skip(following, isLetter)
-	return s.at(end) == ':' || following > end && (isOneOf(s.at(following), `"'%0123456789`) && !strings.Contains(secret, "pass") || after > following && s.at(after) != '=' && (s.at(after) != ':' || !strings.Contains(secret, "pass")))
+	valueFollows := isOneOf(s.at(following), `"'%0123456789`) && !isPassword
+	wordFollows := after > following && s.at(after) != '=' && (s.at(after) != ':' || !isPassword)
+	return s.at(end) == ':' || following > end && (valueFollows || wordFollows)
 }
 
 // hideValue hides the value of the key that starts at from.
@@ -145,7 +151,7 @@ func (s *scanner) hideValue(from int, key string, value int) {
 	before := s.skipBack(from, isBlank)
 	start, end := s.valueAt(value, s.at(before-1) == ';' && s.at(value-1) == '=')
 	switch secret := secretOf(key); {
-	case start > value:
+	case start > value: // quotes or brackets give its extent
 	case strings.HasPrefix(secret, "cookie"):
 		for s.at(end) == ';' && isVisible(s.at(s.skip(end+1, isBlank))) {
 			end = s.skip(s.skip(end+1, isBlank), func(c byte) bool { return isVisible(c) && c != ';' })
@@ -156,7 +162,8 @@ func (s *scanner) hideValue(from int, key string, value int) {
 			start = credential
 		}
 		// Digest and AWS have a list of parameters.
-		if _, end = s.valueAt(credential, false); strings.Contains(strings.TrimRight(s.text[credential:end], "="), "=") {
+		_, end = s.valueAt(credential, false)
+		if strings.Contains(strings.TrimRight(s.text[credential:end], "="), "=") {
 			end = s.skip(end, isInLine)
 		}
 	case secret == "dsn" || secret == "string":
@@ -226,7 +233,8 @@ func (s *scanner) closingBracket(from int, opening byte) int {
 		if s.text[i] == opening {
 			depth++
 		} else if s.text[i] == closing && !isAlphanumeric(s.at(i+1)) && (depth > 1 || s.at(i+1) != closing || !isAlphanumeric(s.at(i+2))) {
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}

@@ -2,7 +2,7 @@ package search
 
 import "slices"
 
-// A scored is an entry or a message, by its number.
+// scored is the number of an entry or a message, with its score.
 type scored struct {
 	number int32
 	score  float64
@@ -40,7 +40,7 @@ func best(all []scored, n int) []scored {
 	return leaders
 }
 
-// sink is heap.Fix for an item that has improved, without its indirect calls.
+// sink moves an item down the heap. It is heap.Fix without the indirect calls.
 func sink(heap []scored, i int) {
 	for child := 2*i + 1; child < len(heap); i, child = child, 2*child+1 {
 		if child+1 < len(heap) && heap[child].beats(heap[child+1]) {

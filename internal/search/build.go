@@ -15,13 +15,6 @@ const (
 	maxLiteralBytes = 240
 )
 
-// Shares of a full occurrence.
-const (
-	partShare      = 0.6 // a word within a compound
-	directoryShare = 0.4 // an element of an import path before the last
-	laterDocShare  = 0.6 // a word of a doc comment after its first sentence
-)
-
 var routeParameter = regexp.MustCompile(`\{[^}]*\}|[:*]\w+`)
 
 // An occurrence is a term in a text.
@@ -33,7 +26,7 @@ type occurrence struct {
 type builder struct {
 	x     *static.Index
 	names []dwarf.Name // by function
-	heads []int32      // by function; see fold
+	heads []int32      // by function: the one that stands for it in results
 	texts groups       // by folded function
 	calls *callTable
 	*vocabulary
@@ -41,13 +34,13 @@ type builder struct {
 	postings    []postingList // by term
 	messages    messageList
 
-	// The entry in hand.
-	text    []occurrence // of the field in hand
-	counts  []fieldTally // by term
+	// These are about the entry that is being indexed.
+	text    []occurrence // of its current field
+	counts  []termCount  // by term
 	touched []int32      // the terms with a count
 }
 
-type fieldTally struct {
+type termCount struct {
 	count float64
 	best  field
 }
@@ -86,7 +79,7 @@ func Build(x *static.Index) []byte {
 	return seal(sections)
 }
 
-// identifier returns the terms of a name. Most names recur, so they are kept.
+// identifier returns the terms of a name. Most names recur, so they are cached.
 func (b *builder) identifier(name string) []occurrence {
 	found, ok := b.identifiers[name]
 	if ok {
@@ -127,7 +120,7 @@ func (b *builder) addIdentity(function int32) {
 
 	directory, last := splitImportPath(f.Package)
 	b.addIdentifier(last, 1)
-	// What all of a program's own packages share tells none from another.
+	// The prefix that all of a program's own packages share does not tell them apart.
 	if rest, ok := strings.CutPrefix(directory+"/", b.x.Build.OwnPrefix+"/"); ok {
 		directory = rest
 	} else if host, rest, _ := strings.Cut(directory, "/"); strings.Contains(host, ".") {
@@ -155,11 +148,12 @@ func splitImportPath(pkg string) (directory, name string) {
 
 func (b *builder) addRoutes(entry int32, routes []int32) {
 	for _, i := range routes {
-		b.addIdentifier(b.x.Routes[i].Method, 0.5)
+		b.addIdentifier(b.x.Routes[i].Method, methodShare)
 		pattern := b.x.Routes[i].Pattern
 		pattern = pattern[:min(len(pattern), maxLiteralBytes)]
 		b.addIdentifier(pattern, 1)
-		// Else a pasted path would lead to the function that registers the route.
+		// The pattern is the handler's message too. Otherwise a pasted path would lead only
+		// to the function that registers the route.
 		b.messages.add(entry, routeParameter.ReplaceAllLiteralString(pattern, "%v"), b.vocabulary)
 	}
 	b.endField(routeField)
@@ -217,7 +211,7 @@ func (b *builder) addCallees(function int32) {
 // endField counts the words gathered in b.text towards a field.
 func (b *builder) endField(f field) {
 	if missing := len(b.terms) - len(b.counts); missing > 0 {
-		b.counts = append(b.counts, make([]fieldTally, missing)...)
+		b.counts = append(b.counts, make([]termCount, missing)...)
 		b.postings = append(b.postings, make([]postingList, missing)...)
 	}
 	var length float32
@@ -240,7 +234,7 @@ func (b *builder) endField(f field) {
 func (b *builder) endEntry(entry int32) {
 	for _, term := range b.touched {
 		b.postings[term] = b.postings[term].append(entry, newPosting(b.counts[term].best, b.counts[term].count))
-		b.counts[term] = fieldTally{}
+		b.counts[term] = termCount{}
 	}
 	b.touched = b.touched[:0]
 }

@@ -12,17 +12,17 @@ func (b *builder) writeEntries(sections [][]byte, functions []int32) {
 	previous := ""
 	for i, function := range functions {
 		f := &b.x.Functions[function]
-		var mass float64
+		var nameRarity float64
 		for _, o := range b.identifier(b.names[function].Base) {
 			if o.share == 1 {
-				mass += rarity(b.postings[o.term].len(), len(functions))
+				nameRarity += rarity(b.postings[o.term].len(), len(functions))
 			}
 		}
 		entries = entry{
-			pkg:      uint32(packages.of(f.Home())),
-			nameMass: uint8(min(math.Round(mass*massScale), 255)),
-			bulk:     b.calls.bulk(function),
-			class:    classOf(f, b.names[function]),
+			pkg:        uint32(packages.of(f.Home())),
+			nameRarity: uint8(min(math.Round(nameRarity*rarityScale), 255)),
+			logLines:   b.calls.logLines(function),
+			class:      classOf(f, b.names[function]),
 		}.append(entries, function)
 		if i%placesPerBlock == 0 {
 			previous = ""

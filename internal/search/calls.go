@@ -46,15 +46,15 @@ func newCallTable(x *static.Index, names []dwarf.Name, heads []int32) *callTable
 	return t
 }
 
-// helps reports whether a callee is there to do part of its caller's work.
+// helps reports whether a callee exists to do part of its caller's work.
 func (t *callTable) helps(callee, caller int32) bool {
 	return t.callers[callee] <= maxHelperCallers && t.functions[callee].Package == t.functions[caller].Package
 }
 
-// bulk grows with the logarithm of the lines of a function and its helpers.
-func (t *callTable) bulk(function int32) uint8 {
-	const mostLines, depth = 512, 2
-	return uint8(min(math.Log(t.lines(function, depth))/math.Log(mostLines), 1) * 255)
+// logLines returns the logarithm of the lines of a function and its helpers, scaled to a byte.
+func (t *callTable) logLines(function int32) uint8 {
+	const maxLines, depth = 512, 2
+	return uint8(min(math.Log(t.lines(function, depth))/math.Log(maxLines), 1) * 255)
 }
 
 func (t *callTable) lines(function int32, depth int) float64 {

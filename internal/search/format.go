@@ -49,7 +49,7 @@ type Index struct {
 	places, files, packages     table
 	terms, postings             table
 	mentions, messages, writers table
-	tallies                     sync.Pool
+	accumulators                sync.Pool
 }
 
 // Open returns the index in a blob from Build. The blob must not change afterwards.
@@ -171,7 +171,8 @@ func gaps(b []byte, limit int) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for n, gap := uint64(0), uint64(0); len(b) > 0; {
 			gap, b = uvarint(b)
-			if n += gap; n >= uint64(limit) || !yield(int(n)) {
+			n += gap
+			if n >= uint64(limit) || !yield(int(n)) {
 				return
 			}
 		}
@@ -179,21 +180,21 @@ func gaps(b []byte, limit int) iter.Seq[int] {
 }
 
 // An entry is what one hit stands for: a function with its closures and its
-// other instantiations. It is stored after its function's number, which is not a
-// field because the compiler keeps a struct of up to four in registers.
+// other instantiations. Its function's number is stored before it. That is not a field,
+// because the compiler keeps a struct in registers only if it has at most four.
 type entry struct {
-	pkg      uint32
-	nameMass uint8 // the sum of the rarities of its name's terms, times massScale
-	bulk     uint8 // 0 for the smallest of functions, to 255
-	class    class
+	pkg        uint32
+	nameRarity uint8 // the sum of the rarities of its name's terms, times rarityScale
+	logLines   uint8 // of it and its helpers, scaled from 0 to 255
+	class      class
 }
 
-const massScale = 6
+const rarityScale = 6
 
 func (e entry) append(out []byte, function int32) []byte {
 	out = binary.LittleEndian.AppendUint32(out, uint32(function))
 	out = binary.LittleEndian.AppendUint32(out, e.pkg)
-	return append(out, e.nameMass, e.bulk, byte(e.class))
+	return append(out, e.nameRarity, e.logLines, byte(e.class))
 }
 
 func (x *Index) size() int { return len(x.entries) / entryBytes }

@@ -5,17 +5,6 @@ import (
 	"slices"
 )
 
-// weakShare cuts off the functions that match less than this share as well as
-// the best does. The rest are not lowered for whose code they are, so that a
-// dependency that matches well is listed, below the service's own code.
-var weakShare = byStyle{0.58, 0.35}
-
-// nameShare is the most that a name adds for having no words but the query's.
-var nameShare = byStyle{0.3, 0.1}
-
-// steepness is how fast a score nears 1 as more of a query is matched.
-const steepness = 1.4
-
 // A match is the three things that add up to a score, before any factor.
 type match struct{ words, name, quote float64 }
 
@@ -24,14 +13,14 @@ func (m match) evidence() float64 { return m.words + m.quote }
 
 func (m match) sum() float64 { return m.words + m.name + m.quote }
 
-func (t *tally) match(i int32, e entry, q *query) match {
-	quote := float64(t.quotes[i].strength)
-	if t.words[i].total == 0 {
+func (acc *accumulator) match(i int32, e entry, q *query) match {
+	quote := float64(acc.quotes[i].strength)
+	if acc.words[i].total == 0 {
 		return match{quote: quote}
 	}
-	words := float64(t.words[i].total) / q.full
-	covered := min(float64(t.names[i].total)*massScale/float64(max(e.nameMass, 1)), 1)
-	name := q.blend(nameShare) * covered * covered * min(2*words, 1)
+	words := float64(acc.words[i].total) / q.full
+	covered := min(float64(acc.names[i].total)*rarityScale/float64(max(e.nameRarity, 1)), 1)
+	name := q.blend(nameShare) * covered * covered * min(words/nameNeeds, 1)
 	// x/sqrt(1+x*x) is nearly straight for weak matches, and stays below 1.
 	x := steepness * (words + name)
 	scale := q.wordShare * steepness / math.Sqrt(1+x*x)
@@ -40,28 +29,30 @@ func (t *tally) match(i int32, e entry, q *query) match {
 	return m
 }
 
-// wordsFor returns the least sum over the concepts that can give a match this
-// much for its words.
+// wordsFor is the inverse of match: it returns the least sum over the concepts for which
+// match.words can reach a value.
 func (q *query) wordsFor(value float64) float32 {
-	y := min(value/q.wordShare, 0.99)
+	const nearlyOne = 0.99 // the inverse is infinite at 1
+	y := min(value/q.wordShare, nearlyOne)
 	return float32(y / math.Sqrt(1-y*y) / steepness * q.full)
 }
 
-// floor returns the least evidence that is not weak.
-func (x *Index) floor(t *tally, j *judge) (floor float64) {
+// floor returns the least evidence that is not weak. Only the best match is lowered for
+// its kind of code, so a dependency that matches well is still listed.
+func (x *Index) floor(acc *accumulator, kinds *classifier) (floor float64) {
 	var enough float32 // the words that it takes to raise the floor
-	share := j.q.blend(weakShare)
+	share := kinds.q.blend(weakCutoff)
 	consider := func(i int32) {
 		e := x.entry(int(i))
-		if raised := share * t.match(i, e, j.q).evidence() * j.standing(e); raised > floor {
-			floor, enough = raised, j.q.wordsFor(raised/share)
+		if raised := share * acc.match(i, e, kinds.q).evidence() * kinds.kindFactor(e); raised > floor {
+			floor, enough = raised, kinds.q.wordsFor(raised/share)
 		}
 	}
-	for _, i := range t.quoted {
+	for _, i := range acc.quoted {
 		consider(i)
 	}
-	for from, to := range t.blocks {
-		for i, words := range t.words[from:to] {
+	for from, to := range acc.blocks {
+		for i, words := range acc.words[from:to] {
 			if words.total > enough {
 				consider(int32(from + i))
 			}
@@ -70,48 +61,48 @@ func (x *Index) floor(t *tally, j *judge) (floor float64) {
 	return floor
 }
 
-// matches scores the entries in a tally, and drops the weak ones. The result
-// lasts as long as the tally.
-func (x *Index) matches(t *tally, j *judge) []scored {
-	floor := x.floor(t, j)
-	contenders := t.contenders(j.q.wordsFor(floor))
-	t.scores = slices.Grow(t.scores[:0], len(contenders))
-	matches, n := t.scores[:len(contenders)], 0
-	// Neighbours are mostly of one package and class, and so of one standing.
-	var judged entry
-	var standing float64
+// matches scores the entries in an accumulator, and drops the weak ones. The result
+// lasts as long as the accumulator.
+func (x *Index) matches(acc *accumulator, kinds *classifier) []scored {
+	floor := x.floor(acc, kinds)
+	contenders := acc.contenders(kinds.q.wordsFor(floor))
+	acc.scores = slices.Grow(acc.scores[:0], len(contenders))
+	matches, n := acc.scores[:len(contenders)], 0
+	// Neighbours are mostly of one package and class, and so have one factor.
+	var previous entry
+	var factor float64
 	for k, i := range contenders {
 		e := x.entry(int(i))
-		if k == 0 || e.pkg != judged.pkg || e.class != judged.class {
-			judged, standing = e, j.standing(e)
+		if k == 0 || e.pkg != previous.pkg || e.class != previous.class {
+			previous, factor = e, kinds.kindFactor(e)
 		}
-		m := t.match(i, e, j.q)
-		matches[n] = scored{i, m.sum() * standing * j.q.bulkFactor(e)}
+		m := acc.match(i, e, kinds.q)
+		matches[n] = scored{i, m.sum() * factor * kinds.q.sizeFactor(e)}
 		n += oneIf(m.evidence() >= floor)
 	}
 	return matches[:n]
 }
 
 // contenders returns the entries that have enough words, or a quote. The result
-// lasts until the tally's numbers are used again.
-func (t *tally) contenders(enough float32) []int32 {
+// lasts until the accumulator's numbers are used again.
+func (acc *accumulator) contenders(enough float32) []int32 {
 	enough = max(enough, math.SmallestNonzeroFloat32)
-	found := t.numbers[:0]
-	for from, to := range t.blocks {
-		found = appendReaching(found, t.words[from:to], int32(from), enough)
+	found := acc.numbers[:0]
+	for from, to := range acc.blocks {
+		found = appendAtLeast(found, acc.words[from:to], int32(from), enough)
 	}
-	for _, i := range t.quoted {
-		if t.words[i].total < enough {
+	for _, i := range acc.quoted {
+		if acc.words[i].total < enough {
 			found = append(found, i)
 		}
 	}
 	return found
 }
 
-// appendReaching appends the numbers of the sums that reach least, counting from
+// appendAtLeast appends the numbers of the sums that reach least, counting from
 // first. It writes each number and then keeps it or not, which takes no branch,
 // so numbers must have room for them all.
-func appendReaching(numbers []int32, sums []conceptSum, first int32, least float32) []int32 {
+func appendAtLeast(numbers []int32, sums []conceptSum, first int32, least float32) []int32 {
 	n := len(numbers)
 	numbers = numbers[:n+len(sums)]
 	for i := range sums {

@@ -3,25 +3,15 @@ package search
 import (
 	"slices"
 	"strings"
+
+	"github.com/probe/probe/internal/wordset"
 )
 
 // maxMessages bounds the messages that are compared with a query word by word.
 const maxMessages = 48
 
-const (
-	// halfEvidence is the sum of rarities that makes a quotation as likely as not.
-	halfEvidence = 8.0
-	stopEvidence = 1.5 // of a word such as "the"
-	// runEvidence is for each word in a row after the second: even common words seldom line up by chance.
-	runEvidence = 2.0
-	// looseEnd is the factor for each end of a message at which the query's
-	// sentence runs on, as it would if the words met by chance.
-	looseEnd = 0.4
-	// partialQuote is the factor for a query that has only a stretch of a message.
-	partialQuote = 0.7
-	// outerQuote is the factor for a message that wraps another, which is nearer the cause.
-	outerQuote = 0.75
-)
+// minRun is the fewest words in a row that count as a part of a message.
+const minRun = 3
 
 // A quote is a message that a query holds, with its verbs filled in.
 type quote struct {
@@ -37,19 +27,19 @@ func (q *quote) consider(strength float64, start, end int) {
 }
 
 // quotes returns the messages that a query quotes.
-func (x *Index) quotes(q *query, t *tally) []quote {
+func (x *Index) quotes(q *query, acc *accumulator) []quote {
 	if len(q.tokens) < 2 {
 		return nil
 	}
 	var found []quote
-	for _, m := range x.likelyMessages(q, t) {
-		if quote := q.quoted(x.messages.text(int(m.number))); quote.strength > 0.1 {
+	for _, m := range x.likelyMessages(q, acc) {
+		if quote := q.quoted(x.messages.text(int(m.number))); quote.strength > weakestQuote {
 			quote.message = int(m.number)
 			found = append(found, quote)
 		}
 	}
 	for i, outer := range found {
-		if slices.ContainsFunc(found, func(inner quote) bool { return inner.start >= outer.end && inner.strength > 0.5 }) {
+		if slices.ContainsFunc(found, func(inner quote) bool { return inner.start >= outer.end && inner.strength > likelyQuote }) {
 			found[i].strength *= outerQuote
 		}
 	}
@@ -57,31 +47,31 @@ func (x *Index) quotes(q *query, t *tally) []quote {
 }
 
 // likelyMessages returns the messages with all, or else many, of their terms in a query.
-// The result lasts until the tally's scores are used again.
-func (x *Index) likelyMessages(q *query, t *tally) []scored {
+// The result lasts until the accumulator's scores are used again.
+func (x *Index) likelyMessages(q *query, acc *accumulator) []scored {
 	var terms []int
-	touched, n := t.numbers, 0
+	touched, n := acc.numbers, 0
 	for _, token := range q.tokens {
 		if token.term < 0 || token.stop || slices.Contains(terms, token.term) {
 			continue
 		}
 		terms = append(terms, token.term)
-		for m := range gaps(x.mentions.at(token.term), len(t.messages)) {
+		for m := range gaps(x.mentions.at(token.term), len(acc.messages)) {
 			touched[n] = int32(m)
-			n += oneIf(t.messages[m].terms == 0)
-			t.messages[m].terms++
-			t.messages[m].evidence += float32(token.rarity)
+			n += oneIf(acc.messages[m].terms == 0)
+			acc.messages[m].terms++
+			acc.messages[m].evidence += float32(token.rarity)
 		}
 	}
-	likely := t.scores[:0]
+	likely := acc.scores[:0]
 	for _, m := range touched[:n] {
-		switch seen := t.messages[m]; {
+		switch seen := acc.messages[m]; {
 		case seen.terms >= int32(x.termCounts[m]):
-			likely = append(likely, scored{m, float64(3 * seen.evidence)})
-		case seen.terms >= 3, seen.terms == 2 && len(terms) == 2:
+			likely = append(likely, scored{m, float64(allTermsFactor * seen.evidence)})
+		case seen.terms >= minRun, seen.terms == 2 && len(terms) == 2:
 			likely = append(likely, scored{m, float64(seen.evidence)})
 		}
-		t.messages[m] = messageTally{}
+		acc.messages[m] = messageSum{}
 	}
 	return best(likely, maxMessages)
 }
@@ -139,7 +129,8 @@ func (q *query) run(start int, words []string) int {
 func (q *query) follow(at int, pieces [][]string) (end int, evidence float64) {
 	for _, piece := range pieces {
 		for q.run(at, piece) < len(piece) {
-			if at++; at >= len(q.tokens) {
+			at++
+			if at >= len(q.tokens) {
 				return -1, 0
 			}
 		}
@@ -149,10 +140,8 @@ func (q *query) follow(at int, pieces [][]string) (end int, evidence float64) {
 	return at, evidence
 }
 
-// longestStretch returns the best run of three words or more
-// that the query shares with one of the pieces.
+// longestStretch returns the best run of words that the query shares with one of the pieces.
 func (q *query) longestStretch(pieces [][]string) (best quote) {
-	const minRun = 3
 	for _, piece := range pieces {
 		for from := 0; from+minRun <= len(piece); from++ {
 			for start := range q.tokens {
@@ -198,4 +187,4 @@ func (q *query) breaksAt(i int) bool {
 		gap == " " && strings.HasPrefix(q.text[after.end:], "=")
 }
 
-var isLevel = setOf("trace debug info notice warn warning error fatal panic dbg inf wrn err")
+var isLevel = wordset.Of("trace debug info notice warn warning error fatal panic dbg inf wrn err")

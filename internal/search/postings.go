@@ -9,7 +9,7 @@ import (
 const maxEntries = 1 << 24
 
 // A postingList holds the entries that have a term, each as three bytes of its
-// number and one of its posting. Gaps would be smaller, but the branches that
+// number and one of its posting. Storing differences would be smaller, but the branches that
 // decode them cost more than the scoring. In a blob, a list is in order of field.
 type postingList []byte
 
@@ -62,8 +62,8 @@ func (l postingList) through(last field) postingList {
 	return l[:postingBytes*sort.Search(l.len(), func(i int) bool { return l.fieldAt(i) > last })]
 }
 
-// postingsOf returns the entries that a stand-in matches.
-func (x *Index) postingsOf(s standIn) postingList {
+// postingsOf returns the entries that an expansion matches.
+func (x *Index) postingsOf(s expansion) postingList {
 	list := postingList(x.postings.at(s.term))
 	if s.nameOnly {
 		return list.through(fileField)

@@ -18,15 +18,6 @@ const (
 	maxCompletions = 12
 )
 
-// What a word counts for, beside its rarity.
-const (
-	lightShare   = 0.5 // a word such as "handle"
-	unknownShare = 0.5 // one that the program lacks
-	lesserShare  = 0.3 // towards a full match, one beyond the three weightiest
-)
-
-var stopShare = byStyle{0.5, 0.15}
-
 // ErrQuery is wrapped by the errors for a query that cannot be searched for.
 var ErrQuery = errors.New("bad query")
 
@@ -34,7 +25,7 @@ type query struct {
 	text     string
 	tokens   []token
 	concepts []concept
-	// full is the weight of a match that leaves nothing to wish for.
+	// full is the weight of a match that counts as complete.
 	full float64
 	// prose is 0 for a few keywords, and rises to 1 for a sentence.
 	prose   float64
@@ -42,15 +33,6 @@ type query struct {
 	// wordShare is what the words count for, beside the messages that are quoted.
 	wordShare float64
 }
-
-// A byStyle is a parameter with one value for keywords and another for a sentence.
-type byStyle struct{ keywords, sentence float64 }
-
-func (q *query) blend(p byStyle) float64 { return p.keywords + q.prose*(p.sentence-p.keywords) }
-
-// contrast is the power to which impacts are raised. Keywords tend to come from
-// a name; of a sentence, it matters more how many words match than where.
-var contrast = byStyle{1.2, 0.45}
 
 // A token is a word of a query.
 type token struct {
@@ -62,14 +44,15 @@ type token struct {
 	stop       bool
 }
 
-// A concept is a distinct word of a query, with the terms that can stand for it.
+// A concept is a distinct word of a query, with its expansions.
 type concept struct {
 	word   string
 	weight float64
-	terms  []standIn
+	terms  []expansion
 }
 
-type standIn struct {
+// An expansion is a term of the program that can match a query's word.
+type expansion struct {
 	term     int
 	share    float64
 	rarity   float64
@@ -89,8 +72,8 @@ func (x *Index) parse(text string) (*query, error) {
 	if len(q.tokens) == 0 {
 		return nil, fmt.Errorf("%w: it has no words: give part of a function's name, what the function does, or a message that it writes", ErrQuery)
 	}
-	q.prose = min(max(float64(len(q.tokens)-3)/4, 0), 1)
-	x.conceive(q)
+	q.prose = min(max(float64(len(q.tokens)-keywordsLength)/(sentenceLength-keywordsLength), 0), 1)
+	x.findConcepts(q)
 	for p := range q.impacts {
 		if p < impactLevels {
 			q.impacts[p] = float32(math.Pow(posting(p).impact(), q.blend(contrast)))
@@ -119,10 +102,10 @@ func (x *Index) rarity(term int) float64 {
 	return rarity(min(postingList(x.postings.at(term)).len(), x.size()), x.size())
 }
 
-// conceive works out a query's concepts and their weights.
-func (x *Index) conceive(q *query) {
+// findConcepts sets a query's concepts and their weights.
+func (x *Index) findConcepts(q *query) {
 	seen := map[string]bool{"": true}
-	guesses := 0
+	typos := 0
 	for i, t := range q.tokens {
 		if seen[t.stem] || t.term < 0 && isNumber(t.text) {
 			continue
@@ -132,8 +115,8 @@ func (x *Index) conceive(q *query) {
 		if !t.stop {
 			x.addPhrases(&c, q.tokens, i)
 		}
-		if t.term < 0 && !t.stop && guesses < maxTypos && !c.has(spellingShare) {
-			guesses++
+		if t.term < 0 && !t.stop && typos < maxTypos && !c.has(spellingShare) {
+			typos++
 			if !x.addTypos(&c, t, len(q.tokens)) {
 				if parts := x.split(q, t.text); parts != nil {
 					q.concepts = append(q.concepts, parts...)
@@ -146,7 +129,7 @@ func (x *Index) conceive(q *query) {
 	slices.SortStableFunc(q.concepts, func(a, b concept) int { return cmp.Compare(b.weight, a.weight) })
 	var known int
 	for i, c := range q.concepts {
-		if i < 3 {
+		if i < mainConcepts {
 			q.full += c.weight
 		} else if i < maxConcepts/2 {
 			q.full += c.weight * lesserShare
@@ -171,15 +154,15 @@ func (x *Index) weigh(q *query, c concept, t token) concept {
 			c.weight = min(c.weight, s.rarity)
 		}
 	}
-	// A stand-in that is commoner than the word says less.
+	// An expansion that is commoner than the word is weaker evidence.
 	for i, s := range c.terms {
 		c.terms[i].share *= min(1, s.rarity/c.weight)
 	}
 	switch {
 	case t.stop, len(t.text) == 1, isNumber(t.text):
 		c.weight *= q.blend(stopShare)
-	case isLight[t.stem]:
-		c.weight *= lightShare
+	case isVague[t.stem]:
+		c.weight *= vagueShare
 	case c.terms == nil:
 		c.weight *= unknownShare
 	}

@@ -17,8 +17,8 @@ import (
 // DefaultLimit is the number of hits when Options.Limit is not positive.
 const DefaultLimit = 20
 
-// spareHits is how many matches beyond the limit get a look at their names,
-// which can still lift them.
+// spareHits is how many matches beyond the limit are refined too. An exact name or
+// measurements can still raise them into the results.
 const spareHits = 60
 
 // Options adjust a search.
@@ -63,7 +63,7 @@ type Part struct {
 type candidate struct {
 	scored
 	exact bool    // the query is its name
-	lift  float64 // by heat
+	boost float64 // the factor from measurements
 }
 
 // Search returns the functions that best match a query. It fails, with
@@ -76,30 +76,31 @@ func (x *Index) Search(query string, opts Options) (Results, error) {
 	if opts.Limit <= 0 {
 		opts.Limit = DefaultLimit
 	}
-	t := x.takeTally()
-	defer x.returnTally(t)
-	j := x.newJudge(q, opts.Own)
-	x.addConcepts(t, q)
-	x.addQuotes(t, j)
-	matches := x.matches(t, j)
-	total := reaching(matches, opts.MinScore)
+	acc := x.takeAccumulator()
+	defer x.releaseAccumulator(acc)
+	kinds := x.newClassifier(q, opts.Own)
+	x.addConcepts(acc, q)
+	x.addQuotes(acc, kinds)
+	matches := x.matches(acc, kinds)
+	total := countAtLeast(matches, opts.MinScore)
 	leaders := best(matches, min(opts.Limit, len(matches))+spareHits)
-	behind := total - reaching(leaders, opts.MinScore) // those are only counted
+	unrefined := total - countAtLeast(leaders, opts.MinScore)
 	refined := x.refine(leaders, q, opts.Heat)
 	refined = refined[:sort.Search(len(refined), func(i int) bool { return refined[i].score < opts.MinScore })]
 	shown := refined[:min(len(refined), opts.Limit)]
-	return Results{Hits: x.explain(shown, t, j), Omitted: behind + len(refined) - len(shown)}, nil
+	return Results{Hits: x.explain(shown, acc, kinds), Omitted: unrefined + len(refined) - len(shown)}, nil
 }
 
-// reaching counts the matches that have at least a score.
-func reaching(matches []scored, score float64) (n int) {
+// countAtLeast counts the matches that score at least so much.
+func countAtLeast(matches []scored, score float64) (n int) {
 	for _, m := range matches {
 		n += oneIf(m.score >= score)
 	}
 	return n
 }
 
-// refine applies what takes a function's whole name, and sorts again.
+// refine applies the gains for an exact name and for measurements, and sorts again. Both
+// need a function's whole name, which is too slow to decode for every match.
 func (x *Index) refine(leaders []scored, q *query, heat map[string]Heat) []candidate {
 	typed := ""
 	if !strings.Contains(q.text, " ") && len(q.tokens) > 1 {
@@ -107,14 +108,15 @@ func (x *Index) refine(leaders []scored, q *query, heat map[string]Heat) []candi
 	}
 	refined := make([]candidate, len(leaders))
 	for i, leader := range leaders {
-		c := candidate{scored: leader, lift: 1}
+		c := candidate{scored: leader, boost: 1}
 		if typed != "" || len(heat) > 0 {
 			name := x.place(int(c.number)).Name
-			if c.exact = typed != "" && endsWithName(plainName(name), typed); c.exact {
+			c.exact = typed != "" && endsWithName(plainName(name), typed)
+			if c.exact {
 				c.score += exactGain(c.score)
 			}
-			c.lift = heat[name].lift(c.score)
-			c.score *= c.lift
+			c.boost = heat[name].boost(c.score)
+			c.score *= c.boost
 		}
 		refined[i] = c
 	}
@@ -128,9 +130,8 @@ func endsWithName(name, typed string) bool {
 	return ok && (rest == "" || strings.HasSuffix(rest, ".") || strings.HasSuffix(rest, "/"))
 }
 
-// exactGain is what a score gains when the query is the function's name. It
-// outweighs any standing, as the query then names the function.
-func exactGain(score float64) float64 { return 0.85 * (1 - score) }
+// exactGain is what a score gains when the query is the function's name.
+func exactGain(score float64) float64 { return exactShare * (1 - score) }
 
 // plainName makes "pkg.(*Server[int]).Pay" and "pkg.server.pay" the same.
 func plainName(name string) string {

@@ -9,15 +9,15 @@ import (
 //go:embed synonyms.txt
 var synonymList string
 
-// A relative is a term that can stand for another.
-type relative struct {
+// A synonym is a term that can stand for another.
+type synonym struct {
 	term string
 	same bool // another spelling, and not just close in meaning
 }
 
-// relatives gives the abbreviations and synonyms of a term.
-var relatives = sync.OnceValue(func() map[string][]relative {
-	all := map[string][]relative{}
+// synonyms gives the abbreviations and synonyms of a term.
+var synonyms = sync.OnceValue(func() map[string][]synonym {
+	all := map[string][]synonym{}
 	for line := range strings.Lines(synonymList) {
 		if line[0] == '#' {
 			continue
@@ -29,20 +29,20 @@ var relatives = sync.OnceValue(func() map[string][]relative {
 		for _, term := range terms {
 			for _, other := range terms {
 				if other != term {
-					all[term] = append(all[term], relative{other, line[0] == '='})
+					all[term] = append(all[term], synonym{other, line[0] == '='})
 				}
 			}
 		}
 	}
 	// A word's synonyms bring their abbreviations, and an abbreviation has the
 	// synonyms of its word.
-	wider := make(map[string][]relative, len(all))
+	wider := make(map[string][]synonym, len(all))
 	for term, direct := range all {
 		wider[term] = append(wider[term], direct...)
 		for _, first := range direct {
 			for _, second := range all[first.term] {
 				if first.same != second.same && second.term != term {
-					wider[term] = append(wider[term], relative{term: second.term})
+					wider[term] = append(wider[term], synonym{term: second.term})
 				}
 			}
 		}

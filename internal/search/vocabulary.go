@@ -3,6 +3,8 @@ package search
 import (
 	"math"
 	"strings"
+
+	"github.com/probe/probe/internal/wordset"
 )
 
 // A vocabulary numbers the terms of a program while its index is built.
@@ -61,7 +63,7 @@ func (v *vocabulary) number(term string) int32 {
 	return n
 }
 
-// learn counts the words of a name, from which compounds are told.
+// learn counts the words of a name, which parts uses to split compounds.
 func (v *vocabulary) learn(name string) {
 	for _, text := range words(name) {
 		v.inNames[strings.ToLower(text)]++
@@ -100,6 +102,6 @@ func (v *vocabulary) parts(text string, w *word) []int32 {
 }
 
 var (
-	isAffix     = setOf("able ant ate com con ent ers est ing ion ity ive ize ment ness pro ted ter")
-	isShortPart = setOf("db do fd fn gc go id io ip is no op re to tx un up")
+	isAffix     = wordset.Of("able ant ate com con ent ers est ing ion ity ive ize ment ness pro ted ter")
+	isShortPart = wordset.Of("db do fd fn gc go id io ip is no op re to tx un up")
 )

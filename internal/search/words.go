@@ -2,12 +2,13 @@ package search
 
 import (
 	"iter"
-	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/blevesearch/snowballstem"
 	"github.com/blevesearch/snowballstem/english"
+
+	"github.com/probe/probe/internal/wordset"
 )
 
 // maxWordBytes leaves out hashes and encoded data.
@@ -108,27 +109,19 @@ func stem(word string) string {
 
 func isNumber(word string) bool { return word[0] >= '0' && word[0] <= '9' }
 
-func setOf(list string) map[string]bool {
-	set := map[string]bool{}
-	for word := range strings.FieldsSeq(list) {
-		set[word] = true
-	}
-	return set
-}
-
 var (
 	// isStop holds the words that count only as part of a name or a message.
-	isStop = setOf(`a about also am an and any are as at be because been being but by can cannot could did didn
+	isStop = wordset.Of(`a about also am an and any are as at be because been being but by can cannot could did didn
 		do does doesn doing don during each ever for from had has have he her here his how i if in into is isn it
 		its itself just may me might must my no nobody not of on onto or our s shall she should so some such t than that the
 		their them then there these they this those through to too us very was we were what when where whether
 		which while who whom whose why will with won would you your`)
 
-	// isLight holds the terms that say little of what a function is about.
-	isLight = setOf(`code end find func function get give go handl happen keep like logic look make method never
+	// isVague holds the stems that say little of what a function is about.
+	isVague = wordset.Of(`code end find func function get give go handl happen keep like logic look make method never
 		one onli other out perform process put run say seem still take tell thing turn up use way work`)
 
-	isShortNoun = setOf("db fd fn id ip op tx vm")
+	isShortNoun = wordset.Of("db fd fn id ip op tx vm")
 
 	irregular = map[string]string{
 		"began": "begin", "begun": "begin", "bought": "buy", "broke": "break", "broken": "break", "built": "build",

@@ -5,25 +5,17 @@ import (
 	"strings"
 )
 
-// What a term counts for, beside the query's own word.
-const (
-	spellingShare   = 0.9
-	synonymShare    = 0.6
-	completionShare = 0.65 // "pay" finds "payment"
-	clippingShare   = 0.55 // "elimination" finds "elim"
-	joinedShare     = 0.9  // "time out" finds "timeout"
-	initialsShare   = 0.6  // "time to live" finds "ttl"
-	typoShare       = 0.8
-)
+// The shortest words, in bytes, that are expanded in each way.
+const minClipped, minCompleted, minJoined, minMisspelt = 4, 3, 5, 4
 
-// concept gathers a word's other forms.
+// concept returns a word with its synonyms, clipped forms and completions.
 func (x *Index) concept(t token) concept {
 	c := concept{word: t.text}
 	x.addTerm(&c, t.stem, 1, t.stop)
 	if t.stop || isNumber(t.text) {
 		return c
 	}
-	for _, r := range relatives()[t.stem] {
+	for _, r := range synonyms()[t.stem] {
 		if r.same {
 			x.addTerm(&c, r.term, spellingShare, false)
 		} else {
@@ -31,13 +23,13 @@ func (x *Index) concept(t token) concept {
 		}
 	}
 	// Programmers clip long words, and run short ones together.
-	for n := 4; n < len(t.text)-1; n++ {
+	for n := minClipped; n < len(t.text)-1; n++ {
 		x.addTerm(&c, t.text[:n], clippingShare, true)
 	}
-	if len(t.stem) >= 3 {
+	if len(t.stem) >= minCompleted {
 		first, _ := x.terms.find(t.stem)
 		for term := first; term < first+maxCompletions && strings.HasPrefix(x.terms.text(term), t.stem); term++ {
-			x.addStandIn(&c, term, completionShare, true)
+			x.addExpansion(&c, term, completionShare, true)
 		}
 	}
 	return c
@@ -47,31 +39,30 @@ func (x *Index) concept(t token) concept {
 // or by their initials.
 func (x *Index) addPhrases(c *concept, tokens []token, i int) {
 	for first := max(i-1, 0); first <= i && first+1 < len(tokens); first++ {
-		if joined := tokens[first].text + tokens[first+1].text; len(joined) >= 5 && len(joined) <= maxWordBytes {
+		if joined := tokens[first].text + tokens[first+1].text; len(joined) >= minJoined && len(joined) <= maxWordBytes {
 			x.addTerm(c, stem(joined), joinedShare, false)
 		}
 	}
 	for first := max(i-2, 0); first <= i && first+2 < len(tokens); first++ {
 		a, b, d := tokens[first], tokens[first+1], tokens[first+2]
-		if initials := a.text[:1] + b.text[:1] + d.text[:1]; len(tokens) <= 5 && !a.stop && !d.stop && !isStop[initials] {
+		if initials := a.text[:1] + b.text[:1] + d.text[:1]; len(tokens) <= shortQuery && !a.stop && !d.stop && !isStop[initials] {
 			x.addTerm(c, initials, initialsShare, true)
 		}
 	}
 }
 
-// addTypos adds the terms that are one slip away from an unknown word, and
+// addTypos adds the terms that are one edit away from an unknown word, and
 // reports whether there are any.
 func (x *Index) addTypos(c *concept, t token, queryWords int) bool {
-	if len(t.text) < 4 {
+	if len(t.text) < minMisspelt {
 		return false
 	}
-	// In a sentence, or if short, the word is more likely one that the program lacks.
 	share := typoShare
-	if queryWords > 5 {
-		share *= 0.6
+	if queryWords > shortQuery {
+		share *= doubtfulTypo
 	}
-	if len(t.text) == 4 {
-		share *= 0.6
+	if len(t.text) == minMisspelt {
+		share *= doubtfulTypo
 	}
 	before := len(c.terms)
 	for _, initial := range [...]string{t.text[:1], t.text[1:2]} {
@@ -81,8 +72,8 @@ func (x *Index) addTypos(c *concept, t token, queryWords int) bool {
 			if text == "" || text[0] != initial[0] {
 				break
 			}
-			if len(text) >= 4 && (oneEditApart(text, t.stem) || oneEditApart(text, t.text)) {
-				x.addStandIn(c, term, share, false)
+			if len(text) >= minMisspelt && (oneEditApart(text, t.stem) || oneEditApart(text, t.text)) {
+				x.addExpansion(c, term, share, false)
 			}
 		}
 	}
@@ -108,13 +99,13 @@ func (x *Index) split(q *query, word string) []concept {
 
 func (x *Index) addTerm(c *concept, text string, share float64, nameOnly bool) {
 	if term, ok := x.terms.find(text); ok {
-		x.addStandIn(c, term, share, nameOnly)
+		x.addExpansion(c, term, share, nameOnly)
 	}
 }
 
-func (x *Index) addStandIn(c *concept, term int, share float64, nameOnly bool) {
-	s := standIn{term, share, x.rarity(term), nameOnly}
-	if i := slices.IndexFunc(c.terms, func(s standIn) bool { return s.term == term }); i < 0 {
+func (x *Index) addExpansion(c *concept, term int, share float64, nameOnly bool) {
+	s := expansion{term, share, x.rarity(term), nameOnly}
+	if i := slices.IndexFunc(c.terms, func(s expansion) bool { return s.term == term }); i < 0 {
 		c.terms = append(c.terms, s)
 	} else if share > c.terms[i].share {
 		c.terms[i] = s
@@ -122,5 +113,5 @@ func (x *Index) addStandIn(c *concept, term int, share float64, nameOnly bool) {
 }
 
 func (c *concept) has(share float64) bool {
-	return slices.ContainsFunc(c.terms, func(s standIn) bool { return s.share >= share })
+	return slices.ContainsFunc(c.terms, func(s expansion) bool { return s.share >= share })
 }
