@@ -37,168 +37,171 @@ const (
 	maxEdgeKind = 30
 )
 
-// inspection keeps the first thing that is wrong.
-type inspection struct {
+// validator checks one flush, and keeps the first error.
+type validator struct {
 	earliest, latest time.Time
 	counted, timed   int64 // the sums so far
 	panics           int
 	err              error
 }
 
-func (in *inspection) need(ok bool, format string, args ...any) {
-	if !ok && in.err == nil {
-		in.err = fmt.Errorf(format, args...)
+func (v *validator) require(ok bool, format string, args ...any) {
+	if !ok && v.err == nil {
+		v.err = fmt.Errorf(format, args...)
 	}
 }
 
-func (in *inspection) name(what, name string) {
-	in.need(name != "" && len(name) <= MaxName, "%s has %d bytes, and must have 1 to %d", what, len(name), MaxName)
+func (v *validator) name(what, name string) {
+	v.require(name != "" && len(name) <= MaxName, "%s has %d bytes, and must have 1 to %d", what, len(name), MaxName)
 }
 
-func (in *inspection) numbers(of string, numbers ...int64) {
+func (v *validator) numbers(of string, numbers ...int64) {
 	for _, n := range numbers {
 		if n < 0 || n > maxNumber {
-			in.need(false, "%s has the count or time %d, which is negative or too great", of, n)
+			v.require(false, "%s has the count or time %d, which is negative or too great", of, n)
 		}
 	}
 }
 
-func (in *inspection) counts(of string, counts ...int64) {
-	in.add(&in.counted, maxCounts, of, counts)
+func (v *validator) counts(of string, counts ...int64) {
+	v.add(&v.counted, maxCounts, of, counts)
 }
 
-func (in *inspection) nanos(of string, nanos ...int64) { in.add(&in.timed, maxNanos, of, nanos) }
+func (v *validator) nanos(of string, nanos ...int64) { v.add(&v.timed, maxNanos, of, nanos) }
 
-func (in *inspection) add(sum *int64, most int64, of string, numbers []int64) {
-	in.numbers(of, numbers...)
+func (v *validator) add(sum *int64, limit int64, of string, numbers []int64) {
+	v.numbers(of, numbers...)
 	for _, n := range numbers {
-		if *sum += n; *sum > most && in.err == nil {
-			in.err = fmt.Errorf("with %s, its counts or times add up to over %d", of, most)
+		*sum += n
+		if *sum > limit && v.err == nil {
+			v.err = fmt.Errorf("with %s, its counts or times add up to over %d", of, limit)
 		}
 	}
 }
 
-func (in *inspection) period(of string, from, to time.Time) {
-	in.need(!to.Before(from), "%s ends before it begins", of)
-	in.need(!to.After(in.latest), "%s ends in the future, at %s; its host's clock was wrong", of, to.UTC().Format(time.RFC3339))
-	in.need(!to.Before(in.earliest) && from.Unix() > 0, "%s, from %s, is older than what is kept", of, from.UTC().Format(time.RFC3339))
+func (v *validator) period(of string, from, to time.Time) {
+	v.require(!to.Before(from), "%s ends before it begins", of)
+	v.require(!to.After(v.latest), "%s ends in the future, at %s; its host's clock was wrong", of, to.UTC().Format(time.RFC3339))
+	v.require(!to.Before(v.earliest) && from.Unix() > 0, "%s, from %s, is older than what is kept", of, from.UTC().Format(time.RFC3339))
 }
 
-func (in *inspection) histogram(of string, h callgraph.Histogram, add func(of string, numbers ...int64)) {
+func (v *validator) histogram(of string, h callgraph.Histogram, add func(of string, numbers ...int64)) {
 	for bucket, n := range h {
-		in.need(bucket < callgraph.NumBuckets, "a histogram of %s has a bucket past the last", of)
+		v.require(bucket < callgraph.NumBuckets, "a histogram of %s has a bucket past the last", of)
 		add(of, n)
 	}
 }
 
-// Check reports the first thing in a flush that no measurement gives, or a period
-// that does not end between two times.
+// Check validates a flush from another host. It refuses values that no measurement could
+// give, and periods that do not end between earliest and latest.
 func (f *Flush) Check(earliest, latest time.Time) error {
-	in, m := &inspection{earliest: earliest, latest: latest}, &f.Measurement
-	in.name("the measurement's key", m.Key)
-	in.name("the service's name", m.Service)
-	in.name("the host's name", m.Host)
-	in.name("the build ID", m.BuildID)
-	in.need(len(m.Run) <= MaxName, "the run's key has over %d bytes", MaxName)
-	in.need(m.Started.IsZero() || m.Started.Unix() >= 0 && !m.Started.After(latest), "its process started before 1970, or in the future")
-	in.need(f.Build.ID == m.BuildID, "the build is not the measurement's")
-	in.need(slices.Contains([]string{"attach", "trace", Continuous, Spans}, m.Kind), "%.40q is not a kind of measurement", m.Kind)
-	in.need((m.Kind == Spans) == (m.BuildID == SpanBuild.ID), "spans, and nothing else, have the build %q", SpanBuild.ID)
-	in.need(f.Sequence > 0, "its sequence number is not positive")
-	in.need(len(f.Periods) <= maxPeriods, "it has %d periods, and the limit is %d", len(f.Periods), maxPeriods)
-	in.period("the measurement", m.From, m.To)
-	in.numbers("the measurement", f.Sequence, int64(m.PID), int64(m.CPUHz), int64(m.WallHz))
-	in.counts("the measurement", m.Taken, m.Lost)
+	v, m := &validator{earliest: earliest, latest: latest}, &f.Measurement
+	v.name("the measurement's key", m.Key)
+	v.name("the service's name", m.Service)
+	v.name("the host's name", m.Host)
+	v.name("the build ID", m.BuildID)
+	v.require(len(m.Run) <= MaxName, "the run's key has over %d bytes", MaxName)
+	v.require(m.Started.IsZero() || m.Started.Unix() >= 0 && !m.Started.After(latest), "its process started before 1970, or in the future")
+	v.require(f.Build.ID == m.BuildID, "the build is not the measurement's")
+	v.require(slices.Contains([]string{"attach", "trace", Continuous, Spans}, m.Kind), "%.40q is not a kind of measurement", m.Kind)
+	v.require((m.Kind == Spans) == (m.BuildID == SpanBuild.ID), "spans, and nothing else, have the build %q", SpanBuild.ID)
+	v.require(f.Sequence > 0, "its sequence number is not positive")
+	v.require(len(f.Periods) <= maxPeriods, "it has %d periods, and the limit is %d", len(f.Periods), maxPeriods)
+	v.period("the measurement", m.From, m.To)
+	v.numbers("the measurement", f.Sequence, int64(m.PID), int64(m.CPUHz), int64(m.WallHz))
+	v.counts("the measurement", m.Taken, m.Lost)
 	for _, p := range f.Periods {
 		// A part that is not worth storing still reaches counters and reports. It may be undated.
 		if t := p.Profile; t != nil {
-			if in.profile(t); p.HasProfile() || !t.From.IsZero() || !t.To.IsZero() {
-				in.period("a profile", t.From, t.To)
+			v.profile(t)
+			if p.HasProfile() || !t.From.IsZero() || !t.To.IsZero() {
+				v.period("a profile", t.From, t.To)
 			}
 		}
 		if t := p.Traffic; t != nil {
-			if in.traffic(t); p.HasTraffic() || !t.From.IsZero() || !t.To.IsZero() {
-				in.period("a period of traffic", t.From, t.To)
+			v.traffic(t)
+			if p.HasTraffic() || !t.From.IsZero() || !t.To.IsZero() {
+				v.period("a period of traffic", t.From, t.To)
 			}
 		}
-		in.timings(p.Timings)
+		v.timings(p.Timings)
 	}
-	in.timings(f.Timings)
+	v.timings(f.Timings)
 	for _, c := range f.SlowCalls {
-		in.nanos("a slow call", int64(c.Duration))
-		in.period("a slow call", c.Start, c.Start)
+		v.nanos("a slow call", int64(c.Duration))
+		v.period("a slow call", c.Start, c.Start)
 	}
 	for _, share := range f.Busy {
-		in.need(share >= 0 && share <= 1, "a function has a share that is not from 0 to 1")
+		v.require(share >= 0 && share <= 1, "a function has a share that is not from 0 to 1")
 	}
 	for _, l := range f.Links {
-		in.need(l.ID >= 0 && l.Weight > 0 && l.Weight <= maxWeight && bits.OnesCount64(uint64(l.Weight)) == 1, "a link has a negative ID, or a weight that is not a power of two")
-		in.need(len(l.Endpoint) <= maxEndpointName && len(l.Function) <= maxEndpointName, "a link has a name of over %d bytes", maxEndpointName)
-		in.numbers("a link", int64(l.Duration))
-		in.nanos("a link", int64(min(float64(l.Duration)*float64(l.Weight), maxNanos)))
-		in.period("a link", l.End, l.End)
+		v.require(l.ID >= 0 && l.Weight > 0 && l.Weight <= maxWeight && bits.OnesCount64(uint64(l.Weight)) == 1, "a link has a negative ID, or a weight that is not a power of two")
+		v.require(len(l.Endpoint) <= maxEndpointName && len(l.Function) <= maxEndpointName, "a link has a name of over %d bytes", maxEndpointName)
+		v.numbers("a link", int64(l.Duration))
+		v.nanos("a link", int64(min(float64(l.Duration)*float64(l.Weight), maxNanos)))
+		v.period("a link", l.End, l.End)
 	}
-	return in.err
+	return v.err
 }
 
-func (in *inspection) profile(p *callgraph.Profile) {
-	in.err = cmp.Or(in.err, p.Check())
-	in.nanos("a profile", int64(p.Measured))
+func (v *validator) profile(p *callgraph.Profile) {
+	v.err = cmp.Or(v.err, p.Check())
+	v.nanos("a profile", int64(p.Measured))
 	for _, stack := range p.Stacks {
-		in.need(len(stack) <= maxDepth, "a stack has over %d frames", maxDepth)
+		v.require(len(stack) <= maxDepth, "a stack has over %d frames", maxDepth)
 	}
 	for i := range p.Samples {
 		s := &p.Samples[i]
-		in.need(s.Kind <= callgraph.CPU, "a sample is neither of wall time nor of CPU time")
-		in.need(max(len(s.Endpoint), len(s.State), len(s.Awaited.State)) <= maxEndpointName, "a sample has an endpoint or a state of over %d bytes", maxEndpointName)
-		in.counts("a sample", s.Count)
-		in.nanos("a sample", s.Nanos[:]...)
+		v.require(s.Kind <= callgraph.CPU, "a sample is neither of wall time nor of CPU time")
+		v.require(max(len(s.Endpoint), len(s.State), len(s.Awaited.State)) <= maxEndpointName, "a sample has an endpoint or a state of over %d bytes", maxEndpointName)
+		v.counts("a sample", s.Count)
+		v.nanos("a sample", s.Nanos[:]...)
 	}
 	for _, w := range p.Waits {
-		in.counts("a wait", int64(w.Goroutines))
-		in.numbers("a wait", int64(w.Longest))
+		v.counts("a wait", int64(w.Goroutines))
+		v.numbers("a wait", int64(w.Longest))
 	}
 }
 
-func (in *inspection) traffic(t *callgraph.Traffic) {
-	in.nanos("a period of traffic", int64(t.Measured))
-	in.counts("a period of traffic", t.Lost)
-	in.need(len(t.Endpoints) <= maxEndpoints, "a period has %d endpoints, and the limit is %d", len(t.Endpoints), maxEndpoints)
+func (v *validator) traffic(t *callgraph.Traffic) {
+	v.nanos("a period of traffic", int64(t.Measured))
+	v.counts("a period of traffic", t.Lost)
+	v.require(len(t.Endpoints) <= maxEndpoints, "a period has %d endpoints, and the limit is %d", len(t.Endpoints), maxEndpoints)
 	for i := range t.Endpoints {
 		e := &t.Endpoints[i]
-		in.need(e.Name != "" && len(e.Name) <= maxEndpointName, "an endpoint's name is empty, or has over %d bytes", maxEndpointName)
-		in.need(i == 0 || t.Endpoints[i-1].Name < e.Name, "a period's endpoints are not in the order of their names")
-		in.need(len(e.Statuses) <= maxStatuses && len(e.Panics) <= maxStatuses, "an endpoint has over %d statuses or panics", maxStatuses)
-		in.nanos("an endpoint", int64(e.Total), int64(e.Max))
-		in.counts("an endpoint", e.Errors, e.InFlight, e.Unobserved, max(e.Surplus, -e.Surplus))
-		in.nanos("an endpoint's variance", e.Variance) // a count squared is as great as a time
-		in.histogram("an endpoint", e.Latency, in.counts)
+		v.require(e.Name != "" && len(e.Name) <= maxEndpointName, "an endpoint's name is empty, or has over %d bytes", maxEndpointName)
+		v.require(i == 0 || t.Endpoints[i-1].Name < e.Name, "a period's endpoints are not in the order of their names")
+		v.require(len(e.Statuses) <= maxStatuses && len(e.Panics) <= maxStatuses, "an endpoint has over %d statuses or panics", maxStatuses)
+		v.nanos("an endpoint", int64(e.Total), int64(e.Max))
+		v.counts("an endpoint", e.Errors, e.InFlight, e.Unobserved, max(e.Surplus, -e.Surplus))
+		v.nanos("an endpoint's variance", e.Variance) // a count squared is as great as a time
+		v.histogram("an endpoint", e.Latency, v.counts)
 		for _, n := range e.Statuses {
-			in.counts("a status", n)
+			v.counts("a status", n)
 		}
 		for _, p := range e.Panics {
-			in.counts("a panic", p.Count)
+			v.counts("a panic", p.Count)
 		}
-		in.panics += len(e.Panics)
-		in.need(in.panics <= maxPanics, "it has over %d panics", maxPanics)
+		v.panics += len(e.Panics)
+		v.require(v.panics <= maxPanics, "it has over %d panics", maxPanics)
 	}
 }
 
-func (in *inspection) timings(timings []callgraph.Timing) {
-	in.need(len(timings) <= maxTimings, "it has %d timings of one period, and the limit is %d", len(timings), maxTimings)
+func (v *validator) timings(timings []callgraph.Timing) {
+	v.require(len(timings) <= maxTimings, "it has %d timings of one period, and the limit is %d", len(timings), maxTimings)
 	for i := range timings {
 		t := &timings[i]
-		in.period("a timing", t.From, t.To)
-		in.need(len(t.Function) <= maxFunctionName, "a timed function's name has over %d bytes", maxFunctionName)
-		in.need(len(t.Callees) <= maxCallees, "a timing has over %d callees", maxCallees)
-		in.nanos("a timing", int64(t.Measured), int64(t.Max))
-		in.counts("a timing", t.Calls, t.Unfinished, t.InFlight, t.Lost, t.Checked, t.Errors)
-		in.histogram("a timing", t.Latency, in.counts)
-		in.histogram("a timing", t.Time, in.nanos)
+		v.period("a timing", t.From, t.To)
+		v.require(len(t.Function) <= maxFunctionName, "a timed function's name has over %d bytes", maxFunctionName)
+		v.require(len(t.Callees) <= maxCallees, "a timing has over %d callees", maxCallees)
+		v.nanos("a timing", int64(t.Measured), int64(t.Max))
+		v.counts("a timing", t.Calls, t.Unfinished, t.InFlight, t.Lost, t.Checked, t.Errors)
+		v.histogram("a timing", t.Latency, v.counts)
+		v.histogram("a timing", t.Time, v.nanos)
 		for _, c := range t.Callees {
-			in.counts("a callee", c.Calls, c.Within, c.Samples)
-			in.nanos("a callee", c.Nanos, c.Margin)
-			in.histogram("a callee", c.Time, in.nanos)
+			v.counts("a callee", c.Calls, c.Within, c.Samples)
+			v.nanos("a callee", c.Nanos, c.Margin)
+			v.histogram("a callee", c.Time, v.nanos)
 		}
 	}
 }

@@ -16,16 +16,16 @@ type Flush struct {
 	// Sequence rises from 1 with each of the measurement's flushes.
 	Sequence int64    `json:"sequence"`
 	Periods  []Period `json:"periods,omitempty"`
-	// Links are the ends of calls between services that spans told of.
+	// Links are the ends of calls between services that spans reported.
 	Links []callgraph.Link `json:"links,omitempty"`
 
-	// These are over the whole measurement so far, and replace what is stored, as
-	// PutTimings, PutSlowCalls and PutBusy say.
+	// These are over the whole measurement so far, and replace what is stored: each timing
+	// that of its function, and the other two all of theirs, unless they are empty.
 	Timings   []callgraph.Timing `json:"timings,omitempty"`
 	SlowCalls []SlowCall         `json:"slow_calls,omitempty"`
 	Busy      map[string]float64 `json:"busy,omitempty"`
 
-	// Reported is for its maker to note that a colony has it, while it waits to be stored.
+	// Reported marks a flush that was sent to the colony, and still waits to be stored here.
 	Reported bool `json:"-"`
 }
 
@@ -39,8 +39,8 @@ type Period struct {
 // HasProfile reports whether the period's profile is worth storing.
 func (p *Period) HasProfile() bool { return p.Profile != nil && p.Profile.Measured > 0 }
 
-// HasTraffic reports whether its traffic is. A period without a request is, if
-// requests were being counted.
+// HasTraffic reports whether the period's traffic is worth storing. That includes a
+// period in which requests were being counted and none came.
 func (p *Period) HasTraffic() bool {
 	return p.Traffic != nil && (p.Traffic.Measured > 0 || len(p.Traffic.Endpoints) > 0)
 }
@@ -49,7 +49,8 @@ func (p *Period) HasTraffic() bool {
 func (f *Flush) Rows() int {
 	rows := 1 + len(f.Links) + len(f.Timings) + len(f.SlowCalls) + len(f.Busy)
 	for _, p := range f.Periods {
-		if rows += len(p.Timings); p.Profile != nil {
+		rows += len(p.Timings)
+		if p.Profile != nil {
 			rows += len(p.Profile.Samples)
 		}
 		if p.Traffic != nil {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +16,7 @@ import (
 const (
 	// Continuous is one stretch that the daemon spent on a process.
 	Continuous = "serve"
-	// Spans is what one receiver was told of a service. It has only traffic and links.
+	// Spans is what one OTLP receiver got from a service. It has only traffic and links.
 	Spans = "spans"
 )
 
@@ -43,7 +44,7 @@ type Measurement struct {
 	// Run is shared by the measurements that one command began on several processes.
 	// It is empty for one that was begun alone, or by an earlier release.
 	Run string `json:"run,omitempty"`
-	// Started is when the process did, or zero if that is not known.
+	// Started is when the process started, or zero if that is not known.
 	Started time.Time `json:"process_started,omitzero"`
 }
 
@@ -99,14 +100,31 @@ type TimingPeriod struct {
 	callgraph.Timing
 }
 
-// KeepLinks is how long Retain leaves the ends of calls between services, if it
-// leaves anything that long.
+// KeepLinks is the longest that Retain keeps the ends of calls between services.
 const KeepLinks = 24 * time.Hour
 
-// SortRemoteCalls puts calls into the order that RemoteCalls gives.
-func SortRemoteCalls(calls []callgraph.RemoteCall) {
+// MergeRemoteCalls adds up the parts that have the same two ends, and returns the sums in
+// the order that RemoteCalls gives. Such parts must have different buckets of latency.
+func MergeRemoteCalls(parts []callgraph.RemoteCall) (calls []callgraph.RemoteCall) {
+	position := map[[4]string]int{}
+	for _, part := range parts {
+		ends := [4]string{part.CallerEndpoint, part.CallerFunction, part.CalleeService, part.CalleeEndpoint}
+		i, seen := position[ends]
+		if !seen {
+			position[ends], calls = len(calls), append(calls, part)
+			continue
+		}
+		c := &calls[i]
+		maps.Copy(c.Latency, part.Latency)
+		c.Matched, c.Errors = c.Matched+part.Matched, c.Errors+part.Errors
+		c.Total, c.Served, c.Max = c.Total+part.Total, c.Served+part.Served, max(c.Max, part.Max)
+		if part.LastSeen.After(c.LastSeen) {
+			c.LastSeen = part.LastSeen
+		}
+	}
 	slices.SortFunc(calls, func(a, b callgraph.RemoteCall) int {
 		return cmp.Or(cmp.Compare(b.Total, a.Total), cmp.Compare(a.CalleeService, b.CalleeService), cmp.Compare(a.CalleeEndpoint, b.CalleeEndpoint),
 			cmp.Compare(a.CallerEndpoint, b.CallerEndpoint), cmp.Compare(a.CallerFunction, b.CallerFunction))
 	})
+	return calls
 }

@@ -1,7 +1,10 @@
 package store
 
-// Activity is how much a function stood out when it was measured.
+// Activity is a function's highest measured share of working time, and its highest error rate.
 type Activity struct{ Share, ErrorRate float64 }
+
+// RecentMeasurements is how many of a build's measurements Reader.Activity looks at.
+const RecentMeasurements = 10
 
 // Document says which text stands for a function in vector search.
 type Document struct {

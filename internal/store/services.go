@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/probe/probe/internal/static"
@@ -30,12 +31,20 @@ type BuildRecord struct {
 	FirstSeen, LastSeen time.Time // zero if no service was seen with it
 }
 
-// Seen returns the record after its build was seen again. An indexed one takes only the
-// path, and its own code if an earlier release of probe left that out.
+// Seen returns the record after its build was seen again. An indexed record takes only
+// the new path, and OwnCode if an earlier release of probe left that empty.
 func (b BuildRecord) Seen(build static.Build) BuildRecord {
 	if !b.Indexed {
 		b.Build = build
 	}
 	b.Path, b.OwnCode = cmp.Or(build.Path, b.Path), cmp.Or(b.OwnCode, build.OwnCode)
 	return b
+}
+
+// SortEdges puts edges into the order in which a Reader returns them. It is quick on rows
+// that are in order already, as they almost always are.
+func SortEdges(edges []static.Edge) {
+	slices.SortFunc(edges, func(a, b static.Edge) int {
+		return cmp.Or(cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Callee, b.Callee), cmp.Compare(a.Kind, b.Kind))
+	})
 }

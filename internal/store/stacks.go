@@ -14,8 +14,8 @@ import (
 // holds over 100,000 ordinary stacks.
 const ProfileBytes = 32 << 20
 
-// WaitsLast is how long a process's waits still count while its siblings are measured on.
-// It is two of a watch's usual flushes.
+// WaitsLast is how long a process's waits still count after its last flush, while other
+// processes on its host are measured. It is two of a watch's usual flushes.
 const WaitsLast = 2 * time.Minute
 
 // ContentIDs hashes the frames of p, and those of its stacks that are in use, with a
@@ -82,7 +82,8 @@ func (n Numbering) Of(id int64) int32 {
 func (n Numbering) Samples(items []callgraph.Item) []callgraph.Sample {
 	samples := slices.Grow([]callgraph.Sample(nil), len(items))
 	for _, it := range items {
-		if it.Stack = n.Of(it.StackID); it.Awaited.State != "" {
+		it.Stack = n.Of(it.StackID)
+		if it.Awaited.State != "" {
 			it.Awaited.Stack = n.Of(it.AwaitedID)
 		}
 		samples = append(samples, it.Sample)

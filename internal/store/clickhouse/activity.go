@@ -30,8 +30,8 @@ func (s *session) Activity(scope store.Scope) (map[string]store.Activity, error)
 	if err != nil {
 		return nil, err
 	}
-	latest, err := s.numbers(fmt.Sprintf("SELECT measurement FROM measurements WHERE %s AND to_time > %d AND to_time >= %d GROUP BY measurement ORDER BY max(to_time) DESC, measurement LIMIT 10",
-		ownerOf(scope), b.from, b.kept))
+	latest, err := s.numbers(fmt.Sprintf("SELECT measurement FROM measurements WHERE %s AND to_time > %d AND to_time >= %d GROUP BY measurement ORDER BY max(to_time) DESC, measurement LIMIT %d",
+		serviceCondition(scope), b.from, b.kept, store.RecentMeasurements))
 	if err != nil || len(latest) == 0 {
 		return activity, err
 	}

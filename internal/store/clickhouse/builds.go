@@ -23,7 +23,7 @@ func (s *session) putBuild(b *build) error {
 	return s.insert((&rows{table: "builds"}).build(b, s.ids.next(), false))
 }
 
-// builds returns those that meet a condition on the column build, by its value.
+// builds returns the builds that meet a condition on the column build, keyed by that column.
 func (s *session) builds(where string) (map[int64]build, error) {
 	if err := s.publishIndex(); err != nil {
 		return nil, err
@@ -40,7 +40,8 @@ func (s *session) builds(where string) (map[int64]build, error) {
 			},
 			Generation: int(r.int()), Functions: int(r.int()),
 		}, r.int(), r.int(), r.int()}
-		if b.Indexed = b.Generation > 0; !gone {
+		b.Indexed = b.Generation > 0
+		if !gone {
 			all[key] = b
 		}
 	})
@@ -65,7 +66,7 @@ func (s *session) Build(id string) (record store.BuildRecord, found bool, err er
 	if err != nil || b.ID == "" {
 		return record, false, err
 	}
-	uses, err := s.uses(fmt.Sprintf("build = %d", keyOf(id)))
+	uses, err := s.serviceBuilds(fmt.Sprintf("build = %d", keyOf(id)))
 	for i, u := range uses {
 		if i == 0 || u.first.Before(b.FirstSeen) {
 			b.FirstSeen = u.first

@@ -1,6 +1,5 @@
-// Package clickhouse keeps a colony's data in a ClickHouse server. It holds to
-// the contract that the methods of duckdb.Tx document, and docs/clickhouse.md
-// says how it does so without transactions.
+// Package clickhouse keeps a colony's data in a ClickHouse server. docs/clickhouse.md
+// says how it keeps the contract of store.Database without transactions.
 //
 // Its SQL is what both 18.16 and current releases accept. In particular no alias
 // repeats the name of a column, and every join states its strictness.
@@ -11,6 +10,8 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/probe/probe/internal/store"
 )
@@ -36,13 +37,14 @@ type DB struct {
 	log func(string, ...any)
 	ids idSource
 
-	preparing, writing, retaining lock
+	// These are mutexes for which a context can give up waiting.
+	preparing, writing, retaining *semaphore.Weighted
 	// prepared is one more than the client's failures when the tables were last checked.
 	prepared atomic.Int64
 
-	fixedSettings string    // guarded by preparing; those that were last logged
-	written       written   // guarded by writing
-	lastSweep     time.Time // guarded by retaining
+	fixedSettings string     // guarded by preparing; those that were last logged
+	cache         writeCache // guarded by writing
+	lastSweep     time.Time  // guarded by retaining
 }
 
 var _ store.Database = (*DB)(nil)
@@ -59,7 +61,7 @@ func New(opts Options) (*DB, error) {
 	}
 	return &DB{
 		client: c, log: opts.Log, ids: newIDSource(),
-		preparing: make(lock, 1), writing: make(lock, 1), retaining: make(lock, 1),
+		preparing: semaphore.NewWeighted(1), writing: semaphore.NewWeighted(1), retaining: semaphore.NewWeighted(1),
 	}, nil
 }
 
@@ -71,8 +73,8 @@ type session struct {
 	*DB
 	ctx context.Context
 
-	locked  bool     // it holds DB.writing
-	horizon *horizon // read when first needed
+	locked     bool        // it holds DB.writing
+	watermarks *watermarks // read when first needed
 	// indexed is a build whose new index waits for its search index, so that the
 	// two appear together.
 	indexed *build
@@ -87,8 +89,7 @@ func (db *DB) Read(ctx context.Context, fn func(store.Reader) error) error {
 	return fn(s)
 }
 
-// Write runs fn, and no other writer of this process meanwhile, except beside
-// the slow part of Retain.
+// Write runs fn while no other writer of this process runs, apart from the slow part of Retain.
 func (db *DB) Write(ctx context.Context, fn func(store.Writer) error) error {
 	s := &session{DB: db, ctx: ctx}
 	if err := s.prepare(); err != nil {
@@ -105,7 +106,7 @@ func (db *DB) Write(ctx context.Context, fn func(store.Writer) error) error {
 }
 
 func (s *session) lock() error {
-	err := s.writing.acquire(s.ctx)
+	err := s.writing.Acquire(s.ctx, 1)
 	s.locked = err == nil
 	return err
 }
@@ -113,20 +114,6 @@ func (s *session) lock() error {
 func (s *session) unlock() {
 	if s.locked {
 		s.locked = false
-		s.writing.release()
+		s.writing.Release(1)
 	}
 }
-
-// lock is a mutex for which a context can give up waiting.
-type lock chan struct{}
-
-func (l lock) acquire(ctx context.Context) error {
-	select {
-	case l <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (l lock) release() { <-l }

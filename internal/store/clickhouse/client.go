@@ -32,13 +32,17 @@ const (
 )
 
 // client speaks to the server's HTTP interface.
+//
+// The official driver, clickhouse-go 2.51, cannot run any statement on 18.16, the release
+// that Debian ships and the tests use: its greeting fails with "Unknown setting
+// client_protocol_version". It also adds 4.5 MB to a stripped binary that has net/http.
 type client struct {
 	origin         url.URL // only a scheme and a host
 	database       string
 	user, password string
 	http           *http.Client
-	// failures counts the statements that failed. After one, the server may be
-	// another, or may have lost data.
+	// failures counts the statements that failed. After one, the server may have
+	// been replaced, or may have lost data.
 	failures atomic.Int64
 	// settings go with every statement, once it is known which the server has.
 	settings atomic.Pointer[url.Values]
@@ -88,7 +92,8 @@ func newClient(address, password string) (*client, error) {
 // String returns the database's URL without the password.
 func (c *client) String() string {
 	u := c.origin
-	if u.Path = "/" + c.database; c.user != "" {
+	u.Path = "/" + c.database
+	if c.user != "" {
 		u.User = url.User(c.user)
 	}
 	return u.String()
@@ -124,7 +129,7 @@ func (c *client) post(ctx context.Context, params url.Values, body []byte) ([]by
 	case err == nil && reply.StatusCode == http.StatusOK:
 		return answer.Bytes(), nil
 	case err == nil:
-		err = refusal(reply, answer.String())
+		err = serverError(reply, answer.String())
 	case ctx.Err() != nil && !errors.Is(context.Cause(ctx), errSlow):
 		return nil, c.fail(ctx.Err())
 	default:
@@ -143,8 +148,8 @@ func unavailable(detail string) error {
 
 var exceptionCode = regexp.MustCompile(`^Code: (\d+)`)
 
-// refusal explains an answer other than 200. The codes are those of the server's ErrorCodes.cpp.
-func refusal(reply *http.Response, text string) error {
+// serverError explains an answer other than 200. The codes are those of the server's ErrorCodes.cpp.
+func serverError(reply *http.Response, text string) error {
 	text, _, _ = strings.Cut(strings.TrimSpace(text), "\n")
 	text = store.Storable(strings.TrimSuffix(text[:min(len(text), 500)], ", e.what() = DB::Exception"))
 	match := exceptionCode.FindStringSubmatch(text)
@@ -152,9 +157,9 @@ func refusal(reply *http.Response, text string) error {
 		return unavailable(strings.TrimSuffix(reply.Status+": "+text, ": "))
 	}
 	switch match[1] {
-	case "192", "193", "194", "195", "516":
+	case "192", "193", "194", "195", "516": // an unknown user, a wrong password or a refused address
 		return fmt.Errorf("%w (%s); check the user in store.clickhouse, and store.clickhouse_password_file", store.ErrPermission, text)
-	case "164", "291", "497":
+	case "164", "291", "497": // a read-only user, or one without a grant
 		return fmt.Errorf("%w (%s); the user needs GRANT CREATE, SELECT, INSERT, ALTER on the database", store.ErrPermission, text)
 	case "359":
 		return fmt.Errorf("retention cannot drop a day (%s); set max_partition_size_to_drop to 0 in the server's configuration", text)
@@ -214,11 +219,11 @@ func (s *session) insert(tables ...*rows) error {
 			})
 		}
 	}
-	return together(steps...)
+	return concurrently(steps...)
 }
 
-// together runs steps at the same time, and returns the error of the first that has one.
-func together(steps ...func() error) error {
+// concurrently runs steps at the same time, and returns the error of the first that has one.
+func concurrently(steps ...func() error) error {
 	errs := make([]error, len(steps))
 	var group sync.WaitGroup
 	for i, step := range steps {

@@ -66,7 +66,7 @@ func TestIDsRiseWhenTheClockGoesBack(t *testing.T) {
 	first := ids.next()
 	now = now.Add(-time.Hour)
 	second := ids.next()
-	ids.pass(second + idDay)
+	ids.advancePast(second + idDay)
 	if third := ids.next(); second <= first || third <= second+idDay {
 		t.Errorf("got the IDs %d, %d and %d", first, second, third)
 	}

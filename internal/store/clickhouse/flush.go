@@ -10,22 +10,22 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// A flush counts once, although no insert is atomic with another and one that
-// failed may still land:
+// Inserts are not atomic with each other, and one that failed may still take effect.
+// A flush counts once all the same:
 //
 //  1. Each attempt at a flush has a new ID, which its rows in the series carry.
 //  2. Its one row in the table flushes is inserted after all others, and commits it.
 //  3. A flush that is already committed is not attempted again (progress.go).
 //  4. If a commit lands only after that check, two attempts are committed. They
-//     are rivals, and readers take the first (committedFlushes).
+//     are duplicates, and readers take the first (committedFlushes).
 const (
 	// attemptLimit is how long AddFlushes may take.
 	attemptLimit = time.Minute
 	// settleTime is how long after its ID a commit is assumed to have landed, if it
 	// ever does. The roll-up waits so long.
 	settleTime = 2 * attemptLimit
-	// rivalIDs is how far before an attempt readers look for a rival.
-	rivalIDs = int64(2*settleTime/time.Second) * idSecond
+	// duplicateSpan is how far before an attempt readers look for a duplicate.
+	duplicateSpan = int64(2*settleTime/time.Second) * idSecond
 )
 
 var errSlow = fmt.Errorf("no answer within %v", attemptLimit)
@@ -66,16 +66,16 @@ func (s *session) AddFlushes(flushes []*store.Flush) (added []bool, err error) {
 			from: math.MaxInt64, to: -math.MaxInt64,
 		}
 	}
-	s.written.refresh(s.failures.Load(), attempts[0].id/idWeek)
+	s.cache.refresh(s.failures.Load(), attempts[0].id/idWeek)
 	known, err := s.readProgress(attempts)
 	if err != nil {
 		return nil, err
 	}
 
-	b := newBatch(&s.written)
+	b := newBatch(&s.cache)
 	added = make([]bool, len(flushes))
 	latest := map[int64]*attempt{}
-	var begun []sighting
+	var begun []serviceSeen
 	for i, f := range attempts {
 		p := known[f.measurement]
 		if p == nil {
@@ -85,7 +85,7 @@ func (s *session) AddFlushes(flushes []*store.Flush) (added []bool, err error) {
 			continue
 		}
 		if !p.listed {
-			p.listed, begun = true, append(begun, sighting{f.Measurement.Service, f.Build, f.Measurement.From})
+			p.listed, begun = true, append(begun, serviceSeen{f.Measurement.Service, f.Build, f.Measurement.From})
 		}
 		p.try(f)
 		b.add(f)
@@ -137,16 +137,16 @@ func (s *session) insertBatch(b *batch, latest map[int64]*attempt, known map[int
 	}
 	for id, f := range latest {
 		if f.Sequence == known[id].tried {
-			s.written.committed[id] = f.id
+			s.cache.committed[id] = f.id
 		}
 	}
 	return nil
 }
 
-func newBatch(w *written) *batch {
+func newBatch(w *writeCache) *batch {
 	b := &batch{
 		series: map[*series]*rows{}, snapshots: rows{table: "snapshots"}, links: rows{table: "links"}, commit: rows{table: "flushes"},
-		stacks: newStacks{written: w, added: map[int64]struct{}{}, stacks: rows{table: "stacks"}, frames: rows{table: "frames"}},
+		stacks: newStacks{cache: w, added: map[int64]struct{}{}, stacks: rows{table: "stacks"}, frames: rows{table: "frames"}},
 	}
 	for _, of := range allSeries {
 		b.series[of] = &rows{table: of.table}

@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// mostPeriods is how many periods are returned as they were stored. More are
+	// maxPeriods is how many periods are returned as they were stored. More are
 	// merged over hosts: by minute for the last fineMinutes or a little more, and by
 	// slot before that.
-	mostPeriods = 1000
+	maxPeriods  = 1000
 	fineMinutes = 30
 )
 
@@ -37,14 +37,14 @@ func (s *session) openHistory(scope store.Scope, kind uint8) (*history, error) {
 	if err != nil || sel.count == 0 {
 		return nil, err
 	}
-	h := &history{session: s, sel: sel, merged: sel.count > mostPeriods, builds: map[int64]string{}, sources: map[int64]store.Origin{}}
+	h := &history{session: s, sel: sel, merged: sel.count > maxPeriods, builds: map[int64]string{}, sources: map[int64]store.Origin{}}
 	sel.fineFrom = (sel.lastFrom/minuteMicros - fineMinutes) / slotMinutes * slotMinutes
 	if !h.merged {
 		for i := range sel.minutes {
 			sel.minutes[i].whole = false
 		}
 	}
-	return h, together(func() error {
+	return h, concurrently(func() error {
 		return s.each("SELECT DISTINCT build, build_id FROM service_builds WHERE "+sel.owner, func(r *row) {
 			key := r.int()
 			h.builds[key] = r.text()

@@ -41,8 +41,8 @@ func (s *idSource) next() int64 {
 	return s.last
 }
 
-// pass makes all later IDs greater than id.
-func (s *idSource) pass(id int64) {
+// advancePast makes all later IDs greater than id.
+func (s *idSource) advancePast(id int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.last = max(s.last, id)

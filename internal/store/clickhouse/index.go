@@ -1,7 +1,6 @@
 package clickhouse
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,12 +9,12 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// staticTables hold rows by attempt.
+// staticTables hold the static data of builds. Each row names the attempt that wrote it.
 var staticTables = []string{"build_functions", "build_edges", "build_texts", "build_routes", "build_tests", "build_search", "build_documents"}
 
-// searchPart is the size of the rows that a search index is cut into, because a
+// searchChunkBytes is the size of the rows that a search index is cut into, because a
 // merge holds thousands of rows in memory.
-const searchPart = 4096
+const searchChunkBytes = 4096
 
 // insertStatic inserts the rows of an attempt, which nothing reads until a build names it.
 func (s *session) insertStatic(attempt int64, tables ...*rows) error {
@@ -78,7 +77,7 @@ func (s *session) PutSearchIndex(buildID string, content []byte) error {
 		b = &stored
 	}
 	id, parts := s.ids.next(), &rows{table: "build_search"}
-	for i, part := range slices.Collect(slices.Chunk(content, searchPart)) {
+	for i, part := range slices.Collect(slices.Chunk(content, searchChunkBytes)) {
 		parts.int(id).int32(int32(i)).blob(part)
 	}
 	if err := s.insertStatic(id, parts); err != nil {
@@ -115,7 +114,7 @@ func (s *session) readIndex(buildID string, parts ...func(*indexReader) error) (
 	for _, part := range parts {
 		steps = append(steps, func() error { return part(x) })
 	}
-	return &x.index, together(steps...)
+	return &x.index, concurrently(steps...)
 }
 
 func (x *indexReader) inOrder(columns, table string, fn func(*row)) error {
@@ -154,9 +153,7 @@ func (x *indexReader) edgesWhere(condition string) error {
 			Caller: x.function(r), Callee: x.function(r), Kind: static.EdgeKind(r.byte()), Origin: static.Origin(r.byte()), Line: r.int32(), Targets: uint16(r.int32()),
 		})
 	})
-	slices.SortFunc(x.index.Edges, func(a, b static.Edge) int {
-		return cmp.Or(cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Callee, b.Callee), cmp.Compare(a.Kind, b.Kind))
-	})
+	store.SortEdges(x.index.Edges)
 	return err
 }
 

@@ -15,8 +15,8 @@ const (
 	clockSkew = 5 * minuteMicros
 )
 
-// mostLinks is how many calls RemoteCalls joins. Tests lower it.
-var mostLinks int64 = 200_000
+// maxLinks is how many calls RemoteCalls joins.
+const maxLinks = 200_000
 
 func (b *batch) addLinks(f *attempt) {
 	for _, l := range f.Links {
@@ -29,13 +29,13 @@ func (b *batch) addLinks(f *attempt) {
 	}
 }
 
-func (s *session) RemoteCalls(scope store.Scope) (calls []callgraph.RemoteCall, err error) {
+func (s *session) RemoteCalls(scope store.Scope) ([]callgraph.RemoteCall, error) {
 	b, err := s.boundsOf(scope)
 	if err != nil {
 		return nil, err
 	}
 	since := func(t int64) string { return fmt.Sprintf("end_hour >= %d AND end_time >= %d", t/hourMicros, t) }
-	from := max(b.from, s.horizon.linksBefore, -math.MaxInt64+clockSkew)
+	from := max(b.from, s.watermarks.linksBefore, -math.MaxInt64+clockSkew)
 	calling := fmt.Sprintf("caller = %d AND %s AND end_hour <= %d AND end_time < %d", keyOf(scope.Service), since(from), b.to/hourMicros, b.to)
 	weight, err := s.leastWeight(calling)
 	if err != nil || weight == 0 {
@@ -43,11 +43,11 @@ func (s *session) RemoteCalls(scope store.Scope) (calls []callgraph.RemoteCall, 
 	}
 	low := fmt.Sprintf(" AND link_id <= %d", math.MaxInt64/weight)
 	calling += low
-	serving := "caller = 0 AND " + since(max(from-clockSkew, s.horizon.linksBefore)) + low
+	serving := "caller = 0 AND " + since(max(from-clockSkew, s.watermarks.linksBefore)) + low
 
 	// An end that was sent twice counts once, which is also why links need no commit.
-	position := map[[4]string]int{}
-	err = s.each(fmt.Sprintf(`SELECT endpoint, function_name, callee, callee_endpoint, bucket, count(), sum(%[1]s),
+	var parts []callgraph.RemoteCall
+	err = s.each(fmt.Sprintf(`SELECT endpoint, function_name, callee, callee_endpoint, bucket, sum(%[1]s), count(),
 			sum(toFloat64(%[1]s) * duration_ns), sum(toFloat64(%[1]s) * least(duration_ns, served_ns)), max(duration_ns),
 			sumIf(%[1]s, callee_failed), max(end_time)
 		FROM (SELECT link_id, endpoint, function_name, end_time, duration_ns, bucket, weight
@@ -56,37 +56,24 @@ func (s *session) RemoteCalls(scope store.Scope) (calls []callgraph.RemoteCall, 
 			FROM links WHERE %[3]s AND link_id IN (SELECT link_id FROM links WHERE %[2]s) ORDER BY served_ns DESC LIMIT 1 BY link_id) AS b USING (link_id)
 		WHERE callee != %[4]s GROUP BY endpoint, function_name, callee, callee_endpoint, bucket`,
 		fmt.Sprintf("greatest(greatest(weight, callee_weight), toInt64(%d))", weight), calling, serving, quote(scope.Service)), func(r *row) {
-		key := [4]string{r.text(), r.text(), r.text(), r.text()}
-		if _, seen := position[key]; !seen {
-			position[key] = len(calls)
-			calls = append(calls, callgraph.RemoteCall{
-				CallerService: scope.Service, CallerEndpoint: key[0], CallerFunction: key[1], CalleeService: key[2], CalleeEndpoint: key[3],
-				Latency: callgraph.Histogram{},
-			})
-		}
-		c, bucket := &calls[position[key]], callgraph.Bucket(r.int32())
-		c.Matched += r.int()
-		c.Latency[bucket] = r.int()
-		c.Total += time.Duration(r.float())
-		c.Served += time.Duration(r.float())
-		c.Max = max(c.Max, r.duration())
-		c.Errors += r.int()
-		if end := r.time(); end.After(c.LastSeen) {
-			c.LastSeen = end
-		}
+		parts = append(parts, callgraph.RemoteCall{
+			CallerService: scope.Service, CallerEndpoint: r.text(), CallerFunction: r.text(), CalleeService: r.text(), CalleeEndpoint: r.text(),
+			Latency: callgraph.Histogram{callgraph.Bucket(r.int32()): r.int()}, Matched: r.int(), Total: time.Duration(r.float()), Served: time.Duration(r.float()),
+			Max: time.Duration(r.int()), Errors: r.int(), LastSeen: r.time(),
+		})
 	})
-	store.SortRemoteCalls(calls)
-	return calls, err
+	return store.MergeRemoteCalls(parts), err
 }
 
-// leastWeight returns the least callgraph.Link.Weight that leaves about mostLinks or
-// fewer of those that meet a condition, or 0 if none does. Agents have already kept
-// the low IDs, so those are counted by their number of bits.
+// leastWeight returns the least callgraph.Link.Weight that leaves about maxLinks or
+// fewer of those that meet a condition, or 0 if none does. Sampling keeps the links with
+// low IDs, so they are counted by the number of bits in the ID.
 func (s *session) leastWeight(where string) (weight int64, err error) {
 	var total int64
 	err = s.each("SELECT toInt64(floor(log2(greatest(link_id, 1)))) AS top_bit, count() FROM links WHERE "+where+" GROUP BY top_bit ORDER BY top_bit", func(r *row) {
 		bit, n := r.int(), r.int()
-		if total += n; total <= mostLinks || weight == 0 {
+		total += n
+		if total <= maxLinks || weight == 0 {
 			weight = 1
 		} else if weight == 1 {
 			weight = 1 << (63 - min(bit, 62))

@@ -51,7 +51,7 @@ func (s *session) measurements(scope store.Scope, where, limit string) (all []st
 	err = s.each(fmt.Sprintf(`SELECT measurement, measurement_key, service_name, host, build_id, kind, pid, from_time, to_time,
 		cpu_hz, wall_hz, samples_taken, samples_lost, run_key, process_started FROM measurements WHERE %s AND %s AND %s
 		ORDER BY kind = %s, from_time DESC, began DESC, version DESC LIMIT 1 BY measurement %s`,
-		ownerOf(scope)+sourceOf(scope), b.where(), where, quote(store.Spans), limit), func(r *row) {
+		serviceCondition(scope)+sourceTerms(scope), b.where(), where, quote(store.Spans), limit), func(r *row) {
 		m := store.Measurement{
 			ID: r.int(), Key: r.text(), Service: r.text(), Host: r.text(), BuildID: r.text(), Kind: r.text(), PID: int(r.int()),
 			From: r.time(), To: r.time(), CPUHz: int(r.int()), WallHz: int(r.int()), Taken: r.int(), Lost: r.int(), Run: r.text(),

@@ -44,7 +44,7 @@ func (s *session) Profile(scope store.Scope) (*callgraph.Profile, error) {
 	}
 	stacks, thinner := store.Numbering{}, callgraph.Thinner{Budget: store.ProfileBytes}
 	var waits []*snapshot
-	err = together(func() error {
+	err = concurrently(func() error {
 		return s.each(fmt.Sprintf("SELECT %s FROM %s WHERE kind = %d GROUP BY kind", periods.sums(), sel.rowsOf(periods), profilePeriod),
 			func(r *row) { p.From, p.To, p.Measured = r.time(), r.time(), r.period().measured })
 	}, func() error {
@@ -82,13 +82,13 @@ func (r *row) sample() callgraph.Item {
 	return s
 }
 
-// mergeWaits adds up the waits that duckdb.Tx.Profile describes.
+// mergeWaits adds up the waits that store.Reader.Profile describes.
 func mergeWaits(snapshots []*snapshot, until time.Time, stacks store.Numbering) (waits []callgraph.Wait) {
 	newest := map[store.Origin]*snapshot{} // by process
 	for _, snap := range snapshots {
 		process := store.Origin{Host: snap.Host, PID: snap.PID}
-		goesOn := !until.IsZero() && snap.measuredSince.Before(until) && !snap.from.Before(until)
-		if old := newest[process]; (snap.inScope || goesOn) && (old == nil || snap.measuredSince.After(old.measuredSince)) {
+		continues := !until.IsZero() && snap.measuredSince.Before(until) && !snap.from.Before(until)
+		if old := newest[process]; (snap.inScope || continues) && (old == nil || snap.measuredSince.After(old.measuredSince)) {
 			newest[process] = snap
 		}
 	}

@@ -25,62 +25,63 @@ func (p *progress) try(f *attempt) {
 // readProgress returns the progress of those of the flushes' measurements that are
 // stored, each settled as far as it is committed.
 func (s *session) readProgress(flushes []*attempt) (map[int64]*progress, error) {
-	var services, measurements, doubtful []int64
+	var services, measurements, unconfirmed []int64
 	for _, f := range flushes {
 		services, measurements = append(services, f.service), append(measurements, f.measurement)
 	}
 	known := map[int64]*progress{}
 	type idRange struct{ first, last int64 }
-	doubts := map[int64]idRange{} // by service
+	unconfirmedIDs := map[int64]idRange{} // by service
 	err := s.each(`SELECT service, measurement, version, began, settled, tried, tried_since,
 		to_time >= ifNull((SELECT argMax(data_before, version) FROM cutoffs), 0) FROM measurements WHERE `+
 		in("service", services)+" AND "+in("measurement", measurements)+" ORDER BY version DESC LIMIT 1 BY measurement", func(r *row) {
 		service, id, version := r.int(), r.int(), r.int()
 		p := &progress{began: r.int(), settled: r.int(), tried: r.int(), triedSince: r.int(), listed: r.bool()}
-		if known[id] = p; s.written.committed[id] == version {
+		known[id] = p
+		if s.cache.committed[id] == version {
 			p.settled = p.tried
 		}
 		if p.tried > p.settled {
-			ids, seen := doubts[service]
+			ids, seen := unconfirmedIDs[service]
 			if !seen {
 				ids.first = p.triedSince
 			}
-			doubts[service], doubtful = idRange{min(ids.first, p.triedSince), max(ids.last, version)}, append(doubtful, id)
+			unconfirmedIDs[service], unconfirmed = idRange{min(ids.first, p.triedSince), max(ids.last, version)}, append(unconfirmed, id)
 		}
 	})
-	if err != nil || len(doubtful) == 0 {
+	if err != nil || len(unconfirmed) == 0 {
 		return known, err
 	}
 	var ranges []string
-	for service, ids := range doubts {
+	for service, ids := range unconfirmedIDs {
 		ranges = append(ranges, fmt.Sprintf("service = %d AND flush BETWEEN %d AND %d", service, ids.first, ids.last))
 	}
-	return known, s.each("SELECT measurement, max(sequence) FROM flushes WHERE "+anyOf(ranges)+" AND "+in("measurement", doubtful)+" GROUP BY measurement", func(r *row) {
+	return known, s.each("SELECT measurement, max(sequence) FROM flushes WHERE "+anyOf(ranges)+" AND "+in("measurement", unconfirmed)+" GROUP BY measurement", func(r *row) {
 		if p, sequence := known[r.int()], r.int(); p != nil {
 			p.settled = max(p.settled, sequence)
 		}
 	})
 }
 
-// written is what this process remembers having stored. Forgetting it costs only time.
-type written struct {
+// writeCache is what this process remembers having stored. Forgetting it costs only time.
+type writeCache struct {
 	failures, week int64
 	content        map[int64]struct{} // the IDs of this week's stacks and frames
-	committed      map[int64]int64    // by measurement, a version with nothing left in doubt
+	committed      map[int64]int64    // by measurement, a version whose flushes are all committed
 }
 
-// The bounds of written, which come to about 40 MB.
+// The bounds of a writeCache, which come to about 40 MB.
 const (
-	mostContent   = 1_500_000
-	mostCommitted = 100_000
+	maxContent   = 1_500_000
+	maxCommitted = 100_000
 )
 
-// refresh forgets what is too much, too old, or may have been lost with a server.
-func (w *written) refresh(failures, week int64) {
-	if w.content == nil || failures != w.failures || week != w.week || len(w.content) > mostContent {
+// refresh empties a map that is too large or too old, or whose rows a failed server may have lost.
+func (w *writeCache) refresh(failures, week int64) {
+	if w.content == nil || failures != w.failures || week != w.week || len(w.content) > maxContent {
 		w.content = map[int64]struct{}{}
 	}
-	if w.committed == nil || failures != w.failures || len(w.committed) > mostCommitted {
+	if w.committed == nil || failures != w.failures || len(w.committed) > maxCommitted {
 		w.committed = map[int64]int64{}
 	}
 	w.failures, w.week = failures, week

@@ -26,47 +26,47 @@ func (s *session) Retain(now time.Time, keep time.Duration) error {
 	limit := s.closeBatches(now)
 
 	s.unlock()
-	if err := s.retaining.acquire(s.ctx); err != nil {
+	if err := s.retaining.Acquire(s.ctx, 1); err != nil {
 		return err
 	}
 	// No failure stops the next step: with a full disk, only dropDays can work.
-	s.horizon = nil
+	s.watermarks = nil
 	err = cmp.Or(err, s.dropDays(cutoff, linksCutoff), s.rollUp(limit), s.sweep(now, cutoff, limit))
-	s.horizon = nil
-	s.retaining.release()
+	s.watermarks = nil
+	s.retaining.Release(1)
 	return cmp.Or(err, s.lock())
 }
 
 // expireBuilds forgets that a service had a build, if it was last seen with it
-// before cutoff and no measurement of it is left. A build goes with the last
-// service that had it, and an owner with the service's last build.
+// before cutoff and no measurement of it is left. A build is deleted once no service
+// has it, and a service's owner once the service has no build.
 func (s *session) expireBuilds(cutoff time.Time) error {
-	uses, err := s.uses("1")
+	uses, err := s.serviceBuilds("1")
 	if err != nil {
 		return err
 	}
-	measured := map[useKey]bool{}
+	measured := map[serviceBuildKey]bool{}
 	err = s.each(fmt.Sprintf("SELECT DISTINCT service, build FROM measurements WHERE to_time >= %d", cutoff.UnixMicro()),
-		func(r *row) { measured[useKey{r.int(), r.int()}] = true })
+		func(r *row) { measured[serviceBuildKey{r.int(), r.int()}] = true })
 	if err != nil {
 		return err
 	}
-	var stale []use
+	var stale []serviceBuild
 	services, builds := map[int64]bool{}, map[int64]bool{} // that stay
 	for key := range measured {
 		builds[key.build] = true
 	}
 	for _, u := range uses {
-		if u.last.Before(cutoff) && !measured[u.useKey] {
+		if u.last.Before(cutoff) && !measured[u.serviceBuildKey] {
 			stale = append(stale, u)
 		} else {
 			services[u.service], builds[u.build] = true, true
 		}
 	}
-	useRows, buildRows, ownerRows := &rows{table: "service_builds"}, &rows{table: "builds"}, &rows{table: "service_owners"}
+	serviceRows, buildRows, ownerRows := &rows{table: "service_builds"}, &rows{table: "builds"}, &rows{table: "service_owners"}
 	for _, u := range stale {
 		u.version = s.ids.next()
-		useRows.use(&u, true)
+		serviceRows.serviceBuild(&u, true)
 		if !builds[u.build] {
 			gone := new(build)
 			gone.ID = u.buildID
@@ -76,22 +76,22 @@ func (s *session) expireBuilds(cutoff time.Time) error {
 			ownerRows.int(u.service, u.version, -1)
 		}
 	}
-	// The uses go last, so that the next call finds what a failure leaves.
+	// The rows of service_builds are written last, so that the next call finds what a failure leaves.
 	if err := s.insert(buildRows, ownerRows); err != nil {
 		return err
 	}
-	return s.insert(useRows)
+	return s.insert(serviceRows)
 }
 
-// dropDays drops the partitions that hold only what is hidden. Those go by the time
-// of storing, which is after the end of a period unless an agent's clock is ahead.
+// dropDays drops the partitions that hold only what is hidden. Rows are partitioned
+// by the time of storing, which is after the end of a period unless an agent's clock is ahead.
 func (s *session) dropDays(cutoff, linksCutoff time.Time) error {
 	const ahead = time.Hour
 	dayOf := func(t time.Time) int64 { return min(idAt(t.Add(-ahead)), s.ids.next()) / idDay }
 	day := dayOf(cutoff)
 	// A batch that began in one week may end in the next.
 	week := (day - 1) / 7
-	// Commits go before the rows that they commit.
+	// Commits are dropped before the rows that they commit.
 	if err := cmp.Or(s.dropBefore("flushes", "flush", idDay, day), s.dropBefore("rollups", "batch", idDay, day)); err != nil {
 		return err
 	}

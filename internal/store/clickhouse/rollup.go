@@ -19,13 +19,13 @@ const (
 // holds the writer's lock, so no attempt of this process is under way.
 func (s *session) closeBatches(now time.Time) int64 {
 	limit := min(idAt(now.Add(-settleTime))/batchIDs, s.ids.next()/batchIDs+1) * batchIDs
-	s.ids.pass(limit)
+	s.ids.advancePast(limit)
 	return limit
 }
 
 // rollUp sums the batches before limit that are not yet rolled up, the oldest first.
 func (s *session) rollUp(limit int64) error {
-	h, err := s.readHorizon()
+	h, err := s.readWatermarks()
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,8 @@ func (s *session) rollBatch(batch int64) error {
 	var size int64
 	err := s.each(fmt.Sprintf("SELECT service, sum(row_count) FROM flushes WHERE flush >= %d AND flush < %d GROUP BY service ORDER BY service", batch, batch+batchIDs), func(r *row) {
 		service, n := r.int(), r.int()
-		if size += n; groups == nil || size > statementRows {
+		size += n
+		if groups == nil || size > statementRows {
 			groups, size = append(groups, nil), n
 		}
 		groups[len(groups)-1] = append(groups[len(groups)-1], service)
@@ -59,7 +60,7 @@ func (s *session) rollBatch(batch int64) error {
 	for _, group := range groups {
 		services := fmt.Sprintf("service BETWEEN %d AND %d AND ", group[0], group[len(group)-1])
 		before := fmt.Sprintf("flush < %d AND flush >= ", batch+batchIDs)
-		raw := fmt.Sprint(services, before, batch, " AND ", committedFlushes(fmt.Sprint(services, before, batch-rivalIDs)))
+		raw := fmt.Sprint(services, before, batch, " AND ", committedFlushes(fmt.Sprint(services, before, batch-duplicateSpan)))
 		byMinute := fmt.Sprintf("%s minutes = 1 AND batch = %d AND run = %d", services, batch, run)
 		for _, of := range allSeries {
 			sum := func(minutes int, table, where string) error {

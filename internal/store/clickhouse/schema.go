@@ -21,15 +21,15 @@ func (s *session) prepare() error {
 	if s.prepared.Load() == s.failures.Load()+1 {
 		return s.ctx.Err()
 	}
-	if err := s.preparing.acquire(s.ctx); err != nil {
+	if err := s.preparing.Acquire(s.ctx, 1); err != nil {
 		return err
 	}
-	defer s.preparing.release()
+	defer s.preparing.Release(1)
 	mark := s.failures.Load() + 1
 	if s.prepared.Load() == mark {
 		return nil
 	}
-	if err := s.learnSettings(); err != nil {
+	if err := s.negotiateSettings(); err != nil {
 		return err
 	}
 	if err := s.createTables(); err != nil {
@@ -42,7 +42,7 @@ func (s *session) prepare() error {
 	if err != nil {
 		return err
 	}
-	s.ids.pass(slices.Max(append(stored, 0)))
+	s.ids.advancePast(slices.Max(append(stored, 0)))
 	s.prepared.Store(mark)
 	return nil
 }

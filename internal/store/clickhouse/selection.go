@@ -10,30 +10,30 @@ import (
 
 const (
 	minuteMicros = 60_000_000
-	slotMinutes  = 10
+	slotMinutes  = 10 // a slot is the coarser step of the roll-up
 	// minuteOfRow numbers the minute in which a period began.
 	minuteOfRow = "intDiv(from_time, 60000000)"
 )
 
-// horizon is how far retention and the roll-up have come.
-type horizon struct {
-	dataBefore, linksBefore int64 // what ended before is not read
+// watermarks says how far retention and the roll-up have come.
+type watermarks struct {
+	dataBefore, linksBefore int64 // data and links that ended before these are not read
 	rolledBefore            int64 // the flushes with lower IDs are rolled up
 }
 
-func (s *session) readHorizon() (*horizon, error) {
-	if s.horizon != nil {
-		return s.horizon, nil
+func (s *session) readWatermarks() (*watermarks, error) {
+	if s.watermarks != nil {
+		return s.watermarks, nil
 	}
-	h := &horizon{dataBefore: -math.MaxInt64, linksBefore: -math.MaxInt64}
-	err := together(func() error {
+	h := &watermarks{dataBefore: -math.MaxInt64, linksBefore: -math.MaxInt64}
+	err := concurrently(func() error {
 		return s.each("SELECT data_before, links_before FROM cutoffs ORDER BY version DESC LIMIT 1",
 			func(r *row) { h.dataBefore, h.linksBefore = r.int(), r.int() })
 	}, func() error {
 		return s.each("SELECT batch FROM rollups ORDER BY batch DESC LIMIT 1", func(r *row) { h.rolledBefore = r.int() + batchIDs })
 	})
 	if err == nil {
-		s.horizon = h
+		s.watermarks = h
 	}
 	return h, err
 }
@@ -42,7 +42,7 @@ func (s *session) readHorizon() (*horizon, error) {
 type bounds struct{ from, to, kept int64 }
 
 func (s *session) boundsOf(scope store.Scope) (bounds, error) {
-	h, err := s.readHorizon()
+	h, err := s.readWatermarks()
 	b := bounds{from: -math.MaxInt64, to: math.MaxInt64, kept: h.dataBefore}
 	if !scope.From.IsZero() {
 		b.from = scope.From.UnixMicro()
@@ -53,7 +53,7 @@ func (s *session) boundsOf(scope store.Scope) (bounds, error) {
 	return b, err
 }
 
-// admit reports whether a period is in scope. One of no length can be.
+// admit reports whether a period, which may have zero length, is in scope.
 func (b bounds) admit(from, to int64) bool {
 	return (to > b.from || from >= b.from) && from < b.to && to >= b.kept
 }
@@ -63,12 +63,12 @@ func (b bounds) where() string {
 	return fmt.Sprintf("(to_time > %[1]d OR from_time >= %[1]d) AND from_time < %d AND to_time >= %d", b.from, b.to, b.kept)
 }
 
-// touching holds for every row whose times enclose a period that is admitted.
-func (b bounds) touching() string {
+// overlapping returns a condition that holds for every row whose times enclose a period that is admitted.
+func (b bounds) overlapping() string {
 	return fmt.Sprintf("to_time >= %d AND from_time < %d", max(b.from, b.kept), b.to)
 }
 
-// minute describes the rolled periods that began in one.
+// minute describes the rolled-up periods that began in one minute.
 type minute struct {
 	number                int64
 	whole                 bool // all of them are in scope
@@ -82,7 +82,7 @@ type minute struct {
 type selection struct {
 	bounds
 	owner        string // the condition on service and build
-	source       string // a further one on flushes, which rolled rows cannot answer
+	source       string // terms on host and measurement, which rolled rows cannot answer
 	rolledBefore int64
 	minutes      []minute // ascending; with those out of scope that share a slot with one in it
 
@@ -102,7 +102,7 @@ func (s *session) selectPeriods(scope store.Scope, kind uint8, measurements ...i
 		return nil, err
 	}
 	sel := &selection{
-		bounds: b, owner: ownerOf(scope), source: sourceOf(scope), rolledBefore: s.horizon.rolledBefore,
+		bounds: b, owner: serviceCondition(scope), source: sourceTerms(scope), rolledBefore: s.watermarks.rolledBefore,
 		lastFrom: math.MinInt64, lastFlush: math.MaxInt64, fineFrom: math.MaxInt64,
 	}
 	if len(measurements) > 0 {
@@ -112,12 +112,13 @@ func (s *session) selectPeriods(scope store.Scope, kind uint8, measurements ...i
 	err = s.each(fmt.Sprintf(`SELECT step, min(from_time), max(last_from), min(first_to), max(to_time), sum(period_count), min(first_flush), max(last_flush)
 		FROM rolled_periods WHERE minutes = 1 AND %[1]s
 		AND intDiv(step, %[2]d) IN (SELECT step FROM rolled_periods WHERE minutes = %[2]d AND %[1]s AND %[3]s) GROUP BY step ORDER BY step`,
-		rolled, slotMinutes, b.touching()), func(r *row) {
+		rolled, slotMinutes, b.overlapping()), func(r *row) {
 		number, firstFrom, lastFrom, firstTo, lastTo := r.int(), r.int(), r.int(), r.int(), r.int()
 		m := minute{number: number, lastFrom: lastFrom, count: r.int(), firstFlush: r.int(), lastFlush: r.int()}
 		if lastTo < max(b.from, b.kept) || firstFrom >= b.to {
 			m.count = 0
-		} else if m.whole = sel.source == "" && b.admit(firstFrom, firstTo) && lastFrom < b.to; m.whole {
+		} else if sel.source == "" && b.admit(firstFrom, firstTo) && lastFrom < b.to {
+			m.whole = true
 			sel.count, sel.lastFrom = sel.count+m.count, lastFrom
 		}
 		sel.minutes = append(sel.minutes, m)
@@ -133,7 +134,7 @@ func (s *session) selectPeriods(scope store.Scope, kind uint8, measurements ...i
 	return sel, err
 }
 
-func ownerOf(scope store.Scope) string {
+func serviceCondition(scope store.Scope) string {
 	where := "1"
 	if scope.Service != "" {
 		where = fmt.Sprintf("service = %d", keyOf(scope.Service))
@@ -144,8 +145,8 @@ func ownerOf(scope store.Scope) string {
 	return where
 }
 
-// sourceOf returns further terms for a condition, or none.
-func sourceOf(scope store.Scope) (terms string) {
+// sourceTerms returns further terms for a condition, or none.
+func sourceTerms(scope store.Scope) (terms string) {
 	if scope.Host != "" {
 		terms += " AND host = " + quote(scope.Host)
 	}
@@ -158,8 +159,8 @@ func sourceOf(scope store.Scope) (terms string) {
 	return terms
 }
 
-// stretches calls fn with each longest run of neighbours that all pass a test.
-func stretches(minutes []minute, test func(minute) bool, fn func([]minute)) {
+// forEachStretch calls fn with each longest stretch of consecutive elements that pass a test.
+func forEachStretch(minutes []minute, test func(minute) bool, fn func([]minute)) {
 	for start, i := 0, 0; i <= len(minutes); i++ {
 		if i == len(minutes) || !test(minutes[i]) {
 			if start < i {
@@ -170,10 +171,10 @@ func stretches(minutes []minute, test func(minute) bool, fn func([]minute)) {
 	}
 }
 
-// rawStretches calls fn with the flushes and the minutes of each stretch that is
+// forEachRawStretch calls fn with the flushes and the minutes of each stretch that is
 // rolled up but must be read raw.
-func (sel *selection) rawStretches(fn func(firstFlush, lastFlush, firstMinute, lastMinute int64)) {
-	stretches(sel.minutes, func(m minute) bool { return m.count > 0 && !m.whole }, func(some []minute) {
+func (sel *selection) forEachRawStretch(fn func(firstFlush, lastFlush, firstMinute, lastMinute int64)) {
+	forEachStretch(sel.minutes, func(m minute) bool { return m.count > 0 && !m.whole }, func(some []minute) {
 		first, last := some[0].firstFlush, some[0].lastFlush
 		for _, m := range some {
 			first, last = min(first, m.firstFlush), max(last, m.lastFlush)
@@ -185,20 +186,20 @@ func (sel *selection) rawStretches(fn func(firstFlush, lastFlush, firstMinute, l
 // raw returns the condition on the raw rows of a series.
 func (sel *selection) raw() string {
 	ranges := []string{fmt.Sprintf("flush >= %d", sel.rolledBefore)}
-	sel.rawStretches(func(firstFlush, lastFlush, firstMinute, lastMinute int64) {
+	sel.forEachRawStretch(func(firstFlush, lastFlush, firstMinute, lastMinute int64) {
 		ranges = append(ranges, fmt.Sprintf("flush BETWEEN %d AND %d AND %s BETWEEN %d AND %d", firstFlush, lastFlush, minuteOfRow, firstMinute, lastMinute))
 	})
 	return fmt.Sprintf("%s AND %s AND flush <= %d AND %s AND %s", sel.owner, anyOf(ranges), sel.lastFlush, sel.where(), committedFlushes(sel.flushes()))
 }
 
 // flushes returns a condition on the table flushes that holds for those that raw
-// reads, and for their rivals.
+// reads, and for their duplicates.
 func (sel *selection) flushes() string {
-	ranges := []string{fmt.Sprintf("flush >= %d", sel.rolledBefore-rivalIDs)}
-	sel.rawStretches(func(firstFlush, lastFlush, _, _ int64) {
-		ranges = append(ranges, fmt.Sprintf("flush BETWEEN %d AND %d", firstFlush-rivalIDs, lastFlush))
+	ranges := []string{fmt.Sprintf("flush >= %d", sel.rolledBefore-duplicateSpan)}
+	sel.forEachRawStretch(func(firstFlush, lastFlush, _, _ int64) {
+		ranges = append(ranges, fmt.Sprintf("flush BETWEEN %d AND %d", firstFlush-duplicateSpan, lastFlush))
 	})
-	return sel.owner + sel.source + " AND " + anyOf(ranges) + " AND " + sel.touching()
+	return sel.owner + sel.source + " AND " + anyOf(ranges) + " AND " + sel.overlapping()
 }
 
 // committedFlushes is the condition that a row belongs to the first committed
@@ -221,12 +222,12 @@ func (sel *selection) rolled() string {
 	}
 	var steps []string
 	for _, size := range []int64{1, slotMinutes} {
-		stretches(sel.minutes, func(m minute) bool { return m.whole && broken[m.number/slotMinutes] == (size == 1) }, func(some []minute) {
+		forEachStretch(sel.minutes, func(m minute) bool { return m.whole && broken[m.number/slotMinutes] == (size == 1) }, func(some []minute) {
 			steps = append(steps, fmt.Sprintf("minutes = %d AND step BETWEEN %d AND %d", size, some[0].number/size, some[len(some)-1].number/size))
 		})
 	}
 	// A stretch may pass over slots that are out of scope, after one with a long period.
-	return sel.owner + " AND " + anyOf(steps) + " AND " + sel.touching() + " AND " + sel.committedRuns()
+	return sel.owner + " AND " + anyOf(steps) + " AND " + sel.overlapping() + " AND " + sel.committedRuns()
 }
 
 // rowsOf returns a subquery with the build and the columns of a series.

@@ -12,53 +12,55 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// use is a row of service_builds: that a service was seen with a build.
-type use struct {
-	useKey
+// serviceBuild is a row of service_builds: that a service was seen with a build.
+type serviceBuild struct {
+	serviceBuildKey
 	version                   int64
 	name, buildID, executable string
 	first, last               time.Time
 }
 
-type useKey struct{ service, build int64 }
+type serviceBuildKey struct{ service, build int64 }
 
-func (w *rows) use(u *use, gone bool) *rows {
+func (w *rows) serviceBuild(u *serviceBuild, gone bool) *rows {
 	return w.int(u.service, u.build, u.version).bool(gone).text(u.name, u.buildID).time(u.first, u.last).text(u.executable)
 }
 
-// uses returns those that meet a condition on service and build, the one seen last first.
-func (s *session) uses(where string) (all []use, err error) {
+// serviceBuilds returns the rows that meet a condition on service and build, most recently seen first.
+func (s *session) serviceBuilds(where string) (all []serviceBuild, err error) {
 	err = s.each(`SELECT is_gone, service, build, version, service_name, build_id, executable, first_seen, last_seen
 		FROM service_builds WHERE `+where+` ORDER BY version DESC LIMIT 1 BY service, build`, func(r *row) {
-		if gone, u := r.bool(), (use{useKey{r.int(), r.int()}, r.int(), r.text(), r.text(), r.text(), r.time(), r.time()}); !gone {
+		gone := r.bool()
+		u := serviceBuild{serviceBuildKey{r.int(), r.int()}, r.int(), r.text(), r.text(), r.text(), r.time(), r.time()}
+		if !gone {
 			all = append(all, u)
 		}
 	})
-	slices.SortFunc(all, func(a, b use) int { return cmp.Or(b.last.Compare(a.last), cmp.Compare(b.version, a.version)) })
+	slices.SortFunc(all, func(a, b serviceBuild) int { return cmp.Or(b.last.Compare(a.last), cmp.Compare(b.version, a.version)) })
 	return all, err
 }
 
-func (u *use) ofSpans() bool { return u.buildID == store.SpanBuild.ID }
+func (u *serviceBuild) ofSpans() bool { return u.buildID == store.SpanBuild.ID }
 
 // record returns the build as this service has it.
-func (u *use) record(builds map[int64]build) store.BuildRecord {
+func (u *serviceBuild) record(builds map[int64]build) store.BuildRecord {
 	b := builds[u.build].BuildRecord
 	b.ID, b.Path, b.FirstSeen, b.LastSeen = u.buildID, u.executable, u.first, u.last
 	return b
 }
 
-// sighting is the arguments of PutService.
-type sighting struct {
+// serviceSeen is the arguments of PutService.
+type serviceSeen struct {
 	service string
 	build   static.Build
 	at      time.Time
 }
 
 func (s *session) PutService(name string, build static.Build, now time.Time) error {
-	return s.putServices([]sighting{{name, build, now}})
+	return s.putServices([]serviceSeen{{name, build, now}})
 }
 
-func (s *session) putServices(seen []sighting) error {
+func (s *session) putServices(seen []serviceSeen) error {
 	var keys []int64
 	for _, one := range seen {
 		switch {
@@ -76,15 +78,15 @@ func (s *session) putServices(seen []sighting) error {
 	if err != nil {
 		return err
 	}
-	stored, err := s.uses(in("build", keys))
+	stored, err := s.serviceBuilds(in("build", keys))
 	if err != nil {
 		return err
 	}
-	uses := map[useKey]use{}
+	uses := map[serviceBuildKey]serviceBuild{}
 	for _, u := range stored {
-		uses[u.useKey] = u
+		uses[u.serviceBuildKey] = u
 	}
-	buildRows, useRows := &rows{table: "builds"}, &rows{table: "service_builds"}
+	buildRows, serviceRows := &rows{table: "builds"}, &rows{table: "service_builds"}
 	for i, one := range seen {
 		b := builds[keys[i]]
 		b.BuildRecord = b.Seen(one.build)
@@ -92,18 +94,18 @@ func (s *session) putServices(seen []sighting) error {
 			builds[keys[i]] = b
 			buildRows.build(&b, s.ids.next(), false)
 		}
-		u := use{useKey{keyOf(one.service), keys[i]}, s.ids.next(), one.service, b.ID, b.Path, one.at, one.at}
-		if old, found := uses[u.useKey]; found {
+		u := serviceBuild{serviceBuildKey{keyOf(one.service), keys[i]}, s.ids.next(), one.service, b.ID, b.Path, one.at, one.at}
+		if old, found := uses[u.serviceBuildKey]; found {
 			times := []time.Time{old.first, old.last, one.at}
 			u.first, u.last = slices.MinFunc(times, time.Time.Compare), slices.MaxFunc(times, time.Time.Compare)
 		}
-		uses[u.useKey] = u
-		useRows.use(&u, false)
+		uses[u.serviceBuildKey] = u
+		serviceRows.serviceBuild(&u, false)
 	}
 	if err := s.insert(buildRows); err != nil {
 		return err
 	}
-	return s.insert(useRows)
+	return s.insert(serviceRows)
 }
 
 func (s *session) SetOwner(service string, uid int) error {
@@ -111,12 +113,12 @@ func (s *session) SetOwner(service string, uid int) error {
 }
 
 func (s *session) Services() ([]store.Service, error) {
-	var uses []use
+	var uses []serviceBuild
 	var builds map[int64]build
-	newest, counts := map[int64]*use{}, map[int64]int{}
+	newest, counts := map[int64]*serviceBuild{}, map[int64]int{}
 	measured, owners := map[int64]store.Service{}, map[int64]int{}
-	err := together(func() (err error) {
-		if uses, err = s.uses("1"); err != nil {
+	err := concurrently(func() (err error) {
+		if uses, err = s.serviceBuilds("1"); err != nil {
 			return err
 		}
 		for i := range uses {
@@ -135,7 +137,7 @@ func (s *session) Services() ([]store.Service, error) {
 		builds, err = s.builds(in("build", slices.Collect(maps.Keys(keys))))
 		return err
 	}, func() error {
-		h, err := s.readHorizon()
+		h, err := s.readWatermarks()
 		if err != nil {
 			return err
 		}
@@ -169,7 +171,7 @@ func (s *session) Services() ([]store.Service, error) {
 
 func (s *session) Builds(service string) ([]store.BuildRecord, error) {
 	where := fmt.Sprintf("service = %d", keyOf(service))
-	uses, err := s.uses(where)
+	uses, err := s.serviceBuilds(where)
 	if err != nil || len(uses) == 0 {
 		return nil, err
 	}

@@ -41,9 +41,9 @@ var neededSettings = map[string]string{
 	"max_partition_size_to_drop": "0",
 }
 
-// learnSettings finds which of the needed settings can be sent, since a server refuses
+// negotiateSettings finds which of the needed settings can be sent, since a server refuses
 // a statement with one that it does not know. Every user may read system.settings.
-func (s *session) learnSettings() error {
+func (s *session) negotiateSettings() error {
 	s.settings.Store(nil) // the server may have been replaced by an older one
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(neededSettings)) {
@@ -74,11 +74,11 @@ func (s *session) learnSettings() error {
 			fixed = append(fixed, name+" = "+want)
 		}
 	}
-	if text := strings.Join(fixed, ", "); text != s.fixedSettings {
-		if s.fixedSettings = text; text != "" {
-			s.log("ClickHouse at %s does not let its user set %s, on which the store relies; allow that in the user's profile", s.client, text)
-		}
+	text := strings.Join(fixed, ", ")
+	if text != s.fixedSettings && text != "" {
+		s.log("ClickHouse at %s does not let its user set %s, on which the store relies; allow that in the user's profile", s.client, text)
 	}
+	s.fixedSettings = text
 	s.settings.Store(&settings)
 	return nil
 }

@@ -41,7 +41,7 @@ func (s *session) snapshots(scope store.Scope, kind uint8, measurements ...int64
 	if err != nil {
 		return nil, err
 	}
-	where := ownerOf(scope) + sourceOf(scope)
+	where := serviceCondition(scope) + sourceTerms(scope)
 	if len(measurements) > 0 {
 		where += " AND " + in("measurement", measurements)
 	}

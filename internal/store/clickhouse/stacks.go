@@ -12,7 +12,7 @@ import (
 // newStacks holds the rows of the stacks and frames that are not yet written.
 // Each is written anew in every week that uses it, so old weeks can be dropped whole.
 type newStacks struct {
-	written        *written
+	cache          *writeCache
 	added          map[int64]struct{}
 	stacks, frames rows
 }
@@ -24,11 +24,11 @@ func (n *newStacks) add(build int64, p *callgraph.Profile) map[int32]int64 {
 		if !n.claim(id) {
 			continue
 		}
-		n.stacks.int(n.written.week, build, id).length(len(p.Stacks[stack]))
+		n.stacks.int(n.cache.week, build, id).length(len(p.Stacks[stack]))
 		for _, frame := range p.Stacks[stack] {
 			n.stacks.int(frameIDs[frame])
 			if f := &p.Frames[frame]; n.claim(frameIDs[frame]) {
-				n.frames.int(n.written.week, build, frameIDs[frame]).text(f.Function, f.File).int(int64(f.Line), int64(f.StartLine)).
+				n.frames.int(n.cache.week, build, frameIDs[frame]).text(f.Function, f.File).int(int64(f.Line), int64(f.StartLine)).
 					bool(f.Inlined).int(int64(f.Address)).text(f.Module, f.ModuleID)
 			}
 		}
@@ -38,7 +38,7 @@ func (n *newStacks) add(build int64, p *callgraph.Profile) map[int32]int64 {
 
 // claim reports whether an ID needs a row, and notes that it is getting one.
 func (n *newStacks) claim(id int64) bool {
-	if _, found := n.written.content[id]; found {
+	if _, found := n.cache.content[id]; found {
 		return false
 	}
 	_, found := n.added[id]
@@ -46,7 +46,7 @@ func (n *newStacks) claim(id int64) bool {
 	return !found
 }
 
-func (n *newStacks) markWritten() { maps.Copy(n.written.content, n.added) }
+func (n *newStacks) markWritten() { maps.Copy(n.cache.content, n.added) }
 
 // readStacks fills in the stacks and frames of p. One that the server has lost,
 // as it can when its power fails, becomes a callgraph.CutFrame.

@@ -39,7 +39,7 @@ func (s *session) Traffic(scope store.Scope) ([]store.TrafficPeriod, error) {
 		name string
 	}
 	all, served, ended := map[periodKey]store.TrafficPeriod{}, map[periodKey][]callgraph.Endpoint{}, map[endpointKey]callgraph.Endpoint{}
-	err = together(func() error {
+	err = concurrently(func() error {
 		return h.read(periods, fmt.Sprintf("kind = %d", trafficPeriod), "", func(key periodKey, from, to time.Time, r *row) {
 			p := r.period()
 			all[key] = store.TrafficPeriod{Origin: h.origin(key, p.spanned), Traffic: callgraph.Traffic{From: from, To: to, Measured: p.measured, Lost: p.lost}}

@@ -32,7 +32,6 @@ func (tx *Tx) putAnnotations(key int32, index *static.Index) error {
 		}))
 }
 
-// Graph returns a build's index without its texts, which are the bulk of it.
 func (tx *Tx) Graph(buildID string) (*static.Index, error) {
 	key, build, err := tx.findBuild(buildID)
 	if err != nil {
@@ -58,7 +57,6 @@ func (tx *Tx) Graph(buildID string) (*static.Index, error) {
 	return index, err
 }
 
-// Index returns all that PutIndex stored.
 func (tx *Tx) Index(buildID string) (*static.Index, error) {
 	index, err := tx.Graph(buildID)
 	if err != nil {
@@ -78,7 +76,6 @@ func (tx *Tx) Index(buildID string) (*static.Index, error) {
 	return index, err
 }
 
-// Routes returns a build's routes, in the order of its index.
 func (tx *Tx) Routes(buildID string) (routes []static.Route, err error) {
 	key, build, err := tx.findBuild(buildID)
 	if err != nil {

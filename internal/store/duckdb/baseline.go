@@ -12,7 +12,7 @@ import (
 const (
 	// baselineWindow is how far back the baseline in endpoint_metrics reaches.
 	baselineWindow = 24 * time.Hour
-	// baselinesAtOnce periods share a query. Each takes a histogram for each endpoint.
+	// baselinesAtOnce is how many periods share a query. Each needs a histogram per endpoint.
 	baselinesAtOnce = 8
 )
 
@@ -50,9 +50,9 @@ func (tx *Tx) baselines(id int64, periods []*callgraph.Traffic) ([]map[string]*b
 	if len(starts) == 0 {
 		return all, nil
 	}
-	// reached returns the baselines that an endpoint's period belongs in, from the first'th on.
+	// covering returns the baselines of periods[first:] that include an endpoint's period.
 	var buf []*baseline
-	reached := func(first int, endpoint string, end time.Time, longest time.Duration) []*baseline {
+	covering := func(first int, endpoint string, end time.Time, longest time.Duration) []*baseline {
 		buf = buf[:0]
 		for i := first; i < len(periods); i++ {
 			age := periods[i].From.UnixMicro() - end.UnixMicro()
@@ -65,7 +65,7 @@ func (tx *Tx) baselines(id int64, periods []*callgraph.Traffic) ([]map[string]*b
 	for i, t := range periods {
 		for j := range t.Endpoints {
 			e := &t.Endpoints[j]
-			for _, b := range reached(i+1, store.Storable(e.Name), t.To, e.Max) {
+			for _, b := range covering(i+1, store.Storable(e.Name), t.To, e.Max) {
 				for bucket, n := range e.Latency {
 					b.calls[bucket] += n
 				}
@@ -78,7 +78,7 @@ func (tx *Tx) baselines(id int64, periods []*callgraph.Traffic) ([]map[string]*b
 			AND (own.kind = 'spans') = (m.kind = 'spans')
 		WHERE t.to_time > ? AND t.to_time <= ?) USING (traffic_id)`,
 		[]any{id, slices.MinFunc(starts, time.Time.Compare).Add(-baselineWindow), slices.MaxFunc(starts, time.Time.Compare)}, func(r *row) {
-			if into := reached(0, r.text(), r.time(), time.Duration(r.int())); len(into) > 0 {
+			if into := covering(0, r.text(), r.time(), time.Duration(r.int())); len(into) > 0 {
 				r.unpack(func(bucket callgraph.Bucket, n int64) {
 					for _, b := range into {
 						b.calls[bucket] += n

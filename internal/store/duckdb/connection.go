@@ -22,8 +22,8 @@ const (
 // disk. Writes run beside the target all the time, so theirs is the tightest.
 var memoryLimits = [...]string{reading: "128MB", writing: "48MB", querying: "1GB", exporting: "256MB"}
 
-// releaseMemory makes DuckDB's allocator give back to the kernel what is free,
-// as it does whenever the limit is set. Nothing else would while it is idle.
+// releaseMemory makes DuckDB's allocator return free memory to the kernel. It does so
+// whenever the limit is set, and otherwise never while it is idle.
 var releaseMemory = "SET memory_limit = '" + memoryLimits[writing] + "'"
 
 // Tx is an open store. It is valid only inside the function that received it.
@@ -50,13 +50,14 @@ func (p *pool) open(ctx context.Context, path string, mode mode) (*Tx, error) {
 	}
 	if mode != writing {
 		if version == formatVersion {
-			p.preview.Store(nil)
+			p.migratedCopy.Store(nil)
 			return tx, nil
 		}
 		tx.close()
-		return p.openPreview(ctx, path, mode)
+		return p.openMigratedCopy(ctx, path, mode)
 	}
-	if err = createLog(path); err == nil && version < formatVersion {
+	err = createLog(path)
+	if err == nil && version < formatVersion {
 		// The migration's checkpoint removes the log.
 		if err = tx.migrate(version); err == nil {
 			err = createLog(path)

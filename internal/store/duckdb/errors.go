@@ -36,7 +36,7 @@ func explain(path string, err error) error {
 		return nil
 	}
 	if duck, ok := errors.AsType[*duckdb.Error](err); ok {
-		err = reword(duck, err)
+		err = translate(duck, err)
 	} else if cause := causeOf(err); cause != nil {
 		err = fmt.Errorf("%w (%w)", cause, err)
 	}
@@ -48,10 +48,10 @@ func explain(path string, err error) error {
 	return fmt.Errorf("store %s: %w", path, err)
 }
 
-// rejection marks the error of a write as ErrRejected, unless its cause may pass.
-func rejection(err error) error {
-	passing := []error{store.ErrBusy, store.ErrDiskFull, store.ErrPermission, store.ErrDamaged, context.Canceled, context.DeadlineExceeded}
-	if err == nil || errors.As(err, new(syscall.Errno)) || slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) }) {
+// markRejected marks the error of a write as ErrRejected, unless its cause may be temporary.
+func markRejected(err error) error {
+	temporary := []error{store.ErrBusy, store.ErrDiskFull, store.ErrPermission, store.ErrDamaged, context.Canceled, context.DeadlineExceeded}
+	if err == nil || errors.As(err, new(syscall.Errno)) || slices.ContainsFunc(temporary, func(cause error) bool { return errors.Is(err, cause) }) {
 		return err
 	}
 	if duck, ok := errors.AsType[*duckdb.Error](err); ok &&
@@ -61,8 +61,8 @@ func rejection(err error) error {
 	return &databaseError{err.Error(), []error{store.ErrRejected, err}}
 }
 
-// databaseError is an error of DuckDB in probe's words. DuckDB's own tell of settings
-// and web pages that are of no use to probe's users.
+// databaseError is a DuckDB error in probe's words. DuckDB's own messages refer to
+// settings and web pages that are of no use to probe's users.
 type databaseError struct {
 	text   string
 	causes []error
@@ -73,8 +73,8 @@ func (e *databaseError) Unwrap() []error { return e.causes }
 
 var lockHolder = regexp.MustCompile(`lock is held in (.*?) ?\(?PID (\d+)`)
 
-// reword replaces the text of err, which is or wraps duck.
-func reword(duck *duckdb.Error, err error) error {
+// translate replaces the text of err, which is or wraps duck.
+func translate(duck *duckdb.Error, err error) error {
 	cause := causeOf(duck)
 	switch holder := lockHolder.FindStringSubmatch(duck.Msg); {
 	case holder != nil:
@@ -84,7 +84,7 @@ func reword(duck *duckdb.Error, err error) error {
 	case duck.Type == duckdb.ErrorTypeInterrupt:
 		return &databaseError{"interrupted", []error{err}}
 	}
-	// Its first line is all that a report of the fault would have to go by.
+	// The cause is unknown, so DuckDB's first line is kept for a bug report.
 	detail, _, _ := strings.Cut(duck.Msg, "\n")
 	if _, rest, found := strings.Cut(detail, " Error: "); found {
 		detail = rest

@@ -7,15 +7,9 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// fewRows is how many a transaction can add within a writer's usual memory.
+// fewRows is how many rows a transaction can add within a writer's usual memory.
 const fewRows = 20_000
 
-// AddFlushes stores flushes, and reports for each whether it was new. One whose
-// Sequence is not past the last that its measurement has stored changes nothing,
-// so a flush that is sent twice counts once.
-//
-// The first flush of an unknown measurement begins it, and records that its service
-// was seen with its build when it began.
 func (tx *Tx) AddFlushes(flushes []*store.Flush) (added []bool, err error) {
 	rows := 0
 	for _, f := range flushes {
@@ -29,7 +23,7 @@ func (tx *Tx) AddFlushes(flushes []*store.Flush) (added []bool, err error) {
 	added = make([]bool, len(flushes))
 	for i, f := range flushes {
 		if added[i], err = tx.addFlush(f); err != nil {
-			return nil, rejection(err)
+			return nil, markRejected(err)
 		}
 	}
 	return added, nil

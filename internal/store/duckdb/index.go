@@ -1,7 +1,6 @@
 package duckdb
 
 import (
-	"cmp"
 	"database/sql/driver"
 	"fmt"
 	"slices"
@@ -14,7 +13,6 @@ import (
 // indexTables hold the static data of builds.
 var indexTables = []string{"build_functions", "build_edges", "build_texts", "build_routes", "build_tests", "build_search", "build_documents"}
 
-// PutIndex replaces the static data of a build.
 func (tx *Tx) PutIndex(index *static.Index) error {
 	if err := store.CheckIndex(index); err != nil {
 		return tx.fail(err)
@@ -28,10 +26,8 @@ func (tx *Tx) PutIndex(index *static.Index) error {
 		return err
 	}
 	if old.Indexed {
-		for _, table := range indexTables {
-			if err := tx.exec("DELETE FROM "+table+" WHERE build_key = ?", key); err != nil {
-				return err
-			}
+		if err := tx.deleteFrom(indexTables, "build_key = ?", key); err != nil {
+			return err
 		}
 	}
 	err = tx.appendRows("build_functions", len(index.Functions), func(i int, buf []driver.Value) []driver.Value {
@@ -50,8 +46,6 @@ func (tx *Tx) PutIndex(index *static.Index) error {
 	})
 }
 
-// Functions returns the functions of a build in the order of its index, which
-// is how edges number them. A build that is not indexed has none.
 func (tx *Tx) Functions(buildID string) ([]static.Function, error) {
 	key, build, err := tx.findBuild(buildID)
 	if err != nil || build.Functions <= 0 {
@@ -75,7 +69,7 @@ func (tx *Tx) Functions(buildID string) ([]static.Function, error) {
 	return functions, err
 }
 
-// reuse lets neighbours share the memory of equal strings.
+// reuse returns old if it equals s, so that consecutive rows share one string.
 func reuse(old, s string) string {
 	if s == old {
 		return old
@@ -88,13 +82,12 @@ func (tx *Tx) Edges(buildID string) ([]static.Edge, error) {
 	return tx.edges(buildID, "true")
 }
 
-// EdgesOf returns those of Edges whose caller or callee is among functions.
 func (tx *Tx) EdgesOf(buildID string, functions []int32) ([]static.Edge, error) {
 	if len(functions) == 0 {
 		return nil, nil
 	}
 	return tx.edges(buildID,
-		"caller_key IN "+listed("$2")+" OR callee_key IN "+listed("$2"), commaList(slices.Values(functions)))
+		"caller_key IN "+unnested("$2")+" OR callee_key IN "+unnested("$2"), commaList(slices.Values(functions)))
 }
 
 func (tx *Tx) edges(buildID, condition string, args ...any) ([]static.Edge, error) {
@@ -114,9 +107,6 @@ func (tx *Tx) edges(buildID, condition string, args ...any) ([]static.Edge, erro
 		}
 		edges = append(edges, e)
 	})
-	// The rows are almost always in order already, which this sort is quick to see.
-	slices.SortFunc(edges, func(a, b static.Edge) int {
-		return cmp.Or(cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Callee, b.Callee), cmp.Compare(a.Kind, b.Kind))
-	})
+	store.SortEdges(edges)
 	return edges, err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/duckdb/duckdb-go/v2"
 )
 
-// maxUses bounds the transactions of one instance, which keeps about 50 KB from each
+// maxUses bounds the transactions of one instance, because it leaks about 50 KB with each
 // flush until it is closed.
 const maxUses = 64
 
@@ -31,8 +31,8 @@ func (in *instance) close() {
 // pool keeps one instance between transactions, because starting and stopping
 // one costs as much as the rest of a flush. An idle one has no file or thread.
 type pool struct {
-	idle    atomic.Pointer[instance]
-	preview atomic.Pointer[preview] // the last one that was made
+	idle         atomic.Pointer[instance]
+	migratedCopy atomic.Pointer[migratedCopy] // the last one that was made
 }
 
 func (p *pool) put(in *instance) { p.idle.Swap(in).close() }

@@ -16,36 +16,19 @@ func (tx *Tx) addLinks(id int64, links []callgraph.Link) error {
 	})
 }
 
-// RemoteCalls returns the calls that the scope's service made to other services,
-// and that ended in the scope's period. Those that took most time come first.
-// Nothing else of the scope applies.
-func (tx *Tx) RemoteCalls(scope store.Scope) (calls []callgraph.RemoteCall, err error) {
-	position := map[[4]string]int{}
-	err = tx.each(`SELECT caller_endpoint, caller_function, callee_service, callee_endpoint, bucket, count(*), sum(weight)::BIGINT,
+func (tx *Tx) RemoteCalls(scope store.Scope) ([]callgraph.RemoteCall, error) {
+	var parts []callgraph.RemoteCall
+	err := tx.each(`SELECT caller_endpoint, caller_function, callee_service, callee_endpoint, bucket, sum(weight)::BIGINT, count(*),
 		sum(weight::DOUBLE * duration_ns), sum(weight::DOUBLE * served_ns), max(duration_ns), sum(if(failed, weight, 0))::BIGINT, max(end_time)
 		FROM linked_calls($2::TIMESTAMP) WHERE caller_service = $1 AND end_time < $3 GROUP BY ALL`,
 		[]any{scope.Service, scope.From, cmp.Or(scope.To, endOfTime)}, func(r *row) {
-			key := [4]string{r.text(), r.text(), r.text(), r.text()}
-			if _, seen := position[key]; !seen {
-				position[key] = len(calls)
-				calls = append(calls, callgraph.RemoteCall{
-					CallerService: scope.Service, CallerEndpoint: key[0], CallerFunction: key[1], CalleeService: key[2], CalleeEndpoint: key[3],
-					Latency: callgraph.Histogram{},
-				})
-			}
-			c, bucket := &calls[position[key]], callgraph.Bucket(r.int())
-			c.Matched += r.int()
-			c.Latency[bucket] = r.int()
-			c.Total += time.Duration(next[float64](r))
-			c.Served += time.Duration(next[float64](r))
-			c.Max = max(c.Max, time.Duration(r.int()))
-			c.Errors += r.int()
-			if end := r.time(); end.After(c.LastSeen) {
-				c.LastSeen = end
-			}
+			parts = append(parts, callgraph.RemoteCall{
+				CallerService: scope.Service, CallerEndpoint: r.text(), CallerFunction: r.text(), CalleeService: r.text(), CalleeEndpoint: r.text(),
+				Latency: callgraph.Histogram{callgraph.Bucket(r.int()): r.int()}, Matched: r.int(), Total: time.Duration(next[float64](r)), Served: time.Duration(next[float64](r)),
+				Max: time.Duration(r.int()), Errors: r.int(), LastSeen: r.time(),
+			})
 		})
-	store.SortRemoteCalls(calls)
-	return calls, err
+	return store.MergeRemoteCalls(parts), err
 }
 
 var endOfTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)

@@ -25,9 +25,9 @@ type waiter struct {
 	deadline time.Time
 }
 
-// while calls try until the store is no longer busy. It polls, because a
+// retry calls try until the store is no longer busy. It polls, because a
 // blocked flock cannot be cancelled.
-func (w waiter) while(try func() error) error {
+func (w waiter) retry(try func() error) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 16*time.Millisecond) {
 		began := time.Now()
 		err := try()
@@ -77,7 +77,7 @@ func flock(wait waiter, name string, how int, required bool) (unlock func(), err
 		return nil, err
 	}
 	fd := int(file.Fd())
-	err = wait.while(func() error {
+	err = wait.retry(func() error {
 		switch err := syscall.Flock(fd, how|syscall.LOCK_NB); {
 		case err == nil:
 			return nil

@@ -27,7 +27,7 @@ func scopeCondition(s store.Scope, period string) (condition string, args []any)
 	and(s.Host != "", "m.host = ?", s.Host)
 	and(s.Measurement != 0, "m.measurement_id = ?", s.Measurement)
 	and(s.Among != store.IDSet{}, "m.measurement_id IN ("+s.Among.String()+")")
-	// The second test admits a period of no length.
+	// The second comparison admits a period of zero length.
 	and(!s.From.IsZero(), fmt.Sprintf("(%[1]s.to_time > ? OR %[1]s.from_time >= ?)", period), s.From, s.From)
 	and(!s.To.IsZero(), period+".from_time < ?", s.To)
 	return condition, args
@@ -58,8 +58,6 @@ func (tx *Tx) narrowService(s store.Scope) (store.Scope, error) {
 	return narrowed, err
 }
 
-// BeginMeasurement records m, whose build must be stored, and returns the ID
-// that it was given. To is raised to From if it is earlier.
 func (tx *Tx) BeginMeasurement(m store.Measurement) (id int64, err error) {
 	key, _, err := tx.findBuild(m.BuildID)
 	if err != nil {
@@ -104,8 +102,6 @@ func (tx *Tx) noMeasurement(id int64) error {
 	return tx.fail(fmt.Errorf("measurement %d is not stored; was the store removed while it ran?", id))
 }
 
-// Measurements returns the measurements in scope, the one that began last first.
-// Those of spans are left out, unless the scope names SpanBuild.
 func (tx *Tx) Measurements(scope store.Scope) ([]store.Measurement, error) {
 	var all []store.Measurement
 	where, args := scopeCondition(scope, "m")

@@ -8,13 +8,13 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// The sums of samples that one statement makes, within a writer's memory and a reader's.
-// Spilling would not do instead: the driver holds a whole result in memory.
+// How many sums of samples one statement may make, in a writer's memory and in a reader's.
+// Spilling to disk would not help, because the driver holds a whole result in memory.
 const mergeRows, readGroups = 25_000, 120_000
 
-// mergedSamples adds up the samples of the flushes that a condition selects, of which
-// there are so many rows. It makes about atOnce sums at a time, and thins them if they
-// would take over ProfileBytes.
+// mergedSamples adds up the samples of the flushes that a condition selects. rows is
+// the number of those samples. It makes about atOnce sums at a time, and thins them if
+// they would take over ProfileBytes.
 func (tx *Tx) mergedSamples(flushes string, args []any, rows, atOnce int64) (items []callgraph.Item, thinned bool, err error) {
 	sums := rows
 	if rows > atOnce {
@@ -26,7 +26,7 @@ func (tx *Tx) mergedSamples(flushes string, args []any, rows, atOnce int64) (ite
 	for part, parts := int64(0), sums/atOnce+1; part < parts; part++ {
 		where := flushes
 		if parts > 1 {
-			where += " AND " + inPart("xor(stack_id, awaited_id // 2)", part, parts)
+			where += " AND " + inPartition("xor(stack_id, awaited_id // 2)", part, parts)
 		}
 		if items, err = tx.appendSums(items[:0], where, args); err != nil {
 			return nil, false, err
@@ -76,7 +76,7 @@ func (tx *Tx) describeStacks(items []callgraph.Item) error {
 	for i := range items {
 		shapes[items[i].StackID], shapes[items[i].AwaitedID] = shape{}, shape{}
 	}
-	err := tx.each("SELECT stack_id, depth, likeness FROM stacks WHERE stack_id IN "+listed("?"), []any{commaList(maps.Keys(shapes))}, func(r *row) {
+	err := tx.each("SELECT stack_id, depth, likeness FROM stacks WHERE stack_id IN "+unnested("?"), []any{commaList(maps.Keys(shapes))}, func(r *row) {
 		id := r.int()
 		shapes[id] = shape{next[int32](r), callgraph.Likeness(r.int())}
 	})

@@ -101,10 +101,10 @@ func TestProcessesAndGoroutinesShareAStore(t *testing.T) {
 func TestWaitingForTheLockEnds(t *testing.T) {
 	s := newStore(t)
 	impatient := New(s.opts)
-	impatient.patience = 20 * time.Millisecond
+	impatient.lockTimeout = 20 * time.Millisecond
 	write(t, s, func(*Tx) {
 		if err := impatient.use(t.Context(), reading, nil); !errors.Is(err, store.ErrBusy) {
-			t.Errorf("out of patience: %v", err)
+			t.Errorf("after the timeout: %v", err)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		defer cancel()

@@ -15,11 +15,6 @@ const (
 		sum(ns4)::BIGINT, sum(ns5)::BIGINT, sum(ns6)::BIGINT, sum(ns7)::BIGINT`
 )
 
-// Profile merges the flushes in scope, into one Sample for each kind, stack,
-// state, label and awaited stack. Its Waits are those of each host's newest
-// measurement among them, and of the host's other processes that were measured beside
-// it until WaitsLast before the end, if the scope reaches their last flushes. With
-// no flush, the profile is empty. One that would take over ProfileBytes is thinned.
 func (tx *Tx) Profile(scope store.Scope) (*callgraph.Profile, error) {
 	scope, err := tx.narrow(scope)
 	if err != nil {

@@ -13,9 +13,7 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// Query runs one read-only statement and returns its first maxRows rows, or all
-// of them if maxRows is not positive. DuckDB is no sandbox: the statement must
-// come from the user whose credentials Options.As gives, never from a client.
+// Query implements store.Database. It runs with the credentials of Options.As.
 func (s *Store) Query(ctx context.Context, sql string, maxRows int) (*store.Table, error) {
 	if !store.IsStorable(sql) {
 		return nil, errors.New("the query must be UTF-8 without NUL bytes")
@@ -32,8 +30,9 @@ func (s *Store) Query(ctx context.Context, sql string, maxRows int) (*store.Tabl
 		if err := tx.checkSelect(sql); err != nil {
 			return err
 		}
-		// A mistake in the query is best told in DuckDB's words, and nothing else is.
-		if table, err = tx.table(sql, maxRows); causeOf(err) != nil {
+		// A mistake in the query keeps DuckDB's words. Trouble with the store is translated.
+		table, err = tx.table(sql, maxRows)
+		if causeOf(err) != nil {
 			return tx.fail(err)
 		}
 		return err
@@ -88,7 +87,7 @@ func (tx *Tx) table(sql string, maxRows int) (*store.Table, error) {
 		}
 		cells := make([]any, len(values))
 		for i, value := range values {
-			cells[i] = plain(value, types.ColumnTypeDatabaseTypeName(i))
+			cells[i] = jsonValue(value, types.ColumnTypeDatabaseTypeName(i))
 		}
 		table.Rows = append(table.Rows, cells)
 	}

@@ -14,11 +14,6 @@ const (
 	sweepIDs   = 100_000 // distinct IDs that one statement holds
 )
 
-// Retain deletes what ended more than keep before now, with all that only it
-// referred to, and merges the older periods of the daemon's measurements.
-//
-// Unlike other methods it commits as it goes, so call it alone in its Write.
-// Every step leaves the store whole, and the next call does what is left.
 func (tx *Tx) Retain(now time.Time, keep time.Duration) error {
 	if keep <= 0 {
 		return tx.fail(fmt.Errorf("a retention of %v would delete everything; give a positive one", keep))
@@ -65,7 +60,7 @@ func (tx *Tx) expireSamples(cutoff time.Time) error {
 		return err
 	}
 	for _, batch := range batches {
-		if err := tx.deleteFrom([]string{"samples", "waits", "flushes"}, "flush_id IN "+listed("?"), commaList(slices.Values(batch))); err != nil {
+		if err := tx.deleteFrom([]string{"samples", "waits", "flushes"}, "flush_id IN "+unnested("?"), commaList(slices.Values(batch))); err != nil {
 			return err
 		}
 		if err := tx.commitStep(); err != nil {
@@ -96,7 +91,7 @@ func (tx *Tx) sweep(table, key, used string) error {
 	parts := rows/sweepIDs + 1
 	for part := range parts {
 		err := tx.exec(fmt.Sprintf("DELETE FROM %s WHERE %s AND %s NOT IN (SELECT DISTINCT id FROM (%s) AS used(id) WHERE %s)",
-			table, inPart(key, part, parts), key, used, inPart("id", part, parts)))
+			table, inPartition(key, part, parts), key, used, inPartition("id", part, parts)))
 		if err != nil {
 			return err
 		}
@@ -104,8 +99,8 @@ func (tx *Tx) sweep(table, key, used string) error {
 	return tx.commitStep()
 }
 
-// inPart is the condition that a key falls into one of some equal parts.
-func inPart(hash string, part, parts int64) string {
+// inPartition is the condition that a key falls into one of some equal parts.
+func inPartition(hash string, part, parts int64) string {
 	return fmt.Sprintf("abs(%s %% %d) = %d", hash, parts, part)
 }
 
@@ -144,8 +139,8 @@ func (tx *Tx) deleteTraffic(where string, args ...any) error {
 }
 
 // expireBuilds forgets that a service had a build, if it was last seen with it
-// before cutoff and no measurement of it is left. A build goes with the last
-// service that had it, and a service with its last build.
+// before cutoff and no measurement of it is left. A build is deleted once no service
+// has it, and a service once it has no build.
 func (tx *Tx) expireBuilds(cutoff time.Time) error {
 	const stale = `service_builds s WHERE last_seen < ? AND NOT EXISTS (
 		FROM measurements m WHERE m.service_name = s.service_name AND m.build_key = s.build_key)`

@@ -74,7 +74,7 @@ func (tx *Tx) deleteCountedTwice(before time.Time) error {
 	if err != nil || ids == nil {
 		return err
 	}
-	return tx.deleteTraffic("traffic_id IN "+listed("?"), commaList(slices.Values(ids)))
+	return tx.deleteTraffic("traffic_id IN "+unnested("?"), commaList(slices.Values(ids)))
 }
 
 func (tx *Tx) mergeSlots(slots []slot, merge func(slot) error) error {
@@ -130,13 +130,14 @@ func (tx *Tx) mergeFlushes(s slot) error {
 }
 
 func (tx *Tx) mergeTraffic(s slot) error {
-	// Merged spans would all be left out for the sake of one short attach among them.
+	// Readers ignore a period of spans that overlaps one counted by probes. So spans are
+	// not merged if probes ran in the slot: one short attach would hide them all.
 	probed, err := tx.number(`SELECT count(*) FROM probed_periods p JOIN measurements m USING (service_name)
 		WHERE m.measurement_id = ? AND kind = 'spans' AND p.to_time > ? AND p.from_time < ?`, s.args()...)
 	if err != nil || probed > 0 {
 		return err
 	}
-	// So would the spans of a time that probes missed, once merged periods covered it.
+	// Nor are probed periods merged across a gap that has spans, which that would hide.
 	between, err := tx.number(`SELECT count(*) FROM traffic s JOIN measurements USING (measurement_id)
 		JOIN (SELECT service_name, min(t.from_time) AS first, max(t.to_time) AS last FROM traffic t JOIN measurements USING (measurement_id)
 		      WHERE `+inSlot+` AND kind <> 'spans' GROUP BY ALL) USING (service_name)
@@ -184,7 +185,7 @@ func (tx *Tx) mergeTimings(s slot) error {
 	if err := tx.eachCallee(inSlot, s.args(), func(key int64, c callgraph.TimedCallee) { sumOf[key].AddCallee(c) }); err != nil {
 		return err
 	}
-	if err := tx.deleteTimings("timing_id IN "+listed("?"), commaList(maps.Keys(sumOf))); err != nil {
+	if err := tx.deleteTimings("timing_id IN "+unnested("?"), commaList(maps.Keys(sumOf))); err != nil {
 		return err
 	}
 	var merged []callgraph.Timing

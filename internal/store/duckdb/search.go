@@ -8,22 +8,19 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// searchPart is the size of the rows that a search index is cut into, so that a
+// searchChunkBytes is the size of the rows that a search index is cut into, so that a
 // row group of them fits in a writer's memory.
-const searchPart = 512
+const searchChunkBytes = 512
 
-// PutSearchIndex stores the search index that belongs to a build's static data.
-// It follows PutIndex, which drops the old one.
 func (tx *Tx) PutSearchIndex(buildID string, content []byte) error {
 	key, _, err := tx.findBuild(buildID)
 	if err != nil {
 		return err
 	}
-	parts := slices.Collect(slices.Chunk(content, searchPart))
+	parts := slices.Collect(slices.Chunk(content, searchChunkBytes))
 	return tx.appendRows("build_search", len(parts), func(i int, buf []driver.Value) []driver.Value { return append(buf, key, parts[i]) })
 }
 
-// SearchIndex returns what PutSearchIndex stored, or nothing.
 func (tx *Tx) SearchIndex(buildID string) ([]byte, error) {
 	var parts [][]byte
 	err := tx.each("SELECT content FROM build_search WHERE build_key = (SELECT build_key FROM builds WHERE build_id = ?)", []any{buildID},
@@ -46,20 +43,17 @@ func (tx *Tx) PutBusy(id int64, shares map[string]float64) error {
 	})
 }
 
-// Activity returns the highest share and error rate of each function over the
-// latest few measurements of a service's build that end after scope.From. An
-// error rate is that of all of a measurement's periods since then.
 func (tx *Tx) Activity(scope store.Scope) (map[string]store.Activity, error) {
 	activity := map[string]store.Activity{}
 	err := tx.each(`
 		WITH latest AS (
 			SELECT measurement_id FROM measurements JOIN builds USING (build_key)
-			WHERE service_name = $1 AND build_id = $2 AND to_time >= $3 ORDER BY to_time DESC LIMIT 10)
+			WHERE service_name = $1 AND build_id = $2 AND to_time >= $3 ORDER BY to_time DESC LIMIT $4)
 		SELECT function_name, share, 0::DOUBLE FROM busy_functions SEMI JOIN latest USING (measurement_id)
 		UNION ALL
 		SELECT function_name, 0::DOUBLE, sum(errors) / sum(checked) FROM timings SEMI JOIN latest USING (measurement_id)
 		WHERE to_time >= $3 GROUP BY measurement_id, function_name HAVING sum(errors) > 0`,
-		[]any{scope.Service, scope.BuildID, scope.From}, func(r *row) {
+		[]any{scope.Service, scope.BuildID, scope.From, store.RecentMeasurements}, func(r *row) {
 			name := r.text()
 			old := activity[name]
 			activity[name] = store.Activity{Share: max(old.Share, next[float64](r)), ErrorRate: max(old.ErrorRate, next[float64](r))}

@@ -53,8 +53,6 @@ func (tx *Tx) putBuild(key int32, b store.BuildRecord) (int32, error) {
 		b.HasDWARF, b.SourceDir, b.SourceStamp, b.Generation, b.Functions)
 }
 
-// PutService records that a service was seen with a build, which need not be
-// indexed yet. What it changes of an indexed build is as for Seen.
 func (tx *Tx) PutService(name string, build static.Build, now time.Time) error {
 	if name == "" {
 		return tx.fail(errors.New("a service needs a name"))
@@ -84,7 +82,6 @@ func (tx *Tx) PutService(name string, build static.Build, now time.Time) error {
 	return tx.exec(sql, name, key, now, sequence+1, record.Path)
 }
 
-// SetOwner records the user whose processes a service is, or -1 for nobody.
 func (tx *Tx) SetOwner(service string, uid int) error {
 	old, err := tx.number("SELECT coalesce(max(uid), -1) FROM service_owners WHERE service_name = ?", service)
 	if err != nil || old == int64(uid) {
@@ -96,7 +93,6 @@ func (tx *Tx) SetOwner(service string, uid int) error {
 	return tx.exec("INSERT INTO service_owners VALUES (?, ?)", service, uid)
 }
 
-// Services returns every service, the one stored last first.
 func (tx *Tx) Services() ([]store.Service, error) {
 	var services []store.Service
 	err := tx.each(`
@@ -116,8 +112,6 @@ func (tx *Tx) Services() ([]store.Service, error) {
 	return services, err
 }
 
-// Builds returns the builds of a service, the one seen last first, and SpanBuild
-// after all others.
 func (tx *Tx) Builds(service string) ([]store.BuildRecord, error) {
 	var builds []store.BuildRecord
 	err := tx.each(`SELECT `+buildColumns+`, first_seen, last_seen
@@ -127,7 +121,6 @@ func (tx *Tx) Builds(service string) ([]store.BuildRecord, error) {
 	return builds, err
 }
 
-// Build returns a build, with its times over all services, if it is stored.
 func (tx *Tx) Build(id string) (build store.BuildRecord, found bool, err error) {
 	err = tx.each(`SELECT `+buildColumns+`, min(first_seen), max(last_seen)
 		FROM builds LEFT JOIN service_builds USING (build_key) WHERE build_id = ? GROUP BY ALL`,

@@ -28,8 +28,6 @@ func (tx *Tx) PutSlowCalls(id int64, calls []store.SlowCall) error {
 	})
 }
 
-// SlowCalls returns the slowest of a function's calls that began in scope, the
-// slowest first.
 func (tx *Tx) SlowCalls(scope store.Scope, function string, limit int) (calls []store.SlowCall, err error) {
 	if scope, err = tx.narrow(scope); err != nil {
 		return nil, err

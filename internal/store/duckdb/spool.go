@@ -41,8 +41,7 @@ func (s *Store) SpoolPath() string {
 	return path + spoolSuffix
 }
 
-// Spool keeps a write on disk, for a store that is busy. The next use of the store, by
-// any process, stores it first.
+// Spool implements store.Database.
 func (s *Store) Spool(d store.Deferred) error {
 	return s.opts.As(func() (err error) {
 		// Another process may empty the directory and remove it at any moment.
@@ -116,7 +115,7 @@ func (s *Store) drain(ctx context.Context) error {
 	}
 	for _, name := range names {
 		path := filepath.Join(dir, name)
-		err := s.hold(ctx, writing, func(tx *Tx) error {
+		err := s.withOpen(ctx, writing, func(tx *Tx) error {
 			defer removeEmptyLog(tx.path)
 			d, err := readSpooled(path)
 			unusable := errors.Is(err, store.ErrDamaged)
@@ -124,7 +123,7 @@ func (s *Store) drain(ctx context.Context) error {
 			case errors.Is(err, fs.ErrNotExist):
 				return nil
 			case err == nil:
-				err = tx.transact(func(tx *Tx) error { return rejection(tx.putDeferred(d)) })
+				err = tx.transact(func(tx *Tx) error { return markRejected(tx.putDeferred(d)) })
 				unusable = errors.Is(err, store.ErrRejected)
 			case !unusable:
 				return tx.fail(err)
@@ -142,7 +141,7 @@ func (s *Store) drain(ctx context.Context) error {
 			return explain(s.opts.Path, err)
 		}
 	}
-	_ = os.Remove(dir) // which fails if more has come
+	_ = os.Remove(dir) // which fails if more has been spooled
 	return nil
 }
 
@@ -207,7 +206,8 @@ func readSpooled(path string) (*store.Deferred, error) {
 
 func (tx *Tx) putDeferred(d *store.Deferred) error {
 	if d.Index != nil {
-		// Its maker could not see whether the store had one, which may be better.
+		// The spooling process could not see the store. An index that is already there is
+		// replaced only by one that was made with source.
 		stored, _, err := tx.Build(d.Index.Build.ID)
 		if err != nil || stored.Indexed && d.Index.Build.SourceDir == "" {
 			return err
@@ -226,8 +226,8 @@ func (tx *Tx) putDeferred(d *store.Deferred) error {
 	return err
 }
 
-// claimService gives a new service to a user. One that was another's becomes nobody's,
-// because it is about to hold what this user's process did.
+// claimService gives a new service to a user. If the service belongs to another user it
+// loses its owner, because it is about to hold data from both.
 func (tx *Tx) claimService(name string, owner int) error {
 	services, err := tx.Services()
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// entry is where a stack or a frame is among some periods.
+// entry locates a stack or a frame: its period, and its index in that period's profile.
 type entry struct{ period, index int32 }
 
 // putStacks stores those of the stacks in use that are new, with their frames.
@@ -27,7 +27,7 @@ func (tx *Tx) putStacks(build int32, periods []*callgraph.Profile) ([]map[int32]
 	if len(stacks) == 0 {
 		return stackIDs, nil
 	}
-	err := tx.each("SELECT stack_id FROM stacks WHERE build_key = $1 AND stack_id IN "+listed("$2"),
+	err := tx.each("SELECT stack_id FROM stacks WHERE build_key = $1 AND stack_id IN "+unnested("$2"),
 		[]any{build, commaList(maps.Keys(stacks))}, func(r *row) { delete(stacks, r.int()) })
 	if err != nil || len(stacks) == 0 {
 		return stackIDs, err
@@ -79,7 +79,7 @@ func stackRow(buf []driver.Value, build int32, id int64, frameKeys []any, outlin
 // putFrames stores those of some frames that are new, and returns the keys of all by their IDs.
 func (tx *Tx) putFrames(build int32, periods []*callgraph.Profile, frames map[int64]entry) (map[int64]int32, error) {
 	keyOf := make(map[int64]int32, len(frames))
-	err := tx.each("SELECT frame_id, frame_key FROM frames WHERE build_key = $1 AND frame_id IN "+listed("$2"),
+	err := tx.each("SELECT frame_id, frame_key FROM frames WHERE build_key = $1 AND frame_id IN "+unnested("$2"),
 		[]any{build, commaList(maps.Keys(frames))}, func(r *row) {
 			id := r.int()
 			keyOf[id] = next[int32](r)
@@ -156,7 +156,7 @@ func (tx *Tx) readStacks(p *callgraph.Profile, build int32, stacks store.Numberi
 // lookUp calls fn with the index and the columns of the row of each ID.
 func (tx *Tx) lookUp(table, key, columns string, build int32, ids store.Numbering, fn func(int32, *row)) error {
 	found := 0
-	err := tx.each("SELECT "+key+", "+columns+" FROM "+table+" WHERE build_key = $1 AND "+key+" IN "+listed("$2"),
+	err := tx.each("SELECT "+key+", "+columns+" FROM "+table+" WHERE build_key = $1 AND "+key+" IN "+unnested("$2"),
 		[]any{build, commaList(maps.Keys(ids))}, func(r *row) {
 			found++
 			fn(ids[r.int()], r)

@@ -37,13 +37,13 @@ func (tx *Tx) number(sql string, args ...any) (n int64, err error) {
 	return n, err
 }
 
-// run is exec with DuckDB's own error.
+// run is exec, but returns DuckDB's error as it is and does not fail the transaction.
 func (tx *Tx) run(sql string, args ...any) error {
 	_, err := tx.conn.ExecContext(tx.ctx, sql, bind(args))
 	return err
 }
 
-// scan is each with DuckDB's own error.
+// scan is to each as run is to exec.
 func (tx *Tx) scan(sql string, args []any, fn func(*row)) error {
 	rows, err := tx.conn.QueryContext(tx.ctx, sql, bind(args))
 	if err != nil {
@@ -77,7 +77,7 @@ func bind(args []any) []driver.NamedValue {
 	return named
 }
 
-// commaList joins numbers into one argument for listed. DuckDB binds a true
+// commaList joins numbers into one argument for unnested. DuckDB binds a true
 // list slowly: it spells out every element to name the expression.
 func commaList[T int32 | int64](numbers iter.Seq[T]) string {
 	var list []byte
@@ -90,13 +90,13 @@ func commaList[T int32 | int64](numbers iter.Seq[T]) string {
 	return string(list)
 }
 
-// listed returns a subquery for the numbers in a commaList parameter.
-func listed(parameter string) string {
+// unnested returns a subquery for the numbers in a commaList parameter.
+func unnested(parameter string) string {
 	return "(SELECT unnest(string_split(" + parameter + "::VARCHAR, ','))::BIGINT)"
 }
 
-// appendedItems bounds the items of lists that an appender holds, outside DuckDB's limit.
-// It counts only rows itself.
+// appendedItems bounds the list items that an appender buffers outside DuckDB's memory
+// limit. The appender itself flushes only by the number of rows.
 const appendedItems = 1 << 18
 
 // appendRows adds n rows to a table. values appends the i'th row to its buffer.
@@ -121,7 +121,8 @@ func (tx *Tx) appendRows(table string, n int, values func(i int, buf []driver.Va
 				held += len(value)
 			}
 		}
-		if err = appender.AppendRow(buf...); err == nil && held > appendedItems {
+		err = appender.AppendRow(buf...)
+		if err == nil && held > appendedItems {
 			held, err = 0, appender.Flush()
 		}
 	}

@@ -32,14 +32,14 @@ type Options struct {
 // Store is a handle on a store. It holds no file open, and is safe for
 // concurrent use.
 type Store struct {
-	opts     Options
-	pool     *pool
-	patience time.Duration // how long to wait for other users of the store
+	opts        Options
+	pool        *pool
+	lockTimeout time.Duration // how long to wait for other users of the store
 	// known describes the file as it was when last seen to be a store, which
 	// saves opening it twice at every flush.
 	known atomic.Pointer[fs.FileInfo]
-	// tidied means that what killed processes left beside the store has been removed.
-	tidied atomic.Bool
+	// spillsRemoved means that what killed processes left beside the store has been removed.
+	spillsRemoved atomic.Bool
 }
 
 var _ store.Database = (*Store)(nil)
@@ -49,7 +49,7 @@ func New(opts Options) *Store {
 	if opts.As == nil {
 		opts.As = func(fn func() error) error { return fn() }
 	}
-	s := &Store{opts: opts, pool: new(pool), patience: time.Minute}
+	s := &Store{opts: opts, pool: new(pool), lockTimeout: time.Minute}
 	runtime.AddCleanup(s, (*pool).drain, s.pool)
 	return s
 }
@@ -77,30 +77,30 @@ func (*Store) IsFile() bool { return true }
 // RetainInterval is an hour.
 func (*Store) RetainInterval() time.Duration { return time.Hour }
 
-// use runs fn on the open store, once that has what was spooled.
+// use stores any spooled writes, and then runs fn on the open store.
 func (s *Store) use(ctx context.Context, mode mode, fn func(*Tx) error) error {
 	return s.opts.As(func() error {
 		if !s.hasSpool() {
-			return s.hold(ctx, mode, fn)
+			return s.withOpen(ctx, mode, fn)
 		}
 		if mode == writing {
 			if err := s.drain(ctx); err != nil {
 				return err
 			}
-			return s.hold(ctx, mode, fn)
+			return s.withOpen(ctx, mode, fn)
 		}
-		// A reader goes on without the spool if it may not write, or if the store's holder
-		// only reads too. Any other holder is waited for first.
-		if err := s.hold(ctx, reading, func(*Tx) error { return nil }); err != nil && !errors.Is(err, store.ErrEmpty) {
+		// A reader first waits for any writer. Then it tries briefly to drain the spool, and
+		// goes on without it if it may not write, or if another reader holds the store.
+		if err := s.withOpen(ctx, reading, func(*Tx) error { return nil }); err != nil && !errors.Is(err, store.ErrEmpty) {
 			return err
 		}
 		_ = s.drain(store.Impatient(ctx))
-		return s.hold(ctx, mode, fn)
+		return s.withOpen(ctx, mode, fn)
 	})
 }
 
-// hold runs fn while the store is locked and open.
-func (s *Store) hold(ctx context.Context, mode mode, fn func(*Tx) error) error {
+// withOpen runs fn while the store is locked and open.
+func (s *Store) withOpen(ctx context.Context, mode mode, fn func(*Tx) error) error {
 	tx, unlock, err := s.acquire(ctx, mode)
 	if err != nil {
 		return explain(s.opts.Path, err)
@@ -120,7 +120,7 @@ func (s *Store) acquire(ctx context.Context, mode mode) (tx *Tx, unlock func(), 
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err
 	}
-	wait := waiter{ctx: ctx, deadline: time.Now().Add(s.patienceFor(ctx))}
+	wait := waiter{ctx: ctx, deadline: time.Now().Add(s.lockTimeoutFor(ctx))}
 	path, exists, err := locate(s.opts.Path)
 	switch {
 	case err != nil:
@@ -130,7 +130,7 @@ func (s *Store) acquire(ctx context.Context, mode mode) (tx *Tx, unlock func(), 
 		err = os.MkdirAll(filepath.Dir(path), 0o700)
 	case !hasLock(path):
 		// Lock files are made only beside a file that is known to be a store.
-		err = wait.while(func() error { return s.confirm(ctx, path) })
+		err = wait.retry(func() error { return s.checkIsStore(ctx, path) })
 	}
 	if err != nil {
 		return nil, nil, err
@@ -140,11 +140,11 @@ func (s *Store) acquire(ctx context.Context, mode mode) (tx *Tx, unlock func(), 
 	if err != nil {
 		return nil, nil, err
 	}
-	if mode == writing && !s.tidied.Swap(true) {
+	if mode == writing && !s.spillsRemoved.Swap(true) {
 		removeSpills(path)
 	}
 	// A program such as DuckDB's shell takes only DuckDB's own lock.
-	err = wait.while(func() error {
+	err = wait.retry(func() error {
 		if mode == writing {
 			if err := s.prepare(ctx, path); err != nil {
 				return err
@@ -163,15 +163,15 @@ func (s *Store) acquire(ctx context.Context, mode mode) (tx *Tx, unlock func(), 
 // prepare makes sure that path is a store before it is opened for writing,
 // which could alter another program's database by recovering its log.
 func (s *Store) prepare(ctx context.Context, path string) error {
-	err := s.confirm(ctx, path)
+	err := s.checkIsStore(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return s.pool.create(ctx, path)
 	}
 	return err
 }
 
-// confirm checks, by reading alone, that path is a store of a known format.
-func (s *Store) confirm(ctx context.Context, path string) error {
+// checkIsStore checks, by reading alone, that path is a store of a known format.
+func (s *Store) checkIsStore(ctx context.Context, path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return err

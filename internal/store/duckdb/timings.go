@@ -71,7 +71,6 @@ func (tx *Tx) AddTimings(id int64, timings []callgraph.Timing) error {
 	return tx.appendRows("timed_callees", len(callees), func(i int, _ []driver.Value) []driver.Value { return callees[i] })
 }
 
-// Timings returns the timings in scope, the one that began first first.
 func (tx *Tx) Timings(scope store.Scope) ([]store.TimingPeriod, error) {
 	scope, err := tx.narrow(scope)
 	if err != nil {
@@ -94,8 +93,6 @@ func (tx *Tx) Timings(scope store.Scope) ([]store.TimingPeriod, error) {
 	return timings, err
 }
 
-// TimingHistory is Timings without Time and Callees. If the scope names no
-// build, it spans those of the service.
 func (tx *Tx) TimingHistory(scope store.Scope) (periods []store.TimingPeriod, err error) {
 	if scope, err = tx.narrowService(scope); err != nil {
 		return nil, err

@@ -73,9 +73,6 @@ func outcomes(e *callgraph.Endpoint) (statuses, panics string) {
 	return string(object), string(array)
 }
 
-// Traffic returns the periods in scope, the oldest first. If the scope names no
-// build, it takes in all of the service's. SpanBuild is among those, and its
-// periods may count requests that the others count too.
 func (tx *Tx) Traffic(scope store.Scope) ([]store.TrafficPeriod, error) {
 	scope, err := tx.narrowService(scope)
 	if err != nil {

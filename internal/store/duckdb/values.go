@@ -13,14 +13,14 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// plain turns a value of the driver's into one that JSON can hold. The driver
+// jsonValue turns a value of the driver's into one that JSON can hold. The driver
 // gives several SQL types one Go type, so it needs the type of the column.
-func plain(value any, sqlType string) any {
+func jsonValue(value any, sqlType string) any {
 	switch v := value.(type) {
 	case nil, bool, string, int8, int16, int32, int64, uint8, uint16, uint32, uint64:
 		return v
 	case float32:
-		if text, ok := plain(float64(v), sqlType).(string); ok {
+		if text, ok := jsonValue(float64(v), sqlType).(string); ok {
 			return text
 		}
 		return v
@@ -39,7 +39,7 @@ func plain(value any, sqlType string) any {
 	case duckdb.Interval:
 		return intervalText(v)
 	case duckdb.Union:
-		return plain(v.Value, sqlType)
+		return jsonValue(v.Value, sqlType)
 	case time.Time:
 		switch strings.TrimRight(sqlType, "[]0123456789") {
 		case "DATE":
@@ -58,20 +58,20 @@ func plain(value any, sqlType string) any {
 	case []any:
 		list := make([]any, len(v))
 		for i, element := range v {
-			list[i] = plain(element, sqlType)
+			list[i] = jsonValue(element, sqlType)
 		}
 		return list
 	case map[string]any:
 		object := make(map[string]any, len(v))
 		for key, element := range v {
-			object[key] = plain(element, sqlType)
+			object[key] = jsonValue(element, sqlType)
 		}
 		return object
 	case duckdb.OrderedMap:
 		object := make(map[string]any, v.Len())
 		values := v.Values()
 		for i, key := range v.Keys() {
-			object[fmt.Sprint(plain(key, sqlType))] = plain(values[i], sqlType)
+			object[fmt.Sprint(jsonValue(key, sqlType))] = jsonValue(values[i], sqlType)
 		}
 		return object
 	}

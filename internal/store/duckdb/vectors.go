@@ -7,7 +7,6 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// PutDocuments replaces a build's documents. PutIndex drops them.
 func (tx *Tx) PutDocuments(buildID string, documents []store.Document) error {
 	key, _, err := tx.findBuild(buildID)
 	if err != nil {
@@ -21,14 +20,12 @@ func (tx *Tx) PutDocuments(buildID string, documents []store.Document) error {
 	})
 }
 
-// Embedded returns the hashes of the texts that have a vector from a model.
 func (tx *Tx) Embedded(model string) (map[int64]bool, error) {
 	hashes := map[int64]bool{}
 	err := tx.each("SELECT text_hash FROM embeddings WHERE model = ?", []any{model}, func(r *row) { hashes[r.int()] = true })
 	return hashes, err
 }
 
-// AddEmbeddings stores vectors, other than those that another process has stored meanwhile.
 func (tx *Tx) AddEmbeddings(model string, embeddings []store.Embedding) error {
 	stored, err := tx.Embedded(model)
 	if err != nil {
@@ -48,8 +45,6 @@ func (tx *Tx) AddEmbeddings(model string, embeddings []store.Embedding) error {
 	})
 }
 
-// Coverage returns how many documents a build has, and how many of those have a
-// vector from a model.
 func (tx *Tx) Coverage(buildID, model string) (documents, embedded int, err error) {
 	err = tx.each(`SELECT count(*), count(e.text_hash) FROM build_documents JOIN builds USING (build_key)
 		LEFT JOIN (SELECT text_hash FROM embeddings WHERE model = ?) e USING (text_hash) WHERE build_id = ?`,
@@ -57,8 +52,6 @@ func (tx *Tx) Coverage(buildID, model string) (documents, embedded int, err erro
 	return documents, embedded, err
 }
 
-// Nearest returns the functions of a build that are most like a vector, the
-// nearest first.
 func (tx *Tx) Nearest(buildID, model string, vector []float32, limit int) (nearest []store.Neighbour, err error) {
 	text, err := json.Marshal(vector)
 	if err != nil {
@@ -68,6 +61,8 @@ func (tx *Tx) Nearest(buildID, model string, vector []float32, limit int) (neare
 		JOIN (SELECT text_hash, list_cosine_similarity(vector, $1::VARCHAR::FLOAT[])::DOUBLE AS similarity
 		      FROM embeddings WHERE model = $2) USING (text_hash)
 		WHERE build_id = $3 AND similarity > 0 ORDER BY similarity DESC, function_key LIMIT $4`,
-		[]any{string(text), model, buildID, limit}, func(r *row) { nearest = append(nearest, store.Neighbour{Function: next[int32](r), Similarity: next[float64](r)}) })
+		[]any{string(text), model, buildID, limit}, func(r *row) {
+			nearest = append(nearest, store.Neighbour{Function: next[int32](r), Similarity: next[float64](r)})
+		})
 	return nearest, err
 }

@@ -9,7 +9,7 @@ import (
 // Deferred is a write that waits in the spool. Storing it twice changes nothing.
 type Deferred struct {
 	Flush *Flush `json:"flush,omitempty"`
-	// Owner is the user whose process the flush is of, if the store does not know yet.
+	// Owner is the uid of the measured process, if the store has yet to record it.
 	Owner *int `json:"owner,omitempty"`
 
 	Index       *static.Index `json:"index,omitempty"`

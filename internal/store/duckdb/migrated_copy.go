@@ -11,29 +11,29 @@ import (
 	"runtime"
 )
 
-// preview is a private copy of a store of an older format, migrated for reading. The
+// migratedCopy is a private copy of a store of an older format, migrated for reading. The
 // store itself stays as it is: it may be read-only, or still in use by a daemon of the
 // older version.
-type preview struct {
-	file *os.File    // which has no name, and so goes when this process does
+type migratedCopy struct {
+	file *os.File    // unlinked, so it is gone when this process exits
 	of   fs.FileInfo // the store, when it was copied
 }
 
-// openPreview opens a store by way of its preview. The caller has the store locked.
-func (p *pool) openPreview(ctx context.Context, path string, mode mode) (*Tx, error) {
+// openMigratedCopy opens a store through its migrated copy. The caller has the store locked.
+func (p *pool) openMigratedCopy(ctx context.Context, path string, mode mode) (*Tx, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
 	}
 	_, logErr := os.Lstat(path + logSuffix)
-	current := p.preview.Load()
+	current := p.migratedCopy.Load()
 	if current == nil || !unchanged(current.of, info) || logErr == nil {
 		file, err := p.migrateCopy(ctx, path)
 		if err != nil {
 			return nil, fmt.Errorf("reading an older format takes a temporary copy: %w", err)
 		}
-		current = &preview{file, info}
-		p.preview.Store(current)
+		current = &migratedCopy{file, info}
+		p.migratedCopy.Store(current)
 	}
 	defer runtime.KeepAlive(current) // its file closes once it is unreachable
 	return p.connectAs(ctx, path, fmt.Sprintf("/proc/self/fd/%d", current.file.Fd()), mode)
