@@ -17,8 +17,8 @@ func (u User) Getenv(variable string) string {
 	return value
 }
 
-// beforeSudo returns a variable of the nearest ancestor that is sudo, or else a
-// process of the user's. /proc/PID/environ keeps what a process was started with,
+// beforeSudo returns a variable of the nearest ancestor that is sudo or belongs to
+// the user. /proc/PID/environ keeps what a process was started with,
 // so sudo's has what the user's shell had exported by then.
 func (u User) beforeSudo(variable string) (value string, found bool) {
 	const maxAncestors = 32
@@ -28,22 +28,22 @@ func (u User) beforeSudo(variable string) (value string, found bool) {
 		if err != nil {
 			break
 		}
-		first := map[string]string{}
+		fields := map[string]string{}
 		for line := range strings.Lines(string(status)) {
 			if words := strings.Fields(line); len(words) > 1 {
-				first[words[0]] = words[1]
+				fields[words[0]] = words[1]
 			}
 		}
-		if name := first["Name:"]; name == "sudo" || name == "sudo-rs" || first["Uid:"] == fmt.Sprint(u.Credential.Uid) {
+		if name := fields["Name:"]; name == "sudo" || name == "sudo-rs" || fields["Uid:"] == fmt.Sprint(u.Credential.Uid) {
 			environment, _ := os.ReadFile("/proc/" + pid + "/environ")
 			for entry := range strings.SplitSeq(string(environment), "\x00") {
-				if value, found = strings.CutPrefix(entry, variable+"="); found {
+				if value, found := strings.CutPrefix(entry, variable+"="); found {
 					return value, true
 				}
 			}
 			break
 		}
-		pid = first["PPid:"]
+		pid = fields["PPid:"]
 	}
 	return "", false
 }

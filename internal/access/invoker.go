@@ -133,7 +133,7 @@ func (u User) onOwnThread(fn func() error) error {
 			done <- u.onOwnThread(fn)
 			return
 		}
-		if err := u.become(); err != nil {
+		if err := u.setThreadCredentials(); err != nil {
 			done <- fmt.Errorf("acting as %s: %w", u.Name, err)
 			return
 		}
@@ -142,12 +142,13 @@ func (u User) onOwnThread(fn func() error) error {
 	return <-done
 }
 
-// become changes the calling thread alone. The syscall package's wrappers
+// setThreadCredentials changes the calling thread alone. The syscall package's wrappers
 // would change every thread, as POSIX demands.
-func (u User) become() error {
+func (u User) setThreadCredentials() error {
 	c := u.Credential
 	uid, gid := uintptr(c.Uid), uintptr(c.Gid)
 	// Whoever is a thread's real or saved user may stop or kill its whole process.
+	// So a daemon's caller becomes only the effective user.
 	owner := uid
 	if u.remote {
 		owner = uintptr(os.Getuid())

@@ -10,8 +10,8 @@ import (
 )
 
 // OpenForCaller opens a regular file at a path that a daemon's caller chose. Call
-// it inside Do. It follows no link such as /proc/self/fd/3: whatever a thread's
-// credentials, those lead it past every directory to what its process has open.
+// it inside Do. It follows no magic link such as /proc/self/fd/3. Those reach what
+// the daemon has open, without the permission checks on the directories above it.
 func OpenForCaller(path string) (*os.File, error) {
 	// O_PATH opens no device or FIFO, which could have effects or block.
 	handle, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS})

@@ -19,7 +19,7 @@ import (
 // connected, or began to listen.
 func PeerUID(conn *net.UnixConn) (uid int, err error) {
 	uid = Nobody
-	err = onDescriptor(conn, func(fd int) error {
+	err = withSocketFD(conn, func(fd int) error {
 		peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
 		if err == nil {
 			uid = int(peer.Uid)
@@ -34,7 +34,7 @@ func Peer(conn *net.UnixConn) (Caller, error) {
 	var peer *unix.Ucred
 	var groups []uint32
 	var sameFiles bool
-	err := onDescriptor(conn, func(fd int) (err error) {
+	err := withSocketFD(conn, func(fd int) (err error) {
 		if peer, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED); err != nil {
 			return err
 		}
@@ -59,7 +59,7 @@ func Peer(conn *net.UnixConn) (Caller, error) {
 	return c, nil
 }
 
-func onDescriptor(conn *net.UnixConn, use func(fd int) error) error {
+func withSocketFD(conn *net.UnixConn, use func(fd int) error) error {
 	raw, err := conn.SyscallConn()
 	if err == nil {
 		var useErr error
@@ -87,8 +87,8 @@ func peerGroups(fd int) ([]uint32, error) {
 	}
 }
 
-// seesOurFiles reports whether a path means to the peer what it means here. Its
-// pid is only a number, which another process may have taken since it connected.
+// seesOurFiles reports whether a path names the same file for the peer as it does here.
+// The peer's pid may have been reused since it connected, so a pidfd confirms it.
 func seesOurFiles(fd int, peer *unix.Ucred) bool {
 	pidfd, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PEERPIDFD)
 	if errors.Is(err, unix.ENOPROTOOPT) {
@@ -97,11 +97,11 @@ func seesOurFiles(fd int, peer *unix.Ucred) bool {
 		return false
 	}
 	defer unix.Close(pidfd)
-	if !sameView(int(peer.Pid)) {
+	if !sharesFileSystem(int(peer.Pid)) {
 		return false
 	}
 	for {
-		// A process that has not exited yet had its pid all along.
+		// If the peer has still not exited, the pid was its own during the check.
 		exited, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
 		if !errors.Is(err, unix.EINTR) {
 			return err == nil && exited == 0
@@ -110,18 +110,18 @@ func seesOurFiles(fd int, peer *unix.Ucred) bool {
 }
 
 // ownerSeesOurFiles is for kernels before 6.5, which have no SO_PEERPIDFD. If the
-// pid is now another's, that is at least a process of the same user.
+// pid has been reused, it at least belongs to a process of the same user.
 func ownerSeesOurFiles(peer *unix.Ucred) bool {
 	p, err := process.Open(int(peer.Pid))
 	if err != nil {
 		return false
 	}
 	defer p.Close()
-	return sameView(p.PID) && p.Owner() == int(peer.Uid)
+	return sharesFileSystem(p.PID) && p.Owner() == int(peer.Uid)
 }
 
-// sameView reports whether a process has this one's mount namespace and root.
-func sameView(pid int) bool {
+// sharesFileSystem reports whether a process has this one's mount namespace and root.
+func sharesFileSystem(pid int) bool {
 	for _, link := range []string{"/ns/mnt", "/root"} {
 		var ours, theirs unix.Statx_t
 		const want = unix.STATX_INO | unix.STATX_MNT_ID

@@ -140,8 +140,8 @@ func (p *Policy) Grants(right Right) bool {
 	return slices.ContainsFunc(p.grants, func(g grant) bool { return len(g.tokens) > 0 && len(g.patterns[right]) > 0 })
 }
 
-// ForColony returns the policy and the caller by which an agent serves one of its
-// colony's callers, who may probe the services that match some patterns.
+// ForColony returns the policy and the identity under which an agent serves a request
+// from its colony. They allow reading and probing the services that match the patterns.
 func ForColony(patterns []string, name string) (*Policy, Caller) {
 	const token = "colony"
 	p := &Policy{grants: []grant{{tokens: []string{token}, patterns: map[Right][]string{Read: patterns, Probe: patterns}}}}

@@ -24,7 +24,7 @@ type token struct {
 	hash [sha256.Size]byte
 }
 
-// addToken takes one that has passed config's checks.
+// addToken adds a token that has passed config's checks.
 func (p *Policy) addToken(given config.Token) error {
 	t := token{name: given.Name}
 	if given.File != "" {
@@ -70,8 +70,8 @@ func ReadToken(path string) ([]byte, error) {
 // HasTokens reports whether any caller could be authenticated.
 func (p *Policy) HasTokens() bool { return len(p.tokens) > 0 }
 
-// Authenticate returns the caller who holds a bearer token. Its time does not
-// depend on how nearly the secret matches, or on which token it does.
+// Authenticate returns the caller who holds a bearer token. It takes the same time
+// however nearly the secret matches, and whichever token it matches.
 func (p *Policy) Authenticate(secret string) (c Caller, known bool) {
 	hash, found := sha256.Sum256([]byte(secret)), -1
 	for i, t := range p.tokens {

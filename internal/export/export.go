@@ -14,8 +14,8 @@ import (
 // Format names a file format.
 type Format string
 
-// The formats. Write makes those of a profile, WriteGraph those of a call graph,
-// and the store Parquet.
+// The formats. Write makes those that show a profile, and WriteGraph those that show a
+// call graph. The store makes Parquet.
 const (
 	SVG        Format = "svg"  // an interactive flame graph in one file
 	HTML       Format = "html" // the web page's flame graph in one file
@@ -131,7 +131,8 @@ func Write(w io.Writer, p *callgraph.Profile, opts Options) error {
 func overflows(samples []callgraph.Sample) bool {
 	room := int64(math.MaxInt64)
 	for i := range samples {
-		if room -= samples[i].Nanos.Total(); room < 0 {
+		room -= samples[i].Nanos.Total()
+		if room < 0 {
 			return true
 		}
 	}

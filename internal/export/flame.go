@@ -82,6 +82,7 @@ func writeSVG(w io.Writer, p *callgraph.Profile, opts Options) error {
 		Subtitle: truncate(opts.Subtitle, maxText),
 		Summary:  formatNanos(root.nanos) + " of CPU time",
 		Wall:     opts.Kind == callgraph.Wall,
+		Compared: opts.Baseline != nil,
 		Top:      headerHeight,
 		CSS:      flameCSS,
 		Script:   flameJS,
@@ -90,7 +91,7 @@ func writeSVG(w io.Writer, p *callgraph.Profile, opts Options) error {
 	if page.Wall {
 		page.Summary = formatNanos(root.nanos) + " of wall time, summed over goroutines"
 	}
-	if page.Compared = opts.Baseline != nil; page.Compared {
+	if page.Compared {
 		root.compare(opts.Baseline, opts.Kind)
 		root.setEarlier(opts.Earlier)
 	}
@@ -230,9 +231,5 @@ func formatNanos(nanos int64) string {
 
 // xmlText makes lines of text safe as an element's content or an attribute.
 func xmlText(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = html.EscapeString(printable(line))
-	}
-	return strings.Join(lines, "&#10;")
+	return escapeLines(text, html.EscapeString, "&#10;")
 }

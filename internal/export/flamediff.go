@@ -64,16 +64,18 @@ func (b *box) times() (old, now int64) {
 // changeClass colours a box by the part of its time that is new, or that has gone.
 // A change within twice the counting noise of its samples gets no colour.
 func changeClass(b *box) string {
+	// The difference of two counts of n has a relative variance of 2/n.
+	const leastChange, twiceNoiseSquared, shadesPerWhole = 0.03, 2 * 2 * 2, 5
 	old, now := b.times()
 	change := float64(now-old) / float64(max(old, now))
 	class := "more"
 	if change < 0 {
 		class, change = "less", -change
 	}
-	if change < 0.03 || change*change*float64(b.count) < 8 {
+	if change < leastChange || change*change*float64(b.count) < twiceNoiseSquared {
 		return "same"
 	}
-	return class + strconv.Itoa(min(int(change*5), shades-1))
+	return class + strconv.Itoa(min(int(change*shadesPerWhole), shades-1))
 }
 
 func formatChange(b *box) string {

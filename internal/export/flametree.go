@@ -40,8 +40,8 @@ type box struct {
 	earlier        bool  // that baseline is the later of the two
 	children       []*box
 
-	paths  []*stackPath // those that pass through the box, until it is expanded
-	chosen bool
+	paths    []*stackPath // those that pass through the box, until it is expanded
+	expanded bool
 }
 
 // stackPath is a sample as the call tree sees it.
@@ -106,7 +106,7 @@ func rootBox(p *callgraph.Profile) *box {
 	return root
 }
 
-// expand chooses b for drawing, and deals its paths out to its children.
+// expand marks b for drawing, and divides its paths among its children.
 func (b *box) expand(symbols []*symbol) {
 	children := map[*symbol]*box{}
 	for _, p := range b.paths {
@@ -127,16 +127,16 @@ func (b *box) expand(symbols []*symbol) {
 		}
 		child.add(p)
 	}
-	b.paths, b.chosen = nil, true
+	b.paths, b.expanded = nil, true
 }
 
-// finish orders the children widest first, and merges those that were not
-// chosen into one box, lest their time be read as the parent's own.
+// finish orders the children widest first, and merges those that were not expanded
+// into one box. Otherwise their time would look like the parent's own.
 func (b *box) finish() {
 	var kept []*box
 	rest := box{depth: b.depth + 1}
 	for _, child := range b.children {
-		if child.chosen {
+		if child.expanded {
 			child.finish()
 			kept = append(kept, child)
 			continue

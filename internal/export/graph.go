@@ -60,7 +60,8 @@ func WriteGraph(w io.Writer, g *Graph, format Format) error {
 	numbers := map[string]int{}
 	for i, n := range g.Nodes {
 		label, fill := truncate(shortName(printable(n.FunctionName)), maxText), "#f1f3f6"
-		if numbers[n.FunctionName] = i; n.TotalMs != nil {
+		numbers[n.FunctionName] = i
+		if n.TotalMs != nil {
 			label += "\n" + formatMillis(n.TotalMs) + ", itself " + formatMillis(n.SelfMs)
 		}
 		if n.Focus {
@@ -77,7 +78,8 @@ func WriteGraph(w io.Writer, g *Graph, format Format) error {
 			if e.MarginPct != nil {
 				label = fmt.Sprintf("%.1f%% ±%.1f", *pct, *e.MarginPct)
 			}
-			look = fmt.Sprintf("label=%s, penwidth=%.1f", dotText(label), 1+*pct/33)
+			const pctPerPoint = 33 // lines are 1 to 4 points wide
+			look = fmt.Sprintf("label=%s, penwidth=%.1f", dotText(label), 1+*pct/pctPerPoint)
 		}
 		fmt.Fprintf(out, "\tn%d -> n%d [%s]\n", numbers[e.Caller], numbers[e.Callee], look)
 	}
@@ -89,9 +91,5 @@ func formatMillis(ms *float64) string { return formatNanos(int64(*ms * 1e6)) }
 
 // dotText quotes lines of text. Graphviz reads HTML entities even in quotes.
 func dotText(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace(printable(line))
-	}
-	return `"` + strings.Join(lines, `\n`) + `"`
+	return `"` + escapeLines(text, strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace, `\n`) + `"`
 }

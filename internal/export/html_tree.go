@@ -58,7 +58,8 @@ func NewTree(p *callgraph.Profile, opts TreeOptions) (Tree, error) {
 	t := Tree{Kind: opts.Kind.String(), Symbols: []TreeSymbol{}, Boxes: []TreeBox{}}
 	wanted := func(s *callgraph.Sample) bool { return s.Kind == opts.Kind && s.Nanos.Total() > 0 }
 	var old *callgraph.Profile
-	if p = p.Filter(wanted); opts.Baseline != nil {
+	p = p.Filter(wanted)
+	if opts.Baseline != nil {
 		old = opts.Baseline.Filter(wanted)
 	}
 	if overflows(p.Samples) || old != nil && overflows(old.Samples) {
@@ -75,7 +76,7 @@ func NewTree(p *callgraph.Profile, opts TreeOptions) (Tree, error) {
 		}
 	}
 	f.add(buildTree(inside, opts.Frames+depth), 0)
-	f.pour(outside, func(b *TreeBox, s *callgraph.Sample) {
+	f.addSamples(outside, func(b *TreeBox, s *callgraph.Sample) {
 		b.Nanos += s.Nanos.Total()
 		b.Samples += s.Count
 		if s.State != callgraph.Running {
@@ -83,7 +84,7 @@ func NewTree(p *callgraph.Profile, opts TreeOptions) (Tree, error) {
 		}
 	})
 	if old != nil {
-		f.pour(old, func(b *TreeBox, s *callgraph.Sample) { *b.Old += s.Nanos.Total() })
+		f.addSamples(old, func(b *TreeBox, s *callgraph.Sample) { *b.Old += s.Nanos.Total() })
 	}
 	return t, nil
 }
@@ -93,7 +94,8 @@ type pathID uint64
 
 func (id pathID) String() string { return strconv.FormatUint(uint64(id), 36) }
 
-// child mixes in the hash of a name, so that the order of names counts.
+// child mixes in the hash of a name, so that the order of names counts. The multiplier
+// is 2^64 divided by the golden ratio.
 func (id pathID) child(name uint64) pathID {
 	mixed := (uint64(id) ^ name) * 0x9e3779b97f4a7c15
 	return pathID(mixed ^ mixed>>29)
@@ -139,7 +141,8 @@ func splitAt(p *callgraph.Profile, zoom string) (inside, outside *callgraph.Prof
 	pathOf := paths(p)
 	inside = p.Filter(func(s *callgraph.Sample) bool {
 		at := slices.Index(pathOf(s), pathID(id))
-		if depth = max(depth, at+1); at < 0 {
+		depth = max(depth, at+1)
+		if at < 0 {
 			outside.Samples = append(outside.Samples, *s)
 		}
 		return at >= 0
@@ -180,8 +183,8 @@ func (f *flattener) add(b *box, id pathID) {
 	}
 }
 
-// pour calls add for each sample and each box of the tree that it passes through.
-func (f *flattener) pour(p *callgraph.Profile, add func(*TreeBox, *callgraph.Sample)) {
+// addSamples calls add for each sample and each box of the tree that it passes through.
+func (f *flattener) addSamples(p *callgraph.Profile, add func(*TreeBox, *callgraph.Sample)) {
 	pathOf := paths(p)
 	for i := range p.Samples {
 		s := &p.Samples[i]

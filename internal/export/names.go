@@ -21,6 +21,15 @@ func printable(s string) string {
 	}, s)
 }
 
+// escapeLines makes each line of a text printable, escapes it, and joins the lines again.
+func escapeLines(text string, escape func(string) string, newline string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = escape(printable(line))
+	}
+	return strings.Join(lines, newline)
+}
+
 // functionName returns the name to show for a frame.
 func functionName(f *callgraph.Frame) string {
 	if f.Function == "" {

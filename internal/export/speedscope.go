@@ -26,7 +26,7 @@ func writeSpeedscope(w io.Writer, p *callgraph.Profile, opts Options) error {
 		}
 		return i
 	}
-	numbers := make([]int, len(p.Frames)) // plus one
+	numbers := make([]int, len(p.Frames)) // index in frames plus one, or 0 if not yet added
 	stacks, weights, total := make([][]int, len(p.Samples)), make([]int64, len(p.Samples)), int64(0)
 	for i := range p.Samples {
 		s := &p.Samples[i]

@@ -1,8 +1,8 @@
 // Package timetext reads durations and times as people write them. Flags,
 // settings, tools, questions and the web page all share this one grammar.
 //
-// Its errors go on from the text that was refused, as in `"60" has no unit`, and
-// each ends with an example.
+// Its errors continue a sentence that starts with the refused text, as in
+// `"60" has no unit`. Each ends with an example.
 package timetext
 
 import (
@@ -61,15 +61,16 @@ var (
 // "2 hours". A day is 24 hours. Only 0 needs no unit. What time.ParseDuration
 // accepts has the same meaning here, so the result may be negative.
 func Duration(text string) (time.Duration, error) {
-	total, _, err := length(text)
+	total, _, err := parseDuration(text)
 	return total, err
 }
 
-// length also returns how much of the duration was written as whole days or weeks.
-func length(text string) (total time.Duration, days int, err error) {
+// parseDuration also returns how many days were written as whole days or weeks.
+func parseDuration(text string) (total time.Duration, days int, err error) {
 	text = strings.TrimSpace(text)
 	if parts := article.FindStringSubmatch(text); parts != nil {
-		if text = "1" + parts[2]; parts[1] != "" {
+		text = "1" + parts[2]
+		if parts[1] != "" {
 			text = "0.5" + parts[2]
 		}
 	}
@@ -105,7 +106,8 @@ func length(text string) (total time.Duration, days int, err error) {
 		if err != nil || d > (math.MaxInt64-total)/u.times {
 			return 0, 0, errTooLong
 		}
-		if total += d * u.times; u.times > 1 && !strings.Contains(number, ".") {
+		total += d * u.times
+		if u.times > 1 && !strings.Contains(number, ".") {
 			days += int(d * u.times / day)
 		}
 	}

@@ -23,7 +23,7 @@ var (
 // Time reads a moment in now's time zone, unless the text names another:
 //
 //   - an age: 15m, "2 hours ago", "last week" or now-1h;
-//   - now, today or yesterday, of which the days begin at midnight or at a time of day;
+//   - now, or today or yesterday, at midnight unless a time of day follows;
 //   - a time of day, 00:40 or 3pm, which is the last time that a clock showed it;
 //   - a date, with or without a time of day, as in RFC 3339.
 //
@@ -36,14 +36,14 @@ func Time(text string, now time.Time) (time.Time, error) {
 	}
 	if parts := date.FindStringSubmatch(text); parts != nil {
 		midnight, err := time.Parse(time.DateOnly, strings.Join(parts[1:4], "-"))
-		c, ok := readClock(parts[4], now.Location())
+		c, ok := parseClock(parts[4], now.Location())
 		if err != nil || !ok {
 			return time.Time{}, errNotTime
 		}
 		return c.on(midnight, 0), nil
 	}
 	if parts := dayName.FindStringSubmatch(text); parts != nil {
-		c, ok := readClock(parts[2], now.Location())
+		c, ok := parseClock(parts[2], now.Location())
 		if !ok {
 			return time.Time{}, errNotTime
 		}
@@ -52,7 +52,7 @@ func Time(text string, now time.Time) (time.Time, error) {
 		}
 		return c.on(now.In(c.zone), -1), nil
 	}
-	if c, ok := readClock(text, now.Location()); ok && text != "" {
+	if c, ok := parseClock(text, now.Location()); ok && text != "" {
 		if today := c.on(now.In(c.zone), 0); !today.After(now) {
 			return today, nil
 		}
@@ -63,11 +63,12 @@ func Time(text string, now time.Time) (time.Time, error) {
 
 func ago(text string, now time.Time) (time.Time, error) {
 	if parts := age.FindStringSubmatch(text); parts != nil {
-		if text = parts[1] + parts[2] + parts[3]; parts[2] != "" && article.MatchString("a "+text) {
+		text = parts[1] + parts[2] + parts[3]
+		if parts[2] != "" && article.MatchString("a "+text) {
 			text = "a " + text // as in "last hour"
 		}
 	}
-	total, days, err := length(text)
+	total, days, err := parseDuration(text)
 	switch {
 	case errors.Is(err, errNotDuration):
 		return time.Time{}, errNotTime
@@ -95,9 +96,10 @@ func Window(since, until string, now time.Time) (from, to time.Time, err error) 
 	if until == "" {
 		return from, to, nil
 	}
-	if c, ok := readClock(strings.TrimSpace(until), now.Location()); ok && since != "" && strings.TrimSpace(until) != "" {
+	if c, ok := parseClock(strings.TrimSpace(until), now.Location()); ok && since != "" && strings.TrimSpace(until) != "" {
 		start := from.In(c.zone)
-		if to = c.on(start, 0); !to.After(from) && !c.on(start, 1).After(now) {
+		to = c.on(start, 0)
+		if !to.After(from) && !c.on(start, 1).After(now) {
 			to = c.on(start, 1)
 		}
 		return from, to, nil
@@ -114,13 +116,15 @@ type clock struct {
 	zone    *time.Location
 }
 
-// readClock takes an empty text for midnight.
-func readClock(text string, zone *time.Location) (c clock, ok bool) {
-	if c.zone = zone; text == "" {
+// parseClock reads a time of day, with or without a zone. An empty text is midnight.
+func parseClock(text string, zone *time.Location) (c clock, ok bool) {
+	c.zone = zone
+	if text == "" {
 		return c, true
 	}
 	if parts := zoned.FindStringSubmatch(text); parts != nil {
-		if text, c.zone = parts[1], time.UTC; strings.ContainsAny(parts[2], "+-") {
+		text, c.zone = parts[1], time.UTC
+		if strings.ContainsAny(parts[2], "+-") {
 			offset, err := time.Parse("-0700", (strings.Replace(parts[2], ":", "", 1) + "00")[:5])
 			if err != nil {
 				return c, false
