@@ -25,8 +25,10 @@ import (
 
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/colony"
-	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/fixture"
+	tasks "github.com/probe/probe/internal/fleet"
+	"github.com/probe/probe/internal/ingest"
+	"github.com/probe/probe/internal/report"
 	"github.com/probe/probe/internal/server"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
@@ -69,20 +71,20 @@ type host struct {
 
 func (h *host) Host() string { return h.measurement.Host }
 
-func (h *host) Watched() []engine.Instance {
+func (h *host) Watched() []tasks.Instance {
 	m := &h.measurement
-	return []engine.Instance{{Service: m.Service, BuildID: m.BuildID, PID: m.PID, Since: m.From}}
+	return []tasks.Instance{{Service: m.Service, BuildID: m.BuildID, PID: m.PID, Since: m.From}}
 }
 
-func (h *host) Functions(context.Context, string, string, bool) (*engine.FunctionsReport, error) {
+func (h *host) Functions(context.Context, string, string, bool) (*ingest.FunctionsReport, error) {
 	return nil, nil
 }
 
-func (h *host) Perform(_ context.Context, task engine.Task, _ func(*engine.Outcome)) (*engine.Outcome, error) {
+func (h *host) Perform(_ context.Context, task tasks.Task, _ func(*report.Outcome)) (*report.Outcome, error) {
 	if !task.Flush {
 		return nil, errors.New("a simulated host measures nothing")
 	}
-	return &engine.Outcome{}, nil
+	return &report.Outcome{}, nil
 }
 
 // next returns the host's next flush, and counts it as sent.
@@ -140,13 +142,13 @@ serve: {listen: '%s', tls: {certificate: %s, key: %s}}
 	began := time.Now().Add(-time.Duration(minutes+1) * time.Minute)
 	for s := range fleetServices {
 		// Only a query reads an index, so one function will do for the other services.
-		report := engine.FunctionsReport{Service: fmt.Sprint("service-", s), Index: *t.index}
+		report := ingest.FunctionsReport{Service: fmt.Sprint("service-", s), Index: *t.index}
 		if s > 0 {
 			report.Index = static.Index{Build: t.index.Build, Functions: t.index.Functions[:1]}
 		}
 		report.Build.ID = fmt.Sprintf("%x", sha256.Sum256([]byte(report.Service)))
 		frame, _ := encode(report)
-		must(0, f.client(f.address).Report(b.Context(), "ReportFunctions", frame, &engine.FunctionsReceipt{}))
+		must(0, f.client(f.address).Report(b.Context(), "ReportFunctions", frame, &ingest.FunctionsReceipt{}))
 		f.sent[report.Service] = &totals{}
 		for i := range hostsPerService {
 			h := &host{fleet: f, number: len(f.hosts), build: report.Build, measurement: t.flush.Measurement}
@@ -248,12 +250,12 @@ func (f *fleet) fill(b *testing.B, hosts []*host, minutes int) int64 {
 					continue
 				}
 				sent.Add(int64(len(batch)))
-				var reply struct{ Receipts []engine.Receipt }
+				var reply struct{ Receipts []ingest.Receipt }
 				if err := client.Report(ctx, "ReportMeasurements", batch, &reply); err != nil {
 					return fmt.Errorf("at minute %d of %d: %w", first, f.minutes, err)
 				}
 				for _, r := range reply.Receipts {
-					if r.Status != engine.Stored {
+					if r.Status != ingest.Stored {
 						return fmt.Errorf("a flush was %s: %s", r.Status, r.Error)
 					}
 				}

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/store"
 	"github.com/probe/probe/internal/store/clickhouse"
@@ -109,9 +109,9 @@ func BenchmarkColony(b *testing.B) {
 	f.start(b)
 	disconnect = f.connect(b, f.address)
 	since := f.hosts[0].measurement.From
-	step("hour", func(b *testing.B) { r.query(b, f, engine.Selection{}) })
-	step("day", func(b *testing.B) { r.query(b, f, engine.Selection{Since: since}) })
-	step("day-of-host", func(b *testing.B) { r.query(b, f, engine.Selection{Since: since, Host: f.hosts[7].Host()}) })
+	step("hour", func(b *testing.B) { r.query(b, f, api.Selection{}) })
+	step("day", func(b *testing.B) { r.query(b, f, api.Selection{Since: since}) })
+	step("day-of-host", func(b *testing.B) { r.query(b, f, api.Selection{Since: since, Host: f.hosts[7].Host()}) })
 	disconnect()
 }
 
@@ -322,7 +322,7 @@ func (r *colonyRun) disk(b *testing.B) {
 
 // query reports the median time of each operation on the first service. It logs each
 // run's, of which the first may load the index.
-func (r *colonyRun) query(b *testing.B, f *fleet, sel engine.Selection) {
+func (r *colonyRun) query(b *testing.B, f *fleet, sel api.Selection) {
 	sel.Service = f.hosts[0].measurement.Service
 	busy := f.template.flush.Busy
 	function := slices.MaxFunc(slices.Sorted(maps.Keys(busy)), func(a, b string) int { return cmp.Compare(busy[a], busy[b]) })
@@ -348,24 +348,24 @@ func (r *colonyRun) query(b *testing.B, f *fleet, sel engine.Selection) {
 	// The list of services takes no selection.
 	if sel.Since.IsZero() {
 		measure("services", func(ctx context.Context) (bool, error) {
-			reply, err := engine.ListServices.On(ctx, client, engine.ServicesRequest{})
+			reply, err := api.ListServices.On(ctx, client, api.ServicesRequest{})
 			return err == nil && len(reply.Services) == fleetServices, err
 		})
 	}
 	measure("endpoints", func(ctx context.Context) (bool, error) {
-		reply, err := engine.ListEndpoints.On(ctx, client, engine.EndpointsRequest{Selection: sel})
+		reply, err := api.ListEndpoints.On(ctx, client, api.EndpointsRequest{Selection: sel})
 		return err == nil && len(reply.Endpoints) > 0 && reply.Endpoints[0].TotalCalls != nil, err
 	})
 	measure("context", func(ctx context.Context) (bool, error) {
-		reply, err := engine.GetFunctionContext.On(ctx, client, engine.ContextRequest{Selection: sel, Function: function})
+		reply, err := api.GetFunctionContext.On(ctx, client, api.ContextRequest{Selection: sel, Function: function})
 		return err == nil && reply.Samples > 0, err
 	})
 	measure("ask", func(ctx context.Context) (bool, error) {
-		reply, err := engine.Investigate.On(ctx, client, engine.AskRequest{Selection: sel, Question: "why is query_range slow?"})
+		reply, err := api.Investigate.On(ctx, client, api.AskRequest{Selection: sel, Question: "why is query_range slow?"})
 		return err == nil && len(reply.Path) > 0, err
 	})
 	measure("flame", func(ctx context.Context) (bool, error) {
-		reply, err := engine.GetFlameGraph.On(ctx, client, engine.FlameRequest{Selection: sel})
+		reply, err := api.GetFlameGraph.On(ctx, client, api.FlameRequest{Selection: sel})
 		return err == nil && !reply.From.IsZero(), err
 	})
 	r.report(b, memoryMB(f.daemon.Process.Pid, "VmHWM"), "colony-peak-MB")

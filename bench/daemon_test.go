@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/server"
 )
@@ -43,7 +43,7 @@ func (p probe) serve(b testing.TB, settings string, args ...string) *exec.Cmd {
 
 // indexed reports whether the daemon has the functions of its one service.
 func (p probe) indexed(b testing.TB) bool {
-	reply := must(engine.ListServices.On(b.Context(), must(server.NewClient(p.socket(), "")), engine.ServicesRequest{}))
+	reply := must(api.ListServices.On(b.Context(), must(server.NewClient(p.socket(), "")), api.ServicesRequest{}))
 	return len(reply.Services) > 0 && reply.Services[0].Functions > 0
 }
 

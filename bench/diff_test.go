@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -21,8 +21,8 @@ func BenchmarkDiff(b *testing.B) {
 		defer target.Kill()
 		run(b, p.command("attach", "--no-source", "--duration=3s", fmt.Sprint(target.PID)))
 	}
-	regressions := func(old, now string) []engine.Shift {
-		var reply engine.DiffReply
+	regressions := func(old, now string) []api.Shift {
+		var reply api.DiffReply
 		if err := json.Unmarshal(must(p.command("diff", "--json", old, now).Output()), &reply); err != nil {
 			b.Fatal(err)
 		}

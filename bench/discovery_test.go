@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/server"
 )
@@ -97,7 +97,7 @@ func BenchmarkWarmSearch(b *testing.B) {
 	var millis []float64
 	for i := range 2000 {
 		began := time.Now()
-		must(engine.SearchFunctions.On(b.Context(), client, engine.SearchRequest{Query: prometheusQueries[i%len(prometheusQueries)]}))
+		must(api.SearchFunctions.On(b.Context(), client, api.SearchRequest{Query: prometheusQueries[i%len(prometheusQueries)]}))
 		millis = append(millis, 1000*time.Since(began).Seconds())
 	}
 	b.ReportMetric(0, "ns/op")

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -33,7 +33,7 @@ func BenchmarkBurst(b *testing.B) {
 		sent := float64(burst.Stop())
 		wait(b, attach, started)
 
-		var reply engine.EndpointsReply
+		var reply api.EndpointsReply
 		if err := json.Unmarshal(must(p.command("endpoints", "--json").Output()), &reply); err != nil {
 			b.Fatal(err)
 		}

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -53,7 +53,7 @@ func BenchmarkAttach(b *testing.B) {
 
 func worstError(p probe, truth map[string]map[string]float64) (worst float64) {
 	for caller, callees := range truth {
-		var reply engine.ContextReply
+		var reply api.ContextReply
 		if err := json.NewDecoder(bytes.NewReader(must(p.command("context", caller, "--json").Output()))).Decode(&reply); err != nil {
 			panic(err)
 		}
@@ -117,7 +117,7 @@ func BenchmarkFirstSample(b *testing.B) {
 			}
 			var millis []float64
 			for range 5 {
-				var reply engine.AttachReply
+				var reply api.AttachReply
 				began := time.Now()
 				must(0, json.Unmarshal(must(p.fresh(b).command("attach", "--no-source", "--duration=200ms", "--json", fmt.Sprint(pid)).Output()), &reply))
 				millis = append(millis, 1000*reply.From.Sub(began).Seconds())

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/server"
 	"github.com/probe/probe/internal/store"
@@ -36,7 +36,7 @@ func (d *soakDaemon) start(t *testing.T, services []*soakService) {
 	d.cmd = d.serve(t, "serve.flush_interval: 10s\n", args...)
 	d.client = must(server.NewClient(d.socket(), ""))
 	fixture.Eventually(t, "the daemon has every service", func() bool {
-		reply, err := engine.ListServices.On(t.Context(), d.client, engine.ServicesRequest{})
+		reply, err := api.ListServices.On(t.Context(), d.client, api.ServicesRequest{})
 		return err == nil && len(reply.Services) == len(services)
 	})
 }
@@ -61,31 +61,31 @@ func (d *soakDaemon) checkStore(t *testing.T) {
 
 // query runs one of the operations that a person or an assistant would.
 func (d *soakDaemon) query(ctx context.Context, s *soakService, which int) (err error) {
-	sel := engine.Selection{Service: s.name}
+	sel := api.Selection{Service: s.name}
 	switch which % 6 {
 	case 0:
-		_, err = engine.SearchFunctions.On(ctx, d.client, engine.SearchRequest{Selection: sel, Query: s.question})
+		_, err = api.SearchFunctions.On(ctx, d.client, api.SearchRequest{Selection: sel, Query: s.question})
 	case 1:
-		_, err = engine.GetFunctionContext.On(ctx, d.client, engine.ContextRequest{Selection: sel, Function: s.function})
+		_, err = api.GetFunctionContext.On(ctx, d.client, api.ContextRequest{Selection: sel, Function: s.function})
 	case 2:
-		_, err = engine.ListEndpoints.On(ctx, d.client, engine.EndpointsRequest{Selection: sel})
+		_, err = api.ListEndpoints.On(ctx, d.client, api.EndpointsRequest{Selection: sel})
 	case 3:
-		_, err = engine.Investigate.On(ctx, d.client, engine.AskRequest{Selection: sel, Question: s.question, Duration: 2 * time.Second})
+		_, err = api.Investigate.On(ctx, d.client, api.AskRequest{Selection: sel, Question: s.question, Duration: 2 * time.Second})
 	case 4:
-		_, err = engine.GetFlameGraph.On(ctx, d.client, engine.FlameRequest{Selection: sel})
+		_, err = api.GetFlameGraph.On(ctx, d.client, api.FlameRequest{Selection: sel})
 	case 5:
-		_, err = engine.ExportProfile.On(ctx, d.client, engine.ExportRequest{Selection: sel, Format: "pprof"})
+		_, err = api.ExportProfile.On(ctx, d.client, api.ExportRequest{Selection: sel, Format: "pprof"})
 	}
 	return err
 }
 
-func (d *soakDaemon) startSession(t *testing.T, s *soakService) engine.SessionID {
-	options := engine.TimingOptions{Duration: 20 * time.Second, Callees: true}
-	reply, err := engine.StartSession.On(t.Context(), d.client, engine.SessionRequest{Service: fmt.Sprint(s.pid()), Function: s.function, TimingOptions: options})
+func (d *soakDaemon) startSession(t *testing.T, s *soakService) api.SessionID {
+	options := api.TimingOptions{Duration: 20 * time.Second, Callees: true}
+	reply, err := api.StartSession.On(t.Context(), d.client, api.SessionRequest{Service: fmt.Sprint(s.pid()), Function: s.function, TimingOptions: options})
 	if err != nil {
 		t.Fatalf("a session on %s: %v", s.name, err)
 	}
-	return engine.SessionID{SessionID: reply.SessionID}
+	return api.SessionID{SessionID: reply.SessionID}
 }
 
 // kill ends a daemon while it has a session, at some point in the flush for a query.
@@ -140,7 +140,7 @@ func TestSoak(t *testing.T) {
 		if rounds%10 == 9 {
 			s.restart(t)
 		}
-		timed += must(engine.StopSession.On(t.Context(), lasting.client, session)).Statistics.TotalCalls
+		timed += must(api.StopSession.On(t.Context(), lasting.client, session)).Statistics.TotalCalls
 		time.Sleep(3 * time.Second)
 		megabytes = append(megabytes, memoryMB(pid, "VmRSS"))
 		descriptors = append(descriptors, float64(len(must(os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))))))

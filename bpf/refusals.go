@@ -13,6 +13,8 @@ import (
 	"github.com/cilium/ebpf/features"
 	"github.com/cilium/ebpf/rlimit"
 	"golang.org/x/sys/unix"
+
+	"github.com/probe/probe/internal/advice"
 )
 
 // HasCapability reports whether this process has one of the unix.CAP_ capabilities.
@@ -41,7 +43,7 @@ func CheckPrivileges() error {
 	case len(missing) == 0:
 		return nil
 	case os.Geteuid() != 0:
-		return fmt.Errorf("measuring needs root (%w); run the command with sudo", os.ErrPermission)
+		return advice.Errorf("measuring needs root (%w); %v", os.ErrPermission, advice.Privileges)
 	}
 	return fmt.Errorf("root lacks %s here (%w); in a container, add them with --cap-add", strings.Join(missing, " and "), os.ErrPermission)
 }
@@ -99,13 +101,13 @@ func Explain(action string, err error) error {
 	case errors.Is(err, unix.EPERM) && CheckMemlock() != nil:
 		return fmt.Errorf("%s: %w", action, CheckMemlock())
 	case errors.Is(err, ebpf.ErrNotSupported), errors.As(err, &verifier) && !errors.Is(err, unix.EPERM):
-		return fmt.Errorf("%s: this kernel lacks a feature (see `probe doctor`): %w", action, err)
+		return advice.Errorf("%s: this kernel lacks a feature (see %v): %w", action, advice.Doctor, err)
 	case errors.Is(err, unix.EACCES) && checkParanoia() != nil:
 		return fmt.Errorf("%s: %w", action, checkParanoia())
 	case errors.Is(err, unix.EACCES) && !HasCapability(unix.CAP_SYS_ADMIN):
 		return fmt.Errorf("%s: this kernel wants CAP_SYS_ADMIN for that (%w); in a container, add it with --cap-add", action, os.ErrPermission)
 	case errors.Is(err, os.ErrPermission):
-		return fmt.Errorf("%s: refused despite the capabilities, as by seccomp, a security module or a user namespace (see `probe doctor`): %w", action, err)
+		return advice.Errorf("%s: refused despite the capabilities, as by seccomp, a security module or a user namespace (see %v): %w", action, advice.Doctor, err)
 	}
 	return fmt.Errorf("%s: %w", action, err)
 }

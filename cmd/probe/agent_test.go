@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -21,7 +21,7 @@ func (d *served) startAgent(t *testing.T, host, settings string, args ...string)
 	agent := sh.serves(t, append(args, "--config", "daemon.yaml")...)
 	root := d.as(t, 0)
 	fixture.Eventually(t, "the colony knows the agent", func() bool {
-		reply, _ := attempt[engine.ServicesReply](t, root, "services")
+		reply, _ := attempt[api.ServicesReply](t, root, "services")
 		return strings.Contains(fmt.Sprint(reply.Services), host)
 	})
 	return agent
@@ -40,7 +40,7 @@ func TestAgentsKeepToTheirOwnRules(t *testing.T) {
 	busy := colony.startAgent(t, "busy", fmt.Sprintf(watch, hotPID))
 
 	j := root.run(t, "--json", "trace", "desk", "main.serve", "--duration", "1s")
-	if contains(t, j.stderr.String(), "on closed: permission denied: colony.probe"); fmt.Sprint(decode[engine.TraceReply](t, j).Hosts) != "[busy open]" {
+	if contains(t, j.stderr.String(), "on closed: permission denied: colony.probe"); fmt.Sprint(decode[api.TraceReply](t, j).Hosts) != "[busy open]" {
 		t.Error("the others did not trace")
 	}
 	contains(t, root.run(t, "trace", "desk", "main.stamp", "--host", "busy", "--duration", "10m").stderr.String(), "on busy: timing main.stamp stopped early", "budget")
@@ -59,7 +59,7 @@ func TestAgentsKeepToTheirOwnRules(t *testing.T) {
 	agent.as(t, 0).run(t, "attach", pid, "--duration", "300ms", "--service", "public")
 	var listed string
 	fixture.Eventually(t, "root's measurement is reported", func() bool {
-		reply, _ := attempt[engine.ServicesReply](t, root, "services")
+		reply, _ := attempt[api.ServicesReply](t, root, "services")
 		listed = fmt.Sprint(reply.Services)
 		return strings.Contains(listed, "public")
 	})
@@ -93,7 +93,7 @@ func TestErrorIsTracedOnTheAgent(t *testing.T) {
 	colony.startAgent(t, "worker", "", "--watch", strconv.Itoa(a.PID))
 	a.turn(t, "on")
 	fixture.Eventually(t, "requests fail", func() bool { return a.seen(t).Failed >= 10 })
-	r := ask[engine.AskReply](t, colony.as(t, 0), "ask", "Why do some manifest uploads fail?", "--duration", "3s")
+	r := ask[api.AskReply](t, colony.as(t, 0), "ask", "Why do some manifest uploads fail?", "--duration", "3s")
 	if r.ErrorOrigin == nil || r.ErrorOrigin.FunctionName != "example.com/faults/travelers.region" {
 		t.Errorf("got %+v", r)
 	}

@@ -11,11 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 func (a *app) askCommand() *cobra.Command {
-	var req engine.AskRequest
+	var req api.AskRequest
 	cmd := &cobra.Command{
 		Use:   "ask QUESTION",
 		Short: "Go from a question to the function that is slow or fails, with the evidence",
@@ -26,9 +27,9 @@ daemon. No model is called: the same evidence always gives the same answer.`,
 		Example: `  probe ask "why is checkout slow?"
   sudo probe ask --service 4242 "why does POST /api/orders return 500?"`,
 		Args: arguments(1, -1),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.AskReply, error) {
+		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (*api.AskReply, error) {
 			req.Question = strings.Join(args, " ")
-			return engine.Investigate.On(engine.WithObserver(ctx, a.observer(cmp.Or(req.Duration, defaultDuration))), b, req)
+			return api.Investigate.On(api.WithObserver(ctx, a.observer(cmp.Or(req.Duration, defaultDuration))), b, req)
 		}, writeAnswer),
 	}
 	durationFlag(cmd.Flags(), &req.Duration, "duration", defaultDuration, "how long to measure, if that is needed")
@@ -37,7 +38,7 @@ daemon. No model is called: the same evidence always gives the same answer.`,
 	return cmd
 }
 
-func writeAnswer(w io.Writer, r *engine.AskReply) {
+func writeAnswer(w io.Writer, r *api.AskReply) {
 	printf(w, "%s", r.ServiceName)
 	if e := r.Endpoint; e != nil {
 		if printf(w, ": %s", e.Endpoint); e.P50LatencyMs != nil {
@@ -67,7 +68,7 @@ func writeAnswer(w io.Writer, r *engine.AskReply) {
 		if s.AddedMs != nil && *s.AddedMs > 0 {
 			added = "+" + added
 		}
-		path.add(name, share(&s.Callee), duration(s.MsPerRequest), added, engine.Spent(s.CPUPct, s.WaitReason), place(s.FilePath, s.LineNumber))
+		path.add(name, share(&s.Callee), duration(s.MsPerRequest), added, present.Spent(s.CPUPct, s.WaitReason), place(s.FilePath, s.LineNumber))
 	}
 	path.writeSection(w, 0)
 	hops := newTable("CALL BETWEEN SERVICES", "OF CALLER", "MEAN", "P95", "CALLS MATCHED")
@@ -80,7 +81,7 @@ func writeAnswer(w io.Writer, r *engine.AskReply) {
 	writeAdvice(w, r.Recommendation)
 }
 
-func writeAnomalies(w io.Writer, r *engine.AskReply) {
+func writeAnomalies(w io.Writer, r *api.AskReply) {
 	t := newTable("ANOMALY", "NOW", "BEFORE", "DETAIL")
 	in := func(service, name string) string {
 		if len(r.Services) > 1 {
@@ -88,7 +89,7 @@ func writeAnomalies(w io.Writer, r *engine.AskReply) {
 		}
 		return name
 	}
-	slower := func(name string, g engine.Regression) {
+	slower := func(name string, g api.Regression) {
 		t.add(name, "p95 "+duration(&g.CurrentP95Ms), duration(&g.BaselineP95Ms), fmt.Sprintf("%+.0f%% over %d calls", g.RegressionPct, g.Calls))
 	}
 	failing := func(name string, now float64, before *float64, detail string) {

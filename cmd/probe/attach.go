@@ -8,13 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/launch"
 )
 
 const defaultDuration = 10 * time.Second
 
 func (a *app) attachCommand() *cobra.Command {
-	var req engine.AttachRequest
+	var req api.AttachRequest
 	cmd := &cobra.Command{
 		Use:   "attach TARGET",
 		Short: "Measure a running process, store the result and report where its time goes",
@@ -24,10 +26,10 @@ TARGET is a pid, a process name or container:ID. The process is never stopped or
 changed. Ctrl-C ends the measurement early and keeps it.`,
 		Example: "  sudo probe attach 4242\n  sudo probe attach shop --duration 30s --func handleCheckout -o flame.svg",
 		Args:    arguments(1, 1),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.AttachReply, error) {
+		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (*api.AttachReply, error) {
 			req.Target = args[0]
-			return a.attach(&req, func() (*engine.AttachReply, error) {
-				return engine.AttachProcess.On(engine.WithObserver(ctx, a.observer(req.Duration)), b, req)
+			return a.attach(&req, func() (*api.AttachReply, error) {
+				return api.AttachProcess.On(api.WithObserver(ctx, a.observer(req.Duration)), b, req)
 			})
 		}, writeReport),
 	}
@@ -37,7 +39,7 @@ changed. Ctrl-C ends the measurement early and keeps it.`,
 }
 
 func (a *app) runCommand() *cobra.Command {
-	req := engine.RunRequest{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	req := launch.Request{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	cmd := &cobra.Command{
 		Use:   "run -- COMMAND...",
 		Short: "Start a program and measure it from its first instruction",
@@ -51,15 +53,15 @@ probe exits with the program's status, as a shell gives it: 128+N after signal N
 because --duration has passed, the status is 0.`,
 		Example: "  sudo probe run -- ./importer data.csv\n  sudo probe run --duration 30s -- ./server",
 		Args:    arguments(1, -1),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.RunReply, error) {
+		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (*launch.Reply, error) {
 			observer := a.observer(req.Duration)
 			observer.Progress = nil // the terminal is the program's
 			if req.Command = args; a.json {
 				req.Stdout = os.Stderr
 			}
-			var reply *engine.RunReply
-			_, err := a.attach(&req.AttachRequest, func() (_ *engine.AttachReply, err error) {
-				if reply, err = engine.Run(engine.WithObserver(ctx, observer), b, a.user, req); err != nil {
+			var reply *launch.Reply
+			_, err := a.attach(&req.AttachRequest, func() (_ *api.AttachReply, err error) {
+				if reply, err = launch.Run(api.WithObserver(ctx, observer), b, a.user, req); err != nil {
 					return nil, err
 				}
 				if reply.ExitStatus != nil {
@@ -68,7 +70,7 @@ because --duration has passed, the status is 0.`,
 				return &reply.AttachReply, nil
 			})
 			return reply, err
-		}, func(w io.Writer, r *engine.RunReply) { writeReport(w, &r.AttachReply) }),
+		}, func(w io.Writer, r *launch.Reply) { writeReport(w, &r.AttachReply) }),
 	}
 	a.attachFlags(cmd, &req.AttachRequest, 0, "how long to measure; 0 is until the program exits, or Ctrl-C")
 	cmd.Flags().SetInterspersed(false)
@@ -76,12 +78,12 @@ because --duration has passed, the status is 0.`,
 }
 
 // attach runs a measurement, and writes the profile that -o asks for.
-func (a *app) attach(req *engine.AttachRequest, measure func() (*engine.AttachReply, error)) (reply *engine.AttachReply, err error) {
+func (a *app) attach(req *api.AttachRequest, measure func() (*api.AttachReply, error)) (reply *api.AttachReply, err error) {
 	switch a.output {
 	case "":
 		return measure()
 	case "-":
-		return nil, engine.BadRequest("the report takes stdout; give -o a file, or use `probe export` afterwards")
+		return nil, advice.Invalid.Errorf("the report takes stdout; give -o a file, or use `probe export` afterwards")
 	}
 	if req.Format, err = formatFor(a.output); err != nil {
 		return nil, err
@@ -98,7 +100,7 @@ func (a *app) attach(req *engine.AttachRequest, measure func() (*engine.AttachRe
 	return reply, nil
 }
 
-func (a *app) attachFlags(cmd *cobra.Command, req *engine.AttachRequest, duration time.Duration, durationHelp string) {
+func (a *app) attachFlags(cmd *cobra.Command, req *api.AttachRequest, duration time.Duration, durationHelp string) {
 	flags := cmd.Flags()
 	durationFlag(flags, &req.Duration, "duration", duration, durationHelp)
 	flags.StringArrayVar(&req.Functions, "func", nil, "time every call of this `function`, instead of the busiest ones (repeatable)")
@@ -114,7 +116,7 @@ func serviceFlag(cmd *cobra.Command, name *string) {
 	cmd.Flags().StringVar(name, "service", "", "the `name` to store it under (default the executable's)")
 }
 
-func sourceFlags(cmd *cobra.Command, source *engine.Source) {
+func sourceFlags(cmd *cobra.Command, source *api.Source) {
 	cmd.Flags().StringVar(&source.Dir, "source", "", "the source's `directory` (default the paths that the binary records)")
 	cmd.Flags().BoolVar(&source.None, "no-source", false, "read only the binary")
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -45,7 +45,7 @@ func TestReportSaysWhenItRestsOnFewSamples(t *testing.T) {
 	// Passes at 5 Hz find one worker 15 times, and forty of them 600 times.
 	for workers, thin := range map[string]bool{"1": true, "40": false} {
 		pid := strconv.Itoa(fixture.Start(t, built(t, "shares", fixture.Default), "-workers", workers).PID)
-		reply := ask[engine.AttachReply](t, newShell(t), "attach", pid, "--duration", "3s", "--hz", "10", "--no-source", "--no-uprobes")
+		reply := ask[api.AttachReply](t, newShell(t), "attach", pid, "--duration", "3s", "--hz", "10", "--no-source", "--no-uprobes")
 		if strings.Contains(fmt.Sprint(reply.Warnings), "samples fell in") != thin {
 			t.Errorf("with %s workers the warnings are %q", workers, reply.Warnings)
 		}
@@ -96,7 +96,7 @@ func TestStoreServesOthersDuringAttachAndOutlivesItsKill(t *testing.T) {
 	if kept := sh.number(t, stored); kept < flushed {
 		t.Errorf("%v samples were stored before the kill, and %v after it", flushed, kept)
 	}
-	if r := ask[engine.ContextReply](t, sh, "context", "main.serve", "--service", "desk"); r.Samples == 0 || r.Performance.P50LatencyMs == nil {
+	if r := ask[api.ContextReply](t, sh, "context", "main.serve", "--service", "desk"); r.Samples == 0 || r.Performance.P50LatencyMs == nil {
 		t.Errorf("after the kill: %+v", r)
 	}
 	sh.run(t, "trace", pid, "main.serve", "--duration", "200ms")
@@ -118,14 +118,14 @@ func TestEarlyEndStoresWhatWasMeasured(t *testing.T) {
 					desk.Kill()
 					contains(t, j.exits(t, 0).stderr.String(), "pid "+pid+" ended")
 				}
-				r := decode[engine.TraceReply](t, j).Results[0]
+				r := decode[api.TraceReply](t, j).Results[0]
 				if r.Status != "stopped" || !strings.Contains(r.StopReason, end) || r.Statistics.TimedCalls < 24 {
 					t.Errorf("got %+v", r)
 				}
 				if stored := sh.number(t, "SELECT calls FROM function_metrics"); stored != float64(r.Statistics.TotalCalls) {
 					t.Errorf("%v calls are stored, of %d", stored, r.Statistics.TotalCalls)
 				}
-				if ask[engine.ContextReply](t, sh, "context", "main.serve").Samples == 0 {
+				if ask[api.ContextReply](t, sh, "context", "main.serve").Samples == 0 {
 					t.Error("no samples are stored")
 				}
 			})
@@ -147,7 +147,7 @@ func TestRunningCodeIsReadWhateverBecameOfItsFile(t *testing.T) {
 			if fate == "replaced" {
 				writeExecutable(t, path, readFile(t, built(t, "shares", fixture.Default)))
 			}
-			r := ask[engine.AttachReply](t, sh, "attach", name, "--duration", "1s", "--no-source", "--func", "main.lookUp")
+			r := ask[api.AttachReply](t, sh, "attach", name, "--duration", "1s", "--no-source", "--func", "main.lookUp")
 			if r.ServiceName != name || r.PID != desk.PID || len(r.Paths) == 0 || r.Paths[0].FunctionName != "main.serveAll" {
 				t.Errorf("got %+v", r)
 			}

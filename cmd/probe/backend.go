@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/server"
@@ -17,7 +18,7 @@ import (
 
 // backend begins a command's work, and chooses who does it: the daemon or the
 // store that was named, the daemon on the usual socket, or the usual store.
-func (a *app) backend(ctx context.Context) (_ engine.Backend, err error) {
+func (a *app) backend(ctx context.Context) (_ api.Backend, err error) {
 	a.began = true
 	if a.user, err = access.Invoker(); err != nil {
 		return nil, err
@@ -50,7 +51,7 @@ func (a *app) backend(ctx context.Context) (_ engine.Backend, err error) {
 	return a.local, nil
 }
 
-func (a *app) connect(ctx context.Context, client *server.Client) (engine.Backend, error) {
+func (a *app) connect(ctx context.Context, client *server.Client) (api.Backend, error) {
 	if !client.Local() {
 		return client, nil
 	}
@@ -75,12 +76,12 @@ type neighbour struct {
 	user access.User
 }
 
-// Call implements engine.Backend.
+// Call implements api.Backend.
 func (n neighbour) Call(ctx context.Context, name string, request, reply any) (err error) {
 	switch req := request.(type) {
-	case *engine.IndexRequest:
+	case *api.IndexRequest:
 		err = errors.Join(n.resolve(&req.Path), n.resolve(&req.Source.Dir))
-	case *engine.AttachRequest:
+	case *api.AttachRequest:
 		err = n.resolve(&req.Source.Dir)
 	}
 	if err != nil {

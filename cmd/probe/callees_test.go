@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -26,17 +26,17 @@ func TestDeferredCallsThatOnlySamplesCanNameCountOnce(t *testing.T) {
 	j := sh.attached(t, "trace", pid, "defersSeveral", "defersMethod", "--callees", "--json", "--duration", "0")
 	var own struct{ Clocks fixture.Clocks }
 	timed.Ask(t, "mixedDefers 80", &own)
-	for _, r := range decode[engine.TraceReply](t, j.interrupt(t)).Results {
-		stored := ask[engine.ContextReply](t, sh, "context", r.Function)
-		for _, calls := range [][]engine.Callee{r.Calls, stored.Calls} {
+	for _, r := range decode[api.TraceReply](t, j.interrupt(t)).Results {
+		stored := ask[api.ContextReply](t, sh, "context", r.Function)
+		for _, calls := range [][]api.Callee{r.Calls, stored.Calls} {
 			for name, want := range own.Clocks.SharesSince(nil)[r.Function] {
 				c := calleeNamed(t, calls, name)
 				between(t, name, c.ContributionPct, want-10, want+10)
-				if c.Evidence != engine.Sampled || c.Inlined {
+				if c.Evidence != api.Sampled || c.Inlined {
 					t.Errorf("got %+v", c)
 				}
 			}
-			if i := slices.IndexFunc(calls, func(c engine.Callee) bool { return strings.Contains(c.FunctionName, "defer") && c.Share() >= 0 }); i >= 0 {
+			if i := slices.IndexFunc(calls, func(c api.Callee) bool { return strings.Contains(c.FunctionName, "defer") && c.Share() >= 0 }); i >= 0 {
 				t.Errorf("%s has the callee %+v", r.Function, calls[i])
 			}
 		}
@@ -51,13 +51,13 @@ func TestTimingThatItsProbesDistortedLeavesTheSampledShares(t *testing.T) {
 	timed, pid := startTimed(t)
 	timed.Ask(t, "tight 0", nil)
 	sh.run(t, "attach", pid, "--duration", "1s", "--no-source", "--no-uprobes")
-	before := calleeNamed(t, ask[engine.ContextReply](t, sh, "context", "main.callsInLoop").Calls, "main.pause")
+	before := calleeNamed(t, ask[api.ContextReply](t, sh, "context", "main.callsInLoop").Calls, "main.pause")
 	// This test is about the budget. The first trace ends there, and the second is allowed whatever it costs.
 	for _, settings := range []string{"", "probes: {budget_pct: 1000}"} {
 		check(t, os.WriteFile(sh.path("settings.yaml"), []byte(settings), 0o600))
-		reply := ask[engine.TraceReply](t, sh, "trace", pid, "callsInLoop", "--callees", "--duration", "1s", "--config", "settings.yaml")
+		reply := ask[api.TraceReply](t, sh, "trace", pid, "callsInLoop", "--callees", "--duration", "1s", "--config", "settings.yaml")
 		r := reply.Results[0]
-		if r.SelfPct != nil || slices.ContainsFunc(r.Calls, func(c engine.Callee) bool { return c.Share() >= 0 }) {
+		if r.SelfPct != nil || slices.ContainsFunc(r.Calls, func(c api.Callee) bool { return c.Share() >= 0 }) {
 			t.Errorf("the trace gives shares: %+v", r)
 		}
 		contains(t, strings.Join(reply.Warnings, "\n"), "no shares")
@@ -65,8 +65,8 @@ func TestTimingThatItsProbesDistortedLeavesTheSampledShares(t *testing.T) {
 			t.Errorf("the counts are wrong: %+v", r)
 		}
 
-		stored := ask[engine.ContextReply](t, sh, "context", "main.callsInLoop")
-		if after := calleeNamed(t, stored.Calls, "main.pause"); after.Evidence != engine.Sampled || after.Share() != before.Share() {
+		stored := ask[api.ContextReply](t, sh, "context", "main.callsInLoop")
+		if after := calleeNamed(t, stored.Calls, "main.pause"); after.Evidence != api.Sampled || after.Share() != before.Share() {
 			t.Errorf("a sampled share of %v became %v: %+v", before.Share(), after.Share(), after)
 		}
 		agreesWithCallGraph(t, sh, stored)

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/probe/probe/bpf"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -38,10 +38,10 @@ func (s shell) after(t *testing.T, script string) shell {
 	return s
 }
 
-func doctorCheck(t *testing.T, sh shell, name string) engine.Check {
+func doctorCheck(t *testing.T, sh shell, name string) api.Check {
 	t.Helper()
-	checks := ask[engine.DoctorReply](t, sh, "doctor").Checks
-	i := slices.IndexFunc(checks, func(c engine.Check) bool { return c.Name == name })
+	checks := ask[api.DoctorReply](t, sh, "doctor").Checks
+	i := slices.IndexFunc(checks, func(c api.Check) bool { return c.Name == name })
 	if i < 0 {
 		t.Fatalf("%s is not among %+v", name, checks)
 	}
@@ -71,7 +71,7 @@ func briefly(pid string) []string {
 // Only reading the desk's goroutines shows a callee that sleeps.
 func checkSleepWasSeen(t *testing.T, sh shell) {
 	t.Helper()
-	between(t, "lookUp's share", calleeNamed(t, ask[engine.ContextReply](t, sh, "context", "main.serve").Calls, "main.lookUp").ContributionPct, 1, 100)
+	between(t, "lookUp's share", calleeNamed(t, ask[api.ContextReply](t, sh, "context", "main.serve").Calls, "main.lookUp").ContributionPct, 1, 100)
 }
 
 func TestEachMissingCapabilityIsNamed(t *testing.T) {
@@ -105,7 +105,7 @@ func TestLeastCapabilitiesAreEnough(t *testing.T) {
 		sh.refuses(t, 1, trace, "CAP_SYS_ADMIN")
 		sh = confined(t, least, unix.CAP_SYS_ADMIN)
 	}
-	between(t, "the p50", decode[engine.TraceReply](t, sh.run(t, trace...)).Results[0].Statistics.P50LatencyMs, 11, 1e5)
+	between(t, "the p50", decode[api.TraceReply](t, sh.run(t, trace...)).Results[0].Statistics.P50LatencyMs, 11, 1e5)
 }
 
 func TestKernelSymbolsNeedCapSyslog(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -107,7 +107,7 @@ func (f *fleet) awaitAgents(t *testing.T) {
 	t.Helper()
 	root := f.colony.as(t, 0)
 	fixture.Eventually(t, "every agent has called and reported its functions", func() bool {
-		reply, ok := attempt[engine.ServicesReply](t, root, "services")
+		reply, ok := attempt[api.ServicesReply](t, root, "services")
 		instances := 0
 		for _, s := range reply.Services {
 			instances += len(s.Hosts) * min(s.Functions, 1)
@@ -164,7 +164,7 @@ func (d *served) killed(t *testing.T) (restart func() *served) {
 	return func() *served { return d.own.serves(t, d.cmd.Args[len(d.own.through)+2:]...) }
 }
 
-func endpointNamed(t *testing.T, r engine.EndpointsReply, name string) engine.Endpoint {
+func endpointNamed(t *testing.T, r api.EndpointsReply, name string) api.Endpoint {
 	t.Helper()
 	for _, e := range r.Endpoints {
 		if e.Endpoint == name && e.TotalCalls != nil {
@@ -172,5 +172,5 @@ func endpointNamed(t *testing.T, r engine.EndpointsReply, name string) engine.En
 		}
 	}
 	t.Fatalf("%s was not counted in %+v", name, r)
-	return engine.Endpoint{}
+	return api.Endpoint{}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -65,7 +65,7 @@ func TestFleetOnDuckDB(t *testing.T) {
 
 func (f *fleet) asksAcrossServices(t *testing.T) {
 	root := f.colony.as(t, 0)
-	r := ask[engine.AskReply](t, root, "ask", "why is checkout slow?")
+	r := ask[api.AskReply](t, root, "ask", "why is checkout slow?")
 	if b := r.Bottleneck; b == nil || b.FunctionName != screen || b.ServiceName != "payment" || r.ServiceName != "checkout" ||
 		len(r.Hops) != 1 || r.Hops[0].CallerFunction != "main.(*paymentClient).charge" || r.Hops[0].CalleeEndpoint != "POST /charge" {
 		t.Fatalf("got %+v, with %+v", r, b)
@@ -74,7 +74,7 @@ func (f *fleet) asksAcrossServices(t *testing.T) {
 	contains(t, root.run(t, "ask", "why is checkout slow?").stdout.String(), "payment: ", "checkout → payment: POST /charge", "probe trace payment ")
 
 	// From the first service it takes two hops, and from one host of that no fewer.
-	r = ask[engine.AskReply](t, root, "ask", "why is POST /buy slow?", "--service", "frontend", "--host", "web")
+	r = ask[api.AskReply](t, root, "ask", "why is POST /buy slow?", "--service", "frontend", "--host", "web")
 	if b := r.Bottleneck; b == nil || b.FunctionName != screen || !slices.Equal(r.Services, []string{"frontend", "checkout", "payment"}) {
 		t.Errorf("got %+v, with %+v", r, b)
 	}
@@ -131,7 +131,7 @@ func (f *fleet) mergesASession(t *testing.T) {
 	}
 	f.tell(t, "pause")
 	before := homes()
-	started := use[engine.StartSessionReply](t, a, "coral_attach_uprobe", toolArgs{"service": "frontend", "function": "home", "duration": "5m"})
+	started := use[api.StartSessionReply](t, a, "coral_attach_uprobe", toolArgs{"service": "frontend", "function": "home", "duration": "5m"})
 	f.tell(t, "resume")
 	f.awaitCharges(t, 50)
 	f.tell(t, "pause")
@@ -141,7 +141,7 @@ func (f *fleet) mergesASession(t *testing.T) {
 	}
 	session := toolArgs{"session_id": started.SessionID}
 	for tool, status := range []string{"active", "stopped"} {
-		r := use[engine.SessionReply](t, a, []string{"coral_get_debug_results", "coral_detach_uprobe"}[tool], session)
+		r := use[api.SessionReply](t, a, []string{"coral_get_debug_results", "coral_detach_uprobe"}[tool], session)
 		got, inHistogram := map[string]int64{}, int64(0)
 		for _, in := range r.Instances {
 			got[in.Host] = in.TotalCalls
@@ -163,7 +163,7 @@ func (f *fleet) mergesASession(t *testing.T) {
 func (f *fleet) survives(t *testing.T, storeFails func()) {
 	root := f.colony.as(t, 0)
 	heal := f.hub.DropPacketsTo(f.hosts["pay"])
-	r := ask[engine.TraceReply](t, root, "trace", "frontend", "home", "--duration", "1s")
+	r := ask[api.TraceReply](t, root, "trace", "frontend", "home", "--duration", "1s")
 	if !slices.Equal(r.Hosts, []string{"web"}) || r.Results[0].Statistics.TotalCalls == 0 {
 		t.Errorf("got %+v", r)
 	}
@@ -231,7 +231,7 @@ func (f *fleet) totalsAgree(t *testing.T) {
 				}
 			}
 		}
-		if e := endpointNamed(t, ask[engine.EndpointsReply](t, root, "endpoints", "--service", service), route); *e.TotalCalls != served {
+		if e := endpointNamed(t, ask[api.EndpointsReply](t, root, "endpoints", "--service", service), route); *e.TotalCalls != served {
 			t.Errorf("%s counted %d requests, and the colony has %d", service, served, *e.TotalCalls)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -45,7 +45,7 @@ func TestContainerIsMeasuredFromOutsideAndFromAnother(t *testing.T) {
 	_, target := box.startContainer(t, layer, "serve")
 	for _, sh := range []shell{newShell(t), box} {
 		sh.run(t, "attach", target, "--duration", "2s", "--no-source", "--func", "main.serve", "--service", "desk")
-		r := ask[engine.ContextReply](t, sh, "context", "main.serve")
+		r := ask[api.ContextReply](t, sh, "context", "main.serve")
 		between(t, "the p50", r.Performance.P50LatencyMs, 11, 1e5)
 		// It sleeps 12 times as long as audit. What serve computes besides depends on the load.
 		audit := calleeNamed(t, r.Calls, "main.audit").ContributionPct

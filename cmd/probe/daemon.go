@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/colony"
 	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/mcp"
@@ -59,11 +60,11 @@ func (d *daemon) open(ctx context.Context) (err error) {
 		opts.Colony = d.agent
 	case d.policy.Grants(access.Report):
 		d.hub = colony.NewHub()
-		opts.Fleet = d.hub
+		opts.Agents = d.hub
 	}
 	d.engine, d.storeName = engine.New(opts), opts.StorePath
 	// A database server may well come up after this one.
-	if _, err := d.engine.Services(store.Impatient(ctx), engine.ServicesRequest{}); errors.Is(err, clickhouse.ErrUnavailable) {
+	if _, err := api.ListServices.On(store.Impatient(ctx), d.engine, api.ServicesRequest{}); errors.Is(err, clickhouse.ErrUnavailable) {
 		d.storeErr = err
 	} else if err != nil && !errors.Is(err, store.ErrBusy) { // what is measured meanwhile is spooled
 		return err
@@ -84,9 +85,9 @@ func (d *daemon) record(c access.Caller, r access.Record) {
 func (d *daemon) server() *server.Server {
 	opts := server.Options{
 		Config: d.settings.Config, Policy: d.policy, Audit: d.audit, Log: logLine,
-		Engine: func(c access.Caller) engine.Backend { return d.engine.For(d.policy, c) },
+		Engine: func(c access.Caller) api.Backend { return d.engine.For(d.policy.Permit(c)) },
 		Metrics: func(c access.Caller) http.Handler {
-			return metrics.Handler(metrics.Sources{Engine: d.engine.For(d.policy, c), Agent: d.agent, Hub: d.hub})
+			return metrics.Handler(metrics.Sources{Totals: d.engine.For(d.policy.Permit(c)).Totals, Spans: d.engine.Spans, Agent: d.agent, Hub: d.hub})
 		},
 		MCP:  mcp.NewHTTP(server.BackendOf, mcp.Options{Version: version()}),
 		Page: web.Files(),
@@ -95,7 +96,7 @@ func (d *daemon) server() *server.Server {
 		opts.StorePath = d.storeName
 	}
 	if d.hub != nil {
-		opts.Agents = d.hub.Routes(d.engine, d.policy, logLine)
+		opts.Agents = d.hub.Routes(d.engine.Reports, d.policy, logLine)
 	}
 	return server.New(opts)
 }
@@ -116,7 +117,7 @@ func (d *daemon) run(ctx context.Context, listeners []net.Listener, receivers []
 	defer d.engine.Close()
 	if receivers != nil {
 		var lost error
-		stop := behind(func(ctx context.Context) { lost = d.engine.KeepSpans(ctx, logLine) })
+		stop := behind(func(ctx context.Context) { lost = d.engine.Spans.Keep(ctx, logLine) })
 		defer func() {
 			if stop(); lost != nil {
 				err = errors.Join(err, fmt.Errorf("the last spans are lost: %w", lost))
@@ -127,7 +128,7 @@ func (d *daemon) run(ctx context.Context, listeners []net.Listener, receivers []
 	group.Go(func() error { return d.server().Serve(serving, listeners...) })
 	group.Go(func() error { d.maintain(serving); return nil })
 	for _, r := range receivers {
-		group.Go(func() error { return r.run(serving, d.engine, d.policy) })
+		group.Go(func() error { return r.run(serving, d.engine.Spans, d.policy) })
 	}
 	return group.Wait()
 }

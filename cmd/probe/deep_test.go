@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -20,7 +20,7 @@ func TestDeepStacksThatAllDifferAreStoredInBoundedMemory(t *testing.T) {
 	if peak := attach.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10; peak > 250 {
 		t.Errorf("probe took %d MB", peak)
 	}
-	report := decode[engine.AttachReply](t, attach)
+	report := decode[api.AttachReply](t, attach)
 	if stored := sh.number(t, "SELECT sum(samples) FROM stack_samples"); int64(stored) != report.CPUSamples+report.WallSamples {
 		t.Errorf("%v samples are stored of %d", stored, report.CPUSamples+report.WallSamples)
 	}

@@ -8,11 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
 )
 
 func (a *app) diffCommand() *cobra.Command {
-	var req engine.DiffRequest
+	var req api.DiffRequest
 	cmd := &cobra.Command{
 		Use:   "diff [OLD NEW]",
 		Short: "Show what became slower between two builds or times",
@@ -22,19 +23,19 @@ A side is @latest, @prev, @N (N measurements back), build:ID or TIME..TIME.
 The default is @prev @latest.`,
 		Example: "  probe diff\n  probe diff build:3fa1 build:9c07 -o diff.svg\n  probe diff 2h..1h 15m..now",
 		Args:    arguments(0, 2),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (reply *engine.DiffReply, err error) {
+		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (reply *api.DiffReply, err error) {
 			if len(args) == 1 || a.output == "-" {
-				return nil, engine.BadRequest("give both sides or neither, and -o a file; the form is `probe diff [OLD NEW] [-o diff.svg]`")
+				return nil, advice.Invalid.Errorf("give both sides or neither, and -o a file; the form is `probe diff [OLD NEW] [-o diff.svg]`")
 			} else if len(args) == 2 {
 				req.Old, req.New = args[0], args[1]
 			}
 			if a.output == "" {
-				return engine.CompareMeasurements.On(ctx, b, req)
+				return api.CompareMeasurements.On(ctx, b, req)
 			}
 			if req.Format, err = formatFor(a.output); err != nil {
 				return nil, err
 			}
-			if reply, err = engine.CompareMeasurements.On(ctx, b, req); err != nil {
+			if reply, err = api.CompareMeasurements.On(ctx, b, req); err != nil {
 				return nil, err
 			}
 			return reply, a.save(&reply.Output)
@@ -46,8 +47,8 @@ The default is @prev @latest.`,
 	return cmd
 }
 
-func writeDiff(w io.Writer, r *engine.DiffReply) {
-	side := func(p engine.Period) string {
+func writeDiff(w io.Writer, r *api.DiffReply) {
+	side := func(p api.Period) string {
 		if p.From.IsZero() {
 			return fmt.Sprintf("build %.12s", p.BuildID)
 		}
@@ -71,7 +72,7 @@ func writeDiff(w io.Writer, r *engine.DiffReply) {
 	}
 }
 
-func writeShifts(w io.Writer, heading, sign string, shifts []engine.Shift, left int) {
+func writeShifts(w io.Writer, heading, sign string, shifts []api.Shift, left int) {
 	t := newTable(heading, "BY", "OLD", "NEW", "FOR EACH", "IN", "WHERE")
 	for _, s := range shifts {
 		by, in := sign+duration(new(max(s.AddedMs, -s.AddedMs))), "its own code"
@@ -96,7 +97,7 @@ func atMost(isBound bool, ms float64) string {
 	return duration(&ms)
 }
 
-func writeCalls(w io.Writer, heading string, calls []engine.Call, left int) {
+func writeCalls(w io.Writer, heading string, calls []api.Call, left int) {
 	t := newTable(heading)
 	for _, c := range calls {
 		t.add(label(c.Caller) + " → " + label(c.Callee))

@@ -9,20 +9,21 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/fixture"
 )
 
-func stepNames(p engine.Path) (names []string) {
+func stepNames(p api.Path) (names []string) {
 	for _, s := range p.Steps {
-		names = append(names, engine.ShortName(s.FunctionName))
+		names = append(names, dwarf.ShortName(s.FunctionName))
 	}
 	return names
 }
 
-func firstResult(t *testing.T, sh shell, args ...string) engine.SearchResult {
+func firstResult(t *testing.T, sh shell, args ...string) api.SearchResult {
 	t.Helper()
-	results := ask[engine.SearchReply](t, sh, append([]string{"search"}, args...)...).Results
+	results := ask[api.SearchReply](t, sh, append([]string{"search"}, args...)...).Results
 	if len(results) == 0 {
 		t.Fatalf("nothing matches %q", args)
 	}
@@ -37,19 +38,19 @@ func TestStrippedBinaryAloneGivesPathsRoutesAndMessages(t *testing.T) {
 	want := []string{"main.handleCheckout", "main.processPayment", "payment.(*HTTPGateway).Charge"}
 	j := sh.run(t, "path", "handleCheckout", "Charge", "--json")
 	hasFields(t, j, "paths.0.steps.0.", "function_name")
-	if path := decode[engine.PathReply](t, j); !slices.Equal(stepNames(path.Paths[0]), want) || path.Paths[0].Steps[2].Kind != "interface" || path.Neighbours != nil {
+	if path := decode[api.PathReply](t, j); !slices.Equal(stepNames(path.Paths[0]), want) || path.Paths[0].Steps[2].Kind != "interface" || path.Neighbours != nil {
 		t.Errorf("got %s", j)
 	}
 	// Many types have a Do, and only one is near.
-	if steps := stepNames(ask[engine.PathReply](t, sh, "path", "Charge", "Do").Paths[0]); !slices.Equal(steps, []string{want[2], "http.(*Client).Do"}) {
+	if steps := stepNames(ask[api.PathReply](t, sh, "path", "Charge", "Do").Paths[0]); !slices.Equal(steps, []string{want[2], "http.(*Client).Do"}) {
 		t.Errorf("from Charge to Do: %q", steps)
 	}
 	j = sh.run(t, "path", "salesTax", "handleCheckout")
 	contains(t, j.stdout.String(), "No path", "main.cart.total", "main.processPayment")
 	contains(t, j.stderr.String(), "the other way")
 
-	impact := ask[engine.ImpactReply](t, sh, "impact", "Charge")
-	if !slices.Equal(impact.Routes, []engine.Route{{Endpoint: "POST /api/checkout", FunctionName: want[0]}}) || len(impact.Callers) != 2 {
+	impact := ask[api.ImpactReply](t, sh, "impact", "Charge")
+	if !slices.Equal(impact.Routes, []api.Route{{Endpoint: "POST /api/checkout", FunctionName: want[0]}}) || len(impact.Callers) != 2 {
 		t.Errorf("got %+v", impact)
 	}
 	contains(t, strings.Join(impact.Warnings, "\n"), "only from source")
@@ -71,8 +72,8 @@ func TestPathPutsWhatWasMeasuredFirst(t *testing.T) {
 	sh := newShell(t)
 	_, pid := startDesk(t, fixture.Default, "serve")
 	sh.run(t, "attach", pid, "--duration=1s", "--no-source")
-	path := ask[engine.PathReply](t, sh, "path", "main.serveAll", "main.lookUp").Paths[0]
-	if last := path.Steps[len(path.Steps)-1]; !path.Observed || last.Evidence != engine.Sampled || last.ContributionPct == nil {
+	path := ask[api.PathReply](t, sh, "path", "main.serveAll", "main.lookUp").Paths[0]
+	if last := path.Steps[len(path.Steps)-1]; !path.Observed || last.Evidence != api.Sampled || last.ContributionPct == nil {
 		t.Errorf("got %+v", path)
 	}
 	if parts := fmt.Sprint(firstResult(t, sh, "look up", "--explain").Explanation); !strings.Contains(parts, "time") {
@@ -119,8 +120,8 @@ func TestImpactsCommandRunsTheTestsThatReachTheChange(t *testing.T) {
 	p := newProject(t, sh)
 	sh.run(t, "index", p.exe)
 
-	byFunction := ask[engine.ImpactReply](t, sh, "impact", "surcharge")
-	byFile := ask[engine.ImpactReply](t, sh, "impact", "--files", "README.md", "sum.go")
+	byFunction := ask[api.ImpactReply](t, sh, "impact", "surcharge")
+	byFile := ask[api.ImpactReply](t, sh, "impact", "--files", "README.md", "sum.go")
 	if byFunction.TestPattern != "^(TestTotal)$" || byFile.TestCommand != byFunction.TestCommand {
 		t.Errorf("by function %+v\nby file %+v", byFunction, byFile)
 	}
@@ -130,7 +131,7 @@ func TestImpactsCommandRunsTheTestsThatReachTheChange(t *testing.T) {
 	if output, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(output), "PASS: TestTotal") || strings.Contains(string(output), "TestGreet") {
 		t.Errorf("%s: %v\n%s", byFunction.TestCommand, err, output)
 	}
-	if edited := ask[engine.ImpactReply](t, sh, "impact", "--files=till_test.go"); len(edited.Tests) != 2 {
+	if edited := ask[api.ImpactReply](t, sh, "impact", "--files=till_test.go"); len(edited.Tests) != 2 {
 		t.Errorf("an edited test file reaches %+v", edited.Tests)
 	}
 }
@@ -174,7 +175,7 @@ func TestVectorsAreMadeOnceFusedAndOptional(t *testing.T) {
 	settings := fmt.Sprintf("colony:\n  discovery:\n    search:\n      vector: {endpoint: %s}\n      embeddings: {batch_size: 500}\n", server.URL)
 	check(t, os.WriteFile(sh.path("probe/config.yaml"), []byte(settings), 0o644))
 
-	first := ask[engine.IndexReply](t, sh, "index", p.exe, "--no-source")
+	first := ask[api.IndexReply](t, sh, "index", p.exe, "--no-source")
 	if sent := server.Texts.Load(); sent < 500 || sent != int64(first.Embedded) || server.Requests.Load() != (sent+499)/500 {
 		t.Errorf("%d texts in %d requests, for %+v", sent, server.Requests.Load(), first)
 	}
@@ -187,7 +188,7 @@ func TestVectorsAreMadeOnceFusedAndOptional(t *testing.T) {
 
 	p.edit(t, "sum.go", "surcharge", "gratuity")
 	p.build(t)
-	if second := ask[engine.IndexReply](t, sh, "index", p.exe, "--no-source"); second.Embedded != 1 {
+	if second := ask[api.IndexReply](t, sh, "index", p.exe, "--no-source"); second.Embedded != 1 {
 		t.Errorf("after one rename, %d texts were embedded", second.Embedded)
 	}
 

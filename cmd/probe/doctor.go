@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -14,13 +14,13 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Show what this kernel and these privileges allow",
 		Args:  arguments(0, 0),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, _ []string) (*engine.DoctorReply, error) {
-			return engine.CheckHost.On(ctx, b, engine.Empty{})
+		RunE: operation(a, func(ctx context.Context, b api.Backend, _ []string) (*api.DoctorReply, error) {
+			return api.CheckHost.On(ctx, b, api.Empty{})
 		}, writeChecks),
 	}
 }
 
-func writeChecks(w io.Writer, r *engine.DoctorReply) {
+func writeChecks(w io.Writer, r *api.DoctorReply) {
 	printf(w, "Linux %s on %s\n", r.Kernel, r.Arch)
 	for _, c := range r.Checks {
 		verdict := "no"

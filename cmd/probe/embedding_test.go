@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -43,7 +43,7 @@ func TestIndexGetsPastAnEmbeddingsServersRefusals(t *testing.T) {
 	check(t, os.Mkdir(sh.path("probe"), 0o755))
 	check(t, os.WriteFile(sh.path("probe/config.yaml"), fmt.Appendf(nil, "colony.discovery.search.vector: {endpoint: %q, key_file: key}", server.URL), 0o644))
 	index := func() (embedded int, warnings string) {
-		r := ask[engine.IndexReply](t, sh, "index", built(t, "desk", fixture.Default), "--no-source")
+		r := ask[api.IndexReply](t, sh, "index", built(t, "desk", fixture.Default), "--no-source")
 		return r.Embedded, strings.Join(r.Warnings, "\n")
 	}
 
@@ -61,7 +61,7 @@ func TestIndexGetsPastAnEmbeddingsServersRefusals(t *testing.T) {
 		t.Errorf("%d more requests were sent, with the warnings %q", requests.Load()-sent, warnings)
 	}
 
-	found := ask[engine.SearchReply](t, sh, "search", "nachschlagen", "--limit", "50")
+	found := ask[api.SearchReply](t, sh, "search", "nachschlagen", "--limit", "50")
 	if len(found.Results) == 0 || strings.Contains(strings.Join(found.Warnings, "\n"), "vector") || strings.Contains(fmt.Sprint(found.Results), "main.stamp") {
 		t.Errorf("found %+v", found)
 	}

@@ -9,18 +9,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 func (a *app) endpointsCommand() *cobra.Command {
-	var req engine.EndpointsRequest
+	var req api.EndpointsRequest
 	cmd := &cobra.Command{
 		Use:     "endpoints",
 		Short:   "List HTTP and gRPC routes with their handlers, traffic, latency and errors",
 		Example: "  probe endpoints\n  probe endpoints --unused --since 7d",
 		Args:    arguments(0, 0),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, _ []string) (*engine.EndpointsReply, error) {
-			return engine.ListEndpoints.On(ctx, b, req)
+		RunE: operation(a, func(ctx context.Context, b api.Backend, _ []string) (*api.EndpointsReply, error) {
+			return api.ListEndpoints.On(ctx, b, req)
 		}, writeEndpoints),
 	}
 	cmd.Flags().BoolVar(&req.Unused, "unused", false, "list only the routes that no counted request took")
@@ -28,7 +28,7 @@ func (a *app) endpointsCommand() *cobra.Command {
 	return cmd
 }
 
-func writeEndpoints(w io.Writer, r *engine.EndpointsReply) {
+func writeEndpoints(w io.Writer, r *api.EndpointsReply) {
 	if len(r.Endpoints) == 0 {
 		printf(w, "No such routes of %s are known.\n", r.ServiceName)
 		return
@@ -40,7 +40,7 @@ func writeEndpoints(w io.Writer, r *engine.EndpointsReply) {
 	}
 }
 
-func endpointTable(endpoints []engine.Endpoint) *table {
+func endpointTable(endpoints []api.Endpoint) *table {
 	t := newTable("ENDPOINT", "REQUESTS", "RATE", "P50", "P95", "P99", "ERRORS", "HANDLER", "NOTE")
 	for _, e := range endpoints {
 		var calls, perMinute, errors, handler string
@@ -72,7 +72,7 @@ func endpointTable(endpoints []engine.Endpoint) *table {
 }
 
 // requestRate gives an estimated rate its margin.
-func requestRate(p engine.Performance) string {
+func requestRate(p api.Performance) string {
 	if p.CallsPerMinuteMargin == nil || p.CallsPerMinute == nil || *p.CallsPerMinute == 0 {
 		return rate(p.CallsPerMinute)
 	}

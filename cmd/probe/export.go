@@ -9,23 +9,24 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/export"
 )
 
 func (a *app) exportCommand() *cobra.Command {
-	var req engine.ExportRequest
+	var req api.ExportRequest
 	cmd := &cobra.Command{
 		Use:     "export",
 		Short:   "Write a stored profile as a flame graph, or for other tools",
 		Example: "  probe export -o flame.svg\n  probe export --type cpu -o cpu.pprof\n  probe export --focus handleCheckout --format dot | dot -Tsvg >calls.svg\n  probe export --format parquet -o tables",
 		Args:    arguments(0, 0),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, _ []string) (*engine.ExportReply, error) {
+		RunE: operation(a, func(ctx context.Context, b api.Backend, _ []string) (*api.ExportReply, error) {
 			if a.output == "-" {
 				a.output = ""
 			}
 			if a.output == "" && (a.json || onTerminal(os.Stdout) && !slices.Contains([]string{"folded", "dot", "json"}, req.Format)) {
-				return nil, engine.BadRequest("name a file for the profile, as in `probe export -o flame.svg`")
+				return nil, advice.Invalid.Errorf("name a file for the profile, as in `probe export -o flame.svg`")
 			}
 			var err error
 			if req.Format == "" {
@@ -37,12 +38,12 @@ func (a *app) exportCommand() *cobra.Command {
 				req.Type = "cpu"
 			}
 			req.AllTables = a.output != "" && !strings.HasSuffix(a.output, ".parquet")
-			reply, err := engine.ExportProfile.On(ctx, b, req)
+			reply, err := api.ExportProfile.On(ctx, b, req)
 			if err != nil {
 				return nil, err
 			}
 			return reply, a.save(&reply.Output)
-		}, func(_ io.Writer, r *engine.ExportReply) {
+		}, func(_ io.Writer, r *api.ExportReply) {
 			if r.File != "" {
 				printf(stderr, "Wrote %s.\n", r.File)
 			}

@@ -13,7 +13,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -107,7 +107,7 @@ func (a agency) measure(t *testing.T) {
 }
 
 // investigate makes one call of coral_investigate, and returns its reply and its text.
-func (a agency) investigate(t *testing.T, question string) (reply engine.AskReply, text string) {
+func (a agency) investigate(t *testing.T, question string) (reply api.AskReply, text string) {
 	path, err := buildProbe()
 	check(t, err)
 	cmd := exec.CommandContext(t.Context(), path, "mcp")

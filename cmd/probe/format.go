@@ -9,8 +9,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/callgraph"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/present"
 )
 
 // The functions here give "" for a figure that was not measured.
@@ -52,7 +54,7 @@ func percent(pct *float64) string {
 }
 
 // share formats a callee's share with its margin.
-func share(c *engine.Callee) string {
+func share(c *api.Callee) string {
 	text := percent(cmp.Or(c.ContributionPct, c.CPUSharePct))
 	if c.MarginPct != nil {
 		text += fmt.Sprintf(" ±%.1f", *c.MarginPct)
@@ -87,7 +89,7 @@ var placeholders = map[string]string{callgraph.CutFrame: "(callers unknown)", "[
 // label shortens a function's name for a table.
 func label(function string) string {
 	const width = 56
-	name := cmp.Or(placeholders[function], engine.ShortName(function))
+	name := cmp.Or(placeholders[function], dwarf.ShortName(function))
 	if utf8.RuneCountInString(name) <= width {
 		return name
 	}
@@ -117,7 +119,7 @@ func omitted(w io.Writer, n int) {
 	}
 }
 
-func writeCallees(w io.Writer, callees []engine.Callee, left int, selfPct *float64) {
+func writeCallees(w io.Writer, callees []api.Callee, left int, selfPct *float64) {
 	t := newTable("CALLS", "SHARE", "AT P95", "EVIDENCE", "COUNT", "MEAN", "SPENT", "WHERE")
 	selfShown := selfPct == nil
 	for _, c := range callees {
@@ -136,7 +138,7 @@ func writeCallees(w io.Writer, callees []engine.Callee, left int, selfPct *float
 			count = strconv.FormatInt(*c.Calls, 10)
 		}
 		t.add(label(c.FunctionName), share(&c), percent(c.P95ContributionPct), evidence, count,
-			duration(c.AvgDurationMs), engine.Spent(c.CPUPct, c.WaitReason), place(c.FilePath, c.LineNumber))
+			duration(c.AvgDurationMs), present.Spent(c.CPUPct, c.WaitReason), place(c.FilePath, c.LineNumber))
 	}
 	if !selfShown {
 		t.add("(itself)", percent(selfPct))
@@ -144,7 +146,7 @@ func writeCallees(w io.Writer, callees []engine.Callee, left int, selfPct *float
 	t.writeSection(w, left)
 }
 
-func latencies(l engine.Latency) string {
+func latencies(l api.Latency) string {
 	return fmt.Sprintf("p50 %s, p95 %s, p99 %s", duration(l.P50LatencyMs), duration(l.P95LatencyMs), duration(l.P99LatencyMs))
 }
 

@@ -12,8 +12,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/callgraph"
-	"github.com/probe/probe/internal/engine"
 )
 
 func TestEscapeLeavesNoControlAndKeepsJSONsMeaning(t *testing.T) {
@@ -77,7 +77,7 @@ func TestHistogramRowsHoldEachCallInItsRange(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 3))
 	for range 300 {
 		var calls []time.Duration
-		var buckets []engine.HistogramBucket
+		var buckets []api.HistogramBucket
 		least, spread := math.Pow(10, 2+6*random.Float64()), 4*random.Float64()*random.Float64()
 		for range 1 + random.IntN(50) {
 			calls = append(calls, time.Duration(least*math.Pow(10, spread*random.Float64())))
@@ -85,7 +85,7 @@ func TestHistogramRowsHoldEachCallInItsRange(t *testing.T) {
 		slices.Sort(calls)
 		for _, call := range calls {
 			low, high := callgraph.BucketOf(call).Bounds()
-			buckets = append(buckets, engine.HistogramBucket{FromMs: float64(low) / 1e6, ToMs: float64(high) / 1e6, Calls: 1})
+			buckets = append(buckets, api.HistogramBucket{FromMs: float64(low) / 1e6, ToMs: float64(high) / 1e6, Calls: 1})
 		}
 		var out strings.Builder
 		writeHistogram(&out, buckets)

@@ -8,11 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
-func wantHandlers(t *testing.T, endpoints []engine.Endpoint, want map[string]string) {
+func wantHandlers(t *testing.T, endpoints []api.Endpoint, want map[string]string) {
 	t.Helper()
 	got := map[string]string{}
 	for _, e := range endpoints {
@@ -44,7 +44,7 @@ func TestConnectHandlerIsTheServicesMethod(t *testing.T) {
 	}
 	sh.awaitIndex(t)
 	attach.interrupt(t)
-	wantHandlers(t, ask[engine.EndpointsReply](t, sh, "endpoints").Endpoints, map[string]string{
+	wantHandlers(t, ask[api.EndpointsReply](t, sh, "endpoints").Endpoints, map[string]string{
 		"POST /shop.v1.TillService/Pay":     "main.(*till).Pay",
 		"POST /shop.v1.TillService/Receipt": "main.(*till).Receipt",
 	})
@@ -76,7 +76,7 @@ func TestEtcdHandlersAreThoseOfTheServer(t *testing.T) {
 	sh.awaitIndex(t)
 	attach.interrupt(t)
 	const server = "go.etcd.io/etcd/etcdserver/api/v3rpc."
-	wantHandlers(t, ask[engine.EndpointsReply](t, sh, "endpoints").Endpoints, map[string]string{
+	wantHandlers(t, ask[api.EndpointsReply](t, sh, "endpoints").Endpoints, map[string]string{
 		"gRPC /etcdserverpb.KV/Range": server + "(*kvServer).Range",
 		"gRPC /etcdserverpb.KV/Put":   server + "(*quotaKVServer).Put",
 	})

@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -287,7 +287,7 @@ func ask[R any](t *testing.T, s shell, args ...string) R {
 
 func (s shell) rows(t *testing.T, query string) [][]any {
 	t.Helper()
-	return ask[engine.SQLReply](t, s, "sql", query).Rows
+	return ask[api.SQLReply](t, s, "sql", query).Rows
 }
 
 // number returns the result of a query that gives one number.
@@ -319,9 +319,9 @@ func between(t *testing.T, what string, value *float64, least, most float64) {
 	}
 }
 
-func calleeNamed(t *testing.T, calls []engine.Callee, name string) engine.Callee {
+func calleeNamed(t *testing.T, calls []api.Callee, name string) api.Callee {
 	t.Helper()
-	i := slices.IndexFunc(calls, func(c engine.Callee) bool { return c.FunctionName == name })
+	i := slices.IndexFunc(calls, func(c api.Callee) bool { return c.FunctionName == name })
 	if i < 0 {
 		t.Fatalf("%s is not among the callees %+v", name, calls)
 	}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -31,7 +31,7 @@ func TestAnotherBuildInTheSameInodeIsProbedAtItsOwnOffsets(t *testing.T) {
 		}
 
 		target := fixture.Start(t, path, "serve")
-		r := ask[engine.TraceReply](t, sh, "trace", strconv.Itoa(target.PID), "main.serve", "main.scale", "--duration", "1s").Results
+		r := ask[api.TraceReply](t, sh, "trace", strconv.Itoa(target.PID), "main.serve", "main.scale", "--duration", "1s").Results
 		// Each round calls both once.
 		rounds := float64(r[0].Statistics.TotalCalls)
 		between(t, "calls of scale", new(float64(r[1].Statistics.TotalCalls)), max(rounds-1, 1), rounds+1)

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -44,7 +44,7 @@ func TestAttachReportsWhileAnotherProgramHoldsTheStore(t *testing.T) {
 				plain.run(t, "context", "main.serve")
 				release = holdStore(t, plain.db)
 			}
-			report := decode[engine.AttachReply](t, attach.interrupt(t))
+			report := decode[api.AttachReply](t, attach.interrupt(t))
 			contains(t, attach.String(), "the next command stores it")
 			for _, file := range spooled(t, plain.db) {
 				info, err := os.Stat(file)

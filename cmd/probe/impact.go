@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 func (a *app) impactCommand() *cobra.Command {
-	var req engine.ImpactRequest
+	var req api.ImpactRequest
 	var files []string
 	cmd := &cobra.Command{
 		Use:     "impact [FUNCTION]",
@@ -26,7 +26,7 @@ func (a *app) impactCommand() *cobra.Command {
 			}
 			return arguments(0, 1)(cmd, args)
 		},
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.ImpactReply, error) {
+		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (*api.ImpactReply, error) {
 			// A shell makes each file after the first an argument of its own.
 			if len(args) > 0 && (len(files) == 0 || !looksLikeFile(args[0])) {
 				req.Function, args = args[0], args[1:]
@@ -34,7 +34,7 @@ func (a *app) impactCommand() *cobra.Command {
 			for _, list := range slices.Concat(files, args) {
 				req.Files = append(req.Files, strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == '\n' || r == '\r' })...)
 			}
-			return engine.GetImpact.On(ctx, b, req)
+			return api.GetImpact.On(ctx, b, req)
 		}, writeImpact),
 	}
 	cmd.Flags().StringArrayVar(&files, "files", nil, "changed `files`, separated by spaces, commas or lines")
@@ -48,7 +48,7 @@ func looksLikeFile(arg string) bool {
 	return err == nil || strings.HasSuffix(arg, ".go")
 }
 
-func writeImpact(w io.Writer, r *engine.ImpactReply) {
+func writeImpact(w io.Writer, r *api.ImpactReply) {
 	printf(w, "In %s, the change reaches %s, %s and %s.\n", r.ServiceName, plural(len(r.Callers)+r.CallersOmitted, "caller"),
 		plural(len(r.Routes)+r.RoutesOmitted, "route"), plural(len(r.Tests)+r.TestsOmitted, "test"))
 	writePlaces(w, "CHANGED", r.Changed, r.ChangedOmitted)

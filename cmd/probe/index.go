@@ -6,21 +6,22 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/indexer"
 )
 
 func (a *app) indexCommand() *cobra.Command {
-	var req engine.IndexRequest
+	var req api.IndexRequest
 	cmd := &cobra.Command{
 		Use:     "index BINARY",
 		Short:   "Store a binary's functions and static call graph; needs no privileges",
 		Example: "  probe index ./bin/shop --source .",
 		Args:    arguments(1, 1),
 	}
-	once := operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.IndexReply, error) {
+	once := operation(a, func(ctx context.Context, b api.Backend, args []string) (*api.IndexReply, error) {
 		req.Path = args[0]
 		a.status.show("indexing " + req.Path)
-		return engine.IndexBinary.On(ctx, b, req)
+		return api.IndexBinary.On(ctx, b, req)
 	}, writeIndex)
 	var watch bool
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -32,7 +33,7 @@ func (a *app) indexCommand() *cobra.Command {
 			return err
 		}
 		req.Path = args[0]
-		return engine.Watch(cmd.Context(), b, a.user, req, func(reply *engine.IndexReply, err error) {
+		return indexer.Watch(cmd.Context(), b, a.user, req, func(reply *api.IndexReply, err error) {
 			if err == nil {
 				err = a.reply(reply, func(w io.Writer) { writeIndex(w, reply) })
 			}
@@ -47,7 +48,7 @@ func (a *app) indexCommand() *cobra.Command {
 	return cmd
 }
 
-func writeIndex(w io.Writer, r *engine.IndexReply) {
+func writeIndex(w io.Writer, r *api.IndexReply) {
 	verb, from := "Indexed", "the binary alone"
 	if r.Unchanged {
 		verb = "Already indexed"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -21,8 +21,8 @@ func TestIndexNeedsNoPrivilegesAndIsDoneOnce(t *testing.T) {
 	sh.refuses(t, 1, []string{"search", "serve"}, "nothing is stored yet", "probe index")
 	contains(t, sh.run(t, "services").stderr.String(), "nothing is stored yet")
 
-	first := ask[engine.IndexReply](t, sh, "index", desk, "--no-source")
-	second := ask[engine.IndexReply](t, sh, "index", desk, "--no-source")
+	first := ask[api.IndexReply](t, sh, "index", desk, "--no-source")
+	second := ask[api.IndexReply](t, sh, "index", desk, "--no-source")
 	if first.Unchanged || !second.Unchanged || first.Functions == 0 || first.Functions != second.Functions || first.BuildID != second.BuildID {
 		t.Errorf("first %+v, then %+v", first, second)
 	}
@@ -40,7 +40,7 @@ func TestProgramsWithOneFileNameStayApart(t *testing.T) {
 		sh.run(t, "index", "--no-source", writeExecutable(t, sh.path("app"), readFile(t, built(t, program, fixture.Default))))
 	}
 	var names []string
-	for _, s := range ask[engine.ServicesReply](t, sh, "services").Services {
+	for _, s := range ask[api.ServicesReply](t, sh, "services").Services {
 		if names = append(names, s.ServiceName); s.Builds != 1 {
 			t.Errorf("%s has %d builds", s.ServiceName, s.Builds)
 		}
@@ -58,18 +58,18 @@ func TestBuildsDoNotBlend(t *testing.T) {
 	sh := newShell(t)
 	_, oldPID := startDesk(t, fixture.Default, "serve")
 	_, newPID := startDesk(t, fixture.Stripped, "serve")
-	old := ask[engine.AttachReply](t, sh, "attach", oldPID, "--duration", "1s", "--no-source", "--func", "main.serve")
-	before := ask[engine.ContextReply](t, sh, "context", "main.serve")
-	newer := ask[engine.AttachReply](t, sh, "attach", newPID, "--duration", "1s", "--no-source", "--no-uprobes")
+	old := ask[api.AttachReply](t, sh, "attach", oldPID, "--duration", "1s", "--no-source", "--func", "main.serve")
+	before := ask[api.ContextReply](t, sh, "context", "main.serve")
+	newer := ask[api.AttachReply](t, sh, "attach", newPID, "--duration", "1s", "--no-source", "--no-uprobes")
 
-	r := ask[engine.ContextReply](t, sh, "context", "main.serve")
+	r := ask[api.ContextReply](t, sh, "context", "main.serve")
 	if r.BuildID != newer.BuildID || r.BuildID == old.BuildID || r.Samples == 0 || r.From.Before(old.To) || r.Performance.P50LatencyMs != nil || r.Function.HasDWARF {
 		t.Errorf("the newest build has %+v", r)
 	}
 	if r.Function.FunctionID != before.Function.FunctionID {
 		t.Error("the function's id changed with the build")
 	}
-	r = ask[engine.ContextReply](t, sh, "context", "main.serve", "--build", old.BuildID[:12])
+	r = ask[api.ContextReply](t, sh, "context", "main.serve", "--build", old.BuildID[:12])
 	if r.BuildID != old.BuildID || r.Samples != before.Samples || r.Performance.P50LatencyMs == nil {
 		t.Errorf("the old build had %+v, and now has %+v", before, r)
 	}
@@ -82,9 +82,9 @@ func TestDoctorTellsRootFromAUser(t *testing.T) {
 	root, user := ordinaryUser(t)
 	needRoot := []string{"privileges", "CPU sampling", "wall sampling", "uprobes"}
 	for sh, want := range map[*shell]bool{&root: true, &user: false} {
-		checks := ask[engine.DoctorReply](t, *sh, "doctor").Checks
+		checks := ask[api.DoctorReply](t, *sh, "doctor").Checks
 		for _, name := range needRoot {
-			i := slices.IndexFunc(checks, func(c engine.Check) bool { return c.Name == name })
+			i := slices.IndexFunc(checks, func(c api.Check) bool { return c.Name == name })
 			if i < 0 || checks[i].OK != want || !want && !strings.Contains(checks[i].Detail, "sudo") {
 				t.Errorf("want %s to be %v in %+v", name, want, checks)
 			}

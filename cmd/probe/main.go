@@ -11,8 +11,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/dwarf"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/launch"
 	"github.com/probe/probe/internal/static/source"
 )
 
@@ -36,11 +37,11 @@ func main() {
 		message = strings.ReplaceAll(message, "\n\t", "\n  ")
 	}
 	fmt.Fprintln(stderr, "probe:", message)
-	if failed, ok := errors.AsType[*engine.StatusError](err); ok {
+	if failed, ok := errors.AsType[*launch.StatusError](err); ok {
 		os.Exit(failed.Status)
 	}
 	// Whatever fails before a command begins is cobra's parsing.
-	if !a.began || errors.As(err, new(engine.RequestError)) {
+	if !a.began || errors.Is(err, advice.Invalid) {
 		fmt.Fprintf(stderr, "See `%s --help`.\n", cmd.CommandPath())
 		os.Exit(2)
 	}

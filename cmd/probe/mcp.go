@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/mcp"
 )
 
@@ -22,7 +22,7 @@ The assistant's client starts this command. It measures through the daemon
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if tools != "core" && tools != "all" {
-				return engine.BadRequest("--tools must be core or all, not %q", tools)
+				return advice.Invalid.Errorf("--tools must be core or all, not %q", tools)
 			}
 			b, err := a.backend(cmd.Context())
 			if err != nil {

@@ -12,7 +12,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -26,7 +26,7 @@ func TestAssistantThatCancelsOrVanishesLeavesNoProbe(t *testing.T) {
 			a.vanish = func() {
 				vanish()
 				check(t, server.Wait())
-				between(t, "the stored p50", ask[engine.ContextReply](t, sh, "context", "decodeOrder").Performance.P50LatencyMs, 0, 1e4)
+				between(t, "the stored p50", ask[api.ContextReply](t, sh, "context", "decodeOrder").Performance.P50LatencyMs, 0, 1e4)
 			}
 			return a
 		},
@@ -59,7 +59,7 @@ func TestAssistantThatCancelsOrVanishesLeavesNoProbe(t *testing.T) {
 			}
 			use[any](t, a, "coral_attach_uprobe", toolArgs{"service": pid, "duration": "600s", "function": "decodeOrder"})
 			tool, session := a.suggested(t)
-			fixture.Eventually(t, "a call is timed", func() bool { return use[engine.SessionReply](t, a, tool, session).Statistics.TimedCalls > 0 })
+			fixture.Eventually(t, "a call is timed", func() bool { return use[api.SessionReply](t, a, tool, session).Statistics.TimedCalls > 0 })
 			probed(true)
 			a.vanish()
 			probed(false)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -16,19 +16,19 @@ var sessionLines = regexp.MustCompile(`(?m)^Session ID: (\S+)\nExpires At: (\S+)
 
 // debugFlow goes from words to a function's timing as a model would, by the
 // replies' text alone. It returns the final results.
-func debugFlow(t *testing.T, a *assistant, pid int, query, function string) engine.SessionReply {
+func debugFlow(t *testing.T, a *assistant, pid int, query, function string) api.SessionReply {
 	t.Helper()
 	var size, objects int
 	count := func() { size, objects = size+len(a.text), objects+len(a.object) }
-	found := use[engine.SearchReply](t, a, "coral_search_functions", toolArgs{"service": pid, "query": query})
+	found := use[api.SearchReply](t, a, "coral_search_functions", toolArgs{"service": pid, "query": query})
 	contains(t, a.text, "\n- "+function+" ")
 	contains(t, string(a.object), `"function_name":"`+function+`"`)
 	count()
 	target := toolArgs{"service": found.ServiceName, "function": function}
 
-	known := use[engine.ContextReply](t, a, "coral_get_function_context", target)
+	known := use[api.ContextReply](t, a, "coral_get_function_context", target)
 	count()
-	started := use[engine.StartSessionReply](t, a, "coral_attach_uprobe", target)
+	started := use[api.StartSessionReply](t, a, "coral_attach_uprobe", target)
 	count()
 	lines := sessionLines.FindStringSubmatch(a.text)
 	if lines == nil || lines[1] != started.SessionID || started.Status != "active" || started.Function != function || *started.Offset != *known.Function.Offset {
@@ -42,14 +42,14 @@ func debugFlow(t *testing.T, a *assistant, pid int, query, function string) engi
 	}
 
 	tool, session := a.suggested(t)
-	var sofar engine.SessionReply
+	var sofar api.SessionReply
 	fixture.Eventually(t, "ten calls are timed", func() bool {
 		time.Sleep(400 * time.Millisecond)
-		sofar = use[engine.SessionReply](t, a, tool, session)
+		sofar = use[api.SessionReply](t, a, tool, session)
 		return sofar.Statistics.TimedCalls >= 10 || sofar.Status != "active"
 	})
 	count()
-	final := use[engine.SessionReply](t, a, "coral_detach_uprobe", session)
+	final := use[api.SessionReply](t, a, "coral_detach_uprobe", session)
 	count()
 	if sofar.Status != "active" || final.Status != "stopped" || final.Statistics.TotalCalls < sofar.Statistics.TotalCalls || patched(t, pid) {
 		t.Errorf("the session went from %s %+v to %s %+v; a probe is left: %v", sofar.Status, sofar.Statistics, final.Status, final.Statistics, patched(t, pid))
@@ -69,11 +69,11 @@ func startShopAs(t *testing.T, uid uint32) int {
 	return shop.PID
 }
 
-func debugShop(t *testing.T, a *assistant, pid int) engine.SessionReply {
+func debugShop(t *testing.T, a *assistant, pid int) api.SessionReply {
 	t.Helper()
 	final := debugFlow(t, a, pid, "checkout", "main.handleCheckout")
 	between(t, "p50", final.Statistics.P50LatencyMs, leastChargeMs, 100*leastChargeMs)
-	if payment := calleeNamed(t, final.Calls, "main.processPayment"); payment.Evidence != engine.Timed || final.Calls[0].FunctionName != payment.FunctionName {
+	if payment := calleeNamed(t, final.Calls, "main.processPayment"); payment.Evidence != api.Timed || final.Calls[0].FunctionName != payment.FunctionName {
 		t.Errorf("the callees are %+v", final.Calls)
 	}
 	return final
@@ -87,7 +87,7 @@ func TestAssistantDebugsOverStdio(t *testing.T) {
 	final := debugShop(t, a, pid)
 
 	tool, args := a.suggested(t)
-	if next := use[engine.ContextReply](t, a, tool, args); next.Function.FunctionName != "main.processPayment" {
+	if next := use[api.ContextReply](t, a, tool, args); next.Function.FunctionName != "main.processPayment" {
 		t.Errorf("the suggested call led to %s", next.Function.FunctionName)
 	}
 	for format, want := range map[string][2]bool{"summary": {false, true}, "full": {true, true}, "histogram": {true, false}} {
@@ -96,7 +96,7 @@ func TestAssistantDebugsOverStdio(t *testing.T) {
 			t.Errorf("%s has a histogram and callees: %v", format, got)
 		}
 	}
-	if active := use[engine.SessionsReply](t, a, "coral_list_debug_sessions", nil); len(active.Sessions) > 0 {
+	if active := use[api.SessionsReply](t, a, "coral_list_debug_sessions", nil); len(active.Sessions) > 0 {
 		t.Errorf("still active: %+v", active.Sessions)
 	}
 	use[any](t, a, "coral_list_debug_sessions", toolArgs{"status": "expired"})
@@ -132,11 +132,11 @@ func TestAssistantDebugsOverStdio(t *testing.T) {
 			t.Errorf("%s differs from --json:\n%s", c.tool, diff)
 		}
 	}
-	bare := use[engine.ContextReply](t, a, "coral_get_function_context", toolArgs{"function": "processPayment", "include_callers": false})
+	bare := use[api.ContextReply](t, a, "coral_get_function_context", toolArgs{"function": "processPayment", "include_callers": false})
 	if bare.CalledBy != nil || len(bare.Calls) == 0 || strings.Contains(a.text, "handleCheckout") {
 		t.Errorf("without callers, the reply is %+v", bare)
 	}
-	bare = use[engine.ContextReply](t, a, "coral_get_function_context", toolArgs{"function": "handleCheckout", "include_callees": false, "include_metrics": false})
+	bare = use[api.ContextReply](t, a, "coral_get_function_context", toolArgs{"function": "handleCheckout", "include_callees": false, "include_metrics": false})
 	if bare.Calls != nil || len(bare.CalledBy) == 0 || bare.Performance.P50LatencyMs != nil || strings.Contains(a.text, "validateCart") || strings.Contains(a.text, "p50") {
 		t.Errorf("without callees and metrics, the reply is %+v", bare)
 	}
@@ -160,19 +160,19 @@ func TestAssistantDebugsOverHTTP(t *testing.T) {
 	debugShop(t, a, pid)
 
 	before := a.progress.Load()
-	waited := use[engine.SessionReply](t, a, "coral_attach_uprobe", toolArgs{"function": "processPayment", "duration": "2s", "wait": true, "capture_args": true})
+	waited := use[api.SessionReply](t, a, "coral_attach_uprobe", toolArgs{"function": "processPayment", "duration": "2s", "wait": true, "capture_args": true})
 	if waited.Status != "expired" || waited.Statistics.TotalCalls == 0 || a.progress.Load() == before || patched(t, pid) {
 		t.Errorf("after %d reports of progress, the results are %+v", a.progress.Load()-before, waited)
 	}
-	isBottleneck := func(b *engine.Bottleneck) {
+	isBottleneck := func(b *api.Bottleneck) {
 		t.Helper()
 		if contains(t, a.text, "Bottleneck: "+charge); b == nil || b.FunctionName != charge {
 			t.Errorf("the bottleneck is %+v", b)
 		}
 	}
-	isBottleneck(use[engine.AttachReply](t, a, "coral_profile", toolArgs{"service": pid, "duration": "3s"}).Bottleneck)
-	isBottleneck(use[engine.RequestPathReply](t, a, "coral_trace_request_path", toolArgs{"path": "/api/checkout", "duration": "3s"}).Bottleneck)
-	isBottleneck(use[engine.AskReply](t, a, "coral_investigate", toolArgs{"question": "why is checkout slow?", "duration": "3s"}).Bottleneck)
+	isBottleneck(use[api.AttachReply](t, a, "coral_profile", toolArgs{"service": pid, "duration": "3s"}).Bottleneck)
+	isBottleneck(use[api.RequestPathReply](t, a, "coral_trace_request_path", toolArgs{"path": "/api/checkout", "duration": "3s"}).Bottleneck)
+	isBottleneck(use[api.AskReply](t, a, "coral_investigate", toolArgs{"question": "why is checkout slow?", "duration": "3s"}).Bottleneck)
 }
 
 func TestServiceMeansTheStoredOneBeforeANamesake(t *testing.T) {
@@ -180,11 +180,11 @@ func TestServiceMeansTheStoredOneBeforeANamesake(t *testing.T) {
 	desk, _ := startDesk(t, fixture.Default, "serve")
 	startDesk(t, fixture.Default, "serve")
 	a, _ := newShell(t).assistant(t)
-	name := use[engine.AttachReply](t, a, "coral_profile", toolArgs{"service": desk.PID, "duration": "300ms"}).ServiceName
-	if r := use[engine.StartSessionReply](t, a, "coral_attach_uprobe", toolArgs{"service": name, "function": "main.serve"}); r.PID != desk.PID {
+	name := use[api.AttachReply](t, a, "coral_profile", toolArgs{"service": desk.PID, "duration": "300ms"}).ServiceName
+	if r := use[api.StartSessionReply](t, a, "coral_attach_uprobe", toolArgs{"service": name, "function": "main.serve"}); r.PID != desk.PID {
 		t.Errorf("pid %d was probed, not %d", r.PID, desk.PID)
 	}
-	if r := use[engine.AttachReply](t, a, "coral_profile", toolArgs{"service": name, "duration": "300ms"}); r.PID != desk.PID {
+	if r := use[api.AttachReply](t, a, "coral_profile", toolArgs{"service": name, "duration": "300ms"}); r.PID != desk.PID {
 		t.Errorf("pid %d was profiled, not %d", r.PID, desk.PID)
 	}
 }
@@ -222,7 +222,7 @@ func TestFlowOnPrometheusFitsItsBudget(t *testing.T) {
 		t.Fatal("too few functions are listed")
 	}
 	for _, row := range rows[:5] {
-		if got := use[engine.ContextReply](t, a, "coral_get_function_context", toolArgs{"function": row[1]}); got.Function.FunctionName != row[1] {
+		if got := use[api.ContextReply](t, a, "coral_get_function_context", toolArgs{"function": row[1]}); got.Function.FunctionName != row[1] {
 			t.Errorf("%s led to %s", row[1], got.Function.FunctionName)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -48,7 +48,7 @@ func TestHostileNamesStayText(t *testing.T) {
 
 	j := sh.run(t, "context", name, "--json", "--service", service)
 	inert(j)
-	if r := decode[engine.ContextReply](t, j); r.ServiceName != service || r.Function.FunctionName != name || !strings.Contains(r.Function.FilePath, fileName) {
+	if r := decode[api.ContextReply](t, j); r.ServiceName != service || r.Function.FunctionName != name || !strings.Contains(r.Function.FilePath, fileName) {
 		t.Errorf("JSON changed the names: %+v", r)
 	}
 	if rows := sh.rows(t, "SELECT service_name, function_name FROM functions WHERE function_name LIKE 'main.evil%'"); len(rows) != 1 || rows[0][0] != service || rows[0][1] != name {

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -29,7 +29,7 @@ func TestACxxProgramIsMeasuredTimedAndQueried(t *testing.T) {
 		}
 		return sampled
 	})
-	r := ask[engine.ContextReply](t, s, "context", "Worker::handle")
+	r := ask[api.ContextReply](t, s, "context", "Worker::handle")
 	if nap := calleeNamed(t, r.Calls, "shop::Worker::nap"); nap.CPUPct == nil || *nap.CPUPct > 50 {
 		t.Errorf("a sleep is not waiting: %+v", nap)
 	}
@@ -39,18 +39,18 @@ func TestACxxProgramIsMeasuredTimedAndQueried(t *testing.T) {
 		}
 	}
 	// No index has the function of a library that was opened at run time.
-	if r := ask[engine.ContextReply](t, s, "context", "loaded"); len(r.CalledBy) != 1 || r.CalledBy[0].FunctionName != "shop::Worker::handle" {
+	if r := ask[api.ContextReply](t, s, "context", "loaded"); len(r.CalledBy) != 1 || r.CalledBy[0].FunctionName != "shop::Worker::handle" {
 		t.Errorf("loaded is called by %+v", r.CalledBy)
 	}
-	if found := ask[engine.SearchReply](t, s, "search", "worker nap").Results; len(found) == 0 || found[0].FunctionName != "shop::Worker::nap" {
+	if found := ask[api.SearchReply](t, s, "search", "worker nap").Results; len(found) == 0 || found[0].FunctionName != "shop::Worker::nap" {
 		t.Errorf("search found %+v", found)
 	}
 
-	for _, result := range ask[engine.TraceReply](t, s, "trace", pid, "handle", "linked", "loaded", "--callees", "--duration", "1s").Results {
+	for _, result := range ask[api.TraceReply](t, s, "trace", pid, "handle", "linked", "loaded", "--callees", "--duration", "1s").Results {
 		if result.Statistics.TimedCalls == 0 || result.Statistics.ErrorRate != nil {
 			t.Errorf("%s: %+v", result.Function, result.Statistics)
 		}
-		if result.Function == "shop::Worker::handle" && calleeNamed(t, result.Calls, "shop::Worker::nap").Evidence != engine.Timed {
+		if result.Function == "shop::Worker::handle" && calleeNamed(t, result.Calls, "shop::Worker::nap").Evidence != api.Timed {
 			t.Errorf("its callees are %+v", result.Calls)
 		}
 	}
@@ -83,7 +83,7 @@ func TestContainersTellProgramsOfOneNameApart(t *testing.T) {
 		layer := t.TempDir()
 		writeExecutable(t, layer+"/app", readFile(t, program))
 		_, target := s.startContainer(t, layer)
-		r := ask[engine.AttachReply](t, s, "attach", target, "--duration", "500ms")
+		r := ask[api.AttachReply](t, s, "attach", target, "--duration", "500ms")
 		if names = append(names, r.ServiceName, "app@"+target[len("container:"):]); r.Bottleneck == nil || r.Bottleneck.FunctionName != "grind" {
 			t.Errorf("the bottleneck is %+v", r.Bottleneck)
 		}

@@ -10,8 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/export"
+	"github.com/probe/probe/internal/launch"
 )
 
 // formatFor returns the format that a file's extension says.
@@ -21,15 +23,15 @@ func formatFor(file string) (string, error) {
 	case known:
 		return string(format), nil
 	case filepath.Ext(file) != "":
-		return "", engine.BadRequest("the name %q does not say which format to write; end it in .svg, .html, .pprof, .folded, .speedscope.json, .dot, .json or .parquet", file)
+		return "", advice.Invalid.Errorf("the name %q does not say which format to write; end it in .svg, .html, .pprof, .folded, .speedscope.json, .dot, .json or .parquet", file)
 	}
 	return string(export.SVG), nil
 }
 
 // save writes a profile, with the user's rights, to the file of -o or to stdout.
-func (a *app) save(profile *engine.Output) error {
+func (a *app) save(profile *api.Output) error {
 	content, files := profile.Content, profile.Files
-	*profile = engine.Output{File: a.output}
+	*profile = api.Output{File: a.output}
 	if a.output == "" {
 		_, err := os.Stdout.Write(content)
 		return err
@@ -122,7 +124,7 @@ func (a *app) checkOutput(path string) error {
 		err = unix.EISDIR
 	case err == nil:
 		if stored, err := os.Stat(a.storePath); err == nil && os.SameFile(file, stored) {
-			return engine.BadRequest("%s is the store itself; write to another file", path)
+			return advice.Invalid.Errorf("%s is the store itself; write to another file", path)
 		}
 		err = unix.Access(path, unix.W_OK)
 	}
@@ -133,5 +135,5 @@ func (a *app) checkOutput(path string) error {
 }
 
 func cannotWrite(path string, err error) error {
-	return fmt.Errorf("cannot write %s: %w; give -o another path", path, engine.WithoutPath(err))
+	return fmt.Errorf("cannot write %s: %w; give -o another path", path, launch.WithoutPath(err))
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -29,7 +29,7 @@ func (s shell) followAdvice(t *testing.T, advice, pid string) {
 	}
 }
 
-func wantBottleneck(t *testing.T, b *engine.Bottleneck, function string) {
+func wantBottleneck(t *testing.T, b *api.Bottleneck, function string) {
 	t.Helper()
 	if b == nil || b.FunctionName != function {
 		t.Errorf("the bottleneck is %+v, want %s", b, function)
@@ -42,11 +42,11 @@ func TestAnswersReachIntoEveryModuleOfAWorkspace(t *testing.T) {
 	const slow = "example.net/ledger/entries.syncJournal"
 	sh, store := newShell(t), fixture.Build(t, "workspace/store", fixture.Mode{Name: "bare", Flags: []string{"-trimpath", "-ldflags=-s -w"}})
 	pid := strconv.Itoa(fixture.Start(t, store).PID)
-	wantBottleneck(t, ask[engine.AttachReply](t, sh, "attach", pid, "--duration", "2s").Bottleneck, slow)
-	wantBottleneck(t, ask[engine.AskReply](t, sh, "ask", "why is checkout slow?").Bottleneck, slow)
+	wantBottleneck(t, ask[api.AttachReply](t, sh, "attach", pid, "--duration", "2s").Bottleneck, slow)
+	wantBottleneck(t, ask[api.AskReply](t, sh, "ask", "why is checkout slow?").Bottleneck, slow)
 
 	sh.run(t, "index", store, "--source", fixture.Dir("workspace"))
-	impact := ask[engine.ImpactReply](t, sh, "impact", "--files", "services/ledger/entries/post.go")
+	impact := ask[api.ImpactReply](t, sh, "impact", "--files", "services/ledger/entries/post.go")
 	var callers []string
 	for _, c := range impact.Callers {
 		callers = append(callers, c.FunctionName)
@@ -70,7 +70,7 @@ func TestAnswersEndInTheLibraryThatDoesTheWork(t *testing.T) {
 			pid := strconv.Itoa(fixture.Start(t, fixture.Build(t, "launched/"+program, fixture.Default)).PID)
 			sh.run(t, "attach", pid, "--duration", "2s", "--no-source")
 			for path, want := range bottlenecks {
-				answer := ask[engine.AskReply](t, sh, "ask", "why is "+path+" slow?")
+				answer := ask[api.AskReply](t, sh, "ask", "why is "+path+" slow?")
 				wantBottleneck(t, answer.Bottleneck, want)
 				sh.followAdvice(t, answer.Recommendation, pid)
 			}
@@ -86,6 +86,6 @@ func TestContextAdvisesOnlyWhatCanBeTraced(t *testing.T) {
 	sh.run(t, "attach", pid, "--duration", "500ms", "--no-source")
 	// One is in the runtime, and the other exists only inlined.
 	for _, function := range []string{"runtime.gcenable", "net/http.Head"} {
-		sh.followAdvice(t, ask[engine.ContextReply](t, sh, "context", function).Recommendation, pid)
+		sh.followAdvice(t, ask[api.ContextReply](t, sh, "context", function).Recommendation, pid)
 	}
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/config"
-	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -55,7 +55,7 @@ func TestUnitsCapabilitiesAreEnough(t *testing.T) {
 	j := alice.attached(t, "attach", pid, "--func", "main.serve", "--duration", "0")
 	awaitCustomers(t, desk, 30)
 	j.interrupt(t)
-	r := ask[engine.ContextReply](t, alice, "context", "main.serve")
+	r := ask[api.ContextReply](t, alice, "context", "main.serve")
 	if between(t, "the p50", r.Performance.P50LatencyMs, 11, 1e5); calleeNamed(t, r.Calls, "main.lookUp").Evidence == "static" {
 		t.Errorf("nothing was sampled: %+v", r)
 	}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/dwarf"
-	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -28,7 +28,7 @@ func TestEveryLineOfATracebackResolves(t *testing.T) {
 	truth.Calls[len(truth.Calls)-1].Function = "main.main"
 	for i, line := range lines {
 		want := dwarf.WithoutBrackets(truth.Calls[i/2].Function)
-		if got := ask[engine.ContextReply](t, sh, "context", line).Function.FunctionName; dwarf.WithoutBrackets(got) != want {
+		if got := ask[api.ContextReply](t, sh, "context", line).Function.FunctionName; dwarf.WithoutBrackets(got) != want {
 			t.Errorf("%q is taken for %s, want %s", line, got, want)
 		}
 	}
@@ -58,5 +58,5 @@ func TestGenericsAreShortInTextAndWholeInJSON(t *testing.T) {
 	}
 	contains(t, sh.run(t, "context", "Handle").stdout.String(), "main.Handle[...]\n")
 	contains(t, sh.run(t, "export").stdout.String(), ">main.Handle[...]<")
-	contains(t, fmt.Sprint(ask[engine.ContextReply](t, sh, "context", "pause").CalledBy), "go.shape.struct {")
+	contains(t, fmt.Sprint(ask[api.ContextReply](t, sh, "context", "pause").CalledBy), "go.shape.struct {")
 }

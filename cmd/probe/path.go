@@ -7,30 +7,30 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/dwarf"
-	"github.com/probe/probe/internal/engine"
 )
 
 func (a *app) pathCommand() *cobra.Command {
-	var req engine.PathRequest
+	var req api.PathRequest
 	cmd := &cobra.Command{
 		Use:     "path FROM TO",
 		Short:   "Show how one function comes to call another",
 		Example: "  probe path handleCheckout Charge",
 		Args:    arguments(2, 2),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.PathReply, error) {
+		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (*api.PathReply, error) {
 			req.From, req.To = args[0], args[1]
-			return engine.FindCallPath.On(ctx, b, req)
+			return api.FindCallPath.On(ctx, b, req)
 		}, writePaths),
 	}
 	selectionFlags(cmd, &req.Selection)
 	return cmd
 }
 
-func writePaths(w io.Writer, r *engine.PathReply) {
+func writePaths(w io.Writer, r *api.PathReply) {
 	if n := r.Neighbours; n != nil {
 		printf(w, "No path leads from %s to %s.\n", dwarf.Abbreviate(n.From.FunctionName), dwarf.Abbreviate(n.To.FunctionName))
-		for _, end := range []engine.Surroundings{n.From, n.To} {
+		for _, end := range []api.Surroundings{n.From, n.To} {
 			writePlaces(w, escape(label(end.FunctionName), "")+" CALLS", end.Calls, end.CallsOmitted)
 			writePlaces(w, escape(label(end.FunctionName), "")+" IS CALLED BY", end.CalledBy, end.CalledByOmitted)
 		}
@@ -56,7 +56,7 @@ func writePaths(w io.Writer, r *engine.PathReply) {
 	t.write(w)
 }
 
-func writePlaces(w io.Writer, heading string, places []engine.Place, left int) {
+func writePlaces(w io.Writer, heading string, places []api.Place, left int) {
 	t := newTable(heading, "WHERE")
 	for _, p := range places {
 		t.add(label(p.FunctionName), place(p.FilePath, p.LineNumber))

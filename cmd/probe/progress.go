@@ -6,14 +6,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 // observer reports a measurement's progress on stderr.
-func (a *app) observer(planned time.Duration) engine.Observer {
+func (a *app) observer(planned time.Duration) api.Observer {
 	keepVigil()
 	indexing := "indexing"
-	o := engine.Observer{
+	o := api.Observer{
 		Attached: func(service string, pid int) {
 			indexing = "measured; still indexing (Ctrl-C skips the source)"
 			until := "until Ctrl-C or its exit"
@@ -21,17 +22,17 @@ func (a *app) observer(planned time.Duration) engine.Observer {
 				until = "for " + planned.String()
 			}
 			a.status.clear()
-			printf(stderr, "attached to %s (%s) %s\n", service, engine.Whereabouts(pid, nil), until)
+			printf(stderr, "attached to %s (%s) %s\n", service, present.Whereabouts(pid, nil), until)
 		},
 		Indexing: func() { a.status.show(indexing) },
 	}
 	if onTerminal(os.Stderr) {
-		o.Progress = func(p engine.Progress) { a.status.show(progressText(p)) }
+		o.Progress = func(p api.Progress) { a.status.show(progressText(p)) }
 	}
 	return o
 }
 
-func progressText(p engine.Progress) string {
+func progressText(p api.Progress) string {
 	text := fmt.Sprintf("%4.1fs", p.Elapsed.Seconds())
 	if p.Duration > 0 {
 		const width = 20

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -33,9 +33,9 @@ func requester(t *testing.T, url string) func() {
 	}
 }
 
-func countedEndpoint(t *testing.T, endpoints []engine.Endpoint, name string) engine.Endpoint {
+func countedEndpoint(t *testing.T, endpoints []api.Endpoint, name string) api.Endpoint {
 	t.Helper()
-	i := slices.IndexFunc(endpoints, func(e engine.Endpoint) bool { return e.Endpoint == name && e.TotalCalls != nil })
+	i := slices.IndexFunc(endpoints, func(e api.Endpoint) bool { return e.Endpoint == name && e.TotalCalls != nil })
 	if i < 0 {
 		t.Fatalf("%s was not counted: %+v", name, endpoints)
 	}
@@ -52,7 +52,7 @@ func TestASteadyLoadIsCountedWholeBesideTheTimings(t *testing.T) {
 	fixture.Eventually(t, "the timings have had time to spend the budget", func() bool { return load.Sent() >= 145*6 })
 	sent := load.Stop()
 	time.Sleep(100 * time.Millisecond) // a client can have its answer before the server has done
-	e := countedEndpoint(t, decode[engine.AttachReply](t, attach.interrupt(t)).Endpoints, "GET /order")
+	e := countedEndpoint(t, decode[api.AttachReply](t, attach.interrupt(t)).Endpoints, "GET /order")
 	if *e.TotalCalls != sent || e.ObservedCalls != nil || e.CallsPerMinuteMargin != nil {
 		t.Errorf("sent %d, and got %s", sent, attach)
 	}
@@ -76,14 +76,14 @@ func TestOverlappingAttachesStoreEachRequestOnce(t *testing.T) {
 	for _, attach := range []*job{attaches[1], attaches[0], attaches[2]} {
 		more()
 		// Its own report has all that it saw.
-		if e := countedEndpoint(t, decode[engine.AttachReply](t, attach.interrupt(t)).Endpoints, "GET /order"); *e.TotalCalls < 30 {
+		if e := countedEndpoint(t, decode[api.AttachReply](t, attach.interrupt(t)).Endpoints, "GET /order"); *e.TotalCalls < 30 {
 			t.Errorf("an attach saw %d requests", *e.TotalCalls)
 		}
 	}
 	sent := float64(load.Stop())
 	attaches[3].interrupt(t)
 	between(t, "stored requests", new(sh.number(t, "SELECT sum(calls)::BIGINT FROM endpoint_metrics")), sent-1, sent+1)
-	e := countedEndpoint(t, ask[engine.EndpointsReply](t, sh, "endpoints").Endpoints, "GET /order")
+	e := countedEndpoint(t, ask[api.EndpointsReply](t, sh, "endpoints").Endpoints, "GET /order")
 	between(t, "listed requests", new(float64(*e.TotalCalls)), sent-1, sent+1)
 }
 
@@ -99,7 +99,7 @@ func TestABurstHasOneEstimateEverywhere(t *testing.T) {
 	time.Sleep(3 * time.Second)
 	fixture.Eventually(t, "the budget is spent many times over", func() bool { return burst.Sent() > 20_000 })
 	sent, lagged := float64(burst.Stop()), float64(lags.Stop())
-	report := decode[engine.AttachReply](t, attach.interrupt(t))
+	report := decode[api.AttachReply](t, attach.interrupt(t))
 
 	fast := countedEndpoint(t, report.Endpoints, "GET /fast")
 	if fast.CallsPerMinuteMargin == nil || fast.ObservedCalls == nil {
@@ -111,7 +111,7 @@ func TestABurstHasOneEstimateEverywhere(t *testing.T) {
 	near := func(what string, rate *float64) {
 		between(t, what, rate, 0.99**fast.CallsPerMinute, 1.01**fast.CallsPerMinute)
 	}
-	near("the listed rate", countedEndpoint(t, ask[engine.EndpointsReply](t, sh, "endpoints").Endpoints, "GET /fast").CallsPerMinute)
+	near("the listed rate", countedEndpoint(t, ask[api.EndpointsReply](t, sh, "endpoints").Endpoints, "GET /fast").CallsPerMinute)
 	near("the view's rate", new(sh.number(t, `SELECT sum(calls_per_minute * epoch("timestamp" - period_start)) FILTER (endpoint = 'GET /fast')
 		/ epoch(max("timestamp") - min(period_start)) FROM endpoint_metrics`)))
 	contains(t, sh.run(t, "endpoints").String(), "/s ±", "estimated from")

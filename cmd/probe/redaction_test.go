@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -59,7 +59,7 @@ func TestOneErrorsTextIsOnlyAnExample(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
 	_, pid := startLeaky(t)
-	r := ask[engine.TraceReply](t, sh, "trace", pid, "main.connect", "--duration", "1s").Results[0]
+	r := ask[api.TraceReply](t, sh, "trace", pid, "main.connect", "--duration", "1s").Results[0]
 	if len(r.Errors) != 1 || r.Errors[0].Count < 2 || !r.Errors[0].TextIsExample || r.SlowOutliers[0].Error.TextIsExample {
 		t.Errorf("the errors are %+v, and the slowest call's is %+v", r.Errors, r.SlowOutliers[0].Error)
 	}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -23,7 +23,7 @@ func TestOldReleaseGetsCPUFiguresAndIsToldWhatIsMissing(t *testing.T) {
 			j := sh.run(t, "attach", pid, "--duration", "2s", "--no-source")
 			contains(t, j.stderr.String(), release, "rebuild it with Go 1.18")
 			contains(t, j.stdout.String(), "main.grind")
-			if r := ask[engine.ContextReply](t, sh, "context", "main.grind"); r.Samples == 0 {
+			if r := ask[api.ContextReply](t, sh, "context", "main.grind"); r.Samples == 0 {
 				t.Errorf("no samples: %+v", r)
 			}
 			sh.refuses(t, 1, []string{"trace", pid, "main.grind", "--duration", "1s"}, release)

@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
-func writeReport(w io.Writer, r *engine.AttachReply) {
+func writeReport(w io.Writer, r *api.AttachReply) {
 	if printf(w, "%s", r.ServiceName); r.Hosts != nil {
-		printf(w, " (%s)", engine.Whereabouts(r.PID, r.Hosts))
+		printf(w, " (%s)", present.Whereabouts(r.PID, r.Hosts))
 	}
 	printf(w, ": %.1f s", r.To.Sub(r.From).Seconds())
 	if r.CPUCores != nil {
@@ -42,7 +43,7 @@ func writeReport(w io.Writer, r *engine.AttachReply) {
 	}
 }
 
-func writeStuck(w io.Writer, rows []engine.Stuck, left int) {
+func writeStuck(w io.Writer, rows []api.Stuck, left int) {
 	stuck := newTable("STUCK", "WAITING", "ON", "FOR", "UNDER", "WHERE")
 	for _, s := range rows {
 		stuck.add(label(s.FunctionName), fmt.Sprint(s.Goroutines), s.WaitReason, "≥ "+duration(&s.WaitedMs), label(s.Under), place(s.FilePath, s.LineNumber))
@@ -52,7 +53,7 @@ func writeStuck(w io.Writer, rows []engine.Stuck, left int) {
 
 // firstVia returns the first functions that steps leave out, in the order of
 // the report.
-func firstVia(steps []engine.PathStep) []string {
+func firstVia(steps []api.PathStep) []string {
 	for _, s := range steps {
 		if len(s.Via) > 0 {
 			return s.Via
@@ -82,7 +83,7 @@ func writeVia(w io.Writer, via []string) {
 }
 
 // addSteps draws a step after branch, and those below it after indent.
-func addSteps(t *table, s *engine.PathStep, branch, indent string) {
+func addSteps(t *table, s *api.PathStep, branch, indent string) {
 	name, part := label(s.FunctionName), share(&s.Callee)
 	if s.Spawned {
 		name = "go " + name
@@ -93,11 +94,11 @@ func addSteps(t *table, s *engine.PathStep, branch, indent string) {
 	if s.Goroutines != nil {
 		part = fmt.Sprintf("%.2f at once", *s.Goroutines)
 	}
-	var latency engine.Latency
+	var latency api.Latency
 	if s.Performance != nil {
 		latency = s.Performance.Latency
 	}
-	t.add(branch+name, part, engine.Spent(s.CPUPct, s.WaitReason), duration(latency.P50LatencyMs), duration(latency.P95LatencyMs), place(s.FilePath, s.LineNumber))
+	t.add(branch+name, part, present.Spent(s.CPUPct, s.WaitReason), duration(latency.P50LatencyMs), duration(latency.P95LatencyMs), place(s.FilePath, s.LineNumber))
 	for i := range s.Steps {
 		if i < len(s.Steps)-1 {
 			addSteps(t, &s.Steps[i], indent+"├ ", indent+"│ ")

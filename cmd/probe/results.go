@@ -7,8 +7,8 @@ import (
 	"math"
 	"strings"
 
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/dwarf"
-	"github.com/probe/probe/internal/engine"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 	shownFrames   = 3
 )
 
-func writeTrace(w io.Writer, r *engine.TraceReply) {
+func writeTrace(w io.Writer, r *api.TraceReply) {
 	writeStatistics(w, r.Results)
 	for i := range r.Results {
 		result := &r.Results[i]
@@ -40,7 +40,7 @@ func writeTrace(w io.Writer, r *engine.TraceReply) {
 	}
 }
 
-func writeInstances(w io.Writer, r *engine.TraceResult) {
+func writeInstances(w io.Writer, r *api.TraceResult) {
 	t := newTable("HOST", "PID", "CALLS", "P50", "P95", "P99")
 	for _, in := range r.Instances {
 		t.add(in.Host, fmt.Sprint(in.PID), fmt.Sprint(in.TotalCalls), duration(in.P50LatencyMs), duration(in.P95LatencyMs), duration(in.P99LatencyMs))
@@ -48,7 +48,7 @@ func writeInstances(w io.Writer, r *engine.TraceResult) {
 	t.writeSection(w, r.InstancesOmitted)
 }
 
-func writeStatistics(w io.Writer, results []engine.TraceResult) {
+func writeStatistics(w io.Writer, results []api.TraceResult) {
 	t := newTable("TIMED", "CALLS", "RATE", "P50", "P95", "P99", "MAX", "ERRORS", "UNFINISHED", "IN FLIGHT", "LOST")
 	ifAny := func(n int64) string {
 		if n == 0 {
@@ -74,7 +74,7 @@ func writeStatistics(w io.Writer, results []engine.TraceResult) {
 }
 
 // writeHistogram draws rows of equal ratio between the fastest and slowest call.
-func writeHistogram(w io.Writer, buckets []engine.HistogramBucket) {
+func writeHistogram(w io.Writer, buckets []api.HistogramBucket) {
 	const maxRows, width = 12, 40
 	// The kernel has 32 buckets to a doubling. A row takes a whole number of
 	// them, so that no call is shown in a range that it was not in.
@@ -103,7 +103,7 @@ func writeHistogram(w io.Writer, buckets []engine.HistogramBucket) {
 	}
 }
 
-func writeErrors(w io.Writer, r *engine.TraceResult) {
+func writeErrors(w io.Writer, r *api.TraceResult) {
 	t := newTable("ERRORS", "COUNT", "SENTINEL", "TEXT")
 	for _, e := range r.Errors {
 		sentinel, text := e.Sentinel, e.Text
@@ -117,7 +117,7 @@ func writeErrors(w io.Writer, r *engine.TraceResult) {
 	t.writeSection(w, r.ErrorsOmitted)
 }
 
-func writeOutliers(w io.Writer, outliers []engine.Outlier) {
+func writeOutliers(w io.Writer, outliers []api.Outlier) {
 	fmt.Fprintln(w, "\nSLOWEST")
 	for _, o := range outliers[:min(len(outliers), shownOutliers)] {
 		runner := fmt.Sprint("goroutine ", o.Goroutine)
@@ -154,7 +154,7 @@ func writeOutliers(w io.Writer, outliers []engine.Outlier) {
 	}
 }
 
-func valueText(v engine.Value) string {
+func valueText(v api.Value) string {
 	text := v.Value
 	if v.Redacted {
 		text = "(redacted)"

@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/timetext"
@@ -76,7 +78,7 @@ stores a call graph in which each callee has its share of its caller's wall time
 // report success.
 func knownTopic(help *cobra.Command, args []string) error {
 	if _, rest, err := help.Root().Find(args); err != nil || len(rest) > 0 {
-		return engine.BadRequest("there is no command %q; `probe help` lists them", strings.Join(args, " "))
+		return advice.Invalid.Errorf("there is no command %q; `probe help` lists them", strings.Join(args, " "))
 	}
 	return nil
 }
@@ -85,7 +87,7 @@ type runFunc = func(*cobra.Command, []string) error
 
 // operation makes a command's body from an engine's operation and the printing
 // of its reply as text. A reply that comes with an error is not printed.
-func operation[R noted](a *app, do func(context.Context, engine.Backend, []string) (R, error), text func(io.Writer, R)) runFunc {
+func operation[R api.Noted](a *app, do func(context.Context, api.Backend, []string) (R, error), text func(io.Writer, R)) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
 		b, err := a.backend(cmd.Context())
 		if err != nil {
@@ -99,19 +101,15 @@ func operation[R noted](a *app, do func(context.Context, engine.Backend, []strin
 	}
 }
 
-// noted is any of the engine's replies.
-type noted interface {
-	Notices() []string
-	HasFailed() bool
-}
-
 // reply prints a reply's warnings, and then the reply.
-func (a *app) reply(r noted, text func(io.Writer)) error {
+func (a *app) reply(r api.Noted, text func(io.Writer)) error {
 	a.status.clear()
-	for _, warning := range r.Notices() {
+	notes := r.Noted()
+	notes.Advice = nil // the messages are in the command line's words already
+	for _, warning := range notes.Warnings {
 		printf(stderr, "note: %s\n", dwarf.Abbreviate(warning))
 	}
-	if r.HasFailed() {
+	if notes.Failed {
 		a.exitStatus = cmp.Or(a.exitStatus, 1)
 	}
 	return a.print(r, text)
@@ -140,9 +138,9 @@ func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:
-			return engine.BadRequest("an argument is missing; the form is `probe %s`", cmd.Use)
+			return advice.Invalid.Errorf("an argument is missing; the form is `probe %s`", cmd.Use)
 		case most >= 0 && len(args) > most:
-			return engine.BadRequest("the argument %q is one too many; the form is `probe %s`", args[most], cmd.Use)
+			return advice.Invalid.Errorf("the argument %q is one too many; the form is `probe %s`", args[most], cmd.Use)
 		}
 		return nil
 	}
@@ -152,7 +150,7 @@ func arguments(least, most int) cobra.PositionalArgs {
 func notZero(name, instead string) runFunc {
 	return func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flag(name).Value.String() == "0" {
-			return engine.BadRequest("--%s cannot be 0; %s", name, instead)
+			return advice.Invalid.Errorf("--%s cannot be 0; %s", name, instead)
 		}
 		return nil
 	}
@@ -163,7 +161,7 @@ func hostFlag(cmd *cobra.Command, host *string) {
 }
 
 // selectionFlags adds the flags that choose stored data.
-func selectionFlags(cmd *cobra.Command, sel *engine.Selection) {
+func selectionFlags(cmd *cobra.Command, sel *api.Selection) {
 	cmd.Flags().StringVar(&sel.Service, "service", "", "the service's `name` (default the one stored last)")
 	cmd.Flags().StringVar(&sel.Build, "build", "", "a build's `ID`, or its start (default the newest)")
 	hostFlag(cmd, &sel.Host)

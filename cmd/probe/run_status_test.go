@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/fixture"
+	"github.com/probe/probe/internal/launch"
 )
 
 // briefRun is a run that does as little as it can besides running a command.
@@ -22,7 +22,7 @@ func TestRunExitsAsItsProgramDoes(t *testing.T) {
 	for script, status := range map[string]int{"exit 0": 0, "exit 3": 3, "kill -KILL $$": 137, "kill -TERM $$": 143} {
 		// A duration that has not passed excuses nothing.
 		j := sh.start(t, nil, briefRun("--json", "--duration", "1 hour", "sh", "-c", script)...).exits(t, status)
-		if r := decode[engine.RunReply](t, j); r.ExitStatus == nil || *r.ExitStatus != status || r.PID == 0 {
+		if r := decode[launch.Reply](t, j); r.ExitStatus == nil || *r.ExitStatus != status || r.PID == 0 {
 			t.Errorf("%s: the report is %+v", script, r)
 		}
 	}
@@ -43,7 +43,7 @@ func TestOnlyTheDurationMakesAnEndedProgramASuccess(t *testing.T) {
 	fixture.NeedKernel(t)
 	sh := newShell(t)
 	for _, command := range [][]string{{"sleep", "600"}, {"sh", "-c", "trap 'exit 1' TERM; while sleep 0.05; do :; done"}} {
-		if r := ask[engine.RunReply](t, sh, briefRun(append([]string{"--duration", "300ms"}, command...)...)...); r.ExitStatus != nil {
+		if r := ask[launch.Reply](t, sh, briefRun(append([]string{"--duration", "300ms"}, command...)...)...); r.ExitStatus != nil {
 			t.Errorf("%v has the status %d", command, *r.ExitStatus)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -16,7 +16,7 @@ func TestRunCountsFromTheStartAsTheUser(t *testing.T) {
 	sudo, plain := ordinaryUser(t)
 	for _, mode := range []fixture.Mode{fixture.Default, fixture.PIE} {
 		j := sudo.start(t, nil, "run", "--json", "--no-source", "--func", "main.stamp", "--", built(t, "desk", mode), "count").exits(t, 3)
-		if s := decode[engine.AttachReply](t, j).Results[0].Statistics; s.TotalCalls != 300 || s.TimedCalls != 300 {
+		if s := decode[api.AttachReply](t, j).Results[0].Statistics; s.TotalCalls != 300 || s.TimedCalls != 300 {
 			t.Errorf("%s: want 300 calls, got %+v", mode.Name, s)
 		}
 		contains(t, j.stderr.String(), fmt.Sprintf("uid %d\n", plain.user.Uid), "exited with status 3")
@@ -52,7 +52,7 @@ func TestRunFollowsALaunchScriptIntoItsProgram(t *testing.T) {
 	fixture.NeedKernel(t)
 	sh := newShell(t)
 	script := writeExecutable(t, sh.path("start.sh"), []byte("#!/bin/sh\nexec "+built(t, "hot", fixture.Default)+"\n"))
-	r := ask[engine.AttachReply](t, sh, "run", "--no-source", "--duration", "1s", "--", script)
+	r := ask[api.AttachReply](t, sh, "run", "--no-source", "--duration", "1s", "--", script)
 	if r.ServiceName != "hot" || r.Bottleneck == nil || r.Bottleneck.FunctionName != "main.mix" {
 		t.Errorf("measured %s, and found %+v", r.ServiceName, r.Bottleneck)
 	}

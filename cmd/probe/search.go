@@ -8,19 +8,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 func (a *app) searchCommand() *cobra.Command {
-	var req engine.SearchRequest
+	var req api.SearchRequest
 	cmd := &cobra.Command{
 		Use:     "search QUERY",
 		Short:   "Find a service's functions by words, or by a line that it logged",
 		Example: "  probe search checkout\n  probe search payment gateway --limit 5\n  probe search 'order 7: card declined'",
 		Args:    arguments(1, -1),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.SearchReply, error) {
+		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (*api.SearchReply, error) {
 			req.Query = strings.Join(args, " ")
-			return engine.SearchFunctions.On(ctx, b, req)
+			return api.SearchFunctions.On(ctx, b, req)
 		}, writeSearch),
 	}
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
@@ -35,7 +35,7 @@ func (a *app) searchCommand() *cobra.Command {
 	return cmd
 }
 
-func writeSearch(w io.Writer, r *engine.SearchReply) {
+func writeSearch(w io.Writer, r *api.SearchReply) {
 	if len(r.Results) == 0 {
 		printf(w, "No function of %s matches. Try other or fewer words.\n", r.ServiceName)
 		return

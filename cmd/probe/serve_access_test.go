@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -21,7 +21,7 @@ func briefTrace(pid, function string, more ...string) []string {
 
 func (s shell) serviceNames(t *testing.T) (names []string) {
 	t.Helper()
-	for _, service := range ask[engine.ServicesReply](t, s, "services").Services {
+	for _, service := range ask[api.ServicesReply](t, s, "services").Services {
 		names = append(names, service.ServiceName)
 	}
 	return names
@@ -45,11 +45,11 @@ func TestUsersProbeOnlyWhatIsWhollyTheirOwn(t *testing.T) {
 	d := startServing(t, "")
 	alice, program := d.as(t, aliceUID), built(t, "rights", fixture.Stripped)
 	own, pid := startAs(t, aliceUID, program, "plain")
-	if r := ask[engine.TraceReply](t, alice, briefTrace(pid, "main.work")...); r.PID != own.PID || r.ServiceName != "rights" {
+	if r := ask[api.TraceReply](t, alice, briefTrace(pid, "main.work")...); r.PID != own.PID || r.ServiceName != "rights" {
 		t.Errorf("her own: %+v", r)
 	}
 	contains(t, alice.run(t, "search", "work").stdout.String(), "main.work")
-	counted := decode[engine.AttachReply](t, alice.start(t, nil, "run", "--json", "--func", "main.stamp", "--", built(t, "desk", fixture.Default), "count").exits(t, 3))
+	counted := decode[api.AttachReply](t, alice.start(t, nil, "run", "--json", "--func", "main.stamp", "--", built(t, "desk", fixture.Default), "count").exits(t, 3))
 	if counted.ServiceName != "desk" || d.own.number(t, "SELECT count(*) FROM functions WHERE function_name = 'main.stamp'") != 1 {
 		t.Errorf("a program that she runs: %+v", counted)
 	}
@@ -83,7 +83,7 @@ func TestReadingAndProbingAreGrantedApart(t *testing.T) {
 	d := startServing(t, fmt.Sprintf("access: {own_processes: false, grants: [{users: [%d], read: [desk]}, {groups: [%d], probe: ['d*k']}]}", aliceUID, team))
 	reader, prober := d.as(t, aliceUID), d.as(t, bobUID, team)
 	desk, pid := startDesk(t, fixture.Default, "serve")
-	if r := decode[engine.TraceReply](t, d.tracing(t, prober, desk).interrupt(t)); r.Results[0].Statistics.TotalCalls < 4 {
+	if r := decode[api.TraceReply](t, d.tracing(t, prober, desk).interrupt(t)); r.Results[0].Statistics.TotalCalls < 4 {
 		t.Errorf("got %+v", r)
 	}
 	d.as(t, 0).run(t, "attach", pid, "--duration", "300ms")
@@ -115,7 +115,7 @@ func TestUsersWithOneProgramKeepTheirOwnServices(t *testing.T) {
 
 	bob.refuses(t, 1, briefTrace(his, "main.serve", "--service", "desk"), "permission denied")
 	bob.refuses(t, 1, []string{"index", built(t, "rights", fixture.Stripped), "--service", "desk"}, "permission denied")
-	name := ask[engine.TraceReply](t, bob, briefTrace(his, "main.serve")...).ServiceName
+	name := ask[api.TraceReply](t, bob, briefTrace(his, "main.serve")...).ServiceName
 	if names := bob.serviceNames(t); name == "desk" || !slices.Equal(names, []string{name}) {
 		t.Errorf("his is %s, and he sees %q", name, names)
 	}
@@ -206,7 +206,7 @@ func TestReusedPidIsAnotherProcess(t *testing.T) {
 	check(t, syscall.Kill(d.pid, syscall.SIGCONT))
 	check(t, d.cmd.Process.Signal(syscall.SIGCONT))
 
-	if r := decode[engine.TraceReply](t, j.exits(t, 0)).Results[0]; r.Status != "stopped" {
+	if r := decode[api.TraceReply](t, j.exits(t, 0)).Results[0]; r.Status != "stopped" {
 		t.Errorf("her trace is %+v", r)
 	}
 	alice.refuses(t, 1, briefTrace(pid, "main.serve"), "permission denied")

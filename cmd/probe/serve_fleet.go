@@ -11,7 +11,7 @@ import (
 
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/colony"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/ingest"
 	"github.com/probe/probe/internal/otlp"
 	"github.com/probe/probe/internal/server"
 	"github.com/probe/probe/internal/store/clickhouse"
@@ -90,8 +90,8 @@ func (s *daemonSettings) listenForSpans(policy *access.Policy) (receivers []span
 	return receivers, nil
 }
 
-func (r spanReceiver) run(ctx context.Context, e *engine.Engine, policy *access.Policy) error {
-	opts := otlp.Options{TLS: r.TLS, Accept: e.AcceptSpans, Log: logLine}
+func (r spanReceiver) run(ctx context.Context, spans *ingest.Spans, policy *access.Policy) error {
+	opts := otlp.Options{TLS: r.TLS, Accept: spans.Accept, Log: logLine}
 	if r.TLS != nil {
 		opts.Authenticate = func(token string) (func(string) bool, bool) {
 			caller, known := policy.Authenticate(token)

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -166,7 +166,7 @@ func TestClientUsesTLSWithAPrivateAuthority(t *testing.T) {
 	sh = sh.with("PROBE_TOKEN=" + readerToken)
 	sh.refuses(t, 1, services, "$SSL_CERT_FILE")
 	sh = sh.with("SSL_CERT_FILE=" + sh.path("cert.pem"))
-	if r := ask[engine.SearchReply](t, sh, "search", "look", "up"); r.ServiceName != "desk" || len(r.Results) == 0 {
+	if r := ask[api.SearchReply](t, sh, "search", "look", "up"); r.ServiceName != "desk" || len(r.Results) == 0 {
 		t.Errorf("got %+v", r)
 	}
 	sh.with("PROBE_TOKEN=wrong").refuses(t, 1, services, "missing or wrong")

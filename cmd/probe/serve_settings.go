@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/config"
-	"github.com/probe/probe/internal/engine"
 )
 
 const (
@@ -47,11 +47,11 @@ type daemonSettings struct {
 func (a *app) daemonSettings(flags serveFlags) (s daemonSettings, err error) {
 	switch {
 	case a.server != "":
-		return s, engine.BadRequest("--server is for clients; say where to serve with --socket or --listen")
+		return s, advice.Invalid.Errorf("--server is for clients; say where to serve with --socket or --listen")
 	case flags.service != "" && len(flags.watch) != 1:
-		return s, engine.BadRequest("--service names one --watch; name several under serve.watch in the configuration")
+		return s, advice.Invalid.Errorf("--service names one --watch; name several under serve.watch in the configuration")
 	case slices.Contains(flags.watch, ""):
-		return s, engine.BadRequest("--watch needs a pid or a process's name")
+		return s, advice.Invalid.Errorf("--watch needs a pid or a process's name")
 	}
 	invoker, err := access.Invoker()
 	if err != nil {

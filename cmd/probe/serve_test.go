@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -51,11 +51,11 @@ func TestVanishedClientAndEndedTargetLeaveNoProbe(t *testing.T) {
 	check(t, j.cmd.Process.Kill())
 	d.leftNothing(t, desk)
 	fixture.Eventually(t, "the call has ended", func() bool { return len(d.audited(t, "TraceFunctions", "ok")) == 1 })
-	between(t, "the stored p50 of a 12 ms sleep", ask[engine.ContextReply](t, alice, "context", "main.serve").Performance.P50LatencyMs, 11, 1e5)
+	between(t, "the stored p50 of a 12 ms sleep", ask[api.ContextReply](t, alice, "context", "main.serve").Performance.P50LatencyMs, 11, 1e5)
 
 	j = d.tracing(t, alice, desk)
 	desk.Kill()
-	if r := decode[engine.TraceReply](t, j.exits(t, 0)).Results[0]; r.Status != "stopped" || r.Statistics.TotalCalls < 4 {
+	if r := decode[api.TraceReply](t, j.exits(t, 0)).Results[0]; r.Status != "stopped" || r.Statistics.TotalCalls < 4 {
 		t.Errorf("when the target ends: %+v", r)
 	}
 	d.leftNothing(t)
@@ -77,17 +77,17 @@ func TestDaemonEndsInOrderOrByForce(t *testing.T) {
 	contains(t, j.exits(t, 1).stderr.String(), "went away")
 	d.leftNothing(t, desk)
 	root.refuses(t, 1, []string{"services", "--server", d.socket}, "no daemon answers", "probe serve")
-	if store := ask[engine.DoctorReply](t, root, "doctor").Store; store != root.path("probe/probe.duckdb") {
+	if store := ask[api.DoctorReply](t, root, "doctor").Store; store != root.path("probe/probe.duckdb") {
 		t.Errorf("with a stale socket the store is %s", store)
 	}
 
 	d = d.own.serves(t, again[1:]...)
 	j = d.tracing(t, root, desk)
 	d.terminate(t)
-	if r := decode[engine.TraceReply](t, j.exits(t, 0)).Results[0]; r.Statistics.TotalCalls < 4 {
+	if r := decode[api.TraceReply](t, j.exits(t, 0)).Results[0]; r.Statistics.TotalCalls < 4 {
 		t.Errorf("when the daemon stops: %+v", r)
 	}
-	between(t, "the stored p50", ask[engine.ContextReply](t, d.own, "context", "main.serve").Performance.P50LatencyMs, 11, 1e5)
+	between(t, "the stored p50", ask[api.ContextReply](t, d.own, "context", "main.serve").Performance.P50LatencyMs, 11, 1e5)
 	d.leftNothing(t, desk)
 	if _, err := os.Lstat(d.socket); err == nil {
 		t.Error("the socket is still there")
@@ -150,7 +150,7 @@ func TestDaemonIsFoundOnTheDefaultSocket(t *testing.T) {
 	usesStore := func(s shell, want string, args ...string) *job {
 		t.Helper()
 		j := s.run(t, append(args, "doctor", "--json")...)
-		if got := decode[engine.DoctorReply](t, j).Store; got != want {
+		if got := decode[api.DoctorReply](t, j).Store; got != want {
 			t.Errorf("%q uses %s, want %s", args, got, want)
 		}
 		return j

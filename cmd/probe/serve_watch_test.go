@@ -6,13 +6,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
 func isWatched(t *testing.T, sh shell) bool {
 	t.Helper()
-	return slices.ContainsFunc(ask[engine.ServicesReply](t, sh, "services").Services, func(s engine.Service) bool { return s.Watched })
+	return slices.ContainsFunc(ask[api.ServicesReply](t, sh, "services").Services, func(s api.Service) bool { return s.Watched })
 }
 
 func TestWatchFollowsARestartAndANewBuild(t *testing.T) {
@@ -30,7 +30,7 @@ func TestWatchFollowsARestartAndANewBuild(t *testing.T) {
 		}
 		desk = fixture.Start(t, writeExecutable(t, path, readFile(t, built(t, "desk", mode))), "serve")
 		fixture.Eventually(t, "the daemon measures it", func() bool {
-			s := ask[engine.ServicesReply](t, root, "services").Services
+			s := ask[api.ServicesReply](t, root, "services").Services
 			if len(s) != 1 || !s[0].Watched || s[0].Measurements <= i || s[0].Functions == 0 {
 				return false
 			}
@@ -47,7 +47,7 @@ func TestWatchFollowsARestartAndANewBuild(t *testing.T) {
 	d.terminate(t)
 	d.leftNothing(t, desk)
 	for _, build := range builds[1:] {
-		r := ask[engine.ContextReply](t, d.own, "context", "main.serve", "--service", "front", "--build", build)
+		r := ask[api.ContextReply](t, d.own, "context", "main.serve", "--service", "front", "--build", build)
 		if c := calleeNamed(t, r.Calls, "main.lookUp"); r.BuildID != build || c.Evidence == "static" {
 			t.Errorf("build %s has %+v", build, c)
 		}

@@ -8,7 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 func (a *app) servicesCommand() *cobra.Command {
@@ -16,13 +17,13 @@ func (a *app) servicesCommand() *cobra.Command {
 		Use:   "services",
 		Short: "List the stored services",
 		Args:  arguments(0, 0),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, _ []string) (*engine.ServicesReply, error) {
-			return engine.ListServices.On(ctx, b, engine.ServicesRequest{})
+		RunE: operation(a, func(ctx context.Context, b api.Backend, _ []string) (*api.ServicesReply, error) {
+			return api.ListServices.On(ctx, b, api.ServicesRequest{})
 		}, writeServices),
 	}
 }
 
-func writeServices(w io.Writer, r *engine.ServicesReply) {
+func writeServices(w io.Writer, r *api.ServicesReply) {
 	t := newTable("SERVICE", "NEWEST BUILD", "GO", "FUNCTIONS", "BUILDS", "MEASUREMENTS", "LAST MEASURED")
 	for _, s := range r.Services {
 		measured := "never"
@@ -33,7 +34,7 @@ func writeServices(w io.Writer, r *engine.ServicesReply) {
 			measured = "now (watched)"
 		}
 		if len(s.Hosts) > 0 {
-			measured = "now (watched on " + engine.Whereabouts(0, s.Hosts) + ")"
+			measured = "now (watched on " + present.Whereabouts(0, s.Hosts) + ")"
 		}
 		t.add(s.ServiceName, fmt.Sprintf("%.12s", s.BuildID), s.GoVersion, fmt.Sprint(s.Functions), fmt.Sprint(s.Builds), fmt.Sprint(s.Measurements), measured)
 	}

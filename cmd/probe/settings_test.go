@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -30,7 +30,7 @@ func TestDiscoverySettingsChangeReplies(t *testing.T) {
 	a.Kill() // so that no question measures again
 
 	kinds := func(settings string) (kinds []string) {
-		for _, c := range ask[engine.ContextReply](t, s, s.under(t, settings, "context", "createBooking")...).Calls {
+		for _, c := range ask[api.ContextReply](t, s, s.under(t, settings, "context", "createBooking")...).Calls {
 			kinds = append(kinds, c.CallType)
 		}
 		slices.Sort(kinds)
@@ -47,7 +47,7 @@ func TestDiscoverySettingsChangeReplies(t *testing.T) {
 		}
 	}
 	span := func(settings string) time.Duration {
-		reply := ask[engine.ContextReply](t, s, s.under(t, settings, "context", "createBooking")...)
+		reply := ask[api.ContextReply](t, s, s.under(t, settings, "context", "createBooking")...)
 		return reply.To.Sub(reply.From)
 	}
 	if all, last := span(""), span("call_graph: {contribution_window: 2s}"); last > all-2*time.Second {
@@ -58,13 +58,13 @@ func TestDiscoverySettingsChangeReplies(t *testing.T) {
 		"auto_context: {enabled: false}":        false,
 		"auto_context: {anomaly_threshold: 90}": false,
 	} {
-		reply := ask[engine.AskReply](t, s, s.under(t, settings, "ask", "why are bookings slow?")...)
+		reply := ask[api.AskReply](t, s, s.under(t, settings, "ask", "why are bookings slow?")...)
 		if got := len(reply.PerformanceAnomalies) > 0; got != want || reply.Bottleneck == nil {
 			t.Errorf("with %q: anomalies %+v, bottleneck %v", settings, reply.PerformanceAnomalies, reply.Bottleneck)
 		}
 	}
 	fixture.Eventually(t, "the evidence is older than the anomaly window", func() bool {
-		reply := ask[engine.AskReply](t, s, s.under(t, "auto_context: {anomaly_window: 1s}", "ask", "why are bookings slow?")...)
+		reply := ask[api.AskReply](t, s, s.under(t, "auto_context: {anomaly_window: 1s}", "ask", "why are bookings slow?")...)
 		return reply.Confidence != "high" && strings.Contains(strings.Join(reply.Warnings, "\n"), "could not measure now")
 	})
 	s.refuses(t, 1, s.under(t, "enabled: false", "search", "booking"), "colony.discovery.enabled")
@@ -79,23 +79,23 @@ func TestTheDaemonFindsARegressionInItsOwnHistory(t *testing.T) {
 	d := startServing(t, "serve: {flush_interval: 1s}", "--watch", strconv.Itoa(a.PID))
 	s := d.as(t, 0)
 	fixture.Eventually(t, "it is watched", func() bool { return strings.Contains(d.stderr.String(), "watching") })
-	bookings := func() (e engine.Endpoint) {
-		endpoints := ask[engine.EndpointsReply](t, s, "endpoints").Endpoints
-		return endpoints[slices.IndexFunc(endpoints, func(e engine.Endpoint) bool { return e.Endpoint == "POST /api/bookings" })]
+	bookings := func() (e api.Endpoint) {
+		endpoints := ask[api.EndpointsReply](t, s, "endpoints").Endpoints
+		return endpoints[slices.IndexFunc(endpoints, func(e api.Endpoint) bool { return e.Endpoint == "POST /api/bookings" })]
 	}
 	a.turn(t, "off")
 	fixture.Eventually(t, "there is a baseline", func() bool { e := bookings(); return e.TotalCalls != nil && *e.TotalCalls > 100 })
 	a.turn(t, "on")
 	fixture.Eventually(t, "the endpoint is flagged", func() bool { return bookings().BaselineP95Ms != nil && a.seen(t).Answered > 100 })
 
-	reply := ask[engine.AskReply](t, s, "ask", "what got slower?")
+	reply := ask[api.AskReply](t, s, "ask", "what got slower?")
 	if len(reply.PerformanceAnomalies) == 0 || reply.PerformanceAnomalies[0].Endpoint != "POST /api/bookings" ||
 		reply.Bottleneck == nil || !strings.HasSuffix(reply.Bottleneck.FunctionName, ".capture") {
 		t.Errorf("anomalies %+v, bottleneck %+v", reply.PerformanceAnomalies, reply.Bottleneck)
 	}
-	unused := ask[engine.EndpointsReply](t, s, "endpoints", "--unused").Endpoints
+	unused := ask[api.EndpointsReply](t, s, "endpoints", "--unused").Endpoints
 	named := func(name string) bool {
-		return slices.ContainsFunc(unused, func(e engine.Endpoint) bool { return e.Endpoint == name })
+		return slices.ContainsFunc(unused, func(e api.Endpoint) bool { return e.Endpoint == name })
 	}
 	if named("POST /api/bookings") || !named("POST /api/checkin") {
 		t.Errorf("the unused routes are %+v", unused)
@@ -108,7 +108,7 @@ func TestAskSaysWhenItHasNoEvidence(t *testing.T) {
 	s.refuses(t, 1, []string{"ask", "why is it slow?"}, "--service")
 	s.run(t, "index", built(t, "shop", fixture.Trimpath), "--no-source", "--service", "unstarted")
 	s.refuses(t, 2, []string{"ask", " "}, "question")
-	reply := ask[engine.AskReply](t, s, "ask", "why is checkout slow?")
+	reply := ask[api.AskReply](t, s, "ask", "why is checkout slow?")
 	if reply.Confidence != "none" || reply.Bottleneck != nil || len(reply.Matches) == 0 || !strings.Contains(reply.Recommendation, "probe attach") {
 		t.Errorf("without a measurement: %+v", reply)
 	}

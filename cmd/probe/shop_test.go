@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -85,7 +85,7 @@ func TestShopFromAttachToAnswers(t *testing.T) {
 		j := sh.run(t, "search", "checkout", "--json", "--limit", "1")
 		hasFields(t, j, "", "service_name query")
 		hasFields(t, j, "results.0.", "function_id function_name file_path line_number offset score reason")
-		results := decode[engine.SearchReply](t, j).Results
+		results := decode[api.SearchReply](t, j).Results
 		if len(results) != 1 || results[0].FunctionName != "main.handleCheckout" {
 			t.Fatalf("got %+v", results)
 		}
@@ -103,7 +103,7 @@ func TestShopFromAttachToAnswers(t *testing.T) {
 		hasFields(t, j, "calls.0.", calleeFields)
 		hasFields(t, j, "performance.", "p50_latency_ms p95_latency_ms p99_latency_ms calls_per_minute error_rate")
 
-		r := decode[engine.ContextReply](t, j)
+		r := decode[api.ContextReply](t, j)
 		between(t, "p50", r.Performance.P50LatencyMs, leastChargeMs, math.Inf(1))
 		if c := r.Calls[0]; c.FunctionName != charge || c.CallType != "both" || c.Evidence != "sampled" || c.P95ContributionPct != nil || c.AvgDurationMs != nil {
 			t.Errorf("the call through the interface is %+v", c)
@@ -115,11 +115,11 @@ func TestShopFromAttachToAnswers(t *testing.T) {
 	})
 
 	t.Run("what was not measured is null", func(t *testing.T) {
-		r := ask[engine.ContextReply](t, sh, "context", "handleHealth")
-		if r.SelfPct != nil || r.CPUPct != nil || r.Performance != (engine.Performance{}) {
+		r := ask[api.ContextReply](t, sh, "context", "handleHealth")
+		if r.SelfPct != nil || r.CPUPct != nil || r.Performance != (api.Performance{}) {
 			t.Errorf("a handler that nobody called has figures: %+v", r)
 		}
-		for _, c := range ask[engine.ContextReply](t, sh, "context", "checkFlags").Calls {
+		for _, c := range ask[api.ContextReply](t, sh, "context", "checkFlags").Calls {
 			if c.Evidence != "static" || c.ContributionPct != nil || c.EstimatedContribution != nil || c.MarginPct != nil || c.Samples != nil || c.CPUPct != nil {
 				t.Errorf("a call that ended before the measurement is %+v", c)
 			}
@@ -127,7 +127,7 @@ func TestShopFromAttachToAnswers(t *testing.T) {
 	})
 
 	t.Run("shares sum to 100 and agree with call_graph", func(t *testing.T) {
-		r := ask[engine.ContextReply](t, sh, "context", "handleCheckout")
+		r := ask[api.ContextReply](t, sh, "context", "handleCheckout")
 		if c := r.Calls[0]; c.FunctionName != "main.processPayment" || c.WaitReason == "" {
 			t.Errorf("the largest share is %+v", c)
 		}
@@ -147,14 +147,14 @@ func TestShopFromAttachToAnswers(t *testing.T) {
 				t.Errorf("out of focus, or without a weight: %s", line)
 			}
 		}
-		if r := ask[engine.ExportReply](t, sh, "export", "--type", "cpu", "-o", "cpu.folded"); r.Type != "cpu" || r.Format != "folded" {
+		if r := ask[api.ExportReply](t, sh, "export", "--type", "cpu", "-o", "cpu.folded"); r.Type != "cpu" || r.Format != "folded" {
 			t.Errorf("got %+v", r)
 		}
 		sh.refuses(t, 2, []string{"export", "--format", "svg", "-o", sh.db}, "the store itself")
 	})
 
 	t.Run("services and sql", func(t *testing.T) {
-		services := ask[engine.ServicesReply](t, sh, "services").Services
+		services := ask[api.ServicesReply](t, sh, "services").Services
 		if len(services) != 1 || services[0].Measurements != 1 || float64(services[0].Functions) != sh.number(t, "SELECT count(*) FROM functions") {
 			t.Errorf("got %+v", services)
 		}
@@ -164,10 +164,10 @@ func TestShopFromAttachToAnswers(t *testing.T) {
 	})
 
 	t.Run("since", func(t *testing.T) {
-		if r := ask[engine.ContextReply](t, sh, "context", "handleCheckout", "--since", "1d"); r.Samples == 0 {
+		if r := ask[api.ContextReply](t, sh, "context", "handleCheckout", "--since", "1d"); r.Samples == 0 {
 			t.Error("the last day has no samples")
 		}
-		r := ask[engine.ContextReply](t, sh, "context", "handleCheckout", "--since", "0s")
+		r := ask[api.ContextReply](t, sh, "context", "handleCheckout", "--since", "0s")
 		if r.Samples != 0 || r.Calls[0].Evidence != "static" || r.Performance.P50LatencyMs != nil {
 			t.Errorf("the time since now has figures: %+v", r)
 		}
@@ -176,7 +176,7 @@ func TestShopFromAttachToAnswers(t *testing.T) {
 	})
 }
 
-func sumsTo100(t *testing.T, calls []engine.Callee, self *float64) {
+func sumsTo100(t *testing.T, calls []api.Callee, self *float64) {
 	t.Helper()
 	if self == nil {
 		t.Fatal("self_pct is null")
@@ -188,11 +188,11 @@ func sumsTo100(t *testing.T, calls []engine.Callee, self *float64) {
 	between(t, "the sum of the shares", &sum, 99.9, 100.1)
 }
 
-func agreesWithCallGraph(t *testing.T, sh shell, r engine.ContextReply) {
+func agreesWithCallGraph(t *testing.T, sh shell, r api.ContextReply) {
 	t.Helper()
 	rows := sh.rows(t, `SELECT function_name, avg_contribution_pct, evidence, call_type FROM call_graph JOIN functions ON function_id = callee_id
 		WHERE avg_contribution_pct IS NOT NULL AND caller_id = '`+r.Function.FunctionID+`'`)
-	if measured := slices.DeleteFunc(slices.Clone(r.Calls), func(c engine.Callee) bool { return c.ContributionPct == nil }); len(rows) != len(measured) {
+	if measured := slices.DeleteFunc(slices.Clone(r.Calls), func(c api.Callee) bool { return c.ContributionPct == nil }); len(rows) != len(measured) {
 		t.Errorf("call_graph has %v, and context %+v", rows, measured)
 	}
 	for _, row := range rows {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -45,7 +45,7 @@ func TestWatchCountsEveryProcessOfAName(t *testing.T) {
 	}
 	var calls int64
 	fixture.Eventually(t, "every request is counted", func() bool {
-		r, _ := attempt[engine.EndpointsReply](t, d.as(t, 0), "endpoints")
+		r, _ := attempt[api.EndpointsReply](t, d.as(t, 0), "endpoints")
 		if len(r.Endpoints) > 0 && r.Endpoints[0].TotalCalls != nil {
 			calls = *r.Endpoints[0].TotalCalls
 		}
@@ -65,13 +65,13 @@ func TestColonyComparesAttachesAndNotSiblings(t *testing.T) {
 	startSibling(t, path, "delay 200", "load 4")
 	colony.startAgent(t, "both", "", "--watch", path).awaitWatches(t, 2)
 	fixture.Eventually(t, "the colony has both processes", func() bool {
-		r, _ := attempt[engine.TraceReply](t, root, "trace", "siblings", "main.handleItem", "--duration", "300ms")
+		r, _ := attempt[api.TraceReply](t, root, "trace", "siblings", "main.handleItem", "--duration", "300ms")
 		return len(r.Results) > 0 && len(r.Results[0].Instances) == 2
 	})
 
 	root.run(t, "attach", "siblings", "--duration", "3s")
 	root.refuses(t, 1, []string{"diff", "@2", "@0"}, "and 2 are stored") // the attach, and the watch
-	if r := ask[engine.AskReply](t, root, "ask", "why is item slow?"); len(r.PerformanceAnomalies) > 0 {
+	if r := ask[api.AskReply](t, root, "ask", "why is item slow?"); len(r.PerformanceAnomalies) > 0 {
 		t.Errorf("nothing has changed, and there are the anomalies %+v", r.PerformanceAnomalies)
 	}
 
@@ -79,9 +79,9 @@ func TestColonyComparesAttachesAndNotSiblings(t *testing.T) {
 	root.run(t, "attach", "siblings", "--duration", "3s")
 	quick.Ask(t, "delay 200", nil)
 	root.run(t, "attach", "siblings", "--duration", "3s")
-	var r engine.DiffReply
+	var r api.DiffReply
 	fixture.Eventually(t, "diff finds the change", func() bool {
-		r = ask[engine.DiffReply](t, root, "diff")
+		r = ask[api.DiffReply](t, root, "diff")
 		return len(r.Means) > 0
 	})
 	// At first, four requests in five went to the quick one.
@@ -101,7 +101,7 @@ func TestDiffNamesWhatAQuickRequestGained(t *testing.T) {
 		s.run(t, "attach", strconv.Itoa(p.PID), "--duration", "3s", "--no-source")
 	}
 	for sign, sides := range map[float64][]string{1: {"@prev", "@latest"}, -1: {"@latest", "@prev"}} {
-		r := ask[engine.DiffReply](t, s, "diff", sides[0], sides[1], "-o", "diff.svg")
+		r := ask[api.DiffReply](t, s, "diff", sides[0], sides[1], "-o", "diff.svg")
 		shifts, others, colour := r.Regressions, r.Improvements, "more2"
 		if sign < 0 {
 			shifts, others, colour = others, shifts, "less2"

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -54,7 +54,7 @@ func TestSpansGiveTheTrueCounts(t *testing.T) {
 	if got := fmt.Sprint(d.own.rows(t, `SELECT service_name, endpoint, sum(calls)::INT, sum(errors)::INT FROM endpoint_metrics GROUP BY ALL ORDER BY ALL`)); got != want {
 		t.Errorf("endpoint_metrics has %s, want %s", got, want)
 	}
-	if r := ask[engine.EndpointsReply](t, d.own, "endpoints", "--service", "sampled"); r.ServiceName != "shop/sampled" {
+	if r := ask[api.EndpointsReply](t, d.own, "endpoints", "--service", "sampled"); r.ServiceName != "shop/sampled" {
 		t.Errorf("a name without its namespace chose %q", r.ServiceName)
 	}
 	d.own.refuses(t, 1, []string{"endpoints", "--service", "api"}, "shop/api", "billing/api")

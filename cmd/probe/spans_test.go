@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -79,7 +79,7 @@ func TestAcceptedSpansAreStoredOnShutdown(t *testing.T) {
 	if rows := fmt.Sprint(sh.rows(t, `SELECT caller_service, caller_function, callee_service, callee_endpoint, avg_latency_ms, p95_latency_ms FROM cross_service_calls`)); rows != "[[portal <nil> ledger's GET /books/{id} 50.5 95]]" {
 		t.Errorf("cross_service_calls has %s", rows)
 	}
-	r := ask[engine.AskReply](t, sh, "ask", "why is the statement slow?")
+	r := ask[api.AskReply](t, sh, "ask", "why is the statement slow?")
 	if r.Bottleneck != nil || len(r.Hops) != 1 || r.Hops[0].CalleeService != "ledger's" || r.ServiceName != "portal" {
 		t.Fatalf("got %+v", r)
 	}
@@ -105,7 +105,7 @@ func TestEdgeThatIsNoLongerSeenAgesOut(t *testing.T) {
 		t.Errorf("in an hour: %s", rows)
 	}
 	check(t, os.WriteFile(d.own.path("short.yaml"), []byte("colony.discovery.call_graph.contribution_window: 20m"), 0o600))
-	if rows := fmt.Sprint(ask[engine.SQLReply](t, d.own, "sql", callees, "--config", "short.yaml").Rows); rows != "[[present]]" {
+	if rows := fmt.Sprint(ask[api.SQLReply](t, d.own, "sql", callees, "--config", "short.yaml").Rows); rows != "[[present]]" {
 		t.Errorf("in 20 minutes: %s", rows)
 	}
 }
@@ -151,7 +151,7 @@ func TestRequestsThatProbesAndSpansBothSawCountOnce(t *testing.T) {
 		t.Errorf("a stranger got %s", response.Status)
 	}
 
-	if e := endpointNamed(t, ask[engine.EndpointsReply](t, d.as(t, 0), "endpoints"), "POST /charge"); float64(*e.TotalCalls) != requests {
+	if e := endpointNamed(t, ask[api.EndpointsReply](t, d.as(t, 0), "endpoints"), "POST /charge"); float64(*e.TotalCalls) != requests {
 		t.Errorf("%d of %v requests are listed", *e.TotalCalls, requests)
 	}
 	d.terminate(t)

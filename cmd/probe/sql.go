@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/engine"
 )
@@ -24,7 +26,7 @@ Start with the views functions, call_graph, function_metrics and stack_samples.`
 		Example: `  probe sql "DESCRIBE call_graph"
   probe sql "SELECT callee_name, avg_contribution_pct FROM call_graph WHERE caller_name = 'main.handleCheckout'"`,
 		Args: arguments(1, 1),
-		RunE: operation(a, func(ctx context.Context, _ engine.Backend, args []string) (*engine.SQLReply, error) {
+		RunE: operation(a, func(ctx context.Context, _ api.Backend, args []string) (*api.SQLReply, error) {
 			e, err := a.storeReader()
 			if err != nil {
 				return nil, err
@@ -41,7 +43,7 @@ func (a *app) storeReader() (*engine.Engine, error) {
 	case a.local != nil:
 		return a.local, nil
 	case a.storePath == "":
-		return nil, engine.BadRequest("a daemon never runs SQL; run this on its host, or give --db a copy of its store. If that is ClickHouse, use its own client")
+		return nil, advice.Invalid.Errorf("a daemon never runs SQL; run this on its host, or give --db a copy of its store. If that is ClickHouse, use its own client")
 	case errors.Is(checkReadable(a.user, a.storePath), fs.ErrPermission):
 		return nil, fmt.Errorf("a daemon never runs SQL, and %s has no permission to read its store %s; "+
 			"run `sudo env -u SUDO_UID probe sql QUERY`, or give --db a store of your own", a.user.Name, a.storePath)
@@ -49,7 +51,7 @@ func (a *app) storeReader() (*engine.Engine, error) {
 	return engine.New(engine.Options{User: a.user, Config: config.Default(), StorePath: a.storePath}), nil
 }
 
-func writeRows(w io.Writer, r *engine.SQLReply) {
+func writeRows(w io.Writer, r *api.SQLReply) {
 	t := &table{keepEmpty: true}
 	for _, name := range r.Columns {
 		t.headings = append(t.headings, escape(name, ""))

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -22,8 +22,8 @@ func TestAskAndContextSayOnlyWhatHolds(t *testing.T) {
 	attach.interrupt(t)
 
 	// It measures again, for want of samples, and finds the service idle.
-	contains(t, ask[engine.AskReply](t, sh, "ask", "why is /fast slow?", "--duration", "1s").Recommendation, "GET /fast", "p95")
-	if advice := ask[engine.ContextReply](t, sh, "context", "runtime.gopark").Recommendation; !strings.Contains(advice, "waits") {
+	contains(t, ask[api.AskReply](t, sh, "ask", "why is /fast slow?", "--duration", "1s").Recommendation, "GET /fast", "p95")
+	if advice := ask[api.ContextReply](t, sh, "context", "runtime.gopark").Recommendation; !strings.Contains(advice, "waits") {
 		t.Errorf("a parked goroutine is said to run: %s", advice)
 	}
 }
@@ -33,7 +33,7 @@ func TestAskSaysThatItsServiceIsStopped(t *testing.T) {
 	fixture.NeedKernel(t)
 	target := fixture.Start(t, built(t, "stacks", fixture.Default), "leaf")
 	check(t, syscall.Kill(target.PID, syscall.SIGSTOP))
-	answer := ask[engine.AskReply](t, newShell(t), "ask", "why is it slow?", "--service", strconv.Itoa(target.PID), "--duration", "1s")
+	answer := ask[api.AskReply](t, newShell(t), "ask", "why is it slow?", "--service", strconv.Itoa(target.PID), "--duration", "1s")
 	contains(t, answer.Recommendation, "The process was stopped", "kill -CONT")
 }
 
@@ -42,7 +42,7 @@ func TestAskFindsAMeasurementOfUnderHalfASecond(t *testing.T) {
 	fixture.NeedKernel(t)
 	sh := newShell(t)
 	sh.run(t, "run", "--", "sleep", "0.3")
-	if advice := ask[engine.AskReply](t, sh, "ask", "why is it slow?").Recommendation; strings.Contains(advice, "has been sampled") {
+	if advice := ask[api.AskReply](t, sh, "ask", "why is it slow?").Recommendation; strings.Contains(advice, "has been sampled") {
 		t.Error(advice)
 	}
 }

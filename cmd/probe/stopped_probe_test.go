@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -57,7 +57,7 @@ func TestSuspendedProbeLosesItsProbesAndSaysSo(t *testing.T) {
 			awaitCustomers(t, desk, 50)
 			check(t, how.set(j.cmd.Process.Pid, false))
 
-			r := decode[engine.TraceReply](t, j.exits(t, 0)).Results[0]
+			r := decode[api.TraceReply](t, j.exits(t, 0)).Results[0]
 			if s := r.Statistics; r.Status != "stopped" || !strings.Contains(r.StopReason, "probe was stopped or frozen") ||
 				s.TotalCalls < 10 || s.TotalCalls > atRemoval-first+1 || s.UnfinishedCalls > 0 {
 				t.Errorf("got %+v", r)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/config"
-	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -33,13 +33,13 @@ func surface(t *testing.T) (lines []string) {
 	}
 
 	types := fieldLister{"json", map[reflect.Type]bool{}, add}
-	for _, name := range engine.Operations() {
-		request, reply, _ := engine.Messages(name)
+	for _, name := range api.Operations() {
+		request, reply := api.Lookup(name).New()
 		add("operation %s", name)
 		types.list("request "+name+" ", reflect.TypeOf(request))
 		types.list("reply "+name+" ", reflect.TypeOf(reply))
 	}
-	types.list("reply sql ", reflect.TypeFor[engine.SQLReply]())
+	types.list("reply sql ", reflect.TypeFor[api.SQLReply]())
 	fieldLister{"yaml", map[reflect.Type]bool{}, add}.list("setting ", reflect.TypeFor[config.Config]())
 
 	sh := newShell(t)

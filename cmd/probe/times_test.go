@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -37,12 +37,12 @@ func TestEveryEntranceReadsTheSameTimes(t *testing.T) {
 	afterAll := agesOf(noon.Add(2 * time.Hour))
 	for i, age := range agesOf(betweenBuilds) {
 		for since, measured := range map[string]bool{age: true, afterAll[i]: false} {
-			if r := ask[engine.ContextReply](t, sh, "context", "main.handle"+hostile, "--since", since); (r.Samples > 0) != measured {
+			if r := ask[api.ContextReply](t, sh, "context", "main.handle"+hostile, "--since", since); (r.Samples > 0) != measured {
 				t.Errorf("--since %q has %d samples", since, r.Samples)
 			}
 		}
 	}
-	diff := ask[engine.DiffReply](t, sh, "diff", "2026-03-01 11:00..12:30", agesOf(betweenBuilds)[3]+"..now")
+	diff := ask[api.DiffReply](t, sh, "diff", "2026-03-01 11:00..12:30", agesOf(betweenBuilds)[3]+"..now")
 	if diff.Old.BuildID != "build0"+hostile || diff.BuildID != "build1"+hostile {
 		t.Errorf("diff compared %s with %s", diff.Old.BuildID, diff.BuildID)
 	}
@@ -52,7 +52,7 @@ func TestEveryEntranceReadsTheSameTimes(t *testing.T) {
 		question string
 		requests int64
 	}{{"what is slow?", 600}, {"what is slow since 2026-03-01 13:05?", 300}, {"what is slow since 2020-01-01?", 600}} {
-		r := ask[engine.AskReply](t, sh, "ask", c.question)
+		r := ask[api.AskReply](t, sh, "ask", c.question)
 		if r.Endpoint == nil || r.Endpoint.TotalCalls == nil || *r.Endpoint.TotalCalls != c.requests || len(r.Keywords) > 0 {
 			t.Errorf("%q: the keywords are %q, and the endpoint %+v", c.question, r.Keywords, r.Endpoint)
 		}

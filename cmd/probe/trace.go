@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 func (a *app) traceCommand() *cobra.Command {
-	var req engine.TraceRequest
+	var req api.TraceRequest
 	cmd := &cobra.Command{
 		Use:   "trace TARGET FUNCTION...",
 		Short: "Time every call of some functions",
@@ -20,9 +20,9 @@ pay.go:41. Probes may cost the target 2% of one core; past that, the costliest
 function is dropped.`,
 		Example: "  sudo probe trace shop handleCheckout --callees\n  sudo probe trace 4242 Server.Pay --args --min-duration 100ms",
 		Args:    arguments(2, -1),
-		RunE: operation(a, func(ctx context.Context, b engine.Backend, args []string) (*engine.TraceReply, error) {
+		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (*api.TraceReply, error) {
 			req.Target, req.Functions = args[0], args[1:]
-			return engine.TraceFunctions.On(engine.WithObserver(ctx, a.observer(req.Duration)), b, req)
+			return api.TraceFunctions.On(api.WithObserver(ctx, a.observer(req.Duration)), b, req)
 		}, writeTrace),
 	}
 	flags := cmd.Flags()

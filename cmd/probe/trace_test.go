@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -21,7 +21,7 @@ func TestTimedCalleesOutrankSampledOnes(t *testing.T) {
 	sh := newShell(t)
 	desk, pid := startDesk(t, fixture.Default, "serve")
 	sh.run(t, "attach", pid, "--duration", "1s", "--no-source", "--no-uprobes")
-	if c := calleeNamed(t, ask[engine.ContextReply](t, sh, "context", "main.serve").Calls, "main.lookUp"); c.Evidence != "sampled" {
+	if c := calleeNamed(t, ask[api.ContextReply](t, sh, "context", "main.serve").Calls, "main.lookUp"); c.Evidence != "sampled" {
 		t.Errorf("before the trace: %+v", c)
 	}
 
@@ -34,12 +34,12 @@ func TestTimedCalleesOutrankSampledOnes(t *testing.T) {
 		p50_latency_ms p95_latency_ms p99_latency_ms max_latency_ms`)
 	hasFields(t, j, "results.0.calls.0.", calleeFields)
 
-	traced, stored := decode[engine.TraceReply](t, j).Results[0], ask[engine.ContextReply](t, sh, "context", "main.serve")
+	traced, stored := decode[api.TraceReply](t, j).Results[0], ask[api.ContextReply](t, sh, "context", "main.serve")
 	if s := traced.Statistics; s.ErrorCalls != nil || s.ErrorRate != nil {
 		t.Errorf("a function that returns no error has %+v", s)
 	}
 	calls := float64(traced.Statistics.TimedCalls)
-	for _, callees := range [][]engine.Callee{traced.Calls, stored.Calls} {
+	for _, callees := range [][]api.Callee{traced.Calls, stored.Calls} {
 		lookUp, audit, mix := calleeNamed(t, callees, "main.lookUp"), calleeNamed(t, callees, "main.audit"), calleeNamed(t, callees, "main.mix")
 		if lookUp.Evidence != "timed" || audit.Evidence != "timed" || lookUp.P95ContributionPct == nil || lookUp.MarginPct != nil {
 			t.Fatalf("want timed edges: %+v and %+v", lookUp, audit)
@@ -57,7 +57,7 @@ func TestTimedCalleesOutrankSampledOnes(t *testing.T) {
 	contains(t, sh.run(t, "context", "main.serve").stdout.String(), "timed", "sampled, inlined")
 
 	for callee, want := range map[string]string{"main.lookUp": "always", "main.audit": "sometimes"} {
-		if c := ask[engine.ContextReply](t, sh, "context", callee).CalledBy[0]; c.CallFrequency == nil || *c.CallFrequency != want {
+		if c := ask[api.ContextReply](t, sh, "context", callee).CalledBy[0]; c.CallFrequency == nil || *c.CallFrequency != want {
 			t.Errorf("%s is called by %+v, want %s", callee, c, want)
 		}
 	}
@@ -73,7 +73,7 @@ func TestArgumentsAreShownOnRequestWithoutSecrets(t *testing.T) {
 	if strings.Contains(text+j.stdout.String()+string(readFile(t, sh.db)), "hunter2") {
 		t.Error("the password was shown or stored")
 	}
-	r := decode[engine.TraceReply](t, j).Results[0]
+	r := decode[api.TraceReply](t, j).Results[0]
 	half := float64(r.Statistics.TimedCalls) / 2
 	between(t, "errors", new(float64(*r.Statistics.ErrorCalls)), half-0.5, half+0.5)
 	if r.Status != "expired" {
@@ -104,7 +104,7 @@ func TestTraceSaysWhatItCannotTime(t *testing.T) {
 
 	j := sh.run(t, "trace", pid, "main.scale", "larger", "main.serve", "--duration", "1s", "--json")
 	contains(t, j.stderr.String(), "main.scale is also inlined", "main.serveAll")
-	results := decode[engine.TraceReply](t, j).Results
+	results := decode[api.TraceReply](t, j).Results
 	if len(results) != 3 || results[1].Function != "main.larger" || results[2].Statistics.TotalCalls == 0 {
 		t.Fatalf("got %+v", results)
 	}

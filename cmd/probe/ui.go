@@ -11,8 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/config"
-	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/server"
 	"github.com/probe/probe/internal/web"
 )
@@ -36,14 +37,14 @@ token. Whoever has it has your rights until probe ends.`,
 
 func (a *app) serveUI(ctx context.Context, listen string) error {
 	if address, err := net.ResolveTCPAddr("tcp", listen); err != nil || !address.IP.IsLoopback() {
-		return engine.BadRequest("%q is not a loopback address and port, such as 127.0.0.1:7071; for other hosts, use an SSH tunnel or `probe serve --listen`", listen)
+		return advice.Invalid.Errorf("%q is not a loopback address and port, such as 127.0.0.1:7071; for other hosts, use an SSH tunnel or `probe serve --listen`", listen)
 	}
 	b, err := a.backend(ctx)
 	if err != nil {
 		return err
 	}
 	// A store or a daemon that cannot be used is refused now, and not in the page.
-	if _, err := engine.ListServices.On(ctx, b, engine.ServicesRequest{}); err != nil {
+	if _, err := api.ListServices.On(ctx, b, api.ServicesRequest{}); err != nil {
 		return err
 	}
 	if a.local != nil {
@@ -68,6 +69,6 @@ func (a *app) serveUI(ctx context.Context, listen string) error {
 	printf(stderr, "Open that URL in a browser. Ctrl-C stops serving.\n")
 	return server.New(server.Options{
 		Config: settings, Policy: policy, Page: web.Files(), Log: logLine,
-		Engine: func(access.Caller) engine.Backend { return b },
+		Engine: func(access.Caller) api.Backend { return b },
 	}).Serve(ctx, listener)
 }

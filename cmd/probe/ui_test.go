@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -33,7 +33,7 @@ func (s shell) startUI(t *testing.T, args ...string) *page {
 }
 
 // call carries out an operation as the page would.
-func call[Request, Reply any](t *testing.T, p *page, op engine.Operation[Request, Reply], body string) (reply Reply) {
+func call[Request, Reply any](t *testing.T, p *page, op api.Operation[Request, Reply], body string) (reply Reply) {
 	t.Helper()
 	response, text := p.request(t, "POST /v1/"+op.Name, strings.NewReader(body), "Authorization", "Bearer "+p.token)
 	if response.StatusCode != 200 {
@@ -85,7 +85,7 @@ func TestKeysLeadFromAQuestionToALiveTrace(t *testing.T) {
 		t.Helper()
 		fixture.Eventually(t, "the probes are gone after "+what, func() bool { return !patched(t, shop) })
 		fixture.Eventually(t, "the session was stopped by "+what, func() bool {
-			return call(t, ui, engine.ListSessions, `{"status":"all"}`).Sessions[0].Status == "stopped"
+			return call(t, ui, api.ListSessions, `{"status":"all"}`).Sessions[0].Status == "stopped"
 		})
 	}
 	traceSome()
@@ -154,11 +154,11 @@ func TestDaemonsPageKeepsToItsRules(t *testing.T) {
 	pid := strconv.Itoa(fixture.Start(t, program, "serve").PID)
 	root := d.as(t, 0)
 	root.run(t, "index", desk, "--no-source", "--service", "hidden")
-	traced := ask[engine.TraceReply](t, root, "trace", pid, "login", "--args", "--duration", "500ms", "--service", service).Results[0]
+	traced := ask[api.TraceReply](t, root, "trace", pid, "login", "--args", "--duration", "500ms", "--service", service).Results[0]
 
 	// The reader sees the same calls, but none of their values.
 	reader := &page{*d, readerToken}
-	stored := call(t, reader, engine.GetFunctionLatency, fmt.Sprintf(`{"service":%q,"function":"login"}`, service))
+	stored := call(t, reader, api.GetFunctionLatency, fmt.Sprintf(`{"service":%q,"function":"login"}`, service))
 	if *stored.TotalCalls != traced.Statistics.TotalCalls || fmt.Sprint(stored.Histogram) != fmt.Sprint(traced.Histogram) || len(stored.SlowOutliers) != len(traced.SlowOutliers) {
 		t.Fatalf("stored %+v, but traced %+v", stored, traced)
 	}
@@ -173,7 +173,7 @@ func TestDaemonsPageKeepsToItsRules(t *testing.T) {
 		}
 	}
 	// probe ui has the rights of its user, who has none here.
-	if services := call(t, d.as(t, aliceUID).startUI(t), engine.ListServices, "").Services; len(services) > 0 {
+	if services := call(t, d.as(t, aliceUID).startUI(t), api.ListServices, "").Services; len(services) > 0 {
 		t.Errorf("a stranger's page lists %+v", services)
 	}
 
@@ -197,7 +197,7 @@ func TestDaemonsPageKeepsToItsRules(t *testing.T) {
 		t.Errorf("one word made %d searches", n)
 	}
 	for range 2 {
-		call(t, reader, engine.SearchFunctions, `{"query":"serve"}`)
+		call(t, reader, api.SearchFunctions, `{"query":"serve"}`)
 	}
 	b.Press("/")
 	b.Type("serve")

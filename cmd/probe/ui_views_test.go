@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/callgraph"
-	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
@@ -90,7 +90,7 @@ func TestViewsShowAStoredHistoryAsText(t *testing.T) {
 	shows(".readout", "p95199 ms")
 	b.Press("ArrowLeft", "ArrowLeft")
 	shows(".readout", "p9599.6 ms")
-	if points := call(t, ui, engine.GetEndpointHistory, `{"since":"2026-03-01T11:00:00Z"}`).Points; len(points) != 4 || !points[2].AfterGap || points[1].AfterGap {
+	if points := call(t, ui, api.GetEndpointHistory, `{"since":"2026-03-01T11:00:00Z"}`).Points; len(points) != 4 || !points[2].AfterGap || points[1].AfterGap {
 		t.Errorf("want two points, a gap and two more: %+v", points)
 	}
 
@@ -127,10 +127,10 @@ func TestViewsShowAStoredHistoryAsText(t *testing.T) {
 	b.Open(ui.url + "/#/flame")
 	shows("#details", "all120 s")
 	const drawnLeaves = `document.querySelectorAll('#flame g[name*="leaf"]').length`
-	cut := call(t, ui, engine.GetFlameGraph, "")
+	cut := call(t, ui, api.GetFlameGraph, "")
 	// The same period is answered from memory, but only for the same question.
 	period := fmt.Sprintf(`{"since":%q,"until":%q,`, cut.From.Format(time.RFC3339Nano), cut.To.Format(time.RFC3339Nano))
-	again, paying := call(t, ui, engine.GetFlameGraph, period+`"zoom":""}`), call(t, ui, engine.GetFlameGraph, period+`"focus":"main.pay`+strings.ReplaceAll(hostile, `"`, `\"`)+`"}`)
+	again, paying := call(t, ui, api.GetFlameGraph, period+`"zoom":""}`), call(t, ui, api.GetFlameGraph, period+`"focus":"main.pay`+strings.ReplaceAll(hostile, `"`, `\"`)+`"}`)
 	if again.Boxes[0] != cut.Boxes[0] || again.Period != cut.Period || paying.Boxes[0].Nanos != int64(90*time.Second) {
 		t.Errorf("the root was %+v, then %+v, and %+v with a focus", cut.Boxes[0], again.Boxes[0], paying.Boxes[0])
 	}

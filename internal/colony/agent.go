@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/fleet"
+	"github.com/probe/probe/internal/ingest"
+	"github.com/probe/probe/internal/report"
 	"github.com/probe/probe/internal/server"
 	"github.com/probe/probe/internal/store"
 )
@@ -35,12 +37,12 @@ type AgentOptions struct {
 // Host is the engine of an agent's host.
 type Host interface {
 	Host() string
-	Watched() []engine.Instance
-	Functions(ctx context.Context, service, buildID string, whole bool) (*engine.FunctionsReport, error)
-	Perform(ctx context.Context, task engine.Task, began func(*engine.Outcome)) (*engine.Outcome, error)
+	Watched() []fleet.Instance
+	Functions(ctx context.Context, service, buildID string, whole bool) (*ingest.FunctionsReport, error)
+	Perform(ctx context.Context, task fleet.Task, began func(*report.Outcome)) (*report.Outcome, error)
 }
 
-// Agent is a daemon's end of its connection to a colony. It is an engine.Colony.
+// Agent is a daemon's end of its connection to a colony. It is an flush.Colony.
 type Agent struct {
 	opts    AgentOptions
 	backlog *backlog
@@ -102,7 +104,7 @@ func signal(c chan struct{}) {
 	}
 }
 
-// Report implements engine.Colony.
+// Report implements flush.Colony.
 func (a *Agent) Report(f *store.Flush) {
 	if f.Sequence == 1 && f.Measurement.Kind != store.Spans {
 		a.offer(serviceBuild{f.Measurement.Service, f.Build.ID})
@@ -140,7 +142,7 @@ func (a *Agent) drop(entries []entry, why string) {
 	signal(a.changed)
 }
 
-func describe(gap engine.Gap) string {
+func describe(gap fleet.Gap) string {
 	return fmt.Sprintf("%d of the reports for the colony, from %s to %s", gap.Flushes, gap.From.Format(time.RFC3339), gap.To.Format(time.RFC3339))
 }
 
@@ -169,7 +171,7 @@ type AgentStats struct {
 	Flushes, Bytes, Dropped int64
 	// Reached means that the colony answered the last report.
 	Reached bool
-	Gap     engine.Gap
+	Gap     fleet.Gap
 }
 
 // Stats returns the agent's health.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/ingest"
 	"github.com/probe/probe/internal/server"
 )
 
@@ -32,7 +32,7 @@ func (a *Agent) offer(b serviceBuild) {
 	a.builds[b.BuildID].service, a.builds[b.BuildID].due = b.Service, true
 }
 
-// Indexed implements engine.Colony.
+// Indexed implements flush.Colony.
 func (a *Agent) Indexed(buildID string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -136,7 +136,7 @@ func (a *Agent) sendBatch(ctx context.Context, entries []entry, frames []byte) e
 	a.backlog.mu.Unlock()
 	refused := false
 	for i, r := range reply.Receipts {
-		if r.Status == engine.Refused {
+		if r.Status == ingest.Refused {
 			refused = true
 			a.drop(entries[i:i+1], "the colony refused it: "+r.Error)
 		}
@@ -191,7 +191,7 @@ func (a *Agent) offerBuild(ctx context.Context, b serviceBuild) error {
 		if report == nil {
 			return err
 		}
-		var receipt engine.FunctionsReceipt
+		var receipt ingest.FunctionsReceipt
 		waiting, cancel := context.WithTimeout(ctx, timeout)
 		err = a.post(waiting, reportFunctions, report, &receipt)
 		cancel()

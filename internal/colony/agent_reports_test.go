@@ -14,7 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/ingest"
 	"github.com/probe/probe/internal/store"
 )
 
@@ -58,7 +59,7 @@ func TestBatchWhoseReplyIsLostCountsOnce(t *testing.T) {
 	}
 	a.run(t, host).drain(t)
 	c.wantCheckouts(t, 111)
-	if got := c.hub.Stats().Flushes; got[engine.Stored] != 3 || got[engine.Duplicate] != 3 {
+	if got := c.hub.Stats().Flushes; got[ingest.Stored] != 3 || got[ingest.Duplicate] != 3 {
 		t.Errorf("the receipts are %v, want 3 stored and 3 duplicate", got)
 	}
 	if got := c.engine.Totals()[0].Endpoints[0].Calls; got != 111 {
@@ -163,7 +164,7 @@ func TestReportsWaitWhileTheFaultIsNotTheirs(t *testing.T) {
 		a.Report(host.flush(1))
 		a.run(t, host)
 		eventually(t, "the agent logs its "+fault.name, func() bool { return a.count(fault.logged) > 0 })
-		if own, hub := a.Stats(), c.hub.Stats(); own.Flushes != 1 || own.Dropped != 0 || hub.Flushes[engine.Stored] != stored || c.audited(fault.logged) == audited {
+		if own, hub := a.Stats(), c.hub.Stats(); own.Flushes != 1 || own.Dropped != 0 || hub.Flushes[ingest.Stored] != stored || c.audited(fault.logged) == audited {
 			t.Errorf("%s: want the report kept and the refusal audited; the agent has %+v, and the hub %+v", fault.name, own, hub)
 		}
 		mended.Store(true)
@@ -189,7 +190,7 @@ func TestServiceOutsideTheGrantCostsOnlyItsOwnReports(t *testing.T) {
 	a.Report(host.flush(10))
 	a.drain(t)
 	c.wantCheckouts(t, 11)
-	if services, err := c.engine.Services(t.Context(), engine.ServicesRequest{}); err != nil || len(services.Services) != 1 {
+	if services, err := api.ListServices.On(t.Context(), c.engine, api.ServicesRequest{}); err != nil || len(services.Services) != 1 {
 		t.Errorf("the colony has %+v (%v), want shop alone", services, err)
 	}
 	if a.stop(); a.Stats().Dropped != 2 || a.count(`may not report the service "bank"`) == 0 || a.count("trying again") > 0 {

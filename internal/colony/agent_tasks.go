@@ -8,8 +8,11 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/fleet"
 	"github.com/probe/probe/internal/panics"
+	"github.com/probe/probe/internal/report"
 )
 
 const (
@@ -130,7 +133,7 @@ func (a *Agent) obey(ctx context.Context, self identity, o orders, running *sync
 }
 
 // perform carries out a task, and returns its last answer.
-func (a *Agent) perform(ctx context.Context, reply answer, task engine.Task) answer {
+func (a *Agent) perform(ctx context.Context, reply answer, task fleet.Task) answer {
 	audit := func(outcome, problem string) {
 		if !task.Flush {
 			_, caller := access.ForColony(nil, task.Caller)
@@ -139,19 +142,20 @@ func (a *Agent) perform(ctx context.Context, reply answer, task engine.Task) ans
 	}
 	// The measurement's clock must not wait for the network.
 	var telling sync.WaitGroup
-	began := func(first *engine.Outcome) {
+	began := func(first *report.Outcome) {
 		audit("attached", "")
 		begun := answer{identity: reply.identity, Task: reply.Task, Begun: true, Outcome: first}
 		telling.Go(func() { a.deliver(ctx, begun) })
 	}
-	var outcome *engine.Outcome
+	var outcome *report.Outcome
 	// A task parses its target's binary, and no server's handler is here to recover.
 	err := panics.Catch(func() (err error) {
 		outcome, err = a.host.Perform(ctx, task, began)
 		return err
 	})
 	telling.Wait()
-	switch reply.Denied = errors.Is(err, engine.ErrDenied); {
+	reply.Denied = errors.Is(err, advice.Denied)
+	switch {
 	case reply.Denied:
 		audit("denied", err.Error())
 	case err != nil:
@@ -160,7 +164,8 @@ func (a *Agent) perform(ctx context.Context, reply answer, task engine.Task) ans
 		audit("ok", "")
 	}
 	if err != nil {
-		reply.Error = err.Error()
+		f := advice.Flatten(err)
+		reply.Error, reply.Code, reply.Parts = f.Message, f.Code, f.Parts
 		return reply
 	}
 	if reply.Outcome = outcome; task.Peek == "" {
@@ -179,7 +184,7 @@ func (a *Agent) deliver(ctx context.Context, reply answer) {
 	for retry := new(pauses); ; retry.wait(ctx) {
 		once, cancel := context.WithTimeout(context.WithoutCancel(ctx), batchTimeout)
 		stop := context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, cancel) })
-		err := a.post(once, answerTask, reply, &engine.Empty{})
+		err := a.post(once, answerTask, reply, &api.Empty{})
 		stop()
 		cancel()
 		switch {

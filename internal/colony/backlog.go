@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/fleet"
 )
 
 const (
@@ -41,8 +41,8 @@ type backlog struct {
 
 // backlogState outlasts the agent.
 type backlogState struct {
-	ID  string     `json:"agent"`
-	Gap engine.Gap `json:"gap,omitzero"`
+	ID  string    `json:"agent"`
+	Gap fleet.Gap `json:"gap,omitzero"`
 	// Losing means that no flush has been delivered since the last was dropped.
 	Losing bool `json:"losing,omitempty"`
 }
@@ -185,12 +185,12 @@ func (b *backlog) removeLocked(entries []entry) {
 
 // lose records that entries will never reach the colony. It returns the stretch that
 // is missing, and whether they began it.
-func (b *backlog) lose(entries []entry) (gap engine.Gap, began bool) {
+func (b *backlog) lose(entries []entry) (gap fleet.Gap, began bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	g := &b.state.Gap
 	if began = !b.state.Losing; began {
-		*g, b.state.Losing = engine.Gap{From: time.Unix(entries[0].from, 0).UTC()}, true
+		*g, b.state.Losing = fleet.Gap{From: time.Unix(entries[0].from, 0).UTC()}, true
 	}
 	for _, e := range entries {
 		g.Flushes++

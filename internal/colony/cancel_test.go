@@ -6,7 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/fleet"
 )
 
 func TestTaskCancelledBeforeItsAgentTookItNeverStarts(t *testing.T) {
@@ -18,7 +19,7 @@ func TestTaskCancelledBeforeItsAgentTookItNeverStarts(t *testing.T) {
 			c.ordersToLose.Store(1)
 			hub := c.hub.Load()
 			go func() {
-				_, _ = hub.Run(context.Background(), hub.Instances("shop")[0].Agent, engine.Task{Flush: true}, nil)
+				_, _ = hub.Run(context.Background(), hub.Instances("shop")[0].Agent, fleet.Task{Flush: true}, nil)
 			}()
 			synctest.Wait()
 		},
@@ -29,7 +30,7 @@ func TestTaskCancelledBeforeItsAgentTookItNeverStarts(t *testing.T) {
 				prepare(c, cancel)
 				hub, ended := c.hub.Load(), make(chan error, 1)
 				go func() {
-					_, err := hub.Run(ctx, hub.Instances("shop")[0].Agent, engine.Task{Trace: &engine.TraceRequest{}}, nil)
+					_, err := hub.Run(ctx, hub.Instances("shop")[0].Agent, fleet.Task{Trace: &api.TraceRequest{}}, nil)
 					ended <- err
 				}()
 				synctest.Wait()

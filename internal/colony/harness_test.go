@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/server"
@@ -98,15 +99,15 @@ func startColony(t *testing.T, adjust ...func(*config.Config)) *testColony {
 	policy, err := access.NewPolicy(settings.Access)
 	check(t, err)
 	c := &testColony{hub: NewHub(), auditPath: filepath.Join(dir, "audit.log")}
-	c.engine = engine.New(engine.Options{Config: settings, StorePath: filepath.Join(dir, "colony.duckdb"), Daemon: true, Fleet: c.hub})
+	c.engine = engine.New(engine.Options{Config: settings, StorePath: filepath.Join(dir, "colony.duckdb"), Daemon: true, Agents: c.hub})
 	audit, err := access.OpenAudit(c.auditPath, access.User{})
 	check(t, err)
 	listener, url, err := server.ListenTCP(settings.Serve, policy, access.User{})
 	check(t, err)
 	c.url = url
 	s := server.New(server.Options{
-		Config: settings, Policy: policy, Audit: audit, Log: c.log, Agents: c.hub.Routes(c.engine, policy, c.log),
-		Engine: func(caller access.Caller) engine.Backend { return c.engine.For(policy, caller) },
+		Config: settings, Policy: policy, Audit: audit, Log: c.log, Agents: c.hub.Routes(c.engine.Reports, policy, c.log),
+		Engine: func(caller access.Caller) api.Backend { return c.engine.For(policy.Permit(caller)) },
 	})
 	ctx, stop := context.WithCancel(context.Background())
 	served := make(chan error)
@@ -126,7 +127,7 @@ func (c *testColony) endpoints(t *testing.T, service string) (calls map[string]i
 	t.Helper()
 	client, err := server.NewClient(c.url, readerToken)
 	check(t, err)
-	reply, err := engine.ListEndpoints.On(t.Context(), client, engine.EndpointsRequest{Selection: engine.Selection{Service: service}})
+	reply, err := api.ListEndpoints.On(t.Context(), client, api.EndpointsRequest{Selection: api.Selection{Service: service}})
 	check(t, err)
 	calls = map[string]int64{}
 	for _, e := range reply.Endpoints {

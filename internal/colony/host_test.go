@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/callgraph"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/fleet"
+	"github.com/probe/probe/internal/ingest"
+	"github.com/probe/probe/internal/report"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
 )
@@ -22,8 +24,8 @@ var builds = map[string][]string{
 	"v2": {"main.audit", "main.checkout", "main.main", "main.refund", "main.ship"},
 }
 
-func functionsOf(service, build string) *engine.FunctionsReport {
-	r := &engine.FunctionsReport{Service: service, Index: static.Index{Build: static.Build{ID: build}}}
+func functionsOf(service, build string) *ingest.FunctionsReport {
+	r := &ingest.FunctionsReport{Service: service, Index: static.Index{Build: static.Build{ID: build}}}
 	for _, name := range builds[build] {
 		r.Functions = append(r.Functions, static.Function{Name: name, Package: "main"})
 	}
@@ -48,11 +50,11 @@ func newHost(name, build string) *fakeHost {
 
 func (h *fakeHost) Host() string { return h.name }
 
-func (h *fakeHost) Watched() []engine.Instance {
-	return []engine.Instance{{Service: "shop", BuildID: h.build, PID: int(h.pid.Load()), Since: h.began}}
+func (h *fakeHost) Watched() []fleet.Instance {
+	return []fleet.Instance{{Service: "shop", BuildID: h.build, PID: int(h.pid.Load()), Since: h.began}}
 }
 
-func (h *fakeHost) Functions(_ context.Context, service, build string, whole bool) (*engine.FunctionsReport, error) {
+func (h *fakeHost) Functions(_ context.Context, service, build string, whole bool) (*ingest.FunctionsReport, error) {
 	r := functionsOf(service, build)
 	if whole {
 		h.uploads.Add(1)
@@ -62,15 +64,15 @@ func (h *fakeHost) Functions(_ context.Context, service, build string, whole boo
 	return r, nil
 }
 
-func (h *fakeHost) Perform(ctx context.Context, task engine.Task, began func(*engine.Outcome)) (*engine.Outcome, error) {
+func (h *fakeHost) Perform(ctx context.Context, task fleet.Task, began func(*report.Outcome)) (*report.Outcome, error) {
 	if task.Trace != nil {
 		h.traces.Add(1)
 		h.tracing.Add(1)
 		defer h.tracing.Add(-1)
-		began(&engine.Outcome{})
+		began(&report.Outcome{})
 		<-ctx.Done()
 	}
-	return &engine.Outcome{SessionID: h.name}, nil
+	return &report.Outcome{SessionID: h.name}, nil
 }
 
 // flush returns the process's next second, with so many requests to each endpoint.

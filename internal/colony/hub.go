@@ -11,7 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/fleet"
+	"github.com/probe/probe/internal/ingest"
+	"github.com/probe/probe/internal/report"
 	"github.com/probe/probe/internal/server"
 	"github.com/probe/probe/internal/store"
 )
@@ -27,7 +30,7 @@ const (
 	stopPatience = 2 * patience
 )
 
-// Hub is a colony's end of its agents' connections. It is an engine.Fleet.
+// Hub is a colony's end of its agents' connections. It is an fleet.Agents.
 type Hub struct {
 	mu        sync.Mutex
 	agents    map[string]*link
@@ -46,7 +49,7 @@ type link struct {
 
 // call is a task that an agent has been given, and has not answered.
 type call struct {
-	task  engine.Task
+	task  fleet.Task
 	given time.Time
 	// sent means that it was in the reply to the agent's last poll, and taken that the
 	// poll listed it. With neither, the agent does not have it.
@@ -108,7 +111,7 @@ func (h *Hub) hear(key string, p *poll) (*link, error) {
 	h.sweep(now)
 	switch {
 	case p.ID == "" || p.Host == "" || max(len(p.ID), len(p.Host)) > store.MaxName || len(p.Instances) > maxInstances:
-		return nil, engine.BadRequest("give an agent and a host of 1 to %d bytes, and at most %d instances", store.MaxName, maxInstances)
+		return nil, advice.Invalid.Errorf("give an agent and a host of 1 to %d bytes, and at most %d instances", store.MaxName, maxInstances)
 	case l != nil && l.last.Started.Equal(p.Started) && l.last.Sequence >= p.Sequence:
 		return nil, nil
 	case l == nil && len(h.agents) >= maxAgents:
@@ -168,7 +171,7 @@ func (h *Hub) sweep(now time.Time) {
 // orders returns what would make the agent's tasks the ones that are wanted. A reply
 // that is lost is thus made good by the next.
 func (l *link) orders() (o orders) {
-	o.Start = map[string]engine.Task{}
+	o.Start = map[string]fleet.Task{}
 	for id, c := range l.calls {
 		if !c.taken && !c.stopping {
 			o.Start[id], c.sent = c.task, true
@@ -213,8 +216,8 @@ func (h *Hub) take(caller string, a *answer) {
 	}
 }
 
-// Run implements engine.Fleet.
-func (h *Hub) Run(ctx context.Context, agent string, task engine.Task, began func(*engine.Outcome)) (*engine.Outcome, error) {
+// Run implements fleet.Agents.
+func (h *Hub) Run(ctx context.Context, agent string, task fleet.Task, began func(*report.Outcome)) (*report.Outcome, error) {
 	if ctx.Err() != nil {
 		return nil, errors.New(neverBegun)
 	}
@@ -223,7 +226,7 @@ func (h *Hub) Run(ctx context.Context, agent string, task engine.Task, began fun
 	l := h.agents[agent]
 	if l == nil || l.last.Leaving || c.given.After(l.due) {
 		h.mu.Unlock()
-		return nil, engine.ErrSilent
+		return nil, fleet.ErrSilent
 	}
 	l.calls[id] = c
 	l.rouse()
@@ -254,39 +257,33 @@ func (h *Hub) Run(ctx context.Context, agent string, task engine.Task, began fun
 				}
 			})
 			if silent {
-				return nil, engine.ErrSilent
+				return nil, fleet.ErrSilent
 			}
 		}
 	}
 }
 
-func (a *answer) result() (*engine.Outcome, error) {
+func (a *answer) result() (*report.Outcome, error) {
 	switch {
 	case a.Denied:
-		return nil, denial(a.Error)
+		return nil, &advice.Failure{Message: a.Error, Code: advice.Denied, Parts: a.Parts}
 	case a.Error != "":
-		return nil, errors.New(a.Error)
+		return nil, &advice.Failure{Message: a.Error, Code: a.Code, Parts: a.Parts}
 	case a.Outcome == nil:
 		return nil, errors.New("the agent's answer is empty")
 	}
 	return a.Outcome, nil
 }
 
-// denial is an agent's refusal for lack of a right.
-type denial string
-
-func (d denial) Error() string { return string(d) }
-func (denial) Unwrap() error   { return engine.ErrDenied }
-
-// Services implements engine.Fleet.
+// Services implements fleet.Agents.
 func (h *Hub) Services() []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Collect(maps.Keys(h.byService))
 }
 
-// Instances implements engine.Fleet.
-func (h *Hub) Instances(service string) (instances []engine.Instance) {
+// Instances implements fleet.Agents.
+func (h *Hub) Instances(service string) (instances []fleet.Instance) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := time.Now()
@@ -301,7 +298,7 @@ func (h *Hub) Instances(service string) (instances []engine.Instance) {
 	return instances
 }
 
-func (h *Hub) count(receipts []engine.Receipt, err error) {
+func (h *Hub) count(receipts []ingest.Receipt, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, r := range receipts {
@@ -326,7 +323,7 @@ type HubStats struct {
 func (h *Hub) Stats() HubStats {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	stats := HubStats{Flushes: map[string]int64{engine.Stored: 0, engine.Duplicate: 0, engine.Refused: 0, delayed: 0}}
+	stats := HubStats{Flushes: map[string]int64{ingest.Stored: 0, ingest.Duplicate: 0, ingest.Refused: 0, delayed: 0}}
 	maps.Copy(stats.Flushes, h.receipts)
 	now := time.Now()
 	for _, l := range h.agents {

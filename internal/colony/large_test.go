@@ -13,8 +13,8 @@ import (
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/config"
-	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/fixture"
+	"github.com/probe/probe/internal/ingest"
 	"github.com/probe/probe/internal/store"
 )
 
@@ -48,7 +48,7 @@ func TestPeriodTooLargeForOneReportArrivesInParts(t *testing.T) {
 func TestBacklogOfTheFirstReleaseIsDelivered(t *testing.T) {
 	t.Parallel()
 	c := startColony(t, func(settings *config.Config) { settings.Colony.Discovery.FunctionRegistry.RetentionDays = 100 * 365 })
-	accept[map[string]any](t, c, reportFunctions, released[engine.FunctionsReport](t, "functions-1.json")...)
+	accept[map[string]any](t, c, reportFunctions, released[ingest.FunctionsReport](t, "functions-1.json")...)
 	dir := t.TempDir()
 	packer, err := zstd.NewWriter(nil)
 	check(t, err)
@@ -59,7 +59,7 @@ func TestBacklogOfTheFirstReleaseIsDelivered(t *testing.T) {
 	}
 	newAgent(t, c.direct(), fleetToken, dir, roomy).run(t, newHost("a", "v1")).drain(t)
 	c.wantCheckouts(t, 40)
-	if got := c.hub.Stats().Flushes; got[engine.Stored] != 3 {
+	if got := c.hub.Stats().Flushes; got[ingest.Stored] != 3 {
 		t.Errorf("the receipts are %v, want 3 stored", got)
 	}
 }

@@ -16,7 +16,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/fleet"
+	"github.com/probe/probe/internal/ingest"
 	"github.com/probe/probe/internal/server"
 	"github.com/probe/probe/internal/store"
 )
@@ -39,20 +41,20 @@ type reception struct {
 }
 
 // Routes returns those that agents call. log takes what the colony has stored of a build.
-func (h *Hub) Routes(e *engine.Engine, policy *access.Policy, log func(format string, args ...any)) map[string]server.AgentRoute {
+func (h *Hub) Routes(intake *ingest.Reports, policy *access.Policy, log func(format string, args ...any)) map[string]server.AgentRoute {
 	in := reception{semaphore.NewWeighted(roomBytes), semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))}
 	polling := reception{room: semaphore.NewWeighted(pollRoomBytes)}
 	return map[string]server.AgentRoute{
-		reportFunctions: route(in, maxIndexBytes, 1, func(ctx context.Context, caller access.Caller, reports []*engine.FunctionsReport) (any, error) {
+		reportFunctions: route(in, maxIndexBytes, 1, func(ctx context.Context, caller access.Caller, reports []*ingest.FunctionsReport) (any, error) {
 			r := reports[0]
-			receipt, err := e.For(policy, caller).ReceiveFunctions(ctx, r)
+			receipt, err := intake.ReceiveFunctions(ctx, policy.Permit(caller), r)
 			if err == nil && receipt.Registered+receipt.Updated > 0 {
 				log("%s reported %s (build %.12s): %d functions registered, %d updated", caller.Name, r.Service, r.Build.ID, receipt.Registered, receipt.Updated)
 			}
 			return receipt, err
 		}),
 		reportMeasurements: route(in, maxBatchBytes, maxBatchFlushes, func(_ context.Context, caller access.Caller, flushes []*store.Flush) (any, error) {
-			receipts, err := e.For(policy, caller).Receive(flushes)
+			receipts, err := intake.Receive(policy.Permit(caller), flushes)
 			h.count(receipts, err)
 			reply := batchReply{Receipts: receipts}
 			for i, r := range receipts {
@@ -64,12 +66,12 @@ func (h *Hub) Routes(e *engine.Engine, policy *access.Policy, log func(format st
 		}),
 		awaitTasks: route(polling, maxPollBytes, 1, func(ctx context.Context, caller access.Caller, polls []*poll) (any, error) {
 			p := polls[0]
-			p.Instances = slices.DeleteFunc(p.Instances, func(i engine.Instance) bool { return !policy.Allows(caller, access.Report, i.Service, access.Nobody) })
+			p.Instances = slices.DeleteFunc(p.Instances, func(i fleet.Instance) bool { return !policy.Allows(caller, access.Report, i.Service, access.Nobody) })
 			return h.await(ctx, caller.Name, p)
 		}),
 		answerTask: route(in, maxBatchBytes, 1, func(_ context.Context, caller access.Caller, answers []*answer) (any, error) {
 			h.take(caller.Name, answers[0])
-			return engine.Empty{}, nil
+			return api.Empty{}, nil
 		}),
 	}
 }
@@ -97,8 +99,8 @@ func route[T any](in reception, limit int64, most int, answer func(context.Conte
 // wrong time among the others'.
 func checkClock(r *http.Request) error {
 	sent, err := http.ParseTime(r.Header.Get("Date"))
-	if skew := time.Since(sent).Abs(); err == nil && skew > engine.MaxSkew {
-		return server.Refusal(http.StatusConflict, "the agent's clock is %v from the colony's, and the limit is %v; set both by NTP", skew.Round(time.Minute), engine.MaxSkew)
+	if skew := time.Since(sent).Abs(); err == nil && skew > store.MaxSkew {
+		return server.Refusal(http.StatusConflict, "the agent's clock is %v from the colony's, and the limit is %v; set both by NTP", skew.Round(time.Minute), store.MaxSkew)
 	}
 	return nil
 }

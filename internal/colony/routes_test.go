@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/endpoint"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/fleet"
+	"github.com/probe/probe/internal/ingest"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
 )
@@ -20,7 +21,7 @@ import (
 // stocked returns a colony that has shop's functions and 5 of its requests.
 func stocked(t *testing.T) (*testColony, *fakeHost) {
 	c, host := startColony(t), newHost("a", "v1")
-	accept[engine.FunctionsReceipt](t, c, reportFunctions, functionsOf("shop", "v1"))
+	accept[ingest.FunctionsReceipt](t, c, reportFunctions, functionsOf("shop", "v1"))
 	accept[batchReply](t, c, reportMeasurements, host.flush(5))
 	return c, host
 }
@@ -95,7 +96,7 @@ func TestBadFlushIsRefusedAlone(t *testing.T) {
 	reply := accept[batchReply](t, c, reportMeasurements,
 		nil, struct{}{}, at(time.Now().Add(time.Hour)), at(time.Now().AddDate(-5, 0, 0)), host.flush(-1), host.flush(10))
 	for i, why := range []string{"key", "key", "in the future", "older than what is kept", "negative"} {
-		if r := reply.Receipts[i]; r.Status != engine.Refused || !strings.Contains(r.Error, why) {
+		if r := reply.Receipts[i]; r.Status != ingest.Refused || !strings.Contains(r.Error, why) {
 			t.Errorf("receipt %d is %+v, want a refusal with %q", i, r, why)
 		}
 	}
@@ -130,15 +131,15 @@ func TestFloodOfRoutesIsBoundedAndStillCounted(t *testing.T) {
 func TestBadIndexIsRefused(t *testing.T) {
 	t.Parallel()
 	c, _ := stocked(t)
-	for name, spoil := range map[string]func(*engine.FunctionsReport){
-		"edge":            func(r *engine.FunctionsReport) { r.Edges = []static.Edge{{Callee: 5}} },
-		"negative edge":   func(r *engine.FunctionsReport) { r.Edges = []static.Edge{{Caller: -1}} },
-		"kind of edge":    func(r *engine.FunctionsReport) { r.Edges = []static.Edge{{Kind: 31}} },
-		"text":            func(r *engine.FunctionsReport) { r.Texts = []static.Text{{Function: 5}} },
-		"route":           func(r *engine.FunctionsReport) { r.Routes = []static.Route{{Handler: 5}} },
-		"test":            func(r *engine.FunctionsReport) { r.Tests = []static.Test{{Calls: []int32{0, 5}}} },
-		"order":           func(r *engine.FunctionsReport) { r.Functions[0].Name = "z" },
-		"build for spans": func(r *engine.FunctionsReport) { r.Build = store.SpanBuild },
+	for name, spoil := range map[string]func(*ingest.FunctionsReport){
+		"edge":            func(r *ingest.FunctionsReport) { r.Edges = []static.Edge{{Callee: 5}} },
+		"negative edge":   func(r *ingest.FunctionsReport) { r.Edges = []static.Edge{{Caller: -1}} },
+		"kind of edge":    func(r *ingest.FunctionsReport) { r.Edges = []static.Edge{{Kind: 31}} },
+		"text":            func(r *ingest.FunctionsReport) { r.Texts = []static.Text{{Function: 5}} },
+		"route":           func(r *ingest.FunctionsReport) { r.Routes = []static.Route{{Handler: 5}} },
+		"test":            func(r *ingest.FunctionsReport) { r.Tests = []static.Test{{Calls: []int32{0, 5}}} },
+		"order":           func(r *ingest.FunctionsReport) { r.Functions[0].Name = "z" },
+		"build for spans": func(r *ingest.FunctionsReport) { r.Build = store.SpanBuild },
 	} {
 		r := functionsOf("shop", "v2")
 		spoil(r)
@@ -153,7 +154,7 @@ func TestPollTellsOnlyOfServicesInTheGrant(t *testing.T) {
 	t.Parallel()
 	c := startColony(t)
 	// The hub does not know the task, so it answers at once.
-	p := poll{identity: identity{"id", "a"}, Instances: []engine.Instance{{Service: "bank"}, {Service: "shop"}}, Running: map[string]bool{"old": false}}
+	p := poll{identity: identity{"id", "a"}, Instances: []fleet.Instance{{Service: "bank"}, {Service: "shop"}}, Running: map[string]bool{"old": false}}
 	c.post(t, shopToken, awaitTasks, "zstd", packed(t, p))
 	if got := fmt.Sprint(c.hub.Services()); got != "[shop]" {
 		t.Errorf("the hub's services are %s, want [shop]", got)

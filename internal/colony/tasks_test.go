@@ -9,7 +9,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/fleet"
+	"github.com/probe/probe/internal/ingest"
+	"github.com/probe/probe/internal/report"
 )
 
 // These tests join an agent to a hub without a network, so that they can wait out
@@ -58,7 +61,7 @@ func (c *circuit) send(ctx context.Context, route string, body []byte, reply any
 		err = json.Unmarshal(plain, a)
 		c.hub.Load().take(fleetToken, a)
 	case route == reportMeasurements:
-		reply.(*batchReply).Receipts = []engine.Receipt{{Status: engine.Stored}}
+		reply.(*batchReply).Receipts = []ingest.Receipt{{Status: ingest.Stored}}
 	}
 	if c.severed.Load() {
 		if o, ok := reply.(*orders); ok {
@@ -70,16 +73,16 @@ func (c *circuit) send(ctx context.Context, route string, body []byte, reply any
 }
 
 // trace starts one, and returns once its probes are in place. finish stops it.
-func (c *circuit) trace(t *testing.T) (finish func() (*engine.Outcome, error)) {
+func (c *circuit) trace(t *testing.T) (finish func() (*report.Outcome, error)) {
 	hub, begun, ended := c.hub.Load(), make(chan struct{}), make(chan struct{})
 	ctx, cancel := context.WithCancel(t.Context())
-	var outcome *engine.Outcome
+	var outcome *report.Outcome
 	var err error
 	go func() {
 		defer close(ended)
-		outcome, err = hub.Run(ctx, hub.Instances("shop")[0].Agent, engine.Task{Trace: &engine.TraceRequest{}}, func(*engine.Outcome) { close(begun) })
+		outcome, err = hub.Run(ctx, hub.Instances("shop")[0].Agent, fleet.Task{Trace: &api.TraceRequest{}}, func(*report.Outcome) { close(begun) })
 	}()
-	finish = func() (*engine.Outcome, error) { cancel(); <-ended; return outcome, err }
+	finish = func() (*report.Outcome, error) { cancel(); <-ended; return outcome, err }
 	t.Cleanup(func() { _, _ = finish() })
 	<-begun
 	synctest.Wait()
@@ -133,7 +136,7 @@ func TestPartitionRemovesProbesAndNamesTheAgent(t *testing.T) {
 		c.severed.Store(true)
 		time.Sleep(2 * abandonedAfter)
 		c.wantTracing(t, 0)
-		if _, err := finish(); !errors.Is(err, engine.ErrSilent) {
+		if _, err := finish(); !errors.Is(err, fleet.ErrSilent) {
 			t.Errorf("the call ended with %v", err)
 		}
 		if got := hub.Instances("shop"); len(got) != 1 || !got[0].Silent || got[0].Host != "a" || hub.Stats().Silent != 1 {
@@ -181,7 +184,7 @@ func TestOneTokenCannotSpeakForAnothersAgent(t *testing.T) {
 			t.Fatalf("the agent's tasks are %v", last.Running)
 		}
 		for id := range last.Running {
-			hub.take(shopToken, &answer{identity: last.identity, Task: id, Outcome: &engine.Outcome{SessionID: "forged"}})
+			hub.take(shopToken, &answer{identity: last.identity, Task: id, Outcome: &report.Outcome{SessionID: "forged"}})
 		}
 		_, err := hub.await(t.Context(), shopToken, &poll{identity: last.identity, Leaving: true})
 		check(t, err)
@@ -209,7 +212,7 @@ func TestAgentThatLeavesAnswersFirstAndIsNotMissed(t *testing.T) {
 		if hub.Stats().Agents != 0 || len(hub.Services()) != 0 {
 			t.Errorf("the hub still has %+v", hub.Instances("shop"))
 		}
-		if _, err := hub.Run(t.Context(), key, engine.Task{Flush: true}, nil); !errors.Is(err, engine.ErrSilent) {
+		if _, err := hub.Run(t.Context(), key, fleet.Task{Flush: true}, nil); !errors.Is(err, fleet.ErrSilent) {
 			t.Errorf("a task for it ended with %v", err)
 		}
 	})

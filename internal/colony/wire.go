@@ -10,12 +10,15 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/fleet"
+	"github.com/probe/probe/internal/ingest"
+	"github.com/probe/probe/internal/report"
 )
 
 // The routes of a colony that agents call.
 const (
-	reportFunctions    = "ReportFunctions"    // an engine.FunctionsReport
+	reportFunctions    = "ReportFunctions"    // an ingest.FunctionsReport
 	reportMeasurements = "ReportMeasurements" // store.Flushes, one after another
 	awaitTasks         = "AwaitTasks"         // a poll
 	answerTask         = "AnswerTask"         // an answer
@@ -42,7 +45,7 @@ const (
 // batchReply has a receipt for each flush of a batch, and the builds among those
 // whose functions the colony lacks.
 type batchReply struct {
-	Receipts  []engine.Receipt `json:"receipts"`
+	Receipts  []ingest.Receipt `json:"receipts"`
 	Unindexed []serviceBuild   `json:"unindexed,omitempty"`
 }
 
@@ -61,19 +64,19 @@ type identity struct {
 type poll struct {
 	identity
 	// Started and Sequence order the polls, of which one may overtake another.
-	Started   time.Time         `json:"started"`
-	Sequence  int64             `json:"sequence"`
-	Instances []engine.Instance `json:"instances"`
+	Started   time.Time        `json:"started"`
+	Sequence  int64            `json:"sequence"`
+	Instances []fleet.Instance `json:"instances"`
 	// Running has the tasks that the agent has taken, and whether each is stopping.
 	Running map[string]bool `json:"running,omitempty"`
-	Gap     engine.Gap      `json:"gap,omitzero"`
+	Gap     fleet.Gap       `json:"gap,omitzero"`
 	Leaving bool            `json:"leaving,omitempty"`
 }
 
 // orders is the reply to a poll.
 type orders struct {
-	Start map[string]engine.Task `json:"start,omitempty"`
-	Stop  []string               `json:"stop,omitempty"`
+	Start map[string]fleet.Task `json:"start,omitempty"`
+	Stop  []string              `json:"stop,omitempty"`
 }
 
 // answer is what an agent says of a task: that it has Begun, or how it ended.
@@ -81,9 +84,12 @@ type answer struct {
 	identity
 	Task    string          `json:"task"`
 	Begun   bool            `json:"begun,omitempty"`
-	Outcome *engine.Outcome `json:"outcome,omitempty"`
+	Outcome *report.Outcome `json:"outcome,omitempty"`
 	Error   string          `json:"error,omitempty"`
-	Denied  bool            `json:"denied,omitempty"`
+	// Code and Parts are as in an advice.Failure. An older agent sends Denied alone.
+	Code   advice.Code `json:"code,omitempty"`
+	Parts  advice.Text `json:"parts,omitempty"`
+	Denied bool        `json:"denied,omitempty"`
 }
 
 // The defaults would hold several megabytes for each processor.

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/probe/probe/internal/config"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/ingest"
 	"github.com/probe/probe/internal/store"
 )
 
@@ -59,7 +59,7 @@ func onlyFieldsOf(old, value any) any {
 func TestReportsOfTheFirstReleaseAreAccepted(t *testing.T) {
 	t.Parallel()
 	c := startColony(t, func(settings *config.Config) { settings.Colony.Discovery.FunctionRegistry.RetentionDays = 100 * 365 })
-	receipt := accept[map[string]any](t, c, reportFunctions, released[engine.FunctionsReport](t, "functions-1.json")...)
+	receipt := accept[map[string]any](t, c, reportFunctions, released[ingest.FunctionsReport](t, "functions-1.json")...)
 	want := map[string]any{"registered": 2.0, "updated": 0.0, "known": true, "wanted": false}
 	if diff := cmp.Diff(want, onlyFieldsOf(want, receipt)); diff != "" {
 		t.Error(diff)

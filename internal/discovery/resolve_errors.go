@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/static"
 )
@@ -48,6 +49,9 @@ func (e *UnknownError) Error() string {
 	}
 	return fmt.Sprintf("no function matches %q; the nearest are:%s", e.Typed, nameLines(e.Nearest))
 }
+
+// Unwrap gives the error its code.
+func (e *UnknownError) Unwrap() error { return advice.UnknownFunction }
 
 // nameLines puts each name on a line of its own. The target chooses its names,
 // so one with control characters is quoted.

@@ -46,3 +46,17 @@ func TestAbbreviatedNameIsOfTheSameFunction(t *testing.T) {
 		}
 	}
 }
+func TestShortNameKeepsWhatTellsFunctionsApart(t *testing.T) {
+	for name, want := range map[string]string{
+		"main.f":                           "main.f",
+		"net/http.(*Client).Do":            "http.(*Client).Do",
+		"example.com/web/api/v1.Serve":     "api/v1.Serve",
+		"example.com/a.F[example.com/b.T]": "a.F[...]",
+		"type:.eq.example.com/a.T":         "type:.eq.example.com/a.T",
+		"[/usr/lib/libc.so.6]":             "[/usr/lib/libc.so.6]",
+	} {
+		if got := ShortName(name); got != want {
+			t.Errorf("%s became %s, want %s", name, got, want)
+		}
+	}
+}

@@ -1,31 +1,32 @@
-// Package engine has each of probe's operations once, as a method with a
-// request and a reply type. The command line is a thin adapter over it.
-//
-// Replies are the JSON that users see. A figure that was not measured is nil.
+// Package engine wires probe's parts together, and is the api.Backend that carries out
+// operations in this process. It gives each call its caller's permit, and sends it to the
+// package that does the work.
 package engine
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/probe/probe/bpf"
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/config"
-	"github.com/probe/probe/internal/discovery"
-	"github.com/probe/probe/internal/dwarf"
-	"github.com/probe/probe/internal/endpoint"
-	"github.com/probe/probe/internal/search"
-	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/doctor"
+	"github.com/probe/probe/internal/fleet"
+	"github.com/probe/probe/internal/flush"
+	"github.com/probe/probe/internal/indexer"
+	"github.com/probe/probe/internal/ingest"
+	"github.com/probe/probe/internal/investigate"
+	"github.com/probe/probe/internal/measure"
+	"github.com/probe/probe/internal/query"
+	"github.com/probe/probe/internal/session"
 	"github.com/probe/probe/internal/store"
 	"github.com/probe/probe/internal/store/duckdb"
+	"github.com/probe/probe/internal/target"
+	"github.com/probe/probe/internal/view"
 )
 
 // Options configure an Engine.
@@ -39,123 +40,132 @@ type Options struct {
 	Daemon bool
 	// Database, if not nil, is used instead of the file. StorePath then only names it.
 	Database store.Database
-	// Fleet is a colony's agents, and Colony an agent's colony. Either may be nil.
-	Fleet  Fleet
-	Colony Colony
+	// Agents is a colony's agents, and Colony an agent's colony. Either may be nil.
+	Agents fleet.Agents
+	Colony flush.Colony
 }
 
 // Engine works on one store for one caller. It is safe for concurrent use.
 type Engine struct {
-	*shared
-	policy *access.Policy // nil outside a daemon, where everything is allowed
-	caller access.Caller
+	*parts
+	permit access.Permit
 }
 
-// shared is what all callers of one process have in common.
-type shared struct {
-	user      access.User
-	config    config.Config
-	store     store.Database
-	storePath string
-	daemon    bool
-	host      string
-	started   time.Time
-	fleet     Fleet
-	colony    Colony
-	intake    intake
-	spans     spanIntake
-	totals    totals
-	writes    sharedWrite
-	unwatched unwatched
+// parts are shared by all the callers of one process.
+type parts struct {
+	// Reports takes what agents send, and Spans what OpenTelemetry does.
+	Reports *ingest.Reports
+	Spans   *ingest.Spans
 
-	lifetime     context.Context
-	end          context.CancelCauseFunc
-	sessionSlots *semaphore.Weighted
-	searchCache  cache[*search.Index]
-	lastSearched atomic.Pointer[searchSubject]
-	nameCache    cache[[]static.Function]
-	zoomCache    zoomCache
-
-	mu        sync.Mutex
-	sessions  []*session
-	live      []*measurement
-	indexing  map[string]chan struct{} // by build ID; closed when that is done
-	refreshed map[string]time.Time     // by agent, of those that were told to report just now
-	lastPID   map[string]int           // by service, of the process that was last indexed for a query
+	config   config.Config
+	store    store.Database
+	finder   *target.Finder
+	indexer  *indexer.Indexer
+	totals   *flush.Totals
+	runner   *measure.Runner
+	sessions *session.Table
+	fleet    *fleet.Fleet
+	queries  *query.Queries
+	handlers map[string]api.Handler
+	shutDown context.CancelCauseFunc
 }
 
-// New returns an engine. It does not touch the store.
+// New returns an engine that allows everything. It does not touch the store.
 func New(opts Options) *Engine {
-	s := &shared{
-		user: opts.User, config: opts.Config, storePath: opts.StorePath, daemon: opts.Daemon,
-		store: opts.Database, fleet: opts.Fleet, colony: opts.Colony,
-		sessionSlots: semaphore.NewWeighted(maxActiveSessions), indexing: map[string]chan struct{}{}, lastPID: map[string]int{},
+	settings, db, host := opts.Config, opts.Database, opts.Config.Serve.HostName
+	if db == nil {
+		window := time.Duration(settings.Discovery().CallGraph.ContributionWindow)
+		db = duckdb.New(duckdb.Options{Path: opts.StorePath, As: opts.User.Do, ContributionWindow: window})
 	}
-	if s.store == nil {
-		s.store = duckdb.New(duckdb.Options{Path: s.storePath, As: s.user.Do, ContributionWindow: time.Duration(s.config.Discovery().CallGraph.ContributionWindow)})
+	if host == "" {
+		host, _ = os.Hostname()
 	}
-	if s.host = s.config.Serve.HostName; s.host == "" {
-		s.host, _ = os.Hostname()
+	lifetime, shutDown := context.WithCancelCause(context.Background())
+	p := &parts{config: settings, store: db, totals: new(flush.Totals), sessions: session.NewTable(lifetime), shutDown: shutDown}
+	watchlist, writer := new(target.Watchlist), flush.NewWriter(db, opts.Colony)
+
+	p.finder = &target.Finder{Store: db, Host: host, Watchlist: watchlist}
+	p.indexer = &indexer.Indexer{
+		Store: db, Config: settings, User: opts.User, Daemon: opts.Daemon, Colony: opts.Colony, Finder: p.finder, Cache: new(indexer.Cache),
 	}
-	s.refreshed, s.intake.leases, s.started = map[string]time.Time{}, map[string]time.Time{}, time.Now()
-	s.spans.tally, s.spans.records = endpoint.NewSpans(s.spanStep()), map[string]*spanRecord{}
-	s.lifetime, s.end = context.WithCancelCause(context.Background())
-	return &Engine{shared: s}
-}
-
-// Host returns the name that measurements give this host.
-func (e *Engine) Host() string { return e.host }
-
-func (e *Engine) own(build static.Build) discovery.Own {
-	if len(e.config.OwnPackages) > 0 {
-		return e.config.OwnPackages
+	p.runner = &measure.Runner{
+		Store: db, StorePath: opts.StorePath, Config: settings, Finder: p.finder, Indexer: p.indexer, Writer: writer, Totals: p.totals,
 	}
-	return build.OwnPaths()
-}
-
-// RequestError is a request that is wrong in itself, whatever is stored or running.
-type RequestError struct{ error }
-
-// BadRequest returns a RequestError.
-func BadRequest(format string, args ...any) error { return RequestError{fmt.Errorf(format, args...)} }
-
-// WithoutPath returns the cause of an error whose message names the path already.
-func WithoutPath(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
+	p.fleet = &fleet.Fleet{
+		Agents: opts.Agents, Host: host, Watchlist: watchlist, Indexer: p.indexer, Lifetime: lifetime, Started: time.Now(),
+		Local: &fleet.Worker{Runner: p.runner, Sessions: p.sessions, Watchlist: watchlist},
 	}
-	return err
+	p.Reports = ingest.NewReports(lifetime, p.indexer, p.totals, p.retention())
+	p.Spans = ingest.NewSpans(db, p.fleet, writer, p.totals, time.Duration(settings.Serve.FlushInterval))
+	views := &view.Source{StorePath: opts.StorePath, Config: settings, Indexer: p.indexer, Fleet: p.fleet, Refresh: p.refresh}
+	p.queries = &query.Queries{Views: views, Store: db, Config: settings, Fleet: p.fleet, Finder: p.finder, Spans: p.Spans}
+
+	m := measurer{p}
+	p.handlers = map[string]api.Handler{}
+	for _, h := range append(p.queries.Handlers(),
+		api.Investigate.HandledBy((&investigate.Investigator{Views: views, Measurer: m}).Ask),
+		api.IndexBinary.HandledBy(p.indexer.Index),
+		api.AttachProcess.HandledBy(m.attach),
+		api.TraceFunctions.HandledBy(m.trace),
+		api.TraceRequestPath.HandledBy(m.requestPath),
+		api.StartSession.HandledBy(m.startSession),
+		api.GetSession.HandledBy(p.sessions.Get),
+		api.AwaitSession.HandledBy(p.sessions.Await),
+		api.StopSession.HandledBy(p.sessions.Stop),
+		api.ListSessions.HandledBy(p.sessions.List),
+		api.CheckHost.HandledBy(doctor.Doctor{Store: db, StorePath: opts.StorePath, Home: opts.User.Home}.Check),
+	) {
+		p.handlers[h.Name] = h
+	}
+	return &Engine{p, access.Unrestricted}
 }
 
-// Notes is part of every reply.
-type Notes struct {
-	Warnings []string `json:"warnings,omitempty"`
-	// Failed means that a step after the measuring failed, such as storing it. The reply
-	// is given all the same, because it may be the only copy. A warning has the cause.
-	Failed bool `json:"failed,omitempty"`
+// For returns the engine as one of a daemon's callers may use it.
+func (e *Engine) For(permit access.Permit) *Engine { return &Engine{e.parts, permit} }
+
+// Call implements api.Backend.
+func (e *Engine) Call(ctx context.Context, name string, request, reply any) error {
+	h, known := e.handlers[name]
+	if !known {
+		return fmt.Errorf("there is no operation %q", name)
+	}
+	if err := h.Run(ctx, e.permit.For(h.Right), request, reply); err != nil {
+		return bpf.ExplainFileLimit(err)
+	}
+	reply.(api.Noted).Noted().ListSteps(h.Subject(reply).Service)
+	return nil
 }
 
-// Fail notes the failure of a step that the reply does not depend on.
-func (n *Notes) Fail(err error) {
-	n.warn("%v", err)
-	n.Failed = true
+// SQL runs a read-only query with the rights of the engine's user. A server must never offer it.
+func (e *Engine) SQL(ctx context.Context, text string) (*api.SQLReply, error) {
+	return e.queries.SQL(ctx, text)
 }
 
-func (n *Notes) clone() Notes { return Notes{slices.Clone(n.Warnings), n.Failed} }
-
-func (n *Notes) warn(format string, args ...any) {
-	n.Warnings = append(n.Warnings, dwarf.Abbreviate(fmt.Sprintf(format, args...)))
+// CheckReady finds out early whether a process could be measured, and the result stored.
+func (e *Engine) CheckReady(ctx context.Context) error {
+	if err := bpf.CheckPrivileges(); err != nil {
+		return err
+	}
+	// What finds the store busy goes to its spool.
+	if err := e.store.Write(store.Impatient(ctx), func(store.Writer) error { return nil }); !errors.Is(err, store.ErrBusy) {
+		return err
+	}
+	return nil
 }
 
-// Notices returns the reply's warnings.
-func (n *Notes) Notices() []string { return n.Warnings }
+// Close ends the debug sessions and stores their results.
+func (e *Engine) Close() {
+	e.shutDown(measure.StopReason("probe is shutting down"))
+	e.sessions.Wait()
+}
 
-// HasFailed returns Failed.
-func (n *Notes) HasFailed() bool { return n.Failed }
+// refresh stores what is being measured of a service, here and on its agents.
+func (p *parts) refresh(ctx context.Context, permit access.Permit, service, host string) {
+	p.fleet.Refresh(ctx, permit, service, host, false)
+	p.refreshLocal(ctx, permit, service)
+}
 
-// Period says what a reply's measurements are of.
-type Period struct {
-	BuildID string    `json:"build_id"`
-	From    time.Time `json:"from,omitzero"`
-	To      time.Time `json:"to,omitzero"`
+func (p *parts) refreshLocal(ctx context.Context, permit access.Permit, service string) {
+	p.Spans.Refresh(ctx)
+	p.runner.Refresh(ctx, permit, service)
 }

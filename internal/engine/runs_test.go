@@ -6,8 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/store"
+	"github.com/probe/probe/internal/view"
 )
 
 // attached is a minute's attach to a process whose requests each took some milliseconds.
@@ -42,10 +45,10 @@ func TestSiblingsAreOneMeasurement(t *testing.T) {
 					}
 					flushes = append(flushes, a.flush(start))
 				}
-				receiveNow(t, e, flushes...)
+				receive(t, e, flushes...)
 			}
 			anomalies := func() int {
-				r, err := e.Ask(t.Context(), AskRequest{Selection: Selection{Service: "shop"}, Question: "why is checkout slow?"})
+				r, err := api.Investigate.On(t.Context(), e, api.AskRequest{Selection: api.Selection{Service: "shop"}, Question: "why is checkout slow?"})
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -53,7 +56,7 @@ func TestSiblingsAreOneMeasurement(t *testing.T) {
 			}
 
 			attach("1", 0, 1)
-			if r, err := e.Diff(t.Context(), DiffRequest{}); err == nil || !strings.Contains(err.Error(), "and 1 are stored") {
+			if r, err := api.CompareMeasurements.On(t.Context(), e, api.DiffRequest{}); err == nil || !strings.Contains(err.Error(), "and 1 are stored") {
 				t.Errorf("after one attach, diff gives %+v, %v", r, err)
 			}
 			if n := anomalies(); n > 0 {
@@ -61,14 +64,14 @@ func TestSiblingsAreOneMeasurement(t *testing.T) {
 			}
 			// This overlaps the last one, by the clock of the host that is ahead.
 			attach("2", 120, 1)
-			if r, err := e.Diff(t.Context(), DiffRequest{}); err != nil || len(r.Means)+len(r.Regressions)+len(r.Improvements) > 0 {
+			if r, err := api.CompareMeasurements.On(t.Context(), e, api.DiffRequest{}); err != nil || len(r.Means)+len(r.Regressions)+len(r.Improvements) > 0 {
 				t.Errorf("with nothing changed, diff gives %+v, %v", r, err)
 			}
 			if n := anomalies(); n > 0 {
 				t.Errorf("with nothing changed, there are %d anomalies", n)
 			}
 			attach("3", 300, 3)
-			r, err := e.Diff(t.Context(), DiffRequest{})
+			r, err := api.CompareMeasurements.On(t.Context(), e, api.DiffRequest{})
 			if err != nil || len(r.Means) != 1 {
 				t.Fatalf("with all slower, diff gives %+v, %v", r, err)
 			}
@@ -76,8 +79,8 @@ func TestSiblingsAreOneMeasurement(t *testing.T) {
 			for _, a := range first {
 				mean += float64(a.ms) / float64(len(first))
 			}
-			wantFigure(t, "the old mean", &r.Means[0].OldMeanMs, inMillis(time.Duration(mean*1e6)))
-			wantFigure(t, "the new mean", &r.Means[0].NewMeanMs, inMillis(time.Duration(3*mean*1e6)))
+			wantFigure(t, "the old mean", &r.Means[0].OldMeanMs, api.InMillis(time.Duration(mean*1e6)))
+			wantFigure(t, "the new mean", &r.Means[0].NewMeanMs, api.InMillis(time.Duration(3*mean*1e6)))
 			if n := anomalies(); n != 2 {
 				t.Errorf("with all slower, there are %d anomalies, want the endpoint and the function", n)
 			}
@@ -91,12 +94,12 @@ func TestSiblingThatWasNotMeasuredBeforeHasNoBaseline(t *testing.T) {
 		e, start := newColony(t, nil), time.Now().Add(-10*time.Minute)
 		second := attached{"", "a", 2, 120, 20}.flush(start)
 		second.Measurement.Started = start.Add(started)
-		receiveNow(t, e, attached{"", "a", 1, 0, 10}.flush(start), second)
-		r, err := e.Ask(t.Context(), AskRequest{Selection: Selection{Service: "shop"}, Question: "why is checkout slow?"})
+		receive(t, e, attached{"", "a", 1, 0, 10}.flush(start), second)
+		r, err := api.Investigate.On(t.Context(), e, api.AskRequest{Selection: api.Selection{Service: "shop"}, Question: "why is checkout slow?"})
 		if err != nil || strings.Contains(r.Recommendation, "rose from") != (name == "successor") {
 			t.Errorf("of a %s, ask says %+v, %v", name, r, err)
 		}
-		d, err := e.Diff(t.Context(), DiffRequest{})
+		d, err := api.CompareMeasurements.On(t.Context(), e, api.DiffRequest{})
 		if err != nil || strings.Contains(fmt.Sprint(d.Warnings), "different processes") != (name == "sibling") {
 			t.Errorf("of a %s, diff says %+v, %v", name, d, err)
 		}
@@ -117,9 +120,9 @@ func TestAttachBesideAWatchIsComparedWithWhatCameBefore(t *testing.T) {
 	for i, f := range flushes {
 		f.Sequence = int64(i + 1)
 	}
-	receiveNow(t, e, append(flushes, attach)...)
-	r, err := e.Diff(t.Context(), DiffRequest{})
-	if err != nil || len(r.Means) != 1 || r.Means[0] != (UnitChange{shopRoute, 10, 40}) {
+	receive(t, e, append(flushes, attach)...)
+	r, err := api.CompareMeasurements.On(t.Context(), e, api.DiffRequest{})
+	if err != nil || len(r.Means) != 1 || r.Means[0] != (api.UnitChange{Per: shopRoute, OldMeanMs: 10, NewMeanMs: 40}) {
 		t.Errorf("got %+v, %v; want a mean from 10 to 40 ms", r, err)
 	}
 }
@@ -132,14 +135,14 @@ func TestOverlappingAttachesInflateNothing(t *testing.T) {
 		for _, second := range seconds {
 			flushes = append(flushes, attached{"", "a", 1, second, 10}.flush(start))
 		}
-		receiveNow(t, e, flushes...)
-		r, err := e.FunctionLatency(t.Context(), LatencyRequest{Selection{Service: "shop"}, "main.checkout"})
+		receive(t, e, flushes...)
+		r, err := api.GetFunctionLatency.On(t.Context(), e, api.LatencyRequest{Selection: api.Selection{Service: "shop"}, Function: "main.checkout"})
 		if err != nil {
 			t.Fatal(err)
 		}
 		var atOnce float64
-		err = e.read(t.Context(), Selection{Service: "shop"}, &Notes{}, func(v *view) error {
-			p, _, err := v.measured()
+		err = e.queries.Views.Read(t.Context(), access.Unrestricted, api.Selection{Service: "shop"}, &api.Notes{}, func(v *view.View) error {
+			p, _, err := v.Measured()
 			if err == nil {
 				atOnce = float64(p.Samples[0].Nanos.Total()) / float64(p.Measured)
 			}
@@ -152,17 +155,5 @@ func TestOverlappingAttachesInflateNothing(t *testing.T) {
 	}
 	if got, want := figures(0, 6, 12, 30, 60), figures(0, 60); got != want {
 		t.Errorf("with three attaches across two there are %s, and without them %s", got, want)
-	}
-}
-
-func TestRequestRanksBeforeAJobThatOnlyTiesWithIt(t *testing.T) {
-	for job, want := range map[float64]string{103: "main.lookUp", 130: "main.client"} {
-		ranked := rankShifts([]Shift{
-			{Place: Place{FunctionName: "main.client"}, Per: "main.client", AddedMs: job, MarginMs: new(2.0)},
-			{Place: Place{FunctionName: "main.lookUp"}, Per: shopRoute, AddedMs: 100, MarginMs: new(2.0)},
-		}, func(per string) bool { return per == shopRoute })
-		if got := ranked[0].FunctionName; got != want {
-			t.Errorf("beside a job that gained %v ms, %s is first", job, got)
-		}
 	}
 }

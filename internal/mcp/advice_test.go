@@ -2,36 +2,51 @@ package mcp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
 )
 
 func TestAdviceNamesToolsAndNotCommands(t *testing.T) {
-	for advice, want := range map[string]string{
-		"Go on with `probe context 'main.(*S).it'\\''s'` or `probe export -o flame.svg`.": `Go on with coral_get_function_context {"service":"shop","function":"main.(*S).it's"}.`,
-		"Time it with `sudo probe trace PID main.f --callees`.":                           `Time it with coral_attach_uprobe {"service":"shop","function":"main.f","duration":"10s","wait":true}.`,
-		"Give an earlier --since, or measure with `sudo probe attach PID`.":               `Measure with coral_profile {"service":"shop"}.`,
-		"the other way: `probe path b 'a`b' --service pay`":                               "the other way: coral_find_call_path {\"service\":\"pay\",\"from\":\"b\",\"to\":\"a`b\"}",
-		"--service chooses another; leave out --callees":                                  `"service" chooses another; set callees to false`,
-		"See `probe export --focus f --type cpu` and `go tool pprof`.":                    "See `probe export --focus f --type cpu` (a shell command) and `go tool pprof`.",
+	for want, message := range map[string]advice.Text{
+		`Go on with coral_get_function_context {"service":"shop","function":"main.(*S).it's"}.`:                 advice.Textf("Go on with %v%v.", advice.Context("main.(*S).it's"), advice.Optional(" or %v", advice.FlameGraph)),
+		`Time it with coral_attach_uprobe {"service":"shop","function":"main.f","duration":"10s","wait":true}.`: advice.Textf("Time it with %v.", advice.TraceCallees("main.f")),
+		`Measure with coral_profile {"service":"shop"}.`:                                                        advice.Textf("Measure with %v%v.", advice.Attach, advice.Optional(", or give an earlier %v", advice.Since)),
+		"the other way: coral_find_call_path {\"service\":\"pay\",\"from\":\"b\",\"to\":\"a`b\"}":               advice.Textf("the other way: %v", advice.Path("b", "a`b").About("pay")),
+		`"service" chooses another; set callees to false`:                                                       advice.Textf("%v chooses another; %v", advice.Service, advice.NoCallees),
+		"See `probe export --focus f -o cpu.pprof --type cpu` (a shell command) and `go tool pprof`.":           advice.Textf("See %v and `go tool pprof`.", advice.CPUProfile("f")),
+		// A target's own text is never taken for advice.
+		"it returned \"see `probe context x` or --service\"": advice.Textf("it returned %q", "see `probe context x` or --service"),
 	} {
-		if got := translate(advice, "shop"); got != want {
-			t.Errorf("%s\n got %s\nwant %s", advice, got, want)
+		if got, _ := render(message, "shop"); got != want {
+			t.Errorf("%s\n got %s\nwant %s", message, got, want)
 		}
 	}
 }
 
+func TestRemedyGoesByTheCodeAndNotTheWords(t *testing.T) {
+	if got := explain(fmt.Errorf("on a: %w", advice.UnknownFunction.Errorf("anything")), ""); !strings.Contains(got, searchTool) {
+		t.Errorf("got %s", got)
+	}
+	if got := explain(errors.New("no function matches"), ""); strings.Contains(got, searchTool) {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestAdviceIsTranslatedWhereverItAppears(t *testing.T) {
-	const advice = "leave out --callees, or sample it with `probe attach`"
+	message := advice.Textf("%v, or sample it with %v", advice.NoCallees, advice.Attach)
 	session := connect(t, backendFunc(func(_ context.Context, _ string, _, reply any) error {
 		switch r := reply.(type) {
-		case *engine.SessionReply:
-			r.StopReason, r.Warnings = advice, []string{advice}
-		case *engine.ContextReply:
-			r.Recommendation, r.Warnings = advice, []string{advice}
+		case *api.SessionReply:
+			r.StopReason = r.Say(message)
+			r.Warn("%v", message)
+		case *api.ContextReply:
+			r.Recommendation = r.Recommend(message)
+			r.Warn("%v", message)
 		}
 		return nil
 	}), Options{}, nil)
@@ -45,7 +60,7 @@ func TestAdviceIsTranslatedWhereverItAppears(t *testing.T) {
 
 func TestAdviceToTraceAnotherServiceIsNotTurnedToThePidThatWasAsked(t *testing.T) {
 	const want = `coral_attach_uprobe {"service":"pay","function":"main.f","duration":"10s","wait":true}`
-	if got := translate("`probe trace pay main.f --callees`", "4242"); got != want {
+	if got, _ := render(advice.Textf("%v", advice.TraceCallees("main.f").About("pay")), "4242"); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 func TestArgumentsReachTheEngine(t *testing.T) {
@@ -18,28 +18,28 @@ func TestArgumentsReachTheEngine(t *testing.T) {
 		got = reflect.ValueOf(request).Elem().Interface()
 		return errors.New("seen")
 	}), Options{AllTools: true}, nil)
-	pid := engine.Selection{Service: "4242000", OrProcess: true}
+	pid := api.Selection{Service: "4242000", OrProcess: true}
 	for _, c := range []struct {
 		tool, args string
 		want       any
 	}{
-		{searchTool, `{"service":4242000,"query":" pay ","limit":"5"}`, engine.SearchRequest{Selection: pid, Query: "pay", Limit: 5}},
-		{searchTool, `{"service":"4242000","pid":4242000,"query":503,"limit":null}`, engine.SearchRequest{Selection: pid, Query: "503"}},
-		{contextTool, `{"service_name":"4242000","function_name":"Pay","function":""}`, engine.ContextRequest{Selection: pid, Function: "Pay"}},
-		{attachTool, `{"function":"Pay"}`, engine.SessionRequest{Function: "Pay", TimingOptions: engine.TimingOptions{Duration: time.Minute, Callees: true}}},
+		{searchTool, `{"service":4242000,"query":" pay ","limit":"5"}`, api.SearchRequest{Selection: pid, Query: "pay", Limit: 5}},
+		{searchTool, `{"service":"4242000","pid":4242000,"query":503,"limit":null}`, api.SearchRequest{Selection: pid, Query: "503"}},
+		{contextTool, `{"service_name":"4242000","function_name":"Pay","function":""}`, api.ContextRequest{Selection: pid, Function: "Pay"}},
+		{attachTool, `{"function":"Pay"}`, api.SessionRequest{Function: "Pay", TimingOptions: api.TimingOptions{Duration: time.Minute, Callees: true}}},
 		{
 			attachTool, `{"service":"shop","function":"Pay","duration":"10m","sample_rate":10.0,"min_duration":"5 ms","max_duration":"1s","callees":"false","capture_args":true}`,
-			engine.SessionRequest{Service: "shop", Function: "Pay", TimingOptions: engine.TimingOptions{
+			api.SessionRequest{Service: "shop", Function: "Pay", TimingOptions: api.TimingOptions{
 				Duration: 10 * time.Minute, Every: 10, MinDuration: 5 * time.Millisecond, MaxDuration: time.Second, Args: true,
 			}},
 		},
-		{attachTool, `{"function":"Pay","wait":true}`, engine.SessionRequest{Function: "Pay", TimingOptions: engine.TimingOptions{Duration: 45 * time.Second, Callees: true}}},
-		{profileTool, `{"duration":"1 min 30 sec"}`, engine.AttachRequest{ServiceFirst: true, Duration: 90 * time.Second, Type: "wall"}},
-		{profileTool, `null`, engine.AttachRequest{ServiceFirst: true, Duration: 10 * time.Second, Type: "wall"}},
-		{profileTool, `{"service":"shop","type":"CPU","focus":"Pay"}`, engine.AttachRequest{ServiceFirst: true, Target: "shop", Duration: 10 * time.Second, Type: "cpu", Focus: "Pay"}},
-		{impactTool, `{"service":4242000,"files":"a.go, b.go"}`, engine.ImpactRequest{Selection: pid, Files: []string{"a.go", "b.go"}}},
-		{sessionsTool, `{}`, engine.SessionsRequest{Status: "active"}},
-		{servicesTool, `{}`, engine.ServicesRequest{Processes: true}},
+		{attachTool, `{"function":"Pay","wait":true}`, api.SessionRequest{Function: "Pay", TimingOptions: api.TimingOptions{Duration: 45 * time.Second, Callees: true}}},
+		{profileTool, `{"duration":"1 min 30 sec"}`, api.AttachRequest{ServiceFirst: true, Duration: 90 * time.Second, Type: "wall"}},
+		{profileTool, `null`, api.AttachRequest{ServiceFirst: true, Duration: 10 * time.Second, Type: "wall"}},
+		{profileTool, `{"service":"shop","type":"CPU","focus":"Pay"}`, api.AttachRequest{ServiceFirst: true, Target: "shop", Duration: 10 * time.Second, Type: "cpu", Focus: "Pay"}},
+		{impactTool, `{"service":4242000,"files":"a.go, b.go"}`, api.ImpactRequest{Selection: pid, Files: []string{"a.go", "b.go"}}},
+		{sessionsTool, `{}`, api.SessionsRequest{Status: "active"}},
+		{servicesTool, `{}`, api.ServicesRequest{Processes: true}},
 	} {
 		got = nil
 		if _, text := callTool(t, session, c.tool, json.RawMessage(c.args)); !reflect.DeepEqual(got, c.want) {

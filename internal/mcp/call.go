@@ -8,7 +8,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 // effect is what a tool does besides answering.
@@ -36,7 +36,7 @@ type tool struct {
 }
 
 // reply is any of the engine's.
-type reply interface{ Notices() []string }
+type reply = api.Noted
 
 func (t *tool) define() {
 	t.definition = mcp.Tool{
@@ -55,7 +55,7 @@ type call struct {
 	page
 	args    arguments
 	client  *client
-	backend engine.Backend
+	backend api.Backend
 	// service is the one to name in advice.
 	service string
 
@@ -77,8 +77,8 @@ func (c *call) concerns(service string) {
 	}
 }
 
-func (c *call) selection() engine.Selection {
-	return engine.Selection{Service: c.text("service"), Host: c.text("host"), OrProcess: true}
+func (c *call) selection() api.Selection {
+	return api.Selection{Service: c.text("service"), Host: c.text("host"), OrProcess: true}
 }
 
 // handler makes every failure a result, because a model does not get to read
@@ -106,11 +106,13 @@ func (t *tool) handler(from *client) server.ToolHandlerFunc {
 		if err != nil {
 			return mcp.NewToolResultError(explain(err, c.service)), nil
 		}
-		// The reply's own warnings change with the text's.
-		warnings := r.Notices()
-		for i := range warnings {
-			warnings[i] = translate(warnings[i], c.service)
+		// The reply's own warnings change with the text's. A local engine may still hold the list.
+		notes := r.Noted()
+		warnings := make([]string, len(notes.Warnings))
+		for i, warning := range notes.Warnings {
+			warnings[i], _ = render(notes.TextOf(warning), c.service)
 		}
+		notes.Warnings, notes.NextSteps, notes.Advice = warnings, nil, nil
 		c.rows("Notes", len(warnings), 0, notesRoom, func(i int) string { return warnings[i] })
 		object, err := c.object(r)
 		if err != nil {
@@ -122,8 +124,9 @@ func (t *tool) handler(from *client) server.ToolHandlerFunc {
 
 // advise rewrites a reply's recommendation for a model. It adds that to the text, and
 // the calls in it to the object.
-func (c *call) advise(recommendation *string) {
-	if *recommendation, c.added.NextSteps = translateSteps(*recommendation, c.service); *recommendation != "" {
+func (c *call) advise(r reply, recommendation *string) {
+	*recommendation, c.added.NextSteps = render(r.Noted().TextOf(*recommendation), c.service)
+	if *recommendation != "" {
 		c.line("Advice: %s", *recommendation)
 	}
 }

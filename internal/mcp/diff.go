@@ -3,11 +3,11 @@ package mcp
 import (
 	"context"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 func diff(ctx context.Context, c *call) (reply, error) {
-	r, err := engine.CompareMeasurements.On(ctx, c.backend, engine.DiffRequest{Service: c.text("service"), Host: c.text("host"), OrProcess: true, Old: c.text("old"), New: c.text("new")})
+	r, err := api.CompareMeasurements.On(ctx, c.backend, api.DiffRequest{Service: c.text("service"), Host: c.text("host"), OrProcess: true, Old: c.text("old"), New: c.text("new")})
 	if err != nil {
 		return nil, err
 	}
@@ -27,13 +27,13 @@ func diff(ctx context.Context, c *call) (reply, error) {
 	c.places("Removed", r.Removed, r.RemovedOmitted)
 	c.calls("New calls", r.AddedEdges, r.AddedEdgesOmitted)
 	c.calls("Calls removed", r.RemovedEdges, r.RemovedEdgesOmitted)
-	c.advise(&r.Recommendation)
+	c.advise(r, &r.Recommendation)
 	c.fitInto(wideObjectRoom, part(&r.Regressions, &r.RegressionsOmitted, 4), part(&r.Improvements, &r.ImprovementsOmitted, 2), part(&r.Means, &r.MeansOmitted, 2),
 		part(&r.Added, &r.AddedOmitted, 1), part(&r.Removed, &r.RemovedOmitted, 1), part(&r.AddedEdges, &r.AddedEdgesOmitted, 1), part(&r.RemovedEdges, &r.RemovedEdgesOmitted, 1))
 	return r, nil
 }
 
-func (p *page) shifts(heading string, shifts []engine.Shift, omitted int) {
+func (p *page) shifts(heading string, shifts []api.Shift, omitted int) {
 	p.rows(heading, len(shifts), omitted, wideRoom, func(i int) string {
 		s := shifts[i]
 		return entry(located(s.FunctionName, s.FilePath, s.LineNumber),
@@ -42,6 +42,6 @@ func (p *page) shifts(heading string, shifts []engine.Shift, omitted int) {
 	})
 }
 
-func (p *page) calls(heading string, calls []engine.Call, omitted int) {
+func (p *page) calls(heading string, calls []api.Call, omitted int) {
 	p.rows(heading, len(calls), omitted, wideRoom/2, func(i int) string { return name(calls[i].Caller) + " calls " + name(calls[i].Callee) })
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 const instructions = `probe measures live Go services, without rebuilding or restarting them. For "why is X slow or failing?" call coral_investigate first. To go step by step: coral_search_functions, coral_get_function_context (follow the largest share), then coral_attach_uprobe with wait:true.
@@ -21,7 +21,7 @@ var servicesResource = mcp.NewResource("probe://services", "services",
 	mcp.WithMIMEType("application/json"))
 
 func (c *client) readServices(ctx context.Context, _ mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
-	reply, err := engine.ListServices.On(ctx, c.backend(ctx), engine.ServicesRequest{Processes: true})
+	reply, err := api.ListServices.On(ctx, c.backend(ctx), api.ServicesRequest{Processes: true})
 	if err != nil {
 		return nil, err
 	}

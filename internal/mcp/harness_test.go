@@ -12,7 +12,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 // backendFunc is an engine that a test makes up.
@@ -37,10 +37,10 @@ func (k *sessionKeeper) add(n int) int {
 
 func (k *sessionKeeper) Call(ctx context.Context, name string, _, reply any) error {
 	switch name {
-	case engine.StartSession.Name:
+	case api.StartSession.Name:
 		k.add(1)
-		reply.(*engine.StartSessionReply).SessionID = "debug-1"
-	case engine.AwaitSession.Name:
+		reply.(*api.StartSessionReply).SessionID = "debug-1"
+	case api.AwaitSession.Name:
 		<-ctx.Done()
 		k.add(-1)
 	}
@@ -55,7 +55,7 @@ func check(t *testing.T, err error) {
 }
 
 // connect serves the official SDK's client over pipes.
-func connect(t *testing.T, b engine.Backend, opts Options, clientOpts *sdk.ClientOptions) *sdk.ClientSession {
+func connect(t *testing.T, b api.Backend, opts Options, clientOpts *sdk.ClientOptions) *sdk.ClientSession {
 	t.Helper()
 	in, requests := io.Pipe()
 	replies, out := io.Pipe()

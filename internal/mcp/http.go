@@ -14,7 +14,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 // HTTP serves MCP over streamable HTTP. Whoever mounts it must authenticate
 // requests, and check their Host and Origin.
 type HTTP struct {
-	backendOf func(context.Context) (engine.Backend, string)
+	backendOf func(context.Context) (api.Backend, string)
 	opts      Options
 
 	mu       sync.Mutex
@@ -41,7 +41,7 @@ type HTTP struct {
 // NewHTTP returns a handler. backendOf takes a request's context, and names the
 // caller, who alone can use the sessions that it opens. A session that is opened
 // at a URL with ?tools=all or ?tools=core has those tools.
-func NewHTTP(backendOf func(context.Context) (b engine.Backend, identity string), opts Options) *HTTP {
+func NewHTTP(backendOf func(context.Context) (b api.Backend, identity string), opts Options) *HTTP {
 	return &HTTP{backendOf: backendOf, opts: opts, sessions: map[string]*session{}}
 }
 

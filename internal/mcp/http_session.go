@@ -11,7 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 // session is one client over HTTP. Each has a server of its own, so that callers
@@ -33,7 +33,7 @@ type session struct {
 func (h *HTTP) newSession(identity string, opts Options) *session {
 	s := &session{id: rand.Text(), identity: identity}
 	s.life, s.cancel = context.WithCancel(context.Background())
-	s.client = newClient(func(ctx context.Context) engine.Backend {
+	s.client = newClient(func(ctx context.Context) api.Backend {
 		b, _ := h.backendOf(ctx)
 		return b
 	})

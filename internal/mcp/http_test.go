@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 type identityKey struct{}
@@ -25,7 +25,7 @@ type httpPeer struct {
 func overHTTP(t *testing.T, test func(t *testing.T, p httpPeer, keeper *sessionKeeper)) {
 	synctest.Test(t, func(t *testing.T) {
 		keeper := &sessionKeeper{}
-		h := NewHTTP(func(ctx context.Context) (engine.Backend, string) { return keeper, ctx.Value(identityKey{}).(string) }, Options{})
+		h := NewHTTP(func(ctx context.Context) (api.Backend, string) { return keeper, ctx.Value(identityKey{}).(string) }, Options{})
 		defer h.Close()
 		test(t, httpPeer{h: h, identity: "uid 1000", target: "/mcp"}.open(t), keeper)
 	})

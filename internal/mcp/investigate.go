@@ -4,11 +4,12 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 func investigate(ctx context.Context, c *call) (reply, error) {
-	r, err := engine.Investigate.On(ctx, c.backend, engine.AskRequest{Selection: c.selection(), Question: c.text("question"), Duration: c.duration("duration")})
+	r, err := api.Investigate.On(ctx, c.backend, api.AskRequest{Selection: c.selection(), Question: c.text("question"), Duration: c.duration("duration")})
 	if err != nil {
 		return nil, err
 	}
@@ -21,7 +22,7 @@ func investigate(ctx context.Context, c *call) (reply, error) {
 	if h := r.LockHolder; h != nil {
 		c.line("Likely holder of the lock (inferred): %s", join(" ", name(h.FunctionName), position(h.FilePath, h.LineNumber)))
 		if b := h.Bottleneck; b != nil && b.FunctionName != h.FunctionName {
-			c.line("Its time goes to: %s", entry(located(b.FunctionName, b.FilePath, b.LineNumber), engine.Spent(b.CPUPct, b.WaitReason)))
+			c.line("Its time goes to: %s", entry(located(b.FunctionName, b.FilePath, b.LineNumber), present.Spent(b.CPUPct, b.WaitReason)))
 		}
 	}
 	if o := r.ErrorOrigin; o != nil {
@@ -46,13 +47,13 @@ func investigate(ctx context.Context, c *call) (reply, error) {
 			fmt.Sprintf("mean %sms, p95 %sms over %d calls", number(h.AvgLatencyMs), number(h.P95LatencyMs), h.MatchedCalls))
 	})
 	c.places("Functions that match the question", r.Matches, 0)
-	c.advise(&r.Recommendation)
+	c.advise(r, &r.Recommendation)
 	c.fitInto(wideObjectRoom, part(&r.PerformanceAnomalies, &r.AnomaliesOmitted, 1), part(&r.ErrorAnomalies, &r.AnomaliesOmitted, 1),
 		part(&r.FunctionAnomalies, &r.AnomaliesOmitted, 1), part(&r.Stuck, &r.StuckOmitted, 1))
 	return r, nil
 }
 
-func (p *page) anomalies(r *engine.AskReply) {
+func (p *page) anomalies(r *api.AskReply) {
 	const room = wideRoom / 6
 	p.rows("Endpoints that became slower", len(r.PerformanceAnomalies), 0, room, func(i int) string {
 		a := r.PerformanceAnomalies[i]
@@ -71,7 +72,7 @@ func (p *page) anomalies(r *engine.AskReply) {
 	}
 }
 
-func regression(r engine.Regression) string {
+func regression(r api.Regression) string {
 	return fmt.Sprintf("p95 %sms over %d calls, was %sms over %d (%+.0f%%)", number(r.CurrentP95Ms), r.Calls, number(r.BaselineP95Ms), r.BaselineCalls, r.RegressionPct)
 }
 

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 // Some clients give a model only a reply's text, and others only its object. So the
@@ -65,7 +65,7 @@ func part[T any](rows *[]T, omitted *int, weight int) cuttable {
 
 // measuredCallees is part for callees, of which one with a large share outlasts the
 // rows of other lists, and one with next to none goes first.
-func measuredCallees(rows *[]engine.Callee, omitted *int) cuttable {
+func measuredCallees(rows *[]api.Callee, omitted *int) cuttable {
 	const largePct, factor = 5, 3
 	list := part(rows, omitted, 1)
 	size := list.excess

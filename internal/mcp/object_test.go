@@ -10,7 +10,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
 )
 
 func objectOf[R any](t *testing.T, r *sdk.CallToolResult) (object R) {
@@ -23,13 +24,13 @@ func objectOf[R any](t *testing.T, r *sdk.CallToolResult) (object R) {
 
 func TestFormatChoosesWhatTheObjectHolds(t *testing.T) {
 	session := connect(t, backendFunc(func(_ context.Context, _ string, _, reply any) error {
-		r := reply.(*engine.SessionReply)
+		r := reply.(*api.SessionReply)
 		for i := range 100 {
-			r.Histogram = append(r.Histogram, engine.HistogramBucket{FromMs: float64(10 + i), ToMs: float64(11 + i), Calls: 1})
+			r.Histogram = append(r.Histogram, api.HistogramBucket{FromMs: float64(10 + i), ToMs: float64(11 + i), Calls: 1})
 		}
-		r.Calls = make([]engine.Callee, 25)
+		r.Calls = make([]api.Callee, 25)
 		for range 10 {
-			r.SlowOutliers = append(r.SlowOutliers, engine.Outlier{Stack: make([]engine.StackFrame, 5)})
+			r.SlowOutliers = append(r.SlowOutliers, api.Outlier{Stack: make([]api.StackFrame, 5)})
 		}
 		return nil
 	}), Options{}, nil)
@@ -52,19 +53,19 @@ func TestFormatChoosesWhatTheObjectHolds(t *testing.T) {
 }
 
 func TestObjectAdvisesEveryCallThatTheTextDoes(t *testing.T) {
-	const advice = "Go on with `probe context 'main.(*S).f'`, or time it with `sudo probe trace PID main.g --callees --args`."
+	message := advice.Textf("Go on with %v, or time it with %v.", advice.Context("main.(*S).f"), advice.TraceArgs("main.g"))
 	advising := backendFunc(func(ctx context.Context, name string, request, reply any) error {
 		err := filling("text%d", 2, 2)(ctx, name, request, reply)
 		switch r := reply.(type) {
-		case *engine.AskReply:
-			r.Recommendation = advice
-		case *engine.ContextReply:
-			r.Recommendation = advice
-		case *engine.AttachReply:
-			r.Recommendation = advice
-		case *engine.RequestPathReply:
-			r.Recommendation = advice
-		case *engine.SessionReply:
+		case *api.AskReply:
+			r.Recommendation = r.Recommend(message)
+		case *api.ContextReply:
+			r.Recommendation = r.Recommend(message)
+		case *api.AttachReply:
+			r.Recommendation = r.Recommend(message)
+		case *api.RequestPathReply:
+			r.Recommendation = r.Recommend(message)
+		case *api.SessionReply:
 			r.SelfPct = nil
 		}
 		return err
@@ -73,7 +74,7 @@ func TestObjectAdvisesEveryCallThatTheTextDoes(t *testing.T) {
 	for _, tool := range tools() {
 		params[tool.name] = tool.params
 	}
-	for _, b := range []engine.Backend{advising, silent} {
+	for _, b := range []api.Backend{advising, silent} {
 		session := connect(t, b, Options{AllTools: true}, nil)
 		for _, c := range everyCall {
 			r, text := callTool(t, session, c.tool, c.args)
@@ -128,7 +129,7 @@ func TestObjectsOfAFlowStayWithinItsBudget(t *testing.T) {
 		shortenWords(reflect.ValueOf(reply), "")
 		warnings := reflect.ValueOf(reply).Elem().FieldByName("Warnings")
 		warnings.SetLen(1)
-		if r, ok := reply.(*engine.SessionReply); ok {
+		if r, ok := reply.(*api.SessionReply); ok {
 			r.Instances, r.InstancesOmitted = nil, 0
 			for i := range r.SlowOutliers {
 				r.SlowOutliers[i].Args, r.SlowOutliers[i].Results = nil, nil

@@ -13,8 +13,9 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/dwarf"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/present"
 )
 
 const (
@@ -161,14 +162,14 @@ func percent(rate *float64) *float64 {
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // span says when something was measured. A model has no clock, so it says how long ago.
-func span(p engine.Period) string {
+func span(p api.Period) string {
 	if p.To.IsZero() {
 		return "never measured"
 	}
 	return fmt.Sprintf("data spans %s, ended %s ago", p.To.Sub(p.From).Round(100*time.Millisecond), max(time.Since(p.To), 0).Round(time.Second))
 }
 
-func performance(p engine.Performance) string {
+func performance(p api.Performance) string {
 	rate := measured("%s calls/min", p.CallsPerMinute)
 	if rate != "" && p.CallsPerMinuteMargin != nil {
 		rate = "about " + rate + measured(" (±%s)", p.CallsPerMinuteMargin)
@@ -178,7 +179,7 @@ func performance(p engine.Performance) string {
 }
 
 // share gives a callee's figures with their evidence.
-func share(c *engine.Callee) string {
+func share(c *api.Callee) string {
 	var margin string
 	if c.MarginPct != nil {
 		margin = "±" + number(math.Ceil(10**c.MarginPct)/10)
@@ -189,12 +190,12 @@ func share(c *engine.Callee) string {
 		calls = fmt.Sprintf("%d calls", *c.Calls)
 	}
 	return join(", ", evidence, percentage("%s at p95", c.P95ContributionPct), calls, measured("mean %sms", c.AvgDurationMs),
-		engine.Spent(c.CPUPct, c.WaitReason), flag(c.Inlined, "inlined"), possible(c.PossibleTargets))
+		present.Spent(c.CPUPct, c.WaitReason), flag(c.Inlined, "inlined"), possible(c.PossibleTargets))
 }
 
 func possible(targets int) string { return when("1 of %d possible targets", targets) }
 
-func (p *page) callees(heading string, callees []engine.Callee, omitted, room int) {
+func (p *page) callees(heading string, callees []api.Callee, omitted, room int) {
 	p.rows(heading, len(callees), omitted, room, func(i int) string {
 		c := &callees[i]
 		if c.Share() < 0 {
@@ -204,7 +205,7 @@ func (p *page) callees(heading string, callees []engine.Callee, omitted, room in
 	})
 }
 
-func (p *page) places(heading string, places []engine.Place, omitted int) {
+func (p *page) places(heading string, places []api.Place, omitted int) {
 	p.rows(heading, len(places), omitted, wideRoom/4, func(i int) string {
 		return located(places[i].FunctionName, places[i].FilePath, places[i].LineNumber)
 	})

@@ -7,31 +7,32 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 func profile(ctx context.Context, c *call) (reply, error) {
-	r, err := engine.AttachProcess.On(ctx, c.backend, engine.AttachRequest{ServiceFirst: true,
+	r, err := api.AttachProcess.On(ctx, c.backend, api.AttachRequest{ServiceFirst: true,
 		Target: c.text("service"), Host: c.text("host"), Duration: c.duration("duration"), Type: c.text("type"), Focus: c.text("focus"),
 	})
 	if err != nil {
 		return nil, err
 	}
 	c.concerns(r.ServiceName)
-	c.line("Service: %s", join(", ", fmt.Sprintf("%s (%s), %ss measured", r.ServiceName, engine.Whereabouts(r.PID, r.Hosts), number(r.To.Sub(r.From).Seconds())),
+	c.line("Service: %s", join(", ", fmt.Sprintf("%s (%s), %ss measured", r.ServiceName, present.Whereabouts(r.PID, r.Hosts), number(r.To.Sub(r.From).Seconds())),
 		measured("%s cores busy", r.CPUCores), measured("%s idle "+r.Runners()+" not shown", r.IdleGoroutines)))
 	c.rows("Endpoints, most time first", len(r.Endpoints), r.EndpointsOmitted, wideRoom/4, func(i int) string { return endpointText(&r.Endpoints[i]) })
 	c.stuck(r.Stuck, r.StuckOmitted)
 	fitPaths(r.Paths, maxFunctions-len(r.Endpoints)-2*len(r.Stuck), &r.Notes)
 	c.paths(r.Paths, r.PathsOmitted)
 	c.bottleneck(r.Bottleneck)
-	c.advise(&r.Recommendation)
+	c.advise(r, &r.Recommendation)
 	c.fitInto(wideObjectRoom, part(&r.Paths, &r.PathsOmitted, 4), part(&r.Endpoints, &r.EndpointsOmitted, 1), part(&r.Stuck, &r.StuckOmitted, 1))
 	return r, nil
 }
 
 func requestPath(ctx context.Context, c *call) (reply, error) {
-	r, err := engine.TraceRequestPath.On(ctx, c.backend, engine.RequestPathRequest{Service: c.text("service"), Host: c.text("host"), Path: c.text("path"), Duration: c.duration("duration")})
+	r, err := api.TraceRequestPath.On(ctx, c.backend, api.RequestPathRequest{Service: c.text("service"), Host: c.text("host"), Path: c.text("path"), Duration: c.duration("duration")})
 	if err != nil {
 		return nil, err
 	}
@@ -41,17 +42,17 @@ func requestPath(ctx context.Context, c *call) (reply, error) {
 	fitPaths(r.Paths, maxFunctions-1, &r.Notes)
 	c.paths(r.Paths, 0)
 	c.bottleneck(r.Bottleneck)
-	c.advise(&r.Recommendation)
+	c.advise(r, &r.Recommendation)
 	return r, nil
 }
 
 // fitPaths shortens the lists of functions between steps, which hardly matter,
 // until the paths name at most so many.
-func fitPaths(paths []engine.PathStep, most int, notes *engine.Notes) {
+func fitPaths(paths []api.PathStep, most int, notes *api.Notes) {
 	left := 0
 	for between := maxFunctions; between >= 0; between-- {
 		names := map[string]bool{}
-		walk(paths, 0, func(s *engine.PathStep, _ int) {
+		walk(paths, 0, func(s *api.PathStep, _ int) {
 			s.Via = keep(s.Via, between, &left)
 			for _, function := range append([]string{s.FunctionName}, s.Via...) {
 				names[function] = true
@@ -66,19 +67,19 @@ func fitPaths(paths []engine.PathStep, most int, notes *engine.Notes) {
 	}
 }
 
-func walk(steps []engine.PathStep, depth int, visit func(s *engine.PathStep, depth int)) {
+func walk(steps []api.PathStep, depth int, visit func(s *api.PathStep, depth int)) {
 	for i := range steps {
 		visit(&steps[i], depth)
 		walk(steps[i].Steps, depth+1, visit)
 	}
 }
 
-func (p *page) paths(paths []engine.PathStep, omitted int) {
+func (p *page) paths(paths []api.PathStep, omitted int) {
 	if len(paths) == 0 {
 		return
 	}
 	p.line("Busiest paths, each share being of the function that it is indented under:")
-	walk(paths, 0, func(s *engine.PathStep, depth int) {
+	walk(paths, 0, func(s *api.PathStep, depth int) {
 		var timed, via string
 		if s.Performance != nil {
 			timed = join(", ", measured("p50 %sms", s.Performance.P50LatencyMs), measured("p95 %sms", s.Performance.P95LatencyMs))
@@ -88,7 +89,7 @@ func (p *page) paths(paths []engine.PathStep, omitted int) {
 		}
 		figures := share(&s.Callee)
 		if s.Goroutines != nil {
-			figures = join(", ", measured("%s goroutines at once", s.Goroutines), engine.Spent(s.CPUPct, s.WaitReason))
+			figures = join(", ", measured("%s goroutines at once", s.Goroutines), present.Spent(s.CPUPct, s.WaitReason))
 		}
 		p.line("%s- %s", strings.Repeat("  ", depth), entry(located(s.FunctionName, s.FilePath, s.LineNumber), figures, timed, flag(s.Spawned, spawned), via))
 	})
@@ -99,14 +100,14 @@ func (p *page) paths(paths []engine.PathStep, omitted int) {
 
 const spawned = "in a goroutine that was waited for"
 
-func (p *page) bottleneck(b *engine.Bottleneck) {
+func (p *page) bottleneck(b *api.Bottleneck) {
 	if b != nil {
 		p.line("Bottleneck: %s", entry(join(" ", name(b.FunctionName), position(b.FilePath, b.LineNumber)), when("in the service %s", b.ServiceName),
-			when("%s%% of the path's time", flag(b.PathPct > 0, number(b.PathPct))), engine.Spent(b.CPUPct, b.WaitReason)))
+			when("%s%% of the path's time", flag(b.PathPct > 0, number(b.PathPct))), present.Spent(b.CPUPct, b.WaitReason)))
 	}
 }
 
-func (p *page) stuck(stuck []engine.Stuck, omitted int) {
+func (p *page) stuck(stuck []api.Stuck, omitted int) {
 	p.rows("Stuck", len(stuck), omitted, wideRoom/3, func(i int) string {
 		s := stuck[i]
 		return entry(located(s.FunctionName, s.FilePath, s.LineNumber), fmt.Sprintf("%d goroutines", s.Goroutines),
@@ -114,7 +115,7 @@ func (p *page) stuck(stuck []engine.Stuck, omitted int) {
 	})
 }
 
-func endpointText(e *engine.Endpoint) string {
+func endpointText(e *api.Endpoint) string {
 	var handler, requests string
 	if e.Handler != nil {
 		handler = "handler " + name(e.Handler.FunctionName)

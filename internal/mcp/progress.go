@@ -9,7 +9,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 const progressInterval = 500 * time.Millisecond
@@ -27,10 +27,10 @@ func reportProgress(ctx context.Context, token mcp.ProgressToken) (_ context.Con
 		defer mu.Unlock()
 		doing, ends = what, until
 	}
-	observer := engine.Observer{
+	observer := api.Observer{
 		Indexing: func() { note("indexing the program", time.Time{}) },
 		Running:  func() { note("measuring", time.Time{}) },
-		Progress: func(p engine.Progress) {
+		Progress: func(p api.Progress) {
 			what := "measuring"
 			if len(p.Timings) == 1 {
 				what = fmt.Sprintf("measuring: %d calls so far", p.Timings[0].Statistics.TotalCalls)
@@ -60,7 +60,7 @@ func reportProgress(ctx context.Context, token mcp.ProgressToken) (_ context.Con
 			_ = server.ServerFromContext(ctx).SendNotificationToClient(beating, string(mcp.MethodNotificationProgress), params)
 		}
 	})
-	return engine.WithObserver(ctx, observer), func() {
+	return api.WithObserver(ctx, observer), func() {
 		cancel()
 		beat.Wait()
 	}

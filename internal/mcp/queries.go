@@ -7,14 +7,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 const maxResults = 50
 
 func search(ctx context.Context, c *call) (reply, error) {
 	limit := arg[int](c.args, "limit")
-	r, err := engine.SearchFunctions.On(ctx, c.backend, engine.SearchRequest{Selection: c.selection(), Query: c.text("query"), Limit: limit})
+	r, err := api.SearchFunctions.On(ctx, c.backend, api.SearchRequest{Selection: c.selection(), Query: c.text("query"), Limit: limit})
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +41,7 @@ func search(ctx context.Context, c *call) (reply, error) {
 }
 
 func functionContext(ctx context.Context, c *call) (reply, error) {
-	r, err := engine.GetFunctionContext.On(ctx, c.backend, engine.ContextRequest{Selection: c.selection(), Function: c.text("function")})
+	r, err := api.GetFunctionContext.On(ctx, c.backend, api.ContextRequest{Selection: c.selection(), Function: c.text("function")})
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +55,7 @@ func functionContext(ctx context.Context, c *call) (reply, error) {
 		r.Calls, r.CallsOmitted, r.Spawns, r.SpawnsOmitted, r.SelfPct, callersRoom = nil, 0, nil, 0, nil, wideRoom
 	}
 	if !c.on("include_metrics") {
-		r.Performance = engine.Performance{}
+		r.Performance = api.Performance{}
 	}
 
 	c.line("Function: %s", join(" ", r.Function.Title(), position(r.Function.FilePath, r.Function.LineNumber)))
@@ -66,7 +67,7 @@ func functionContext(ctx context.Context, c *call) (reply, error) {
 		c.line("Timed: %s", timed)
 	}
 	if r.Samples > 0 && c.on("include_metrics") {
-		c.line("Sampled: %s", join(", ", fmt.Sprintf("%d samples", r.Samples), engine.Spent(r.CPUPct, r.WaitReason)))
+		c.line("Sampled: %s", join(", ", fmt.Sprintf("%d samples", r.Samples), present.Spent(r.CPUPct, r.WaitReason)))
 	}
 	c.callees(calleesHeading(r.SelfPct), r.Calls, r.CallsOmitted, calleesRoom)
 	c.callees("Starts goroutines", r.Spawns, r.SpawnsOmitted, calleesRoom/4)
@@ -77,7 +78,7 @@ func functionContext(ctx context.Context, c *call) (reply, error) {
 		}
 		return entry(located(by.FunctionName, by.FilePath, by.LineNumber), percentage("%s of its time", by.TimePct), frequency, possible(by.PossibleTargets))
 	})
-	c.advise(&r.Recommendation)
+	c.advise(r, &r.Recommendation)
 	room := wideObjectRoom
 	if c.on("include_callers") && c.on("include_callees") {
 		room = contextRoom
@@ -91,7 +92,7 @@ func calleesHeading(selfPct *float64) string {
 }
 
 func callPath(ctx context.Context, c *call) (reply, error) {
-	r, err := engine.FindCallPath.On(ctx, c.backend, engine.PathRequest{Selection: c.selection(), From: c.text("from"), To: c.text("to")})
+	r, err := api.FindCallPath.On(ctx, c.backend, api.PathRequest{Selection: c.selection(), From: c.text("from"), To: c.text("to")})
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +100,7 @@ func callPath(ctx context.Context, c *call) (reply, error) {
 	c.line("Service: %s, %s", r.ServiceName, span(r.Period))
 	if n := r.Neighbours; n != nil {
 		c.remark(fmt.Sprintf("No call path leads from %s to %s. A channel or a queue may link them; try again from or to one of their neighbours.", name(n.From.FunctionName), name(n.To.FunctionName)))
-		for _, end := range []engine.Surroundings{n.From, n.To} {
+		for _, end := range []api.Surroundings{n.From, n.To} {
 			c.places("Callees of "+name(end.FunctionName), end.Calls, end.CallsOmitted)
 			c.places("Callers of "+name(end.FunctionName), end.CalledBy, end.CalledByOmitted)
 		}
@@ -120,7 +121,7 @@ func callPath(ctx context.Context, c *call) (reply, error) {
 }
 
 func impact(ctx context.Context, c *call) (reply, error) {
-	r, err := engine.GetImpact.On(ctx, c.backend, engine.ImpactRequest{Selection: c.selection(), Function: c.text("function"), Files: arg[[]string](c.args, "files")})
+	r, err := api.GetImpact.On(ctx, c.backend, api.ImpactRequest{Selection: c.selection(), Function: c.text("function"), Files: arg[[]string](c.args, "files")})
 	if err != nil {
 		return nil, err
 	}
@@ -148,12 +149,12 @@ func impact(ctx context.Context, c *call) (reply, error) {
 
 // services is the engine's list, cut to the size of a reply.
 type services struct {
-	engine.ServicesReply
+	api.ServicesReply
 	ServicesOmitted int `json:"services_omitted,omitempty"`
 }
 
 func listServices(ctx context.Context, c *call) (reply, error) {
-	r, err := engine.ListServices.On(ctx, c.backend, engine.ServicesRequest{Processes: true})
+	r, err := api.ListServices.On(ctx, c.backend, api.ServicesRequest{Processes: true})
 	if err != nil {
 		return nil, err
 	}
@@ -163,14 +164,14 @@ func listServices(ctx context.Context, c *call) (reply, error) {
 			last = fmt.Sprintf("measured %s ago", max(time.Since(*s.LastMeasured), 0).Round(time.Second))
 		}
 		return entry(s.ServiceName, s.Executable, s.GoVersion, fmt.Sprintf("%d functions", s.Functions), last, flag(s.Watched, "profiled continuously"),
-			flag(s.Hosts != nil, "on "+engine.Whereabouts(0, s.Hosts)))
+			flag(s.Hosts != nil, "on "+present.Whereabouts(0, s.Hosts)))
 	})
 	c.rows("Running processes (give a pid or a name as service)", len(r.Processes), r.ProcessesOmitted, wideRoom/3, func(i int) string {
 		p := r.Processes[i]
 		return entry(fmt.Sprintf("%d %s", p.PID, p.Name), p.Executable, p.GoVersion, flag(p.GoVersion == "", "not Go"))
 	})
-	if !slices.ContainsFunc(r.Services, func(s engine.Service) bool { return s.Hosts != nil }) &&
-		!slices.ContainsFunc(r.Processes, func(p engine.Process) bool { return p.GoVersion != "" }) {
+	if !slices.ContainsFunc(r.Services, func(s api.Service) bool { return s.Hosts != nil }) &&
+		!slices.ContainsFunc(r.Processes, func(p api.Process) bool { return p.GoVersion != "" }) {
 		c.remark("No Go process that you may measure is running. Ask the user to start the service, or for its pid.")
 	}
 	listed := &services{ServicesReply: *r}

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 
 // result is a session's results, cut to the size of a reply.
 type result struct {
-	engine.SessionReply
+	api.SessionReply
 	SlowOutliersOmitted int `json:"slow_outliers_omitted,omitempty"`
 	// OutlierDepth is set if the outliers' stacks and calls were cut to that many.
 	// A summary has no stacks.
@@ -27,10 +28,10 @@ type result struct {
 }
 
 // result writes a session's results in a format.
-func (c *call) result(session *engine.SessionReply, format string) *result {
+func (c *call) result(session *api.SessionReply, format string) *result {
 	r := &result{SessionReply: *session}
 	c.concerns(r.ServiceName)
-	r.StopReason = translate(r.StopReason, c.service)
+	r.StopReason, _ = render(r.TextOf(r.StopReason), c.service)
 	full := format == "full"
 	r.fit(full)
 
@@ -50,7 +51,7 @@ func (c *call) result(session *engine.SessionReply, format string) *result {
 	if n := len(r.Instances) + r.InstancesOmitted; full {
 		c.rows("By process, slowest first", len(r.Instances), r.InstancesOmitted, wideRoom/4, func(i int) string {
 			in := r.Instances[i]
-			return entry(engine.Whereabouts(in.PID, []string{in.Host}), fmt.Sprintf("%d calls", in.TotalCalls), measured("p95 %sms", in.P95LatencyMs))
+			return entry(present.Whereabouts(in.PID, []string{in.Host}), fmt.Sprintf("%d calls", in.TotalCalls), measured("p95 %sms", in.P95LatencyMs))
 		})
 	} else if n > 1 {
 		c.line("Slowest of %d processes: %s", n, join(", ", "on "+clip(r.Instances[0].Host, 64), measured("p95 %sms", r.Instances[0].P95LatencyMs)))
@@ -72,7 +73,7 @@ func (c *call) result(session *engine.SessionReply, format string) *result {
 	room, objectRoom := 1300, summaryRoom
 	if full {
 		room, objectRoom = wideRoom, wideObjectRoom
-	} else if slices.ContainsFunc(r.SlowOutliers, func(o engine.Outlier) bool { return len(o.Args)+len(o.Results) > 0 }) {
+	} else if slices.ContainsFunc(r.SlowOutliers, func(o api.Outlier) bool { return len(o.Args)+len(o.Results) > 0 }) {
 		objectRoom *= 2 // for the arguments, which were asked for
 	}
 	c.fitInto(objectRoom, measuredCallees(&r.Calls, &r.CallsOmitted), part(&r.SlowOutliers, &r.SlowOutliersOmitted, 1),
@@ -96,8 +97,7 @@ func (r *result) fit(full bool) {
 	if !full {
 		r.SlowOutliers, depth = keep(r.SlowOutliers, briefOutliers, &r.SlowOutliersOmitted), 1
 	}
-	// A local engine may still hold these.
-	r.SlowOutliers, r.Warnings = slices.Clone(r.SlowOutliers), slices.Clone(r.Warnings)
+	r.SlowOutliers = slices.Clone(r.SlowOutliers) // which a local engine may still hold
 	for ; depth > 0; depth-- {
 		names := map[string]bool{r.Function: true}
 		for _, callee := range r.Calls {
@@ -124,11 +124,11 @@ func (r *result) fit(full bool) {
 	}
 }
 
-func errorText(e *engine.Error) string {
+func errorText(e *api.Error) string {
 	return join(" ", cmp.Or(e.Sentinel, e.ErrorType), flag(e.TextIsExample, "for example"), when("%q", clip(e.Text, 120)))
 }
 
-func outlierText(o *engine.Outlier, full bool) string {
+func outlierText(o *api.Outlier, full bool) string {
 	callees, callers := 1, 0
 	if full {
 		callees, callers = textDepth, textDepth
@@ -148,7 +148,7 @@ func outlierText(o *engine.Outlier, full bool) string {
 		failure, when("args %s", valuesText(o.Args)), when("results %s", valuesText(o.Results)), when("called from %s", strings.Join(from, " < ")))
 }
 
-func valuesText(values []engine.Value) string {
+func valuesText(values []api.Value) string {
 	var parts []string
 	for _, v := range values {
 		parts = append(parts, v.Name+"="+cmp.Or(flag(v.Redacted, "(redacted)"), when("(%s)", v.Unavailable), clip(v.Value, 120)))
@@ -158,18 +158,18 @@ func valuesText(values []engine.Value) string {
 
 // mergeBuckets merges whole buckets into at most n of about equal ratio, and leaves
 // the empty ones out.
-func mergeBuckets(buckets []engine.HistogramBucket, n int) []engine.HistogramBucket {
+func mergeBuckets(buckets []api.HistogramBucket, n int) []api.HistogramBucket {
 	if len(buckets) <= n {
 		return buckets
 	}
 	const nanosecond = 1e-6
 	least := max(buckets[0].FromMs, nanosecond)
 	width := math.Log(max(buckets[len(buckets)-1].ToMs, 2*nanosecond)/least) / float64(n)
-	var rows []engine.HistogramBucket
+	var rows []api.HistogramBucket
 	last := -1
 	for _, b := range buckets {
 		if row := min(int(math.Log(max(b.FromMs, least)/least)/width), n-1); row != last {
-			rows, last = append(rows, engine.HistogramBucket{FromMs: b.FromMs}), row
+			rows, last = append(rows, api.HistogramBucket{FromMs: b.FromMs}), row
 		}
 		merged := &rows[len(rows)-1]
 		merged.ToMs, merged.Calls = b.ToMs, merged.Calls+b.Calls
@@ -177,7 +177,7 @@ func mergeBuckets(buckets []engine.HistogramBucket, n int) []engine.HistogramBuc
 	return rows
 }
 
-func (p *page) histogram(rows []engine.HistogramBucket) {
+func (p *page) histogram(rows []api.HistogramBucket) {
 	p.rows("Calls by latency", len(rows), 0, wideRoom, func(i int) string {
 		return fmt.Sprintf("%s to %sms: %d", number(rows[i].FromMs), number(rows[i].ToMs), rows[i].Calls)
 	})

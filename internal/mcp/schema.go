@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/probe/probe/internal/api"
 )
 
 // schema is a JSON Schema.
@@ -112,6 +114,7 @@ func (d *describer) fields(t reflect.Type) (properties schema, required []string
 		switch {
 		case f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct:
 			embedded = append(embedded, f.Type)
+		case t == reflect.TypeFor[api.Notes]() && (f.Name == "NextSteps" || f.Name == "Advice"): // which the additions replace
 		case f.IsExported() && name != "-":
 			name = cmp.Or(name, f.Name)
 			if properties[name] = d.describe(f.Type); !strings.Contains(options, "omit") {

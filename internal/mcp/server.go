@@ -8,7 +8,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/server"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 // maxMessage is the size of the largest message that a client may send.
@@ -25,7 +25,7 @@ type Options struct {
 // client is the other end of a stdio connection or an HTTP session.
 type client struct {
 	// backend takes the context of a request.
-	backend func(context.Context) engine.Backend
+	backend func(context.Context) api.Backend
 
 	mu sync.Mutex
 	// stay lasts while the client is there. Its measurements end with it.
@@ -35,7 +35,7 @@ type client struct {
 	holding sync.WaitGroup
 }
 
-func newClient(backend func(context.Context) engine.Backend) *client {
+func newClient(backend func(context.Context) api.Backend) *client {
 	c := &client{backend: backend}
 	c.stay, c.leave = context.WithCancel(context.Background())
 	return c

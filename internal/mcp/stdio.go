@@ -14,7 +14,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 const (
@@ -27,10 +27,10 @@ const (
 
 // ServeStdio serves one client until its input or ctx ends, or out fails. It
 // returns once the client's measurements have stopped and are stored.
-func ServeStdio(ctx context.Context, b engine.Backend, in io.Reader, out io.Writer, opts Options) error {
+func ServeStdio(ctx context.Context, b api.Backend, in io.Reader, out io.Writer, opts Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	c := newClient(func(context.Context) engine.Backend { return b })
+	c := newClient(func(context.Context) api.Backend { return b })
 	defer c.close()
 
 	replies := &replyWriter{out: out, failed: stop}

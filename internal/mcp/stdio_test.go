@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 const (
@@ -78,7 +78,7 @@ type stdioPeer struct {
 	served   chan error
 }
 
-func newStdioPeer(ctx context.Context, b engine.Backend) *stdioPeer {
+func newStdioPeer(ctx context.Context, b api.Backend) *stdioPeer {
 	in, requests := io.Pipe()
 	replies, out := io.Pipe()
 	p := &stdioPeer{requests, replies, make(chan message, 1000), make(chan error, 1)}
@@ -135,9 +135,9 @@ func TestStdioClientTakesItsProbesWithIt(t *testing.T) {
 func TestProgressRisesThroughIndexingAndMeasuring(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newStdioPeer(t.Context(), backendFunc(func(ctx context.Context, _ string, _, _ any) error {
-			engine.ObserverOf(ctx).Indexing()
+			api.ObserverOf(ctx).Indexing()
 			time.Sleep(1200 * time.Millisecond)
-			engine.ObserverOf(ctx).Progress(engine.Progress{Duration: time.Second})
+			api.ObserverOf(ctx).Progress(api.Progress{Duration: time.Second})
 			time.Sleep(time.Second)
 			return nil
 		}))

@@ -3,7 +3,7 @@ package mcp
 import (
 	"sync"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 // The tools' names, which clients depend on.
@@ -35,20 +35,20 @@ var (
 // tools lists every tool. A model pays for each word here on each of its turns.
 var tools = sync.OnceValue(func() []*tool {
 	all := []*tool{{
-		name: investigateTool, effect: measures, run: investigate, replies: []any{engine.AskReply{}},
+		name: investigateTool, effect: measures, run: investigate, replies: []any{api.AskReply{}},
 		about: "Start here. Finds why a service is slow or failing: anomalies, the call path with shares, and the guilty function. Measures now if nothing recent is stored.",
 		params: []param{
 			{name: "question", required: true, about: "Such as: why is checkout slow?"}, serviceParam, hostParam,
 			{name: "duration", kind: period, about: "How long to measure, if needed (10s)"},
 		},
 	}, {
-		name: searchTool, run: search, replies: []any{engine.SearchReply{}},
+		name: searchTool, run: search, replies: []any{api.SearchReply{}},
 		about: "Finds functions by keywords, a route or a pasted log line, best first.",
 		params: []param{
 			serviceParam, hostParam, {name: "query", required: true}, {name: "limit", kind: count, about: "20 by default, at most 50"},
 		},
 	}, {
-		name: contextTool, run: functionContext, replies: []any{engine.ContextReply{}},
+		name: contextTool, run: functionContext, replies: []any{api.ContextReply{}},
 		about: "Shows a function's callers, its callees with their shares of its wall time, and its latency, from stored measurements.",
 		params: []param{
 			serviceParam, hostParam, functionParam,
@@ -57,11 +57,11 @@ var tools = sync.OnceValue(func() []*tool {
 			{name: "include_metrics", kind: toggle, preset: true},
 		},
 	}, {
-		name: pathTool, run: callPath, replies: []any{engine.PathReply{}},
+		name: pathTool, run: callPath, replies: []any{api.PathReply{}},
 		about:  "Shows how one function comes to call another.",
 		params: []param{serviceParam, hostParam, {name: "from", required: true}, {name: "to", required: true}},
 	}, {
-		name: attachTool, effect: measures, run: attach, replies: []any{engine.StartSessionReply{}, result{}},
+		name: attachTool, effect: measures, run: attach, replies: []any{api.StartSessionReply{}, result{}},
 		about: "Times every call of a function in the live process: latency, errors, callee shares, slowest calls. Costs microseconds a call, and detaches by itself.",
 		params: []param{
 			serviceParam, hostParam, functionParam,
@@ -83,11 +83,11 @@ var tools = sync.OnceValue(func() []*tool {
 		about:  "Ends a debug session, and shows its final results.",
 		params: []param{sessionParam},
 	}, {
-		name: sessionsTool, run: listSessions, replies: []any{engine.SessionsReply{}},
+		name: sessionsTool, run: listSessions, replies: []any{api.SessionsReply{}},
 		about:  "Lists debug sessions.",
 		params: []param{{name: "service"}, {name: "status", preset: "active", oneOf: []string{"active", "expired", "all"}}},
 	}, {
-		name: profileTool, effect: measures, run: profile, replies: []any{engine.AttachReply{}},
+		name: profileTool, effect: measures, run: profile, replies: []any{api.AttachReply{}},
 		about: "Measures a live process now, stores that for the other tools, and shows its busiest paths and stuck goroutines.",
 		params: []param{
 			serviceParam, hostParam, durationParam,
@@ -98,15 +98,15 @@ var tools = sync.OnceValue(func() []*tool {
 		name: servicesTool, run: listServices, replies: []any{services{}},
 		about: "Lists the stored services, and the running processes that could be measured.",
 	}, {
-		name: requestPathTool, extra: true, effect: measures, run: requestPath, replies: []any{engine.RequestPathReply{}},
+		name: requestPathTool, extra: true, effect: measures, run: requestPath, replies: []any{api.RequestPathReply{}},
 		about:  "Measures the requests to one HTTP or gRPC endpoint now, and shows where their time goes.",
 		params: []param{serviceParam, hostParam, {name: "path", required: true, about: "Such as POST /api/checkout"}, durationParam},
 	}, {
-		name: impactTool, extra: true, run: impact, replies: []any{engine.ImpactReply{}},
+		name: impactTool, extra: true, run: impact, replies: []any{api.ImpactReply{}},
 		about:  "Lists the callers, routes and tests that a change to a function, or to files, reaches.",
 		params: []param{serviceParam, hostParam, {name: "function", about: functionSpelling}, {name: "files", kind: list}},
 	}, {
-		name: diffTool, extra: true, run: diff, replies: []any{engine.DiffReply{}},
+		name: diffTool, extra: true, run: diff, replies: []any{api.DiffReply{}},
 		about: "Shows which functions became slower or faster, for each request or call, between two builds or times, and which were added or removed.",
 		params: []param{
 			serviceParam, hostParam, {name: "old", preset: "@prev", about: "@latest, @prev, @N measurements back, build:ID, or a window such as 2h..1h"},

@@ -9,13 +9,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/probe/probe/internal/colony"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/flush"
+	"github.com/probe/probe/internal/ingest"
 )
 
 // Sources are what a scrape reads.
 type Sources struct {
-	// Engine has the rights of the one who scrapes.
-	Engine *engine.Engine
+	// Totals returns those of the services that the scraper may read.
+	Totals func() []flush.ServiceTotals
+	Spans  *ingest.Spans
 	// Either may be nil.
 	Agent *colony.Agent
 	Hub   *colony.Hub
@@ -67,9 +69,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(d *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 	}
-	series := func(latency, errors *prometheus.Desc, s *engine.Series, labels ...string) {
+	series := func(latency, errors *prometheus.Desc, s *flush.Series, labels ...string) {
 		buckets, within := map[float64]uint64{}, uint64(0)
-		for i, bound := range engine.LatencyBounds {
+		for i, bound := range flush.LatencyBounds {
 			within += s.Buckets[i]
 			buckets[bound.Seconds()] = within
 		}
@@ -77,7 +79,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			counter(errors, float64(s.Errors), labels...)
 		}
 	}
-	for _, t := range c.Engine.Totals() {
+	for _, t := range c.Totals() {
 		for _, e := range t.Endpoints {
 			source := "probes"
 			if e.FromSpans {
@@ -98,7 +100,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			counter(budgetTrips, float64(t.BudgetTrips), t.Service)
 		}
 	}
-	accepted, rejected := c.Engine.SpanCounts()
+	accepted, rejected := c.Spans.Counts()
 	counter(acceptedSpans, float64(accepted))
 	counter(rejectedSpans, float64(rejected))
 	if c.Agent != nil {

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/redact"
 )
 
@@ -51,7 +52,7 @@ func Find(target string, accept func(*Process) bool) (*Process, error) {
 	}
 	switch len(pids) {
 	case 0:
-		return nil, fmt.Errorf("%q: %w; give a pid, or a name that `ps -e` lists", target, ErrNotFound)
+		return nil, advice.Errorf("%q: %w; give a pid, or %v", target, ErrNotFound, advice.ProcessName)
 	case 1:
 		return Open(pids[0])
 	}

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/probe/probe/internal/advice"
 )
 
 // Addr is an address in a running process.
@@ -22,7 +24,7 @@ type Addr uint64
 
 var (
 	// ErrNotFound means that no process matches.
-	ErrNotFound = errors.New("no such process")
+	ErrNotFound = advice.UnknownProcess.Errorf("no such process")
 	// ErrGone means that the process has exited, or now runs another program.
 	ErrGone = errors.New("the process has ended")
 )
@@ -245,9 +247,9 @@ func describe(pid int, err error) error {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ESRCH):
 		return fmt.Errorf("pid %d: %w; `ps -e` lists those that run", pid, ErrNotFound)
 	case errors.Is(err, fs.ErrPermission) && os.Geteuid() == 0:
-		return fmt.Errorf("reading pid %d: %w even to root; probe needs CAP_SYS_PTRACE, and for another user's process CAP_DAC_READ_SEARCH (see `probe doctor`)", pid, fs.ErrPermission)
+		return advice.Errorf("reading pid %d: %w even to root; probe needs CAP_SYS_PTRACE, and for another user's process CAP_DAC_READ_SEARCH (see %v)", pid, fs.ErrPermission, advice.Doctor)
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("reading pid %d: %w; run the command with sudo", pid, fs.ErrPermission)
+		return advice.Errorf("reading pid %d: %w; %v", pid, fs.ErrPermission, advice.Privileges)
 	}
 	return fmt.Errorf("reading pid %d: %w", pid, err)
 }

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
 	"github.com/probe/probe/internal/unwind"
@@ -62,7 +63,7 @@ func (t *taskReader) findLeader() (s bpf.SamplerTaskInfo, err error) {
 	if !t.process.Alive() {
 		return s, fmt.Errorf("pid %d: %w", t.process.PID, process.ErrGone)
 	}
-	return s, fmt.Errorf("pid %d is not in the kernel's list of processes; see `probe doctor`", t.process.PID)
+	return s, advice.Errorf("pid %d is not in the kernel's list of processes; see %v", t.process.PID, advice.Doctor)
 }
 
 // each visits the target's threads, some perhaps more than once.

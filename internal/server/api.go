@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 const apiPrefix = "/v1/"
@@ -63,10 +63,10 @@ func (s *Server) status(w http.ResponseWriter, _ *http.Request, g guard) error {
 // operate returns an error only if it made no call.
 func (s *Server) operate(w http.ResponseWriter, r *http.Request, g guard) error {
 	name := r.PathValue("operation")
-	request, reply, known := engine.Messages(name)
+	op := api.Lookup(name)
 	if strings.HasPrefix(name, "Report") && s.opts.Agents == nil {
 		return fail(http.StatusNotFound, "this daemon is not a colony; in its configuration, grant a token `report` and leave out colony.url")
-	} else if !known {
+	} else if op == nil {
 		return fail(http.StatusNotFound, "this daemon has no operation %.100q; check the name, and that the daemon is as new as the client", name)
 	}
 	if r.Method != http.MethodPost {
@@ -80,6 +80,7 @@ func (s *Server) operate(w http.ResponseWriter, r *http.Request, g guard) error 
 	if err != nil {
 		return err
 	}
+	request, reply := op.New()
 	if err := decodeRequest(bytes.NewReader(body), request); err != nil {
 		return fail(http.StatusBadRequest, "the body is not a request for %s: %.200s", name, strings.TrimPrefix(err.Error(), "json: "))
 	}

@@ -12,7 +12,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 	maxReplyBytes = 1 << 30
 )
 
-// Client is an engine.Backend whose engine is a daemon's. It is safe for
+// Client is an api.Backend whose engine is a daemon's. It is safe for
 // concurrent use.
 type Client struct {
 	name, base, token string
@@ -50,12 +51,12 @@ func (c *Client) Status(ctx context.Context) (status Status, err error) {
 	return status, nil
 }
 
-// Call implements engine.Backend. As with an Engine, the end of ctx ends a
+// Call implements api.Backend. As with an Engine, the end of ctx ends a
 // measurement early and is no error: the daemon is told, and still replies.
 func (c *Client) Call(ctx context.Context, name string, request, reply any) error {
 	encoded, err := json.Marshal(request)
 	if err != nil {
-		return engine.BadRequest("the request cannot be sent: %w", err)
+		return advice.Invalid.Errorf("the request cannot be sent: %w", err)
 	} else if len(encoded) > MaxRequestBytes {
 		return errTooLarge
 	}
@@ -64,7 +65,7 @@ func (c *Client) Call(ctx context.Context, name string, request, reply any) erro
 	started := make(chan string, 1)
 	defer context.AfterFunc(ctx, func() { c.stop(wire, hangUp, started) })()
 
-	observer := engine.ObserverOf(ctx)
+	observer := api.ObserverOf(ctx)
 	if observer.Progress != nil {
 		name += "?progress"
 	}
@@ -86,7 +87,7 @@ func (c *Client) Call(ctx context.Context, name string, request, reply any) erro
 		case e.Event == eventStarted && len(started) == 0:
 			started <- e.Call
 		case e.Event == eventError && e.Failure != nil:
-			return e.Failure
+			return e.Failure.received()
 		case e.Event == eventReply:
 			_, _ = decoder.Token() // the body's end frees the connection for the next call
 			if err := json.Unmarshal(e.Reply, reply); err != nil {
@@ -115,7 +116,7 @@ func (c *Client) stop(wire context.Context, hangUp context.CancelCauseFunc, star
 	hangUp(fmt.Errorf("%w, and the daemon at %s did not reply within %v; it stores what it has measured", context.Canceled, c.name, c.patience))
 }
 
-func (e *event) tell(o engine.Observer) {
+func (e *event) tell(o api.Observer) {
 	switch {
 	case e.Event == eventRunning && o.Running != nil:
 		o.Running()
@@ -141,9 +142,10 @@ func (c *Client) send(ctx context.Context, method, route string, body []byte, he
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	response, err := c.transport.RoundTrip(request)
+	orAlone := advice.Optional(", or give %v to work alone", advice.DB)
 	switch {
 	case errors.Is(err, ErrNoDaemon):
-		return nil, fmt.Errorf("%w at %s; start one with `sudo probe serve`, or give --db to work alone", err, c.name)
+		return nil, advice.Errorf("%w at %s; start one with `sudo probe serve`%v", err, c.name, orAlone)
 	case errors.Is(err, ErrUntrusted):
 		return nil, fmt.Errorf("the socket %s is not trusted, because %w; name it with --server to use it", c.name, err)
 	case errors.As(err, new(x509.UnknownAuthorityError)) && c.toColony:
@@ -153,7 +155,7 @@ func (c *Client) send(ctx context.Context, method, route string, body []byte, he
 	case errors.As(err, new(x509.UnknownAuthorityError)):
 		return nil, fmt.Errorf("the daemon at %s: %w; set $SSL_CERT_FILE to its authority's certificate", c.name, err)
 	case err != nil:
-		return nil, fmt.Errorf("cannot use the daemon at %s: %w; check that it runs, or give --db to work alone", c.name, err)
+		return nil, advice.Errorf("cannot use the daemon at %s: %w; check that it runs%v", c.name, err, orAlone)
 	case response.StatusCode == http.StatusOK:
 		return response.Body, nil
 	}
@@ -163,7 +165,7 @@ func (c *Client) send(ctx context.Context, method, route string, body []byte, he
 	if json.Unmarshal(text, f) != nil || f.Message == "" {
 		return nil, c.garbled(fmt.Errorf("%s: %.100q", response.Status, bytes.TrimSpace(text)))
 	}
-	return nil, f
+	return nil, f.received()
 }
 
 func (c *Client) garbled(err error) error {

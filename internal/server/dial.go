@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
 )
 
 const dialTimeout = 10 * time.Second
@@ -37,11 +37,11 @@ func NewClient(address, token string) (*Client, error) {
 	token = strings.TrimSpace(token)
 	switch {
 	case !ok:
-		return nil, engine.BadRequest("--server takes a socket's path, or a URL like https://host:7070")
+		return nil, advice.Invalid.Errorf("--server takes a socket's path, or a URL like https://host:7070")
 	case u.Scheme == "http" && !isLoopback(u.Hostname()):
-		return nil, engine.BadRequest("a token would cross the network to %s in the clear; use https", u.Host)
+		return nil, advice.Invalid.Errorf("a token would cross the network to %s in the clear; use https", u.Host)
 	case token == "":
-		return nil, engine.BadRequest("the daemon at %s needs a token; set $PROBE_TOKEN", address)
+		return nil, advice.Invalid.Errorf("the daemon at %s needs a token; set $PROBE_TOKEN", address)
 	}
 	// ProxyFromEnvironment leaves out loopback, but not under every spelling.
 	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSHandshakeTimeout: dialTimeout}
@@ -60,9 +60,9 @@ func parseDaemonURL(address string) (_ *url.URL, ok bool) {
 // those alone.
 func NewColonyClient(address, token string, authorities *x509.CertPool) (*Client, error) {
 	if _, ok := parseDaemonURL(address); !ok {
-		return nil, engine.BadRequest("--colony takes a URL like https://colony.example.com:7070")
+		return nil, advice.Invalid.Errorf("--colony takes a URL like https://colony.example.com:7070")
 	} else if strings.TrimSpace(token) == "" {
-		return nil, engine.BadRequest("the colony at %s needs a token; set colony.token_file in the configuration, or $PROBE_TOKEN", address)
+		return nil, advice.Invalid.Errorf("the colony at %s needs a token; set colony.token_file in the configuration, or $PROBE_TOKEN", address)
 	}
 	c, err := NewClient(address, token)
 	if err != nil {

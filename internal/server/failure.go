@@ -1,7 +1,7 @@
 package server
 
 import (
-	"context"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,54 +9,61 @@ import (
 	"strconv"
 
 	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/advice"
 )
 
 // statusCancelled is nginx's code for a call that its client gave up.
 const statusCancelled = 499
 
-// failure is an error as it crosses the API. Its status carries its class.
+// failure is an error as it crosses the API.
 type failure struct {
-	Message string `json:"error"`
-	Status  int    `json:"status"`
+	advice.Failure
+	Status int `json:"status"`
 	// RetryAfter is in seconds.
 	RetryAfter int `json:"retry_after,omitempty"`
 }
 
-func fail(status int, format string, args ...any) *failure {
-	return &failure{Message: fmt.Sprintf(format, args...), Status: status}
+// statuses has the HTTP status of each code that has its own. The rest are sent as 422.
+var statuses = map[advice.Code]int{
+	advice.Invalid: http.StatusBadRequest, advice.Unauthenticated: http.StatusUnauthorized, advice.Denied: http.StatusForbidden,
+	advice.Limited: http.StatusTooManyRequests, advice.Cancelled: statusCancelled,
 }
 
-func (f *failure) Error() string { return f.Message }
-
-// Unwrap gives a client the class of error that an engine of its own would have.
-func (f *failure) Unwrap() error {
-	switch f.Status {
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge:
-		return engine.BadRequest("%s", f.Message)
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return engine.ErrDenied
-	case statusCancelled:
-		return context.Canceled
+// codeOf returns the code that a status stands for.
+func codeOf(status int) advice.Code {
+	for code, its := range statuses {
+		if its == status {
+			return code
+		}
 	}
-	return nil
+	if status == http.StatusRequestEntityTooLarge {
+		return advice.Invalid
+	}
+	return advice.Failed
+}
+
+func fail(status int, format string, args ...any) *failure {
+	return &failure{Failure: advice.Failure{Message: fmt.Sprintf(format, args...), Code: codeOf(status)}, Status: status}
+}
+
+// Unwrap gives a client the message's parts.
+func (f *failure) Unwrap() error { return &f.Failure }
+
+// received returns a failure that a daemon has sent. An older one sends a status and no code.
+func (f *failure) received() error {
+	f.Code = cmp.Or(f.Code, codeOf(f.Status))
+	return f
 }
 
 func classify(err error) *failure {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f
 	}
-	f := &failure{Message: err.Error(), Status: http.StatusUnprocessableEntity}
-	switch limit, limited := errors.AsType[*access.LimitError](err); {
-	case limited:
-		f.Status, f.RetryAfter = http.StatusTooManyRequests, int(limit.Wait.Seconds())
-	case errors.Is(err, engine.ErrDenied):
-		f.Status = http.StatusForbidden
-	case errors.As(err, new(engine.RequestError)):
-		f.Status = http.StatusBadRequest
-	case errors.Is(err, context.Canceled):
-		f.Status = statusCancelled
+	f := &failure{Failure: advice.Flatten(err)}
+	if limit, limited := errors.AsType[*access.LimitError](err); limited {
+		f.Code, f.RetryAfter = advice.Limited, int(limit.Wait.Seconds())
 	}
+	f.Status = cmp.Or(statuses[f.Code], http.StatusUnprocessableEntity)
 	return f
 }
 

@@ -1,16 +1,16 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
-	"reflect"
 	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 // maxCalls is how many calls one identity may have in progress.
@@ -23,14 +23,14 @@ type guard struct {
 	caller access.Caller
 }
 
-// Call implements engine.Backend.
+// Call implements api.Backend.
 func (g guard) Call(ctx context.Context, name string, request, reply any) (err error) {
-	s := g.server
+	s, op := g.server, api.Lookup(name)
 	var mu sync.Mutex
 	record := access.Record{Operation: name, Request: request}
 
 	// A measurement may last for days, or the daemon not outlive it.
-	observer := engine.ObserverOf(ctx)
+	observer := api.ObserverOf(ctx)
 	attached := observer.Attached
 	observer.Attached = func(service string, pid int) {
 		mu.Lock()
@@ -58,31 +58,20 @@ func (g guard) Call(ctx context.Context, name string, request, reply any) (err e
 			s.auditFailure(g.caller, record, err)
 			return
 		}
-		record.Outcome = "ok"
-		copyField(reply, "ServiceName", &record.Service)
-		copyField(reply, "PID", &record.PID)
+		subject := op.Subject(reply)
+		record.Outcome, record.Service, record.PID = "ok", cmp.Or(subject.Service, record.Service), cmp.Or(subject.PID, record.PID)
 		s.audit(g.caller, record)
 	}()
 
-	if name == engine.SearchFunctions.Name || name == engine.Investigate.Name {
+	if op.Limited {
 		if err := s.searches.Take(g.caller.Name, time.Now()); err != nil {
 			return err
 		}
 	}
-	ctx, cancel := context.WithCancel(engine.WithObserver(ctx, observer))
+	ctx, cancel := context.WithCancel(api.WithObserver(ctx, observer))
 	defer cancel()
 	defer context.AfterFunc(s.stopping, cancel)()
 	return s.opts.Engine(g.caller).Call(ctx, name, request, reply)
-}
-
-// copyField sets *to to the named field of a reply, if it has that and it is set.
-func copyField[T any](reply any, name string, to *T) {
-	value := reflect.ValueOf(reply).Elem()
-	if field, found := value.Type().FieldByName(name); found && field.Type == reflect.TypeFor[T]() {
-		if from, err := value.FieldByIndexErr(field.Index); err == nil && !from.IsZero() {
-			*to = from.Interface().(T)
-		}
-	}
 }
 
 func (s *Server) audit(c access.Caller, r access.Record) {

@@ -1,5 +1,5 @@
 // Package server offers the engine's operations over HTTP, on a Unix socket and
-// on TCP, and has the client that makes a daemon an engine.Backend.
+// on TCP, and has the client that makes a daemon an api.Backend.
 package server
 
 import (
@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/config"
-	"github.com/probe/probe/internal/engine"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 type Options struct {
 	Config config.Config
 	// Engine returns the engine as a caller may use it.
-	Engine func(access.Caller) engine.Backend
+	Engine func(access.Caller) api.Backend
 	Policy *access.Policy
 	// Audit may be nil, if the only caller is the user who runs the server.
 	Audit *access.Audit
@@ -78,7 +78,7 @@ type (
 
 // BackendOf returns the engine as the sender of a request may use it, and the
 // sender's identity. ctx must derive from that of a request to a Server.
-func BackendOf(ctx context.Context) (b engine.Backend, identity string) {
+func BackendOf(ctx context.Context) (b api.Backend, identity string) {
 	g := ctx.Value(guardKey{}).(guard)
 	return g, g.caller.Name
 }

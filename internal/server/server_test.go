@@ -18,8 +18,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/config"
-	"github.com/probe/probe/internal/engine"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -55,7 +56,7 @@ func start(t *testing.T, script scripted, adjust ...func(*limited)) testServer {
 	for _, f := range adjust {
 		f(l.(*limited))
 	}
-	server := New(Options{Config: config.Default(), Audit: audit, Log: t.Logf, Engine: func(access.Caller) engine.Backend { return script }})
+	server := New(Options{Config: config.Default(), Audit: audit, Log: t.Logf, Engine: func(access.Caller) api.Backend { return script }})
 	ctx, cancel := context.WithCancel(t.Context())
 	served := make(chan error)
 	go func() { served <- server.Serve(ctx, l) }()
@@ -66,8 +67,8 @@ func start(t *testing.T, script scripted, adjust ...func(*limited)) testServer {
 	return s
 }
 
-func (s testServer) trace(ctx context.Context) (*engine.TraceReply, error) {
-	return engine.TraceFunctions.On(ctx, s, engine.TraceRequest{})
+func (s testServer) trace(ctx context.Context) (*api.TraceReply, error) {
+	return api.TraceFunctions.On(ctx, s, api.TraceRequest{})
 }
 
 func (s testServer) audited(words string) int {
@@ -77,28 +78,28 @@ func (s testServer) audited(words string) int {
 
 // untilStopped is a measurement with no end of its own.
 func untilStopped(ctx context.Context, _, reply any) error {
-	engine.ObserverOf(ctx).Attached("shop", 42)
+	api.ObserverOf(ctx).Attached("shop", 42)
 	<-ctx.Done()
-	reply.(*engine.TraceReply).PID = 42
+	reply.(*api.TraceReply).PID = 42
 	return nil
 }
 
 func TestClientHearsWhatALocalObserverWould(t *testing.T) {
 	script := scripted(func(ctx context.Context, _, _ any) error {
-		o := engine.ObserverOf(ctx)
+		o := api.ObserverOf(ctx)
 		o.Running()
 		o.Attached("shop\n", 42)
-		o.Progress(engine.Progress{Elapsed: time.Second, CPUSamples: 7})
+		o.Progress(api.Progress{Elapsed: time.Second, CPUSamples: 7})
 		o.Indexing()
 		return nil
 	})
-	hear := func(b engine.Backend) (heard []any) {
-		_, err := engine.TraceFunctions.On(engine.WithObserver(t.Context(), engine.Observer{
+	hear := func(b api.Backend) (heard []any) {
+		_, err := api.TraceFunctions.On(api.WithObserver(t.Context(), api.Observer{
 			Running:  func() { heard = append(heard, "running") },
 			Attached: func(service string, pid int) { heard = append(heard, service, pid) },
-			Progress: func(p engine.Progress) { heard = append(heard, p) },
+			Progress: func(p api.Progress) { heard = append(heard, p) },
 			Indexing: func() { heard = append(heard, "indexing") },
-		}), b, engine.TraceRequest{})
+		}), b, api.TraceRequest{})
 		check(t, err)
 		return heard
 	}
@@ -109,9 +110,11 @@ func TestClientHearsWhatALocalObserverWould(t *testing.T) {
 
 func TestErrorsKeepTheirTextAndClass(t *testing.T) {
 	class := func(err error) string {
-		return fmt.Sprint(err, errors.As(err, new(engine.RequestError)), errors.Is(err, engine.ErrDenied), errors.Is(err, context.Canceled))
+		return fmt.Sprint(err, advice.CodeOf(err), advice.TextOf(err).Steps(), errors.Is(err, advice.Invalid), errors.Is(err, advice.Denied), errors.Is(err, context.Canceled))
 	}
-	for _, want := range []error{errors.New("one\ntwo"), engine.BadRequest("100%% wrong"), fmt.Errorf("%w: shop", engine.ErrDenied), context.Canceled} {
+	for _, want := range []error{errors.New("one\ntwo"), advice.Invalid.Errorf("100%% wrong"), fmt.Errorf("%w: shop", advice.Denied), context.Canceled,
+		fmt.Errorf("on a: %w", advice.UnknownService.Errorf("see %v", advice.Services)),
+	} {
 		if _, err := start(t, func(context.Context, any, any) error { return want }).trace(t.Context()); class(err) != class(want) {
 			t.Errorf("got %s, want %s", class(err), class(want))
 		}
@@ -121,7 +124,7 @@ func TestErrorsKeepTheirTextAndClass(t *testing.T) {
 func TestCancelledCallStillReplies(t *testing.T) {
 	s := start(t, untilStopped)
 	ctx, cancel := context.WithCancel(t.Context())
-	ctx = engine.WithObserver(ctx, engine.Observer{Attached: func(string, int) { cancel() }})
+	ctx = api.WithObserver(ctx, api.Observer{Attached: func(string, int) { cancel() }})
 	for _, when := range []string{"during", "before"} {
 		if reply, err := s.trace(ctx); err != nil || reply.PID != 42 {
 			t.Errorf("cancelled %s the call: %+v, %v", when, reply, err)
@@ -165,10 +168,10 @@ func TestVanishedClientCancelsItsCall(t *testing.T) {
 
 func TestClientThatStopsReadingNeverHoldsTheCall(t *testing.T) {
 	// Each event is more than a socket's buffer holds.
-	progress := engine.Progress{Timings: []engine.TraceResult{{Function: strings.Repeat("f", 1<<20)}}}
+	progress := api.Progress{Timings: []api.TraceResult{{Function: strings.Repeat("f", 1<<20)}}}
 	s := start(t, func(ctx context.Context, _, _ any) error {
 		for range 1000 {
-			engine.ObserverOf(ctx).Progress(progress)
+			api.ObserverOf(ctx).Progress(progress)
 		}
 		if ctx.Err() != nil {
 			return errors.New("the events waited for the client")

@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 // streamType is what a client accepts to get a call's events before its reply.
@@ -25,13 +25,13 @@ const (
 
 // event is a line of a stream.
 type event struct {
-	Event    string           `json:"event"`
-	Call     string           `json:"call,omitempty"`
-	Service  string           `json:"service,omitempty"`
-	PID      int              `json:"pid,omitempty"`
-	Progress *engine.Progress `json:"progress,omitempty"`
-	Reply    json.RawMessage  `json:"reply,omitempty"`
-	Failure  *failure         `json:"failure,omitempty"`
+	Event    string          `json:"event"`
+	Call     string          `json:"call,omitempty"`
+	Service  string          `json:"service,omitempty"`
+	PID      int             `json:"pid,omitempty"`
+	Progress *api.Progress   `json:"progress,omitempty"`
+	Reply    json.RawMessage `json:"reply,omitempty"`
+	Failure  *failure        `json:"failure,omitempty"`
 }
 
 // streamKey has the identity, so that nobody can stop another's call.
@@ -48,7 +48,7 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request, identity string,
 
 	events, last := make(chan event, 64), make(chan event, 1)
 	go func() {
-		last <- lastEvent(call(engine.WithObserver(ctx, observe(events, r.URL.Query().Has("progress")))))
+		last <- lastEvent(call(api.WithObserver(ctx, observe(events, r.URL.Query().Has("progress")))))
 	}()
 
 	w.Header().Set("Content-Type", streamType)
@@ -74,20 +74,20 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request, identity string,
 	}
 }
 
-func observe(events chan event, withProgress bool) engine.Observer {
+func observe(events chan event, withProgress bool) api.Observer {
 	offer := func(e event) {
 		select {
 		case events <- e:
 		default:
 		}
 	}
-	o := engine.Observer{
+	o := api.Observer{
 		Running:  func() { offer(event{Event: eventRunning}) },
 		Attached: func(service string, pid int) { offer(event{Event: eventAttached, Service: service, PID: pid}) },
 		Indexing: func() { offer(event{Event: eventIndexing}) },
 	}
 	if withProgress {
-		o.Progress = func(p engine.Progress) {
+		o.Progress = func(p api.Progress) {
 			// The rest of the queue is for the few events that a client must not miss.
 			if len(events) < cap(events)/8 {
 				offer(event{Event: eventProgress, Progress: &p})
@@ -115,6 +115,6 @@ func (s *Server) stopStream(w http.ResponseWriter, r *http.Request, g guard) err
 		return fail(http.StatusNotFound, "%s has no such call in progress", g.caller.Name)
 	}
 	cancel.(context.CancelFunc)()
-	sendJSON(w, http.StatusOK, engine.Empty{})
+	sendJSON(w, http.StatusOK, api.Empty{})
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 	_ "time/tzdata"
 
-	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/api"
 )
 
 func TestRequestsWindowIsReadInTheCallersZone(t *testing.T) {
@@ -21,7 +21,7 @@ func TestRequestsWindowIsReadInTheCallersZone(t *testing.T) {
 		`"since":"0000-01-01T00:00:00+01:00"`:                                           "outside the years",
 		`"since":"2026-07-01T12:00:00Z","foo":"1"`:                                      "unknown field",
 	} {
-		var request engine.SearchRequest
+		var request api.SearchRequest
 		body, err := withMoments([]byte(`{"service":"shop",` + fields + `}`))
 		if err == nil {
 			err = decodeRequest(strings.NewReader(string(body)), &request)

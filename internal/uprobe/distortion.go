@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/callgraph"
 )
 
@@ -70,8 +71,9 @@ func (s *Session) addDistortion(results []Result) {
 			r.Distortion = min(cost/took, 1)
 		}
 		if r.Distortion > callgraph.MaxShareDistortion {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("the probes on the calls that %s makes took about %.0f%% of its time, so its callees have counts but no shares; "+
-				"`probe attach` samples those without probes", r.Function, 100*r.Distortion))
+			warning := advice.Textf("the probes on the calls that %s makes took about %.0f%% of its time, so its callees have counts but no shares; "+
+				"%v samples those without probes", r.Function, 100*r.Distortion, advice.Attach)
+			r.Warnings, r.Advice = append(r.Warnings, warning.String()), append(r.Advice, warning)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/dwarf/cfi"
@@ -29,22 +30,22 @@ var stackSwitchers = []string{
 func isFragment(f *dwarf.Func) bool { return f.Flags&dwarf.FuncFragment != 0 }
 
 func nativeRefusal(bin *dwarf.Binary, fn *dwarf.Func) error {
-	const instead = "; trace a caller with --callees"
+	refuse := func(why string) error { return advice.Errorf("%s; %v", why, advice.TraceCaller) }
 	name, file := strings.TrimLeft(fn.Name, "_"), filepath.Base(bin.Path)
 	rule, hasRule := cfi.New(bin.FrameTables()).At(uint64(fn.Entry))
 	switch {
 	case bin.File() == nil:
-		return errors.New("it is the kernel's code, which has no file to probe" + instead)
+		return refuse("it is the kernel's code, which has no file to probe")
 	case strings.HasPrefix(file, "ld-linux"), strings.HasPrefix(file, "ld-2."), strings.HasPrefix(fn.Name, "_dl_"):
-		return errors.New("it is part of the dynamic loader, which keeps conventions of its own and holds locks that stall every thread" + instead)
+		return refuse("it is part of the dynamic loader, which keeps conventions of its own and holds locks that stall every thread")
 	case rule.Signal, name == "restore_rt":
 		return errors.New("it is where a signal handler returns to, and unwinders know it by the bytes that a probe would change; trace the handler")
 	case slices.Contains(stackSwitchers, name), strings.HasPrefix(name, "Unwind_"):
-		return errors.New("it switches stacks or returns twice, so its calls have no duration" + instead)
+		return refuse("it switches stacks or returns twice, so its calls have no duration")
 	case isFragment(fn):
 		return errors.New("it is a fragment of another function, and is never called")
 	case !hasRule:
-		return errors.New("it has no call-frame information, so its calls cannot be told apart" + instead)
+		return refuse("it has no call-frame information, so its calls cannot be told apart")
 	}
 	return nil
 }

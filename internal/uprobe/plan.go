@@ -1,11 +1,11 @@
 package uprobe
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/disasm"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/goruntime"
@@ -83,7 +83,7 @@ func placeSites(bin *dwarf.Binary, fn *dwarf.Func, needs needs) (*plan, error) {
 	for i := range p.sites {
 		_, _, ok := p.frame(i)
 		if !ok && p.sites[i][fallsThrough] == call {
-			return nil, fmt.Errorf("it realigns its stack, so its calls cannot be told from those of other frames; leave out --callees")
+			return nil, advice.Errorf("it realigns its stack, so its calls cannot be told from those of other frames; %v", advice.NoCallees)
 		}
 		if !ok || !p.probeable(i) {
 			return nil, fmt.Errorf("the instruction at %#x is not safe to probe", p.insts[i].Addr)
@@ -104,13 +104,13 @@ func Timeable(bin *dwarf.Binary, fn *dwarf.Func) error {
 func refusal(bin *dwarf.Binary, fn *dwarf.Func) error {
 	switch {
 	case fn.Flags&dwarf.FuncNative != 0 && bin.File() != nil && bin.IsResolver(fn):
-		return errors.New("it is an IFUNC resolver, which runs once to choose the code that calls really reach; trace a caller with --callees")
+		return advice.Errorf("it is an IFUNC resolver, which runs once to choose the code that calls really reach; %v", advice.TraceCaller)
 	case fn.Flags&dwarf.FuncNative != 0:
 		return nativeRefusal(bin, fn)
 	case dwarf.ParseName(fn.Name).InRuntime():
-		return errors.New("it is part of the Go runtime, where a probe can stall the whole service; trace a caller with --callees")
+		return advice.Errorf("it is part of the Go runtime, where a probe can stall the whole service; %v", advice.TraceCaller)
 	case fn.Flags&dwarf.FuncAssembly != 0:
-		return errors.New("it is written in assembly, which need not keep Go's conventions; trace a caller with --callees")
+		return advice.Errorf("it is written in assembly, which need not keep Go's conventions; %v", advice.TraceCaller)
 	}
 	return nil
 }
@@ -146,7 +146,7 @@ func (p *plan) placeEntry() (int, error) {
 		return first, nil
 	}
 	if startsLoop {
-		return 0, errors.New("it begins with a loop, so a probe at its entry would count each round as a call; trace a caller with --callees")
+		return 0, advice.Errorf("it begins with a loop, so a probe at its entry would count each round as a call; %v", advice.TraceCaller)
 	}
 
 	for !p.probeable(first) && p.insts[first].Op == disasm.Nop && p.isOnlyWayToNext(first) {

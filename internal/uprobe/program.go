@@ -9,6 +9,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/goruntime"
 )
 
@@ -55,7 +56,7 @@ func (s *Session) load() error {
 	}
 	s.probes = len(sites)
 	if len(sites) > s.linker.maxSites() {
-		return fmt.Errorf("that takes %d probes, and the limit on this kernel is %d; name fewer functions, or leave out --callees", len(sites), s.linker.maxSites())
+		return advice.Errorf("that takes %d probes, and the limit on this kernel is %d; name fewer functions, or %v", len(sites), s.linker.maxSites(), advice.NoCallees)
 	}
 	sentinels := map[uint64]uint8{}
 	if (!s.opts.Unasked || s.opts.Failures) && slices.ContainsFunc(s.bodies, func(b body) bool { return b.error != nil }) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
@@ -27,6 +28,8 @@ type Result struct {
 	ErrorKinds []ErrorCount // commonest first
 	Outliers   []Outlier    // slowest first
 	Warnings   []string
+	// Advice has the parts of those warnings, and of a stop's reason, that advise something.
+	Advice []advice.Text
 
 	// placeholders are the callees whose names are placeholders, such as deferredCallees.
 	// deferred are the functions that are known to have run as one of those.
@@ -83,7 +86,7 @@ func (s *Session) Progress() ([]Result, error) {
 		r.Checked, r.Errors, r.Matching = int64(c.Checked), int64(c.Errors), int64(c.Matching)
 		// A race between two processors can lose the maximum, but never its count in the histogram.
 		r.Max = max(r.Max, time.Duration(c.Max))
-		r.Stop, r.Cost, r.Warnings = f.stop, time.Duration(c.Spent), slices.Clone(f.warnings)
+		r.Stop, r.Cost, r.Warnings, r.Advice = f.stop, time.Duration(c.Spent), slices.Clone(f.warnings), slices.Clone(f.advice)
 		if r.Slowed() {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("the probes slowed %s so much that its rate and latency say little of it, and they are not stored", f.Name))
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/cilium/ebpf/ringbuf"
 
 	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/goruntime"
 	"github.com/probe/probe/internal/process"
@@ -99,6 +100,7 @@ type timedFunction struct {
 	// and sweptLive the live calls that it deleted by mistake.
 	swept, sweptLive int64
 	warnings         []string
+	advice           []advice.Text
 
 	placements  []placement
 	callers     int      // that are probed

@@ -11,6 +11,7 @@ import (
 	"github.com/cilium/ebpf/ringbuf"
 
 	"github.com/probe/probe/bpf"
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/panics"
 )
 
@@ -209,11 +210,12 @@ func (s *Session) enforceBudget() (quiet bool) {
 func (s *Session) overBudget(id int, calls uint64, a *account) Stop {
 	f := s.functions[id]
 	elapsed := time.Since(f.from)
-	advice := "sample it with `probe attach`, or trace a caller that is called less often"
+	instead := advice.Textf("sample it with %v, or trace a caller that is called less often", advice.Attach)
 	if s.opts.Callees {
-		advice = "leave out --callees, or " + advice
+		instead = advice.Textf("%v, or %v", advice.NoCallees, instead)
 	}
-	return Stop{OverBudget, fmt.Sprintf(
-		"over the probe budget (%.3g%% of a core, after an allowance of %v): its probes cost the target about %v in %v, for %d calls; %s",
-		100*a.limit, a.burst, f.meter.total.Round(time.Millisecond), elapsed.Round(time.Millisecond), calls, advice)}
+	reason := advice.Textf("over the probe budget (%.3g%% of a core, after an allowance of %v): its probes cost the target about %v in %v, for %d calls; %v",
+		100*a.limit, a.burst, f.meter.total.Round(time.Millisecond), elapsed.Round(time.Millisecond), calls, instead)
+	f.advice = []advice.Text{reason}
+	return Stop{OverBudget, reason.String()}
 }

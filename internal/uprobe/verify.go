@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/process"
 )
@@ -48,7 +49,7 @@ func (c *code) offsets(p *process.Process, in file, sites []int) ([]dwarf.Offset
 		}
 	}
 	if slices.ContainsFunc(sites, func(i int) bool { return c.insts[i].Calls() }) && c.native() && hasShadowStack(p) {
-		return nil, fmt.Errorf("cannot time the calls that %s makes: the process has a shadow stack, which the kernel may not keep in step at a probed call; leave out --callees", c.fn.Name)
+		return nil, advice.Errorf("cannot time the calls that %s makes: the process has a shadow stack, which the kernel may not keep in step at a probed call; %v", c.fn.Name, advice.NoCallees)
 	}
 	var offsets []dwarf.Offset
 	for _, i := range sites {

@@ -1,0 +1,156 @@
+package investigate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/endpoint"
+	"github.com/probe/probe/internal/report"
+	"github.com/probe/probe/internal/search"
+	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/view"
+)
+
+// What a candidate's trouble is raised by. A rise in latency adds its ratio, and errors
+// their rate, so each of these outweighs any usual one of those.
+const hangingTrouble, failingTrouble = 1000, 10
+
+// candidates returns the endpoints that have traffic now, and the other routes.
+// Without functions, those have no handlers.
+func (a *investigation) candidates(h *view.History, routes []static.Route, functions []static.Function) (all []discovery.Candidate) {
+	current := h.Between(h.Epoch.Start, time.Time{})
+	for _, e := range current.Endpoints {
+		c, change := discovery.Candidate{Endpoint: e.Name, Handler: e.Handler, Load: float64(e.Total) + float64(e.InFlight)}, h.Endpoints[e.Name]
+		ended := e.Latency.Total()
+		if a.question.Intent != discovery.Errors && change.Slower {
+			c.Trouble += float64(change.Current.P95()) / float64(max(change.Baseline.P95(), 1))
+		}
+		if a.question.Intent != discovery.Errors && e.InFlight > ended {
+			c.Trouble += hangingTrouble // most of its requests have not come back
+		}
+		if a.question.Intent != discovery.Performance && (change.Failing || change.FailsUnjudged()) {
+			c.Trouble += failingTrouble
+		}
+		if a.question.Intent == discovery.Errors && ended > 0 {
+			c.Trouble += float64(e.Errors) / float64(ended)
+		}
+		all = append(all, c)
+	}
+	for _, route := range current.Unused(routes) {
+		c := discovery.Candidate{Endpoint: report.EndpointOf(route)}
+		if functions != nil {
+			c.Handler = functions[route.Handler].Name
+		}
+		all = append(all, c)
+	}
+	var names []string
+	for _, c := range all {
+		names = append(names, c.Endpoint)
+	}
+	for _, path := range a.question.Paths {
+		for _, name := range endpoint.Match(names, path) {
+			all[slices.Index(names, name)].Named = true
+		}
+	}
+	return all
+}
+
+// examine chooses what the question is about, and follows that.
+func (a *investigation) examine(v *view.View, h *view.History, hits []search.Hit) error {
+	r := a.reply
+	index, err := v.Graph()
+	if err != nil {
+		return err
+	}
+	profile, err := v.PresentProfile(h.Epoch.Start)
+	if err != nil {
+		return err
+	}
+	a.graph = discovery.NewGraph(index, v.Own, profile, nil)
+	r.From, r.To = profile.From, profile.To
+	a.stale = profile.Measured == 0 || a.req.Since.IsZero() && v.Clip(time.Now()).Sub(profile.To) > time.Duration(a.Views.Config.Discovery().AutoContext.AnomalyWindow)
+
+	candidates := a.candidates(h, index.Routes, index.Functions)
+	for i, c := range candidates {
+		// A route whose requests all hang since before the probes has no traffic.
+		if c.Load == 0 && c.Handler != "" && slices.ContainsFunc(profile.Frames, func(f callgraph.Frame) bool { return f.Function == c.Handler }) {
+			candidates[i].Load = 1
+		}
+	}
+	a.subject = discovery.ChooseSubject(a.question, candidates, hits, profile, v.Own)
+	if a.question.LookUp || !a.subject.Matched || a.stale {
+		for _, hit := range hits[:min(len(hits), maxMatches)] {
+			r.Matches = append(r.Matches, api.Place{FunctionName: hit.Name, FilePath: hit.File, LineNumber: hit.Line})
+		}
+	}
+	if a.question.LookUp && len(hits) > 0 {
+		r.Confidence, a.finding = api.HighConfidence, fmt.Sprintf("%s matches best.", dwarf.ShortName(hits[0].Name))
+		a.next = advice.Textf("Go on with %v, or ask why something is slow or fails.", advice.Context(hits[0].Name))
+		return nil
+	}
+
+	t := evidence{investigation: a, view: v, history: h, profile: profile, handler: a.subject.Function}
+	if i := slices.IndexFunc(candidates, func(c discovery.Candidate) bool { return c.Endpoint == a.subject.Endpoint }); i >= 0 {
+		if err := t.enter(candidates[i]); err != nil {
+			return err
+		}
+	}
+	if change := h.Endpoints[a.subject.Endpoint]; a.question.Intent == discovery.Errors ||
+		a.question.Intent == discovery.General && !change.Slower && (change.Failing || change.FailsUnjudged()) {
+		t.followErrors(hits)
+	} else if err := t.followTime(); err != nil {
+		return err
+	}
+	if change := h.Endpoints[a.subject.Endpoint]; !a.subject.Matched && len(a.question.Topic()) > 0 && r.Confidence != api.NoConfidence {
+		const unmatched = "nothing that was measured matches %q, so this follows %s instead"
+		if topic := strings.Join(a.question.Topic(), " "); change.Slower || change.Failing {
+			r.Warn(unmatched, topic, t.name())
+		} else {
+			doubt(r, unmatched, topic, t.name())
+		}
+	}
+	return nil
+}
+
+// evidence is the evidence on one subject.
+type evidence struct {
+	*investigation
+	view    *view.View
+	history *view.History
+	profile *callgraph.Profile
+	handler string
+	// These are set if the subject is an endpoint. traffic is never nil then.
+	traffic     *callgraph.Endpoint
+	soleHandler string
+}
+
+func (t *evidence) name() string {
+	return cmp.Or(t.subject.Endpoint, dwarf.ShortName(t.subject.Function))
+}
+
+// enter turns the evidence to an endpoint, from the time at which that changed.
+func (t *evidence) enter(c discovery.Candidate) (err error) {
+	since := t.history.Since(c.Endpoint)
+	if since.After(t.history.Epoch.Start) {
+		if t.profile, err = t.view.PresentProfile(since); err != nil {
+			return err
+		}
+		t.reply.From = t.profile.From
+	}
+	current := t.history.Between(since, time.Time{})
+	t.handler, t.traffic = c.Handler, cmp.Or(current.Endpoint(c.Endpoint), &callgraph.Endpoint{Name: c.Endpoint, Handler: c.Handler})
+	t.soleHandler = t.history.Between(t.history.Epoch.Start, time.Time{}).SoleHandler(c.Endpoint, c.Handler)
+	t.reply.Endpoint = new(current.Describe(t.traffic, t.graph.Functions))
+	if change := t.history.Endpoints[c.Endpoint]; change.Slower {
+		t.reply.Endpoint.BaselineP95Ms = api.Millis(change.Baseline.P95(), true)
+	}
+	return nil
+}

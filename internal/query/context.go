@@ -1,0 +1,206 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/discovery"
+	"github.com/probe/probe/internal/report"
+	"github.com/probe/probe/internal/static"
+	"github.com/probe/probe/internal/view"
+)
+
+func init() { register(api.GetFunctionContext, (*Queries).context) }
+
+// The most rows of each kind in a reply. With its callees, they stay under 50.
+const maxCallers, maxSpawns, maxEndpoints, maxGenericNames = 15, 8, 10, 3
+
+func (q *Queries) context(ctx context.Context, permit access.Permit, req api.ContextRequest) (*api.ContextReply, error) {
+	if err := q.Views.CheckDiscovery(); err != nil {
+		return nil, err
+	}
+	reply := &api.ContextReply{}
+	return reply, q.Views.ReadFresh(ctx, permit, req.Selection, &reply.Notes, func(v *view.View) error {
+		functions, err := v.Functions()
+		if err != nil {
+			return err
+		}
+		profile, timings, err := v.Measured()
+		if err != nil {
+			return err
+		}
+		functions, match, indexed, err := discovery.ResolveAnywhere(functions, profile, v.Own, req.Function)
+		if err != nil {
+			return err
+		}
+		var edges []static.Edge
+		var routes []static.Route
+		if indexed {
+			if edges, err = v.EdgesOf(match.Functions); err != nil {
+				return err
+			}
+			if routes, err = v.Routes(); err != nil {
+				return err
+			}
+		}
+		for _, route := range routes {
+			if slices.Contains(match.Functions, route.Handler) {
+				reply.Endpoints = append(reply.Endpoints, report.EndpointOf(route))
+			}
+		}
+		reply.Endpoints, reply.EndpointsOmitted = api.Cut(reply.Endpoints, maxEndpoints)
+		reply.ServiceName, reply.Period = v.Service, api.Period{BuildID: v.Build.ID, From: profile.From, To: profile.To}
+		fillContext(reply, v.Own, functions, match, v.StaticEdges(edges), profile, timings)
+		reply.Recommendation = reply.Recommend(adviseContext(reply, v, timeableAround(reply, functions, match), profile.Measured > 0))
+		return nil
+	})
+}
+
+func fillContext(r *api.ContextReply, own discovery.Own, functions []static.Function, match discovery.Match, edges []static.Edge, profile *callgraph.Profile, timings []callgraph.Timing) {
+	f := functions[match.Functions[0]]
+	f.Name = match.Name
+	r.Function = api.FunctionDetail{Function: api.FunctionOf(r.ServiceName, f), PackageName: f.Package, IsExported: f.Flags&static.Exported != 0, HasDWARF: f.Flags&static.HasDWARF != 0}
+	for _, id := range match.Functions {
+		if instance := functions[id]; instance.Name != match.Name && instance.Flags&static.Native == 0 {
+			r.Function.Instances = append(r.Function.Instances, instance.Name)
+		}
+	}
+	r.Function.Instances, r.Function.InstancesOmitted = api.Cut(r.Function.Instances, maxGenericNames)
+
+	matches := discovery.Matcher(functions, match)
+	known := report.GatherCalls(functions, matches, profile, timings)
+	// A function that runs for moments can be missed by every pass of the wall sampler.
+	if total := &known.Sampled.Total; total.Wall.Count == 0 && total.CPU.Count > 0 {
+		known.Kind = callgraph.CPU
+	}
+	known.Own = own
+	if known.Timing.Measured > 0 {
+		cover(&r.Period, known.Timing)
+	}
+	var incoming []static.Edge
+	var started []static.Function
+	for _, edge := range edges {
+		callee := functions[edge.Callee]
+		if matches(callee.Name) {
+			incoming = append(incoming, edge)
+		}
+		if !matches(functions[edge.Caller].Name) {
+			continue
+		}
+		known.Edges = append(known.Edges, edge)
+		if edge.Kind == static.Go {
+			started = append(started, callee)
+		}
+	}
+	r.Calls, r.CallsOmitted = api.Cut(known.Callees(), report.MaxCallees)
+	r.Spawns, r.SpawnsOmitted = api.Cut(spawned(started, functions, profile, own, matches), maxSpawns)
+	r.CalledBy, r.CalledByOmitted = api.Cut(callers(known, incoming, timings, matches), maxCallers)
+	r.SelfPct, r.Performance = known.SelfPct(), report.PerformanceOf(known.Timing)
+	r.Samples, r.CPUSamples = known.Sampled.Total.Of(known.Kind).Count, known.Sampled.Total.CPU.Count
+	r.CPUPct, r.WaitReason = report.TimeSplit(&known.Sampled.Total)
+}
+
+// spawned merges the goroutines that a function can start with those that it was
+// seen to wait for, whose share is that of its time which they made it wait.
+func spawned(started, functions []static.Function, p *callgraph.Profile, own discovery.Own, matches func(string) bool) []api.Callee {
+	rows := map[string]*api.Callee{}
+	for _, f := range started {
+		rows[f.Name] = &api.Callee{FunctionName: f.Name, FilePath: f.File, LineNumber: f.Line, CallType: api.StaticCall, Evidence: api.Static}
+	}
+	through, spawns := discovery.Through(p, own)
+	awaited := through.Filter(func(s *callgraph.Sample) bool { return int(s.Stack) >= len(p.Stacks) }).Breakdown(matches)
+	whole := p.Breakdown(matches).Total
+	for pair := range spawns {
+		if seen := awaited.Callees[pair[1]]; seen != nil && matches(pair[0]) {
+			f := discovery.Lookup(functions, pair[1])
+			c := &api.Callee{FunctionName: f.Name, FilePath: f.File, LineNumber: f.Line, CallType: api.DynamicCall}
+			if slices.ContainsFunc(started, func(s static.Function) bool { return s.Name == f.Name }) {
+				c.CallType = api.BothCalls
+			}
+			report.SetSampled(c, &seen.Usage, &whole, callgraph.Wall)
+			rows[f.Name] = c
+		}
+	}
+	out := []api.Callee{}
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		out = append(out, *rows[name])
+	}
+	slices.SortStableFunc(out, func(a, b api.Callee) int { return cmp.Compare(b.Share(), a.Share()) })
+	return out
+}
+
+// cover extends a period over a timing.
+func cover(p *api.Period, t *callgraph.Timing) {
+	if p.From.IsZero() || t.From.Before(p.From) {
+		p.From = t.From
+	}
+	p.To = callgraph.Later(p.To, t.To)
+}
+
+// callers merges static, sampled and timed callers, the one with most time first.
+func callers(known *report.Calls, incoming []static.Edge, timings []callgraph.Timing, matches func(string) bool) []api.Caller {
+	rows := map[string]*api.Caller{}
+	row := func(name string) *api.Caller {
+		if rows[name] == nil {
+			f := discovery.Lookup(known.Functions, name)
+			rows[name] = &api.Caller{FunctionName: name, FilePath: f.File}
+		}
+		return rows[name]
+	}
+	for _, edge := range incoming {
+		c := row(known.Functions[edge.Caller].Name)
+		c.LineNumber, c.PossibleTargets = int(edge.Line), report.FewestTargets(c.PossibleTargets, edge)
+	}
+	for name, seen := range known.Sampled.Callers {
+		pct, _, ok := seen.Wall.Share(&known.Sampled.Total.Wall)
+		c := row(name)
+		c.LineNumber, c.TimePct = seen.Frame.Line, api.FigureIf(pct, ok && seen.Wall.Count > 0)
+	}
+
+	returned, within := map[string]int64{}, map[string]int64{}
+	for _, t := range timings {
+		if len(t.Time) > 0 {
+			returned[t.Function] += t.Latency.Total()
+		}
+		for _, c := range t.Callees {
+			if matches(c.Function) && !c.Inlined {
+				within[t.Function] += c.Within
+			}
+		}
+	}
+	for name, n := range within {
+		if c := row(name); returned[name] > 0 {
+			c.CallFrequency = new(frequency(float64(n) / float64(returned[name])))
+		}
+	}
+
+	out := []api.Caller{}
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		if c := rows[name]; c.PossibleTargets == 1 || c.TimePct != nil || c.CallFrequency != nil {
+			c.PossibleTargets = 0
+		}
+		out = append(out, *rows[name])
+	}
+	slices.SortStableFunc(out, func(a, b api.Caller) int {
+		return cmp.Or(
+			cmp.Compare(*cmp.Or(b.TimePct, new(-1.0)), *cmp.Or(a.TimePct, new(-1.0))),
+			cmp.Compare(known.Rank(a.FunctionName, a.PossibleTargets), known.Rank(b.FunctionName, b.PossibleTargets)))
+	})
+	return out
+}
+
+// frequency names the part of a caller's calls that made some call.
+func frequency(fraction float64) string {
+	switch {
+	case fraction >= 0.95:
+		return "always"
+	case fraction >= 0.05:
+		return "sometimes"
+	}
+	return "rarely"
+}

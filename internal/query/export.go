@@ -1,0 +1,117 @@
+package query
+
+import (
+	"bytes"
+	"context"
+	"math"
+
+	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/advice"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/export"
+	"github.com/probe/probe/internal/report"
+	"github.com/probe/probe/internal/view"
+)
+
+func init() { register(api.ExportProfile, (*Queries).export) }
+
+func (q *Queries) export(ctx context.Context, permit access.Permit, req api.ExportRequest) (*api.ExportReply, error) {
+	if err := req.Check(); err != nil {
+		return nil, err
+	}
+	reply, format := &api.ExportReply{Format: req.Format}, export.Format(req.Format)
+	var write func() error // once the store is free again
+	cleanUp := func() {}
+	defer func() { cleanUp() }()
+	err := q.Views.ReadFresh(ctx, permit, req.Selection, &reply.Notes, func(v *view.View) error {
+		scope, err := v.Scope()
+		if err != nil {
+			return err
+		}
+		whole, err := v.Profile(scope)
+		if err != nil {
+			return err
+		}
+		switch {
+		case len(whole.Samples) > 0 || !format.OfProfile():
+		case !v.Since.IsZero():
+			return advice.Errorf("no samples of %s are stored for that time; give an earlier %v, or run %v", v.Service, advice.Since, advice.Attach)
+		default:
+			return advice.Errorf("no samples of %s are stored for build %.12s; run %v first", v.Service, v.Build.ID, advice.Attach)
+		}
+		x := exportJob{ExportRequest: req, reply: reply, kind: report.KindOf(req.Type, whole), profile: whole}
+		if req.Focus != "" {
+			if x.focus, err = v.Focus(whole, req.Focus); err != nil {
+				return err
+			}
+			x.profile = whole.Focus(x.focus)
+			if len(x.profile.Samples) == 0 && format.OfProfile() {
+				return advice.Errorf("no stored sample holds %s; measure while it runs, or leave out %v", req.Focus, advice.Focus)
+			}
+		}
+		reply.ServiceName, reply.Period, reply.Type = v.Service, api.Period{BuildID: v.Build.ID, From: whole.From, To: whole.To}, x.kind.String()
+		switch format {
+		case export.Parquet:
+			extract, err := x.extract(v, scope)
+			from := q.Store
+			if !from.IsFile() && err == nil {
+				from, cleanUp, err = copyOut(ctx, v, scope, whole)
+			}
+			write = func() error { return x.writeTables(ctx, from, extract) }
+			return err
+		case export.Dot, export.JSON:
+			g, err := v.MeasuredGraph()
+			write = func() error { return x.writeGraph(newCallGraph(g, v.Own, x.kind)) }
+			return err
+		default:
+			write = func() error { return report.WriteProfile(req, reply, v.Build.Build, v.Own, x.profile) }
+			return nil
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reply, write()
+}
+
+// exportJob is what an export has chosen.
+type exportJob struct {
+	api.ExportRequest
+	reply   *api.ExportReply
+	kind    callgraph.Kind
+	focus   func(string) bool // nil without one
+	profile *callgraph.Profile
+}
+
+func (x *exportJob) writeGraph(g *callGraph) error {
+	var functions map[string]bool
+	focus, drawn := x.focus, x.Format == string(export.Dot)
+	switch {
+	case focus == nil:
+		focus = func(string) bool { return false }
+		if drawn {
+			functions = g.busiest()
+		}
+	case drawn:
+		functions = g.neighbourhood(focus, maxDrawn)
+	default:
+		functions = g.neighbourhood(focus, math.MaxInt)
+		for name := range x.profile.Sums(x.kind) {
+			functions[name] = true
+		}
+	}
+	out := g.Describe(functions, focus)
+	out.ServiceName, out.BuildID, out.From, out.To = x.reply.ServiceName, x.reply.BuildID, x.reply.From, x.reply.To
+	var total callgraph.Usage
+	for i := range x.profile.Samples {
+		total.Add(&x.profile.Samples[i])
+	}
+	if sampled := total.Of(x.kind); sampled.Count > 0 {
+		out.TotalMs = exactMillis(sampled)
+	}
+	var content bytes.Buffer
+	err := export.WriteGraph(&content, out, export.Format(x.Format))
+	x.reply.Content = content.Bytes()
+	return err
+}
