@@ -1,5 +1,5 @@
-// Package clickhouse keeps a colony's data in a ClickHouse server. docs/clickhouse.md
-// says how it keeps the contract of store.Database without transactions.
+// Package clickhouse keeps a colony's data in a ClickHouse server. It keeps the contract
+// of store.Database without transactions, as docs/internals/clickhouse.md explains.
 //
 // Its SQL is what both 18.16 and current releases accept. In particular no alias
 // repeats the name of a column, and every join states its strictness.
