@@ -15,13 +15,19 @@ import (
 func wander(random *rand.Rand, samples, depth int, recursive bool) *Profile {
 	var b Builder
 	b.Cover(time.Unix(1, 0), time.Unix(2, 0), time.Second)
+	root := b.Frame(Frame{Function: "main"})
+	ways := make([][3]int32, depth) // each is root until its frame has been added
 	for range samples {
-		stack := []int32{b.Frame(Frame{Function: "main"})}
+		stack := append(make([]int32, 0, 1+depth), root)
 		for level := range depth {
 			if recursive {
 				level = 0
 			}
-			stack = append(stack, b.Frame(Frame{Function: fmt.Sprint("level", level, "way", random.IntN(3))}))
+			way := random.IntN(3)
+			if ways[level][way] == root {
+				ways[level][way] = b.Frame(Frame{Function: fmt.Sprint("level", level, "way", way)})
+			}
+			stack = append(stack, ways[level][way])
 		}
 		s := Sample{Stack: b.Stack(stack), State: Running, Count: 1, Label: Label{Endpoint: fmt.Sprint("/", random.IntN(2))}}
 		s.Nanos[random.IntN(NumFolds)] = 1e6 + random.Int64N(2e6)
@@ -54,6 +60,7 @@ func byCall(p *Profile) map[[2]string]Amount {
 }
 
 func TestDigestOfRecursionIsBoundedAndKeepsEveryCallsTime(t *testing.T) {
+	t.Parallel()
 	var digest Digest
 	var whole Builder
 	random := seeded()
@@ -81,6 +88,7 @@ func TestDigestOfRecursionIsBoundedAndKeepsEveryCallsTime(t *testing.T) {
 }
 
 func TestMarginsCoverWhatThinningChanges(t *testing.T) {
+	t.Parallel()
 	random, missed, shares := seeded(), 0, 0
 	var drift float64
 	for range 10 {
@@ -108,6 +116,7 @@ func TestMarginsCoverWhatThinningChanges(t *testing.T) {
 }
 
 func TestThinningKeepsTotalsOfAnySamples(t *testing.T) {
+	t.Parallel()
 	random := seeded()
 	for range 50 {
 		p := wander(random, 300, 8, random.IntN(2) == 0)

@@ -8,6 +8,7 @@ import (
 )
 
 func TestMarginCoversTheTruth19TimesIn20(t *testing.T) {
+	t.Parallel()
 	type observe func(inPart bool, count int64, weight float64)
 	one := func(r *rand.Rand, p float64, see observe) { see(r.Float64() < p, 1, 1) }
 	for _, scenario := range []struct {

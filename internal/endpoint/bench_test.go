@@ -52,7 +52,7 @@ func BenchmarkRequest(b *testing.B) {
 			var added, charged, inProgram, hits float64
 			for b.Loop() {
 				added -= float64(serve())
-				w := s.watch(b, Options{})
+				w := s.watch(b, Options{Budget: 1000}) // every request must be probed, at whatever rate
 				added += float64(serve())
 				stats := must(w.program.OnHit.Stats())
 				charged, inProgram, hits = charged+float64(get(w.program.Spent)), inProgram+float64(stats.Runtime), hits+float64(stats.RunCount)

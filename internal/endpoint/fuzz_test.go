@@ -19,7 +19,6 @@ func FuzzRequestEvent(f *testing.F) {
 	f.Add("", "/shop.Till/Pay", "", uint32(99), hasStatus|uint32(bpf.RequestsFlagFLAG_GRPC))
 	f.Add("CONNECT", "", " ", uint32(0), uint32(bpf.RequestsFlagFLAG_HIJACKED|bpf.RequestsFlagFLAG_PATH_CUT))
 	f.Fuzz(func(t *testing.T, method, path, pattern string, status, flags uint32) {
-		const maxPatternBytes = 128 // MAX_PATTERN in bpf/requests.c
 		sent := newRecord(method, path, pattern[:min(len(pattern), maxPatternBytes)], status)
 		sent.Flags = flags
 		var r record

@@ -17,9 +17,6 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// unlimited is a budget that no test reaches.
-const unlimited = 1000
-
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic(err)
@@ -60,11 +57,12 @@ type watched struct {
 	log     *Log // the last
 }
 
+// watch starts a monitor. Without a budget it has the default one, and all of that, as when a user
+// asks for requests. Tests of sampling give a budget, and get the quarter for unasked probes.
 func (s *service) watch(t testing.TB, opts Options) *watched {
 	t.Helper()
-	if opts.Layout = must(goruntime.ReadLayout(s.image.Binary)); opts.Budget == 0 {
-		opts.Budget = unlimited
-	}
+	opts.Layout = must(goruntime.ReadLayout(s.image.Binary))
+	opts.Asked = opts.Asked || opts.Budget == 0
 	m, err := Start(s.image, opts)
 	if err != nil {
 		t.Fatalf("%+v", err)

@@ -1,7 +1,10 @@
 package endpoint
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -47,11 +50,7 @@ func optimised(t *testing.T, program string, mode fixture.Mode, hot ...string) s
 			}
 		}
 	}
-	path := filepath.Join(t.TempDir(), "cpu.pprof")
-	file := must(os.Create(path))
-	if err := errors.Join(p.Write(file), file.Close()); err != nil {
-		t.Fatal(err)
-	}
+	path := saveProfile(t, p)
 
 	mode.Flags = slices.Clone(mode.Flags)
 	for _, name := range hot {
@@ -67,6 +66,25 @@ func optimised(t *testing.T, program string, mode fixture.Mode, hot ...string) s
 		}
 	}
 	return exe
+}
+
+// saveProfile names a file by its content. The path is among the compiler's flags, so with a new
+// one in each run, Go's build cache could not keep net/http or anything that imports it.
+func saveProfile(t *testing.T, p *profile.Profile) string {
+	var content bytes.Buffer
+	if err := p.Write(&content); err != nil {
+		t.Fatal(err)
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		cache = t.TempDir()
+	}
+	path := filepath.Join(cache, fmt.Sprintf("probe-test-%x.pprof", sha256.Sum256(content.Bytes())))
+	partial := fmt.Sprint(path, os.Getpid()) // another run may be reading the file
+	if err := errors.Join(os.MkdirAll(cache, 0o755), os.WriteFile(partial, content.Bytes(), 0o644), os.Rename(partial, path)); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 func TestInlinedHTTP(t *testing.T) {

@@ -19,7 +19,7 @@ func TestMonitor(t *testing.T) {
 	exe := fixture.Build(t, "served", fixture.Stripped)
 	for name, test := range map[string]func(*testing.T, *service, *client){
 		"routes": testRoutes, "hijack": testHijack, "hang and kill": testHangAndKill, "twin": testTwin,
-		"seats": testSeats,
+		"limit": testMonitorLimit,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -105,7 +105,7 @@ func testTwin(t *testing.T, _ *service, _ *client) {
 	}
 }
 
-func testSeats(t *testing.T, s *service, _ *client) {
+func testMonitorLimit(t *testing.T, s *service, _ *client) {
 	layout := must(goruntime.ReadLayout(s.image.Binary))
 	for range 4 {
 		s.watch(t, Options{})

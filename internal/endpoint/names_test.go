@@ -22,9 +22,8 @@ func word(n int) string {
 
 func newRecord(method, path, pattern string, status uint32) *record {
 	r := &record{Goid: 1, Start: 1, End: 2, Status: status, Flags: uint32(bpf.RequestsFlagFLAG_HAS_STATUS)}
-	const maxPath = 192
-	if len(path) > maxPath {
-		path, r.Flags = path[:maxPath], r.Flags|uint32(bpf.RequestsFlagFLAG_PATH_CUT)
+	if len(path) > maxPathBytes {
+		path, r.Flags = path[:maxPathBytes], r.Flags|uint32(bpf.RequestsFlagFLAG_PATH_CUT)
 	}
 	r.MethodLen, r.PathLen, r.PatternLen = uint8(copy(r.Method[:], method)), uint8(len(path)), uint8(len(pattern))
 	copy(r.Text[:], path+pattern)
@@ -115,6 +114,7 @@ func TestIDsNeverReachNames(t *testing.T) {
 }
 
 func TestAnyPathsGiveFewPrintableNamesAndLoseNoRequest(t *testing.T) {
+	t.Parallel()
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, vocabulary := range []int{3, 30, 40, 1e6} {
 		agg, all := newAggregator(), map[string]bool{}

@@ -72,6 +72,7 @@ func TestAWordIsKeptOnlyOnEvidence(t *testing.T) {
 }
 
 func TestNamesStayThroughAFloodOfOtherWords(t *testing.T) {
+	t.Parallel()
 	n := newNamer()
 	for range nestedWordRequests {
 		named(n, map[string]int{"GET /depot/restock": 1})
@@ -92,6 +93,7 @@ func TestNamesStayThroughAFloodOfOtherWords(t *testing.T) {
 }
 
 func TestNoRareWordIsEverInAName(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(20) {
 		random, n, s, trace := rand.New(rand.NewPCG(seed, 0)), newNamer(), spansFrom(second(0)), 0
 		var all string

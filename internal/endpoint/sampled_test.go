@@ -20,13 +20,11 @@ import (
 	"github.com/probe/probe/internal/uprobe"
 )
 
-// These tests fill the processors, so they run one at a time.
+// The tests that fill the processors run one at a time.
 
-// favoured starts a server, and keeps other packages' tests from starving it or its load.
 func favoured(t *testing.T, exe string) *service {
 	s := launch(t, exe)
-	fixture.Favour(t, s.PID)
-	fixture.Favour(t, os.Getpid())
+	s.favour(t)
 	return s
 }
 
@@ -175,9 +173,16 @@ func TestSlowRequestsAreCountedBesideBusyOnes(t *testing.T) {
 	})
 	t.Run("gRPC", func(t *testing.T) {
 		s, call := startNapping(t)
+		s.favour(t)
 		checkSlowBesideBusy(t, s, slices.Repeat([]func(){func() { call("Quick", 0, 0) }}, 8), func() { call("Slow", napMillis, 0) },
 			"gRPC /shop.v1.Cart/Quick", "gRPC /shop.v1.Cart/Slow")
 	})
+}
+
+// favour keeps other packages' tests from starving a server or its load.
+func (s *service) favour(t *testing.T) {
+	fixture.Favour(t, s.PID)
+	fixture.Favour(t, os.Getpid())
 }
 
 func startNapping(t *testing.T) (_ *service, call func(method string, millis, code int)) {
@@ -185,7 +190,7 @@ func startNapping(t *testing.T) (_ *service, call func(method string, millis, co
 	if mode.Before("1.26") {
 		mode.Flags = []string{"-modfile=../old.mod", "-ldflags=-s -w"}
 	}
-	s := favoured(t, fixture.Build(t, "servedrpc/napping", mode))
+	s := launch(t, fixture.Build(t, "servedrpc/napping", mode))
 	conn := must(grpc.NewClient(s.Greeting, grpc.WithTransportCredentials(insecure.NewCredentials())))
 	t.Cleanup(func() { conn.Close() })
 	return s, func(method string, millis, code int) {
@@ -198,6 +203,7 @@ func startNapping(t *testing.T) (_ *service, call func(method string, millis, co
 func TestSampledRequestsKeepTheirOutcomes(t *testing.T) {
 	fixture.NeedKernel(t)
 	s, call := startNapping(t)
+	s.favour(t)
 	w := s.watch(t, Options{Budget: uprobe.DefaultBudget})
 	var calls atomic.Int64
 	load := fixture.Saturate(t, slices.Repeat([]func(){func() {
@@ -242,6 +248,7 @@ func TestARequestThatOutlastsTheBudgetKeepsNoProbeInPlace(t *testing.T) {
 func TestManyOpenStreamsLeaveRoomForOtherRequests(t *testing.T) {
 	fixture.NeedKernel(t)
 	fixture.Slow(t)
+	t.Parallel()
 	s, call := startNapping(t)
 	w := s.watch(t, Options{})
 	const streams, atOnce = 9000, 1500

@@ -46,6 +46,7 @@ func tracedSpan(service string, kind SpanKind, id, parent int, name, function st
 }
 
 func TestLinksDoNotDependOnTheOrderOfArrival(t *testing.T) {
+	t.Parallel()
 	trace := []Span{
 		tracedSpan("front", SpanServer, 1, 0, "buy", "front.buy"),
 		tracedSpan("front", SpanClient, 2, 1, "", ""),
@@ -146,6 +147,7 @@ func TestLinkIDsAreFixed(t *testing.T) {
 
 // The ids, and so the estimates, are the same in every run.
 func TestWeightsEstimateTheCalls(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name                        string
 		seconds, perSecond, callers int

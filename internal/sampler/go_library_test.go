@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/probe/probe/internal/callgraph"
@@ -77,12 +78,13 @@ func TestStacksGoFromCIntoAGoLibrary(t *testing.T) {
 	t.Parallel()
 	host, library := fixture.BuildNative(t, "hostc"), fixture.Build(t, "hostc/guest", builtAs("c-shared", "-ldflags=-s -w"))
 	archive := fixture.Build(t, "hostc/guest", builtAs("c-archive"))
+	var group sync.WaitGroup
+	defer group.Wait()
 	for name, exe := range map[string]string{
 		"loaded before": host, "loaded later": host,
 		"archive": fixture.BuildNative(t, "hostc", "-Wl,--whole-archive", archive, "-Wl,--no-whole-archive"),
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		runAtOnce(t, &group, name, func(t *testing.T) {
 			target := fixture.Start(t, exe)
 			if name != "loaded later" {
 				target.Ask(t, library, nil)

@@ -3,6 +3,7 @@ package sampler
 import (
 	"math"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -61,15 +62,16 @@ func checkAwaited(t *testing.T, target *fixture.Program, span time.Duration, tol
 }
 
 func TestWaitsAreDividedAmongTheChildrenAlive(t *testing.T) {
+	t.Parallel()
 	eachMode(t, oldAndNew, func(t *testing.T, mode fixture.Mode) {
 		t.Parallel()
 		exe := fixture.Build(t, "fanout", mode)
-		t.Run("sleeping", func(t *testing.T) {
-			t.Parallel()
+		var group sync.WaitGroup
+		defer group.Wait()
+		runAtOnce(t, &group, "sleeping", func(t *testing.T) {
 			checkAwaited(t, fixture.Start(t, exe), 5*time.Second, 8)
 		})
-		t.Run("computing", func(t *testing.T) {
-			t.Parallel()
+		runAtOnce(t, &group, "computing", func(t *testing.T) {
 			p := checkAwaited(t, fixture.Start(t, exe, "-compute", "-workers=1"), 5*time.Second, 12)
 			running := p.Filter(func(s *callgraph.Sample) bool { return s.State == callgraph.Running || s.State == callgraph.Runnable })
 			if got, all := under(running, "main.byComputing", "main.spin"), under(p, "main.byComputing", "main.crunch"); got < 0.9*all {

@@ -3,6 +3,7 @@ package sampler
 import (
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -85,6 +86,13 @@ func gather(t *testing.T, s *Sampler, enough func(*callgraph.Profile) bool) *cal
 	return all.Profile()
 }
 
+// warmUp gets past the first flush that has samples. That opens files, which holds up the passes.
+func warmUp(t *testing.T, s *Sampler) {
+	t.Helper()
+	gather(t, s, func(p *callgraph.Profile) bool { return len(p.Samples) > 0 })
+	gather(t, s, func(p *callgraph.Profile) bool { return p.Measured > 0 })
+}
+
 func names(p *callgraph.Profile, stack int32) []string {
 	var out []string
 	for _, id := range p.Stacks[stack] {
@@ -114,6 +122,13 @@ func logStacks(t *testing.T, p *callgraph.Profile, kind callgraph.Kind) {
 			t.Logf("%d %dms %s %.400s", s.Count, s.Nanos.Total()/1e6, s.State, strings.Join(names(p, s.Stack), ";"))
 		}
 	}
+}
+
+// A parallel test here keeps at most about one core busy, since go test runs one for each core.
+// Subtests that mostly sleep would waste their turns, so they share their parent's: runAtOnce
+// starts one without waiting, and the parent waits for the group.
+func runAtOnce(t *testing.T, group *sync.WaitGroup, name string, test func(*testing.T)) {
+	group.Go(func() { t.Run(name, test) })
 }
 
 func eachMode(t *testing.T, modes []fixture.Mode, test func(*testing.T, fixture.Mode)) {

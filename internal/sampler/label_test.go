@@ -41,6 +41,7 @@ func of(p *callgraph.Profile, endpoint string) *callgraph.Profile {
 }
 
 func TestSamplesHaveTheLabelOfTheirRequest(t *testing.T) {
+	t.Parallel()
 	eachMode(t, oldAndNew, func(t *testing.T, mode fixture.Mode) {
 		t.Parallel()
 		target := fixture.Start(t, fixture.Build(t, "fanout", mode), "-server", "-workers=4")
@@ -134,6 +135,7 @@ func TestAChildInheritsOnlyTheRequestThatStartedIt(t *testing.T) {
 }
 
 func TestObservationsAreBoundedAndKeepTotalsAndLabels(t *testing.T) {
+	t.Parallel()
 	for _, stacks := range []int{5, 100_000} {
 		agg, random := newAggregator(), rand.New(rand.NewPCG(3, 4))
 		var total, early, count int64

@@ -18,6 +18,7 @@ import (
 )
 
 func TestCHasItsFramesUnderGoWhetherItRunsOrWaits(t *testing.T) {
+	t.Parallel()
 	eachMode(t, []fixture.Mode{fixture.External, fixture.External.On("1.19")}, func(t *testing.T, mode fixture.Mode) {
 		t.Parallel()
 		p := collect(t, fixture.Start(t, fixture.Build(t, "waitscgo", mode)).PID, func(p *callgraph.Profile) bool {
@@ -65,7 +66,9 @@ func TestAnIncompleteReadingOfCFramesIsNotKept(t *testing.T) {
 	}
 	var sp int64
 	for _, thread := range first.goroutines.cgo.byM {
-		if slices.ContainsFunc(thread.pcs, func(pc process.Addr) bool { return slices.Contains(first.goroutines.code.functionsAt(pc), "block_in_c") }) {
+		if slices.ContainsFunc(thread.pcs, func(pc process.Addr) bool {
+			return slices.Contains(first.goroutines.code.functionsAt(pc), "block_in_c")
+		}) {
 			sp = int64(must(first.tasks.inspect(thread.task)).Sp)
 		}
 	}
@@ -86,6 +89,7 @@ func TestAnIncompleteReadingOfCFramesIsNotKept(t *testing.T) {
 
 func TestGoHasKernelFramesOnlyInCPUSamplesOfSystemCalls(t *testing.T) {
 	fixture.NeedKernel(t)
+	t.Parallel()
 	var under int64
 	gather(t, start(t, fixture.Start(t, fixture.Build(t, "shares", fixture.Stripped)).PID, 997, 199), func(p *callgraph.Profile) bool {
 		under = 0
@@ -104,6 +108,7 @@ func TestGoHasKernelFramesOnlyInCPUSamplesOfSystemCalls(t *testing.T) {
 }
 
 func TestGoWithoutALayoutHasWholeCPUStacksAlone(t *testing.T) {
+	t.Parallel()
 	eachMode(t, oldAndNew, func(t *testing.T, mode fixture.Mode) {
 		t.Parallel()
 		image := open(t, fixture.Start(t, fixture.Build(t, "stacks", mode), "deep").PID)

@@ -2,6 +2,7 @@ package sampler
 
 import (
 	"math"
+	"sync"
 	"testing"
 	"time"
 
@@ -14,9 +15,7 @@ import (
 func checkJob(t *testing.T, target *fixture.Program, s *Sampler) *callgraph.Profile {
 	t.Helper()
 	var before, after fixture.Clocks
-	// The first flush opens files, which holds up the passes.
-	must(s.Flush())
-	gather(t, s, func(p *callgraph.Profile) bool { return p.Measured > 0 })
+	warmUp(t, s)
 	target.Ask(t, "", &before)
 	p := gather(t, s, func(p *callgraph.Profile) bool { return p.Measured > 4*time.Second })
 	target.Ask(t, "", &after)
@@ -45,12 +44,13 @@ func TestAStackIsNotReusedOnceItsGoroutineHasMoved(t *testing.T) {
 	fixture.NeedKernel(t)
 	t.Parallel()
 	exe := fixture.Build(t, "switches", fixture.Stripped)
+	var group sync.WaitGroup
+	defer group.Wait()
 	for _, kind := range []string{"coroutine", "wrap", "syscall"} {
-		t.Run(kind, func(t *testing.T) {
+		runAtOnce(t, &group, kind, func(t *testing.T) {
 			if kind == "coroutine" && fixture.Stripped.Before("1.23") {
 				t.Skip("coroutines are from Go 1.23")
 			}
-			t.Parallel()
 			target := fixture.Start(t, exe, kind)
 			s := start(t, target.PID, DefaultCPUHz, DefaultWallHz)
 			// A count that wraps around is found out by chance, in about a second.

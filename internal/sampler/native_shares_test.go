@@ -25,7 +25,7 @@ func library(t testing.TB, function string) string {
 	return fixture.BuildNative(t, "shareslib", "-shared", "-fPIC", "-DNAME="+function)
 }
 
-// eachLanguage runs a test on all the programs at once.
+// eachLanguage runs a test on each of the programs, in parallel.
 func eachLanguage(t *testing.T, test func(*testing.T, nativeShares, *fixture.Program)) {
 	fixture.NeedKernel(t)
 	linked, loaded := library(t, "linked"), library(t, "loaded")
@@ -39,8 +39,13 @@ func eachLanguage(t *testing.T, test func(*testing.T, nativeShares, *fixture.Pro
 }
 
 func TestNativeSharesMatchTheTargetsClocks(t *testing.T) {
+	t.Parallel()
 	eachLanguage(t, func(t *testing.T, n nativeShares, target *fixture.Program) {
-		p := checkShares(t, target)
+		speed := thriceAsFast
+		if n.program == "sharesc" {
+			speed = atDefaultRates
+		}
+		p, _ := checkShares(t, target, speed)
 		handle := p.Breakdown(func(f string) bool { return f == n.prefix+"handle" })
 		// Between them, its four threads are in it all the time.
 		if threads := handle.Total.Wall.Duration().Seconds() / p.Measured.Seconds(); math.Abs(threads/4-1) > 0.1 {
@@ -86,7 +91,7 @@ func TestNativeSharesHoldWithEveryCoreBusy(t *testing.T) {
 		fixture.Start(t, burner, "leaf")
 	}
 	eachLanguage(t, func(t *testing.T, _ nativeShares, target *fixture.Program) {
-		p := checkShares(t, target)
+		p, _ := checkShares(t, target, atDefaultRates)
 		if len(p.Filter(func(s *callgraph.Sample) bool { return s.State == callgraph.Runnable }).Samples) == 0 {
 			t.Error("no thread was seen in the queue for a processor")
 		}

@@ -18,6 +18,7 @@ import (
 
 func TestThreads(t *testing.T) {
 	fixture.NeedKernel(t)
+	t.Parallel()
 	exe, loaded := fixture.BuildNative(t, "waitsc"), library(t, "loaded")
 	for name, test := range map[string]func(*testing.T, *fixture.Program){
 		"blocked before sampling show with their reasons": testOldWaits,
@@ -228,6 +229,7 @@ func TestRedisStacksReachTheirFirstFrames(t *testing.T) {
 
 func TestJITCodeIsNamedBetweenNativeFrames(t *testing.T) {
 	fixture.NeedKernel(t)
+	t.Parallel()
 	// A perf map does not tell of functions that were inlined.
 	cmd := exec.Command(fixture.Tool(t, "node"), "--perf-basic-prof", "--no-turbo-inlining", fixture.Dir("jit")+"/main.js")
 	cmd.Dir = t.TempDir() // for V8's log

@@ -35,6 +35,7 @@ func probeFirst(t *testing.T, image *process.Image, function string, op disasm.O
 // of the time is the probe's.
 func TestTheCostOfProbesIsNotTheTargets(t *testing.T) {
 	fixture.NeedKernel(t)
+	t.Parallel()
 	inGo, inC := fixture.Build(t, "stacks", fixture.Default), fixture.BuildNative(t, "spinc")
 	for _, c := range []struct {
 		name, exe, function, loop string

@@ -1,6 +1,7 @@
 package sampler
 
 import (
+	"fmt"
 	"math"
 	"runtime"
 	"testing"
@@ -10,38 +11,59 @@ import (
 	"github.com/probe/probe/internal/fixture"
 )
 
-// worstError samples testdata/shares at the default rates for ten seconds, and
-// compares each share with the program's own clocks.
-func worstError(t testing.TB, target *fixture.Program) (worst float64, p *callgraph.Profile) {
-	s := start(t, target.PID, DefaultCPUHz, DefaultWallHz)
-	var before, after fixture.Clocks
-	target.Ask(t, "", &before)
-	time.Sleep(10 * time.Second)
-	target.Ask(t, "", &after)
-	p = must(s.Flush())
-	s.Close()
+// Ten seconds at the default rates must put every share within three points. A test that varies
+// only how the target was built samples faster, and ends once it has as many samples and margins
+// that are well within that. On a crowded machine they are not, and it takes the ten seconds too.
+const (
+	sharesTime                   = 10 * time.Second
+	sharesTolerance, smallMargin = 3, 2
+	atDefaultRates, thriceAsFast = 1, 3
+)
 
-	for caller, callees := range after.SharesSince(before) {
+// compareShares returns the greatest error of a share, the widest margin, and a line for each share.
+func compareShares(p *callgraph.Profile, truths map[string]map[string]float64) (worst, widest float64, report string) {
+	for caller, callees := range truths {
 		b := p.Breakdown(func(f string) bool { return f == caller })
 		for callee, truth := range callees {
 			if b.Callees[callee] == nil {
-				t.Fatalf("%s was never seen to call %s, which takes %.1f%%", caller, callee, truth)
+				return 100, 100, fmt.Sprintf("%s was never seen to call %s, which takes %.1f%%", caller, callee, truth)
 			}
 			got, margin, _ := b.Callees[callee].Wall.Share(&b.Total.Wall)
 			cpu, reason, _ := b.Callees[callee].Split()
-			t.Logf("%s > %s: truth %.1f, sampled %.1f ±%.1f, %.0f%% CPU, %s", caller, callee, truth, got, margin, cpu, reason)
-			worst = max(worst, math.Abs(got-truth))
+			report += fmt.Sprintf("%s > %s: truth %.1f, sampled %.1f ±%.1f, %.0f%% CPU, %s\n", caller, callee, truth, got, margin, cpu, reason)
+			worst, widest = max(worst, math.Abs(got-truth)), max(widest, margin)
 		}
 	}
-	return worst, p
+	return worst, widest, report
 }
 
-func checkShares(t *testing.T, target *fixture.Program) *callgraph.Profile {
-	worst, p := worstError(t, target)
-	if worst > 3 {
-		t.Errorf("a share is %.1f points from the truth", worst)
+// checkShares samples a program like testdata/shares, and compares each share with the program's
+// own clocks. It also returns the CPU time that the kernel charged to the program meanwhile.
+func checkShares(t *testing.T, target *fixture.Program, speed int) (_ *callgraph.Profile, charged time.Duration) {
+	s := start(t, target.PID, speed*DefaultCPUHz, speed*DefaultWallHz)
+	defer s.Close()
+	if speed != atDefaultRates {
+		warmUp(t, s) // since it flushes more than once
 	}
-	return p
+	var before, after fixture.Clocks
+	var all callgraph.Builder
+	began, spent := time.Now(), fixture.CPUTime(t, target.PID)
+	target.Ask(t, "", &before)
+	for wait := sharesTime / time.Duration(speed); ; wait = time.Second {
+		time.Sleep(wait)
+		target.Ask(t, "", &after)
+		charged = fixture.CPUTime(t, target.PID) - spent
+		all.Append(must(s.Flush()))
+		worst, widest, report := compareShares(all.Profile(), after.SharesSince(before))
+		if widest > smallMargin && time.Since(began) < sharesTime {
+			continue
+		}
+		t.Logf("after %v:\n%s", time.Since(began), report)
+		if worst > sharesTolerance {
+			t.Fatalf("a share is %.1f points from the truth", worst)
+		}
+		return all.Profile(), charged
+	}
 }
 
 func checkReasons(t *testing.T, p *callgraph.Profile, charged time.Duration) {
@@ -80,12 +102,15 @@ func checkReasons(t *testing.T, p *callgraph.Profile, charged time.Duration) {
 }
 
 func TestSharesMatchTheTargetsClocks(t *testing.T) {
+	t.Parallel()
 	eachMode(t, fixture.Modes, func(t *testing.T, mode fixture.Mode) {
-		exe := fixture.Build(t, "shares", mode)
 		t.Parallel()
-		target := fixture.Start(t, exe)
-		p := checkShares(t, target)
-		checkReasons(t, p, fixture.CPUTime(t, target.PID))
+		speed := thriceAsFast
+		if mode.Name == fixture.Default.Name {
+			speed = atDefaultRates
+		}
+		p, charged := checkShares(t, fixture.Start(t, fixture.Build(t, "shares", mode)), speed)
+		checkReasons(t, p, charged)
 	})
 }
 
@@ -99,18 +124,19 @@ func TestSharesHoldWithEveryCoreBusy(t *testing.T) {
 	eachMode(t, oldAndNew, func(t *testing.T, mode fixture.Mode) {
 		exe := fixture.Build(t, "shares", mode)
 		t.Parallel()
-		checkShares(t, fixture.Start(t, exe))
+		checkShares(t, fixture.Start(t, exe), atDefaultRates)
 	})
 }
 
 func TestSharesHoldWithManyOrBriefGoroutines(t *testing.T) {
 	fixture.Slow(t)
 	fixture.NeedKernel(t)
+	t.Parallel()
 	exe := fixture.Build(t, "shares", fixture.Stripped)
 	for _, arg := range []string{"-idle=100000", "-brief"} {
 		t.Run(arg, func(t *testing.T) {
 			t.Parallel()
-			p := checkShares(t, fixture.Start(t, exe, arg))
+			p, _ := checkShares(t, fixture.Start(t, exe, arg), atDefaultRates)
 			if arg == "-brief" {
 				return
 			}

@@ -20,6 +20,7 @@ import (
 var oldAndNew = []fixture.Mode{fixture.Stripped, fixture.Distro.On("1.19")}
 
 func TestCPUStacksReachTheUsersFunction(t *testing.T) {
+	t.Parallel()
 	eachMode(t, oldAndNew, func(t *testing.T, mode fixture.Mode) {
 		exe := fixture.Build(t, "stacks", mode)
 		for _, c := range []struct {
@@ -89,6 +90,7 @@ func TestSignalHandlersLeaveNoFunctionWithoutItsCallers(t *testing.T) {
 
 func TestDeepStackIsWholeAndDeeperKeepsBothEnds(t *testing.T) {
 	fixture.NeedKernel(t)
+	t.Parallel()
 	exe := fixture.Build(t, "stacks", fixture.Stripped)
 	for _, c := range []struct {
 		kind, bottom string
@@ -124,6 +126,7 @@ func TestDeepStackIsWholeAndDeeperKeepsBothEnds(t *testing.T) {
 }
 
 func TestWallStackMatchesRuntimeCallers(t *testing.T) {
+	t.Parallel()
 	eachMode(t, oldAndNew, func(t *testing.T, mode fixture.Mode) {
 		target := fixture.Start(t, fixture.Build(t, "stacks", mode), "inline")
 		var want []string
@@ -148,6 +151,7 @@ func TestWallStackMatchesRuntimeCallers(t *testing.T) {
 	})
 }
 
+// Its clocks interrupt every core 20,000 times a second, so it runs alone.
 func TestEverySampleIsKeptOrCountedAsLost(t *testing.T) {
 	fixture.NeedKernel(t)
 	s := start(t, fixture.Start(t, fixture.Build(t, "stacks", fixture.Stripped), "many").PID, MaxHz, 199)
@@ -196,6 +200,7 @@ func TestOnlyTheTargetIsSampledAlsoInANestedNamespace(t *testing.T) {
 
 func TestSamplingEndsWithTheTarget(t *testing.T) {
 	fixture.NeedKernel(t)
+	t.Parallel()
 	target := fixture.Start(t, fixture.Build(t, "stacks", fixture.Default), "leaf")
 	s := start(t, target.PID, DefaultCPUHz, DefaultWallHz)
 	fixture.Eventually(t, "samples are taken", func() bool { return must(s.Stats()).Taken > 10 })

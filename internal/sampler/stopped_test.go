@@ -84,6 +84,7 @@ func allStopped(p *callgraph.Profile, function string, want bool) int64 {
 
 func TestAStoppedProcessIsSaidToBeStopped(t *testing.T) {
 	fixture.NeedKernel(t)
+	t.Parallel()
 	inGo, inC := fixture.Build(t, "stacks", fixture.Stripped), fixture.BuildNative(t, "waitsc")
 	for how, stop := range map[string]stopper{
 		"signal": bySignal, "debugger": byDebugger,
@@ -118,6 +119,7 @@ func TestAStoppedProcessIsSaidToBeStopped(t *testing.T) {
 
 func TestAProgramThatIsHeldBeforeItsStartHasNoSamples(t *testing.T) {
 	fixture.NeedKernel(t)
+	t.Parallel()
 	runtime.LockOSThread() // it is this thread that traces the program
 	defer runtime.UnlockOSThread()
 	cmd := exec.Command(fixture.BuildNative(t, "spinc"))
@@ -133,6 +135,7 @@ func TestAProgramThatIsHeldBeforeItsStartHasNoSamples(t *testing.T) {
 
 func TestSamplingOutlastsTheFirstThread(t *testing.T) {
 	fixture.NeedKernel(t)
+	t.Parallel()
 	target := fixture.Start(t, fixture.BuildNative(t, "leaderless"), "later")
 	before := start(t, target.PID, DefaultCPUHz, 199)
 	target.Ask(t, "", nil)
