@@ -39,7 +39,7 @@ func (a *app) backend(ctx context.Context) (_ api.Backend, err error) {
 		return a.connect(ctx, client)
 	}
 	if db == "" {
-		switch b, err := a.connect(ctx, server.NewWaryClient(cmp.Or(os.Getenv("PROBE_SOCKET"), settings.Serve.Socket), a.user)); {
+		switch b, err := a.connect(ctx, server.NewOwnerCheckedClient(cmp.Or(os.Getenv("PROBE_SOCKET"), settings.Serve.Socket), a.user)); {
 		case errors.Is(err, server.ErrUntrusted):
 			printf(stderr, "note: working alone: %s\n", err.Error())
 		case !errors.Is(err, server.ErrNoDaemon) && !errors.Is(err, fs.ErrPermission):

@@ -3,6 +3,7 @@ package colony
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -18,8 +19,8 @@ import (
 const (
 	// An agent waits from the first to the second of these between tries.
 	firstPause, longestPause = 250 * time.Millisecond, 8 * time.Second
-	// farewell bounds what the colony adds to the time that a daemon takes to stop.
-	farewell = 5 * time.Second
+	// shutdownWait bounds what the colony adds to the time that a daemon takes to stop.
+	shutdownWait = 5 * time.Second
 )
 
 // AgentOptions configure an Agent.
@@ -42,7 +43,7 @@ type Host interface {
 	Perform(ctx context.Context, task fleet.Task, began func(*report.Outcome)) (*report.Outcome, error)
 }
 
-// Agent is a daemon's end of its connection to a colony. It is an flush.Colony.
+// Agent is a daemon's end of its connection to a colony. It is a flush.Colony.
 type Agent struct {
 	opts    AgentOptions
 	backlog *backlog
@@ -51,11 +52,11 @@ type Agent struct {
 	// queued and changed wake the sending of reports and the polling for tasks.
 	queued, changed chan struct{}
 
-	mu      sync.Mutex
-	builds  map[string]*ownBuild // by ID
-	trouble string               // what the log last said is wrong with the colony
-	reached bool                 // the last report was answered
-	tasks   map[string]*ownTask  // by ID
+	mu          sync.Mutex
+	builds      map[string]*localBuild  // by ID
+	lastProblem string                  // what the log last said is wrong with the colony
+	reached     bool                    // the last report was answered
+	tasks       map[string]*runningTask // by ID
 }
 
 // NewAgent opens the backlog. The agent takes reports at once, and sends them in Run.
@@ -66,7 +67,7 @@ func NewAgent(opts AgentOptions) (*Agent, error) {
 	}
 	return &Agent{
 		opts: opts, backlog: b, send: opts.Client.Report, queued: make(chan struct{}, 1), changed: make(chan struct{}, 1),
-		builds: map[string]*ownBuild{}, tasks: map[string]*ownTask{},
+		builds: map[string]*localBuild{}, tasks: map[string]*runningTask{},
 	}, nil
 }
 
@@ -79,7 +80,7 @@ func (a *Agent) Run(ctx context.Context, host Host) {
 	sender.Go(func() { a.sendReports(sending) })
 	last := a.pollTasks(ctx)
 
-	leaving, cancel := context.WithTimeout(sending, farewell)
+	leaving, cancel := context.WithTimeout(sending, shutdownWait)
 	defer cancel()
 	if a.Stats().Reached {
 		a.awaitDelivery(leaving)
@@ -119,7 +120,8 @@ func (a *Agent) Report(f *store.Flush) {
 	}
 	frame, size, err := pack(f)
 	var pushedOut []entry
-	if e.plain = int64(size); err == nil {
+	e.plain = int64(size)
+	if err == nil {
 		pushedOut, err = a.backlog.add(frame, e)
 	}
 	if pushedOut != nil {
@@ -132,11 +134,11 @@ func (a *Agent) Report(f *store.Flush) {
 	signal(a.changed)
 }
 
-// drop says that entries are lost. Of a stretch of them, it logs the first and ever
-// fewer of the rest.
+// drop records that entries are lost. In a run of losses it logs the first, and then each
+// time that their number passes a power of two.
 func (a *Agent) drop(entries []entry, why string) {
-	gap, began := a.backlog.lose(entries)
-	if before := gap.Flushes - int64(len(entries)); began || gap.Flushes^before > before {
+	gap, began := a.backlog.recordLoss(entries)
+	if before := gap.Flushes - int64(len(entries)); began || bits.Len64(uint64(gap.Flushes)) > bits.Len64(uint64(before)) {
 		a.opts.Log("dropped %s: %s", describe(gap), why)
 	}
 	signal(a.changed)
@@ -154,10 +156,10 @@ func (a *Agent) post(ctx context.Context, route string, request, reply any) erro
 	return a.send(ctx, route, frame, reply)
 }
 
-// pauses waits ever longer between tries, and not in step with other agents.
-type pauses struct{ last time.Duration }
+// backoff waits ever longer between tries, and not in step with other agents.
+type backoff struct{ last time.Duration }
 
-func (p *pauses) wait(ctx context.Context) {
+func (p *backoff) wait(ctx context.Context) {
 	p.last = min(max(2*p.last, firstPause), longestPause)
 	select {
 	case <-ctx.Done():

@@ -15,8 +15,8 @@ import (
 // A batch may wait for the colony's store, and a build's functions for longer.
 const batchTimeout, functionsTimeout = 30 * time.Second, 2 * time.Minute
 
-// ownBuild is one that this host has measured.
-type ownBuild struct {
+// localBuild is one that this host has measured.
+type localBuild struct {
 	service string
 	due     bool // it is to be offered to the colony
 	refused bool
@@ -26,7 +26,7 @@ func (a *Agent) offer(b serviceBuild) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.builds[b.BuildID] == nil {
-		a.builds[b.BuildID] = &ownBuild{}
+		a.builds[b.BuildID] = &localBuild{}
 	}
 	// Of several services that run one build, the token may cover only some.
 	a.builds[b.BuildID].service, a.builds[b.BuildID].due = b.Service, true
@@ -44,7 +44,7 @@ func (a *Agent) Indexed(buildID string) {
 
 // sendReports empties the backlog, oldest first, until ctx ends.
 func (a *Agent) sendReports(ctx context.Context) {
-	var retry pauses
+	var retry backoff
 	for most := maxBatchFlushes; ctx.Err() == nil; {
 		offerErr := a.offerBuilds(ctx)
 		entries, frames, err := a.backlog.oldest(most)
@@ -70,8 +70,8 @@ func (a *Agent) sendReports(ctx context.Context) {
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
-			most, retry = min(2*most, maxBatchFlushes), pauses{}
-			a.note(nil)
+			most, retry = min(2*most, maxBatchFlushes), backoff{}
+			a.logState(nil)
 		case isFinal(err) && len(entries) > 1:
 			most = 1 // to find the one that is at fault
 		case isFinal(err):
@@ -80,7 +80,7 @@ func (a *Agent) sendReports(ctx context.Context) {
 		default:
 			// A slow link or a proxy may never pass a batch of this size.
 			most = max(most/2, 1)
-			a.note(err)
+			a.logState(err)
 			retry.wait(ctx)
 		}
 	}
@@ -98,15 +98,15 @@ func isShortage(err error) bool {
 	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
 }
 
-// note logs the changes in how the colony answers.
-func (a *Agent) note(err error) {
-	trouble := ""
+// logState logs the changes in how the colony answers.
+func (a *Agent) logState(err error) {
+	lastProblem := ""
 	if err != nil {
-		trouble = fmt.Sprint(server.StatusOf(err))
+		lastProblem = fmt.Sprint(server.StatusOf(err))
 	}
 	a.mu.Lock()
-	changed := trouble != a.trouble || err == nil && !a.reached
-	a.trouble, a.reached = trouble, err == nil
+	changed := lastProblem != a.lastProblem || err == nil && !a.reached
+	a.lastProblem, a.reached = lastProblem, err == nil
 	a.mu.Unlock()
 	switch {
 	case changed && err == nil:
@@ -141,7 +141,8 @@ func (a *Agent) sendBatch(ctx context.Context, entries []entry, frames []byte) e
 			a.drop(entries[i:i+1], "the colony refused it: "+r.Error)
 		}
 	}
-	if a.backlog.remove(entries, !refused); losing && !refused && gap.Flushes > 1 {
+	a.backlog.remove(entries, !refused)
+	if losing && !refused && gap.Flushes > 1 {
 		a.opts.Log("dropped in all %s", describe(gap))
 	}
 	for _, b := range reply.Unindexed {
@@ -179,11 +180,12 @@ func (a *Agent) offerBuilds(ctx context.Context) (failures error) {
 	return failures
 }
 
-// offerBuild does nothing with one that is not indexed yet, of which Indexed will
-// tell, or that another agent is sending, of which a receipt will if that fails.
+// offerBuild asks whether the colony wants a build's functions, and sends them if so. A build
+// that is not indexed yet is offered again when Indexed is called. One that another agent is
+// sending is offered again if that fails, because a receipt then asks for it.
 func (a *Agent) offerBuild(ctx context.Context, b serviceBuild) error {
 	for _, whole := range []bool{false, true} {
-		timeout := patience
+		timeout := grace
 		if whole {
 			timeout = functionsTimeout
 		}

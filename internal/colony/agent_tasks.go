@@ -19,14 +19,14 @@ const (
 	// maxTasks bounds those that run at once.
 	maxTasks = 128
 	// The colony has given up on a task after this long without a poll, so its probes go.
-	abandonedAfter = pollFor + 2*patience
+	abandonedAfter = pollFor + 2*grace
 	// deliveryWait bounds how long an answer waits for the task's own flushes to reach
 	// the colony, where the next query should find them.
 	deliveryWait = 3 * time.Second
 )
 
-// ownTask is one that this agent has taken, and not yet answered.
-type ownTask struct {
+// runningTask is one that this agent has taken, and not yet answered.
+type runningTask struct {
 	stop     context.CancelFunc
 	stopping bool
 }
@@ -36,7 +36,7 @@ func (a *Agent) pollTasks(ctx context.Context) poll {
 	var running sync.WaitGroup
 	defer running.Wait()
 	p := poll{identity: identity{a.backlog.state.ID, a.host.Host()}, Started: time.Now()}
-	var retry pauses
+	var retry backoff
 	for heard := time.Now(); ctx.Err() == nil; {
 		p.Sequence, p.Instances, p.Gap, p.Running = p.Sequence+1, a.host.Watched(), a.Stats().Gap, map[string]bool{}
 		a.mu.Lock()
@@ -62,15 +62,15 @@ func (a *Agent) pollTasks(ctx context.Context) poll {
 		case err == nil:
 			heard = time.Now()
 		}
-		a.obey(ctx, p.identity, o, &running)
+		a.applyOrders(ctx, p.identity, o, &running)
 		if len(p.Instances) == 0 && a.Stats().Flushes == 0 && ctx.Err() == nil {
-			a.note(err) // there is no report to find out by
+			a.logState(err) // there is no report to find out by
 		}
 		// A colony that is stopping answers at once, with nothing.
 		if err != nil || len(o.Start)+len(o.Stop) == 0 && time.Since(began) < time.Second {
 			retry.wait(ctx)
 		} else {
-			retry = pauses{}
+			retry = backoff{}
 		}
 	}
 	return p
@@ -80,7 +80,7 @@ var errOutdated = errors.New("the poll is out of date")
 
 // poll waits for orders, or until a change makes p untrue of the host.
 func (a *Agent) poll(ctx context.Context, p poll, changed <-chan struct{}) (o orders, err error) {
-	ctx, cancel := context.WithTimeout(ctx, pollFor+patience)
+	ctx, cancel := context.WithTimeout(ctx, pollFor+grace)
 	defer cancel()
 	ended := make(chan struct{})
 	go func() {
@@ -102,7 +102,7 @@ func (a *Agent) poll(ctx context.Context, p poll, changed <-chan struct{}) (o or
 	}
 }
 
-func (a *Agent) obey(ctx context.Context, self identity, o orders, running *sync.WaitGroup) {
+func (a *Agent) applyOrders(ctx context.Context, self identity, o orders, running *sync.WaitGroup) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, id := range o.Stop {
@@ -116,7 +116,7 @@ func (a *Agent) obey(ctx context.Context, self identity, o orders, running *sync
 			continue
 		}
 		work, stop := context.WithCancel(ctx)
-		a.tasks[id] = &ownTask{stop: stop}
+		a.tasks[id] = &runningTask{stop: stop}
 		tooMany := len(a.tasks) > maxTasks
 		running.Go(func() {
 			defer stop()
@@ -168,7 +168,8 @@ func (a *Agent) perform(ctx context.Context, reply answer, task fleet.Task) answ
 		reply.Error, reply.Code, reply.Parts = f.Message, f.Code, f.Parts
 		return reply
 	}
-	if reply.Outcome = outcome; task.Peek == "" {
+	reply.Outcome = outcome
+	if task.Peek == "" {
 		waiting, cancel := context.WithTimeout(context.WithoutCancel(ctx), deliveryWait)
 		defer cancel()
 		a.awaitDelivery(waiting)
@@ -181,7 +182,7 @@ func (a *Agent) perform(ctx context.Context, reply answer, task fleet.Task) answ
 func (a *Agent) deliver(ctx context.Context, reply answer) {
 	ctx, cancel := context.WithTimeout(ctx, abandonedAfter)
 	defer cancel()
-	for retry := new(pauses); ; retry.wait(ctx) {
+	for retry := new(backoff); ; retry.wait(ctx) {
 		once, cancel := context.WithTimeout(context.WithoutCancel(ctx), batchTimeout)
 		stop := context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, cancel) })
 		err := a.post(once, answerTask, reply, &api.Empty{})

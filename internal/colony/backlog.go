@@ -144,7 +144,8 @@ func (b *backlog) oldest(most int) (entries []entry, frames []byte, err error) {
 	defer b.mu.Unlock()
 	var plain int64
 	for _, e := range b.entries[:min(most, len(b.entries))] {
-		if plain += e.plain; plain > usualBatch && entries != nil {
+		plain += e.plain
+		if plain > usualBatch && entries != nil {
 			break
 		}
 		var frame []byte
@@ -183,13 +184,14 @@ func (b *backlog) removeLocked(entries []entry) {
 	}
 }
 
-// lose records that entries will never reach the colony. It returns the stretch that
+// recordLoss records that entries will never reach the colony. It returns the stretch that
 // is missing, and whether they began it.
-func (b *backlog) lose(entries []entry) (gap fleet.Gap, began bool) {
+func (b *backlog) recordLoss(entries []entry) (gap fleet.Gap, began bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	g := &b.state.Gap
-	if began = !b.state.Losing; began {
+	began = !b.state.Losing
+	if began {
 		*g, b.state.Losing = fleet.Gap{From: time.Unix(entries[0].from, 0).UTC()}, true
 	}
 	for _, e := range entries {

@@ -26,11 +26,11 @@ const (
 	// An agent that has not taken a task in this time is reported as silent, although
 	// the task waits on.
 	slowToTake = 2500 * time.Millisecond
-	// stopPatience is how long an agent has to answer once it is told to stop.
-	stopPatience = 2 * patience
+	// stopTimeout is how long an agent has to answer once it is told to stop.
+	stopTimeout = 2 * grace
 )
 
-// Hub is a colony's end of its agents' connections. It is an fleet.Agents.
+// Hub is a colony's end of its agents' connections. It is a fleet.Agents.
 type Hub struct {
 	mu        sync.Mutex
 	agents    map[string]*link
@@ -65,7 +65,7 @@ func NewHub() *Hub {
 // key keeps one token from speaking for another's agent. Clones of a disk share an ID.
 func (id identity) key(caller string) string { return fmt.Sprintf("%q %q %q", caller, id.ID, id.Host) }
 
-func (l *link) rouse() {
+func (l *link) notify() {
 	close(l.wake)
 	l.wake = make(chan struct{})
 }
@@ -83,7 +83,7 @@ func (l *link) silent(now time.Time) bool {
 func (h *Hub) await(ctx context.Context, caller string, p *poll) (orders, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	l, err := h.hear(p.key(caller), p)
+	l, err := h.recordPoll(p.key(caller), p)
 	if l == nil {
 		return orders{}, err
 	}
@@ -91,7 +91,7 @@ func (h *Hub) await(ctx context.Context, caller string, p *poll) (orders, error)
 	defer cancel()
 	for l.last == p {
 		if o := l.orders(); len(o.Start)+len(o.Stop) > 0 || ctx.Err() != nil {
-			l.due = time.Now().Add(patience)
+			l.due = time.Now().Add(grace)
 			return o, nil
 		}
 		wake := l.wake
@@ -105,8 +105,8 @@ func (h *Hub) await(ctx context.Context, caller string, p *poll) (orders, error)
 	return orders{}, nil
 }
 
-// hear records a poll, and returns the link if that is to be held.
-func (h *Hub) hear(key string, p *poll) (*link, error) {
+// recordPoll records a poll, and returns the link if that is to be held.
+func (h *Hub) recordPoll(key string, p *poll) (*link, error) {
 	now, l := time.Now(), h.agents[key]
 	h.sweep(now)
 	switch {
@@ -121,8 +121,8 @@ func (h *Hub) hear(key string, p *poll) (*link, error) {
 	default:
 		h.forget(key)
 	}
-	l.last, l.due = p, now.Add(pollFor+patience)
-	l.rouse()
+	l.last, l.due = p, now.Add(pollFor+grace)
+	l.notify()
 	for id, c := range l.calls {
 		_, running := p.Running[id]
 		if c.taken && !running || p.Leaving {
@@ -149,7 +149,8 @@ func (h *Hub) hear(key string, p *poll) (*link, error) {
 
 func (h *Hub) forget(key string) {
 	for _, in := range h.agents[key].last.Instances {
-		if delete(h.byService[in.Service], key); len(h.byService[in.Service]) == 0 {
+		delete(h.byService[in.Service], key)
+		if len(h.byService[in.Service]) == 0 {
 			delete(h.byService, in.Service)
 		}
 	}
@@ -162,7 +163,7 @@ func (h *Hub) sweep(now time.Time) {
 	}
 	h.swept = now
 	for key, l := range h.agents {
-		if away := now.Sub(l.due); away > forgetAfter || l.last.Leaving && away > patience {
+		if away := now.Sub(l.due); away > forgetAfter || l.last.Leaving && away > grace {
 			h.forget(key)
 		}
 	}
@@ -194,7 +195,7 @@ func (l *link) stop(id string) {
 		l.end(&answer{Task: id, Error: neverBegun})
 	} else if c != nil {
 		c.stopping = true
-		l.rouse()
+		l.notify()
 	}
 }
 
@@ -229,7 +230,7 @@ func (h *Hub) Run(ctx context.Context, agent string, task fleet.Task, began func
 		return nil, fleet.ErrSilent
 	}
 	l.calls[id] = c
-	l.rouse()
+	l.notify()
 	h.mu.Unlock()
 	change := func(fn func()) {
 		h.mu.Lock()
@@ -246,14 +247,15 @@ func (h *Hub) Run(ctx context.Context, agent string, task fleet.Task, began func
 		case a := <-c.ended:
 			return a.result()
 		case <-stop:
-			stop, stopBy = nil, time.Now().Add(stopPatience)
+			stop, stopBy = nil, time.Now().Add(stopTimeout)
 			change(func() { l.stop(id) })
 		case now := <-tick:
 			silent := false
 			change(func() {
-				if silent = l.calls[id] != nil && (now.After(l.due) || !stopBy.IsZero() && now.After(stopBy)); silent {
+				silent = l.calls[id] != nil && (now.After(l.due) || !stopBy.IsZero() && now.After(stopBy))
+				if silent {
 					delete(l.calls, id)
-					l.rouse()
+					l.notify()
 				}
 			})
 			if silent {
@@ -330,7 +332,8 @@ func (h *Hub) Stats() HubStats {
 		if l.last.Leaving {
 			continue
 		}
-		if stats.Agents++; l.silent(now) {
+		stats.Agents++
+		if l.silent(now) {
 			stats.Silent++
 		}
 	}

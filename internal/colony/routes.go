@@ -34,16 +34,16 @@ const (
 	leastCompression = 4
 )
 
-// reception reads agents' requests within bounds on memory.
-type reception struct {
+// bodyReader reads agents' requests within bounds on memory.
+type bodyReader struct {
 	room     *semaphore.Weighted
 	decoders *semaphore.Weighted // nil for requests that must not wait behind others
 }
 
 // Routes returns those that agents call. log takes what the colony has stored of a build.
 func (h *Hub) Routes(intake *ingest.Reports, policy *access.Policy, log func(format string, args ...any)) map[string]server.AgentRoute {
-	in := reception{semaphore.NewWeighted(roomBytes), semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))}
-	polling := reception{room: semaphore.NewWeighted(pollRoomBytes)}
+	in := bodyReader{semaphore.NewWeighted(roomBytes), semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))}
+	polling := bodyReader{room: semaphore.NewWeighted(pollRoomBytes)}
 	return map[string]server.AgentRoute{
 		reportFunctions: route(in, maxIndexBytes, 1, func(ctx context.Context, caller access.Caller, reports []*ingest.FunctionsReport) (any, error) {
 			r := reports[0]
@@ -77,7 +77,7 @@ func (h *Hub) Routes(intake *ingest.Reports, policy *access.Policy, log func(for
 }
 
 // route returns one whose body is from one to most JSON objects, in at most limit bytes.
-func route[T any](in reception, limit int64, most int, answer func(context.Context, access.Caller, []*T) (any, error)) server.AgentRoute {
+func route[T any](in bodyReader, limit int64, most int, answer func(context.Context, access.Caller, []*T) (any, error)) server.AgentRoute {
 	return func(r *http.Request, caller access.Caller) (any, error) {
 		if err := checkClock(r); err != nil {
 			return nil, err
@@ -108,7 +108,7 @@ func checkClock(r *http.Request) error {
 var errFull = server.Refusal(http.StatusTooManyRequests, "the colony is taking in all that it can; send this again later")
 
 // read calls parse with a request's body. That takes up room until release is called.
-func (in reception) read(r *http.Request, limit int64, parse func(plain []byte) error) (release func(), err error) {
+func (in bodyReader) read(r *http.Request, limit int64, parse func(plain []byte) error) (release func(), err error) {
 	tooLarge := server.Refusal(http.StatusRequestEntityTooLarge, "the request is over %d MiB, or %d KiB as it is sent; send less at a time", limit>>20, limit/leastCompression>>10)
 	encoding := r.Header.Get("Content-Encoding")
 	switch {

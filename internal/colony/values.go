@@ -26,7 +26,8 @@ func hasMoreValues(text []byte, most int64) bool {
 		case '{':
 			open, most = append(open, object), most-1
 		case '[':
-			if most--; inside != object || bytes.HasSuffix(text[:i], []byte(`"nanos":`)) {
+			most--
+			if inside != object || bytes.HasSuffix(text[:i], []byte(`"nanos":`)) {
 				open = append(open, numbers)
 			} else {
 				open = append(open, list)

@@ -38,8 +38,8 @@ const (
 const (
 	// pollFor is how long a hub holds a poll that it has no task for.
 	pollFor = 25 * time.Second
-	// patience is how much longer than expected either side waits for the other.
-	patience = 10 * time.Second
+	// grace is how much longer than expected either side waits for the other.
+	grace = 10 * time.Second
 )
 
 // batchReply has a receipt for each flush of a batch, and the builds among those

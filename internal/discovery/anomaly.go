@@ -15,14 +15,14 @@ const (
 	// however high the configured threshold is.
 	FunctionThreshold = 1.5
 
-	// A change needs minCalls on both sides, and minTelling that show it: one
+	// A change needs minCalls on both sides, and minSlowCalls that show it, because one
 	// stall of the host delays the few calls that are in flight together.
-	minCalls, minTelling, minErrors = 20, 8, 5
+	minCalls, minSlowCalls, minErrors = 20, 8, 5
 	// minRise leaves out changes that are the size of scheduling noise.
 	minRise = 500 * time.Microsecond
-	// sure is how many standard errors two proportions must be apart. A change that
-	// was searched for, at one of many times, needs searched.
-	sure, searched = 3.0, 4.0
+	// minZ is how many standard errors two proportions must be apart. A change that was
+	// searched for at many possible times needs minSearchedZ.
+	minZ, minSearchedZ = 3.0, 4.0
 )
 
 // Calls is what was timed of an endpoint or a function over some time.
@@ -39,9 +39,7 @@ func (c *Calls) add(other *Calls) {
 	if c.From.IsZero() || other.From.Before(c.From) {
 		c.From = other.From
 	}
-	if other.To.After(c.To) {
-		c.To = other.To
-	}
+	c.To = callgraph.Later(c.To, other.To)
 	c.Latency, c.Max = c.Latency.Plus(other.Latency), max(c.Max, other.Max)
 	c.Checked += other.Checked
 	c.Errors += other.Errors
@@ -118,18 +116,11 @@ func FindEpoch(runs []Run, window time.Duration) Epoch {
 		epoch.Start = latest.From
 	}
 	for _, r := range runs {
-		if end := earlier(r.To, latest.From); !r.Current && end.After(epoch.Start) {
+		if end := callgraph.Earlier(r.To, latest.From); !r.Current && end.After(epoch.Start) {
 			epoch.Start = end // builds do not blend
 		}
 	}
 	return epoch
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
 }
 
 // Holds reports whether a period belongs to the present: whether most of it does.
@@ -141,13 +132,13 @@ func Compare(periods []Calls, epoch Epoch, threshold float64) Change {
 	if first < 0 {
 		return Change{Since: epoch.Start}
 	}
-	best := compareAt(periods, epoch.Start, threshold, sure)
+	best := compareAt(periods, epoch.Start, threshold, minZ)
 	if !epoch.Young {
 		return best
 	}
 	const maxTries = 32
 	for at := len(periods) - 1; at > first; at -= 1 + (len(periods)-first)/maxTries {
-		if c := compareAt(periods, periods[at].From, threshold, searched); c.strength > best.strength {
+		if c := compareAt(periods, periods[at].From, threshold, minSearchedZ); c.strength > best.strength {
 			best = c
 		}
 	}
@@ -155,7 +146,7 @@ func Compare(periods []Calls, epoch Epoch, threshold float64) Change {
 }
 
 func compareAt(periods []Calls, at time.Time, threshold, needed float64) Change {
-	c, d := Change{Since: at}, divide(periods, at)
+	c, d := Change{Since: at}, splitPeriods(periods, at)
 	for _, p := range d.present {
 		c.Current.add(p)
 	}
@@ -174,7 +165,7 @@ func compareAt(periods []Calls, at time.Time, threshold, needed float64) Change 
 			over++
 		}
 		slow := now.Latency.From(over)
-		if z := apart(slow, n, then.Latency.From(over), m); now.P95() > limit && slow >= minTelling && z >= needed &&
+		if z := zScore(slow, n, then.Latency.From(over), m); now.P95() > limit && slow >= minSlowCalls && z >= needed &&
 			d.withinProcesses(func(p *Calls) (int64, int64) { return p.Latency.From(over), p.Latency.Total() }) {
 			c.Slower, c.strength = true, z
 		}
@@ -182,7 +173,7 @@ func compareAt(periods []Calls, at time.Time, threshold, needed float64) Change 
 	if min(now.Checked, then.Checked) >= minCalls && now.Errors >= minErrors {
 		// Over millions of calls, a rise too small to matter is certain.
 		risen := float64(now.Errors)*float64(then.Checked) > threshold*float64(then.Errors)*float64(now.Checked)
-		if z := apart(now.Errors, now.Checked, then.Errors, then.Checked); risen && z >= needed &&
+		if z := zScore(now.Errors, now.Checked, then.Errors, then.Checked); risen && z >= needed &&
 			d.withinProcesses(func(p *Calls) (int64, int64) { return p.Errors, p.Checked }) {
 			c.Failing, c.strength = true, max(c.strength, z)
 		}
@@ -190,9 +181,9 @@ func compareAt(periods []Calls, at time.Time, threshold, needed float64) Change 
 	return c
 }
 
-// apart returns by how many standard errors the proportion a/n exceeds b/m. The
+// zScore returns by how many standard errors the proportion a/n exceeds b/m. The
 // arcsine transform keeps that honest near 0, where a rare path lies.
-func apart(a, n, b, m int64) float64 {
+func zScore(a, n, b, m int64) float64 {
 	angle := func(k, total int64) float64 {
 		return 2 * math.Asin(math.Sqrt((float64(k)+3.0/8)/(float64(total)+3.0/4)))
 	}

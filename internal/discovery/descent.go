@@ -32,7 +32,7 @@ const rootFrame = "[request]"
 func NewWork(p *callgraph.Profile, own Own, start func(function string) bool) *Work {
 	w := &Work{kind: SampleKind(p), kept: map[string]bool{}}
 	p, w.spawns = Through(p, own)
-	kept := own.answers(p)
+	kept := own.answerFrames(p)
 	for i, f := range p.Frames {
 		kept[i] = kept[i] || start != nil && start(f.Function)
 	}
@@ -154,7 +154,8 @@ func (w *Work) Descend(baseline *Work) Descent {
 		rest := gain(at, before)
 		for _, child := range at.Children {
 			if then := childNamed(before, child.Frame.Function); w.continues(child) {
-				if rest -= gain(child, then); best == nil || gain(child, then) > gain(best, bestBefore) {
+				rest -= gain(child, then)
+				if best == nil || gain(child, then) > gain(best, bestBefore) {
 					best, bestBefore = child, then
 				}
 			}
@@ -184,9 +185,7 @@ func (w *Work) Descend(baseline *Work) Descent {
 }
 
 // continues reports whether a node is more than the library call that ends a stack.
-func (w *Work) continues(n *callgraph.Node) bool {
-	return w.kept[n.Frame.Function]
-}
+func (w *Work) continues(n *callgraph.Node) bool { return w.kept[n.Frame.Function] }
 
 func childNamed(n *callgraph.Node, function string) *callgraph.Node {
 	if n != nil {

@@ -39,42 +39,43 @@ const (
 	// pooled narrows the margin of a difference. That rests on both sides' folds, so
 	// Student's t has 14 degrees of freedom, where each side's own margin has 7.
 	pooled = 2.145 / 2.365
-	// Sampled changes are judged by their 95% margin times one of these. They are
-	// confirmed if the timed whole has changed the same way, and needed if larger
-	// ones do not account for that. Among many functions, some exceed their margin
-	// by chance. None is under 1, so that no listed change lies within its margin.
+	// Among many functions, some exceed their 95% margin by chance. So a sampled change must
+	// exceed its margin times one of these factors. It is confirmed if the unit's timed mean
+	// has changed the same way, and needed if larger changes do not yet account for that.
+	// None is under 1, so that no listed change lies within its margin.
 	needed, confirmed, unconfirmed = 1.0, 1.3, 2.2
 )
 
-// spending is the time of one of the service's own functions in a Work.
-type spending struct {
+// functionTime is the time of one of the service's own functions in a Work.
+type functionTime struct {
 	frame callgraph.Frame
-	// kept is what no own callee has.
+	// total includes all its callees. kept leaves out those that are the service's own.
 	total, kept callgraph.Amount
 	cpu         float64            // nanoseconds of kept that were on a processor
 	calls       map[string]float64 // nanoseconds of kept in each library function
 	callees     map[string]bool    // own functions at any depth below it
 }
 
-// spendings sums a Work's tree by function, and returns the whole too. Time in the
+// functionTimes sums a Work's tree by function, and returns the whole too. Time in the
 // queue for a processor is left out: it says how busy the host was.
-func (w *Work) spendings() (all map[string]*spending, whole *callgraph.Amount) {
-	all = map[string]*spending{}
+func (w *Work) functionTimes() (all map[string]*functionTime, whole *callgraph.Amount) {
+	all = map[string]*functionTime{}
 	if w.Samples() == 0 {
 		return all, &callgraph.Amount{}
 	}
 	for _, s := range w.short.Samples {
-		var owners []*spending
+		var owners []*functionTime
 		call := ""
 		for _, id := range w.short.Stacks[s.Stack][1:] {
 			f := w.short.Frames[id]
-			if call = f.Function; !w.kept[f.Function] {
+			call = f.Function
+			if !w.kept[f.Function] {
 				break
 			}
 			if all[f.Function] == nil {
-				all[f.Function] = &spending{frame: f, calls: map[string]float64{}, callees: map[string]bool{}}
+				all[f.Function] = &functionTime{frame: f, calls: map[string]float64{}, callees: map[string]bool{}}
 			}
-			call, owners = "", append(slices.DeleteFunc(owners, func(o *spending) bool { return o == all[f.Function] }), all[f.Function])
+			call, owners = "", append(slices.DeleteFunc(owners, func(o *functionTime) bool { return o == all[f.Function] }), all[f.Function])
 		}
 		if len(owners) == 0 {
 			continue
@@ -89,7 +90,8 @@ func (w *Work) spendings() (all map[string]*spending, whole *callgraph.Amount) {
 		last.kept.Add(&s)
 		last.calls[call] += nanos
 		for _, o := range owners {
-			if o.total.Add(&s); o != last {
+			o.total.Add(&s)
+			if o != last {
 				o.callees[last.frame.Function] = true
 			}
 		}
@@ -117,7 +119,7 @@ func (u *Unit) standardError() float64 {
 // estimate is a function's time in one unit, in nanoseconds.
 type estimate struct {
 	total, kept, margin, cpu float64
-	*spending
+	*functionTime
 	scale float64 // from sampled time to time in one unit
 	// unsampled means that total and kept are only the most that they can be.
 	unsampled bool
@@ -133,17 +135,17 @@ func growth(from, to float64, a, b estimate) float64 {
 }
 
 func (u *Unit) estimates() func(function string) estimate {
-	all, whole := u.Work.spendings()
+	all, whole := u.Work.functionTimes()
 	mean := float64(u.Work.Mean)
 	scale := mean / max(float64(whole.Duration()), 1)
 	return func(function string) estimate {
-		s := cmp.Or(all[function], &spending{})
+		s := cmp.Or(all[function], &functionTime{})
 		pct, margin, sampled := s.kept.Share(whole)
 		if !sampled {
-			return estimate{total: mean, kept: mean, margin: 2 * u.standardError(), spending: s, unsampled: true}
+			return estimate{total: mean, kept: mean, margin: 2 * u.standardError(), functionTime: s, unsampled: true}
 		}
 		return estimate{
-			total: scale * float64(s.total.Duration()), kept: mean * pct / 100, cpu: scale * s.cpu, spending: s, scale: scale,
+			total: scale * float64(s.total.Duration()), kept: mean * pct / 100, cpu: scale * s.cpu, functionTime: s, scale: scale,
 			margin: math.Hypot(mean*margin/100, 2*u.standardError()*pct/100),
 		}
 	}
@@ -154,7 +156,7 @@ func (u *Unit) estimates() func(function string) estimate {
 func Diff(old, now Unit) (shifts []Shift, whole time.Duration) {
 	least := leastShift * float64(max(old.Work.Mean, now.Work.Mean))
 	if change := now.Work.Mean - old.Work.Mean; min(old.Calls.Latency.Total(), now.Calls.Latency.Total()) >= minCalls &&
-		math.Abs(float64(change)) > max(least, sure*math.Hypot(old.Calls.standardError(), now.Calls.standardError())) {
+		math.Abs(float64(change)) > max(least, minZ*math.Hypot(old.Calls.standardError(), now.Calls.standardError())) {
 		whole = change
 	}
 	before, after := old.estimates(), now.estimates()
@@ -200,7 +202,8 @@ func beyondMargins(shifts []Shift, whole time.Duration) (kept []Shift) {
 	for _, s := range shifts {
 		added, margin, strictness := float64(s.Added), float64(s.Margin), unconfirmed
 		if added*float64(whole) > 0 {
-			if strictness = confirmed; added*unexplained > 0 && math.Abs(unexplained) > doubt {
+			strictness = confirmed
+			if added*unexplained > 0 && math.Abs(unexplained) > doubt {
 				strictness = needed
 			}
 		}

@@ -1,7 +1,6 @@
 package discovery
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/probe/probe/internal/static"
@@ -16,17 +15,12 @@ func OnlyIn(x, other *static.Index, own Own) (functions []static.Function, calls
 			functions = append(functions, f)
 		}
 	}
-	foreign := func(f *static.Function) int {
-		if own.Package(f.Home()) {
-			return 0
-		}
-		return 1
-	}
-	slices.SortStableFunc(functions, func(a, b static.Function) int { return cmp.Compare(foreign(&a), foreign(&b)) })
+	isOwn := func(f *static.Function) bool { return own.Package(f.Home()) }
+	slices.SortStableFunc(functions, func(a, b static.Function) int { return trueFirst(isOwn(&a), isOwn(&b)) })
 
 	known := map[[2]string]bool{}
 	for _, e := range other.Edges {
-		if foreign(&other.Functions[e.Caller]) == 0 {
+		if isOwn(&other.Functions[e.Caller]) {
 			known[[2]string{other.Functions[e.Caller].Name, other.Functions[e.Callee].Name}] = true
 		}
 	}
@@ -35,7 +29,7 @@ func OnlyIn(x, other *static.Index, own Own) (functions []static.Function, calls
 		call := [2]string{caller.Name, callee.Name}
 		// What the compiler calls in the runtime changes with the compiler.
 		generated := callee.Package == "runtime" && callee.Flags&static.Exported == 0
-		if e.Origin&static.FromBinary != 0 && e.Targets <= 1 && foreign(caller) == 0 && !generated && !known[call] {
+		if e.Origin&static.FromBinary != 0 && e.Targets <= 1 && isOwn(caller) && !generated && !known[call] {
 			calls, known[call] = append(calls, call), true
 		}
 	}

@@ -81,7 +81,8 @@ func (g *Graph) mergeLinks() {
 			continue
 		}
 		last := &merged[len(merged)-1]
-		if last.Measured = last.Measured || l.Measured; surer(l.Static, last.Static) {
+		last.Measured = last.Measured || l.Measured
+		if surer(l.Static, last.Static) {
 			last.Static = l.Static
 		}
 	}
@@ -119,19 +120,24 @@ func (g *Graph) link(from, to int32) *Link {
 	return &links[i]
 }
 
+// trueFirst compares for a sort.
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
 // Neighbours returns the callers and callees of functions, measured ones first,
 // then the service's own, then those that are sure.
 func (g *Graph) Neighbours(functions []int32) (callers, callees []int32) {
 	order := func(links []*Link, other func(*Link) int32) (ids []int32) {
-		doubt := func(l *Link) (n int) {
-			for _, against := range []bool{!l.Measured, !g.isOwn(other(l)), l.guess()} {
-				if n *= 2; against {
-					n++
-				}
-			}
-			return n
-		}
-		slices.SortStableFunc(links, func(a, b *Link) int { return cmp.Compare(doubt(a), doubt(b)) })
+		slices.SortStableFunc(links, func(a, b *Link) int {
+			return cmp.Or(trueFirst(a.Measured, b.Measured), trueFirst(g.isOwn(other(a)), g.isOwn(other(b))), trueFirst(!a.guess(), !b.guess()))
+		})
 		seen := map[int32]bool{}
 		for _, l := range links {
 			if id := other(l); !seen[id] {
@@ -171,7 +177,8 @@ func (g *Graph) Below(functions []string, most int) (names []string) {
 			queue, guesses = guesses[:1:1], guesses[1:]
 		}
 		at := queue[0]
-		if queue = queue[1:]; at.away == 0 {
+		queue = queue[1:]
+		if at.away == 0 {
 			names = append(names, g.Functions[at.function].Name)
 		}
 		for _, l := range g.from(at.function) {

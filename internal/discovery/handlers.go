@@ -43,9 +43,9 @@ func (h *Handlers) candidates(endpoint string) []string {
 	return h.registered[[2]string{"", pattern}]
 }
 
-// sightings is the time of an endpoint's samples by the function that may be its
+// handlerEvidence is the time of an endpoint's samples by the function that may be its
 // handler, for each kind of evidence from the surest to the weakest.
-type sightings struct {
+type handlerEvidence struct {
 	registered, named, routed, outermost map[string]int64
 }
 
@@ -54,10 +54,10 @@ func (h *Handlers) Find(t *callgraph.Traffic, p *callgraph.Profile, own Own) {
 	if h.seen == nil {
 		h.seen = map[string]string{}
 	}
-	all := h.sight(t, p, own)
+	all := h.gatherEvidence(t, p, own)
 	for i := range t.Endpoints {
 		e := &t.Endpoints[i]
-		s := cmp.Or(all[e.Name], &sightings{})
+		s := cmp.Or(all[e.Name], &handlerEvidence{})
 		if ran := cmp.Or(heaviest(s.registered), heaviest(s.named), h.seen[e.Name], heaviest(s.routed)); ran != "" {
 			e.Handler, h.seen[e.Name] = ran, ran
 			continue
@@ -65,7 +65,7 @@ func (h *Handlers) Find(t *callgraph.Traffic, p *callgraph.Profile, own Own) {
 		// A quick handler is seldom sampled, and the middleware around it may be.
 		switch candidates := h.candidates(e.Name); {
 		case len(candidates) > 0:
-			e.Handler = liveliest(candidates, p)
+			e.Handler = chooseInUse(candidates, p)
 		case own.Function(heaviest(s.outermost)) && !own.Function(e.Handler):
 			e.Handler = heaviest(s.outermost) // it lies behind a library's own router
 		default:
@@ -74,8 +74,8 @@ func (h *Handlers) Find(t *callgraph.Traffic, p *callgraph.Profile, own Own) {
 	}
 }
 
-func (h *Handlers) sight(t *callgraph.Traffic, p *callgraph.Profile, own Own) map[string]*sightings {
-	all := map[string]*sightings{}
+func (h *Handlers) gatherEvidence(t *callgraph.Traffic, p *callgraph.Profile, own Own) map[string]*handlerEvidence {
+	all := map[string]*handlerEvidence{}
 	var classes *callgraph.Classifier
 	for i := range p.Samples {
 		sample := &p.Samples[i]
@@ -89,7 +89,7 @@ func (h *Handlers) sight(t *callgraph.Traffic, p *callgraph.Profile, own Own) ma
 		}
 		s := all[sample.Endpoint]
 		if s == nil {
-			s = &sightings{map[string]int64{}, map[string]int64{}, map[string]int64{}, map[string]int64{}}
+			s = &handlerEvidence{map[string]int64{}, map[string]int64{}, map[string]int64{}, map[string]int64{}}
 			all[sample.Endpoint] = s
 		}
 		var names []string
@@ -160,10 +160,10 @@ func routedTo(functions []string) string {
 	return ""
 }
 
-// liveliest chooses among the handlers that a route was registered with, when none was
+// chooseInUse chooses among the handlers that a route was registered with, when none was
 // sampled. The part of a program that is not in use has no goroutines, not even idle
 // ones. It returns "" if that does not decide.
-func liveliest(candidates []string, p *callgraph.Profile) string {
+func chooseInUse(candidates []string, p *callgraph.Profile) string {
 	if len(candidates) == 1 {
 		return candidates[0]
 	}

@@ -114,9 +114,8 @@ func (g *Graph) describeImpact(reached map[int32]Reached) *Impact {
 			impact.LibraryCallers++
 		}
 	}
-	doubt := map[bool]int{true: 1}
 	slices.SortFunc(impact.Callers, func(a, b Reached) int {
-		return cmp.Or(cmp.Compare(doubt[a.Possible], doubt[b.Possible]), cmp.Compare(a.Depth, b.Depth), cmp.Compare(a.Function, b.Function))
+		return cmp.Or(trueFirst(!a.Possible, !b.Possible), cmp.Compare(a.Depth, b.Depth), cmp.Compare(a.Function, b.Function))
 	})
 	for _, route := range g.Routes {
 		if _, ok := reached[route.Handler]; ok {

@@ -81,7 +81,8 @@ func FindOrigin(attempts []Attempt) (origin Origin, found bool) {
 		}
 		if above != nil {
 			site := errorSite{above.Function, above.Kind}
-			if votes[site]++; len(chain) > len(chains[site]) {
+			votes[site]++
+			if len(chain) > len(chains[site]) {
 				chains[site] = chain
 			}
 		}

@@ -39,7 +39,8 @@ func (g *Graph) Paths(from, to []int32, limit int) []Path {
 			used[l] += 0.5 * max(g.cost(l), sureCost)
 		}
 		// In a large program nearly anything reaches anything by a long enough chain of guesses.
-		if best = min(best, cost); links == nil || cost > 2*best+3*sureCost {
+		best = min(best, cost)
+		if links == nil || cost > 2*best+3*sureCost {
 			break
 		}
 		if !slices.ContainsFunc(paths, func(p Path) bool { return slices.Equal(p.Links, links) }) {
@@ -128,7 +129,8 @@ func (g *Graph) cheapest(from []int32, isEnd map[int32]bool, extra map[*Link]flo
 		if reachedBy[next.To] != nil {
 			continue
 		}
-		if reachedBy[next.To] = next.Link; !isEnd[next.To] {
+		reachedBy[next.To] = next.Link
+		if !isEnd[next.To] {
 			expand(next.To, next.cost)
 			continue
 		}

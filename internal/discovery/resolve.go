@@ -189,7 +189,8 @@ func fitName(linker, want string) (nameFit, bool) {
 	}
 	for _, pkg := range slices.Compact([]string{name.Package, withoutVersion(name.Package)}) {
 		for _, loose := range []string{pkg + "." + name.Base, pkg + "." + name.Receiver + "." + name.Base} {
-			if loose = plainName(loose); endsWithElements(loose, want) {
+			loose = plainName(loose)
+			if endsWithElements(loose, want) {
 				return nameFit{exactCase: strings.HasSuffix(loose, want)}, true
 			}
 		}

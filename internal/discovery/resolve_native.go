@@ -15,7 +15,8 @@ func withoutLastTemplate(name string) string {
 		case '>':
 			depth++
 		case '<':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return strings.TrimSuffix(name[:i], "::")
 			}
 		}

@@ -22,16 +22,16 @@ type Process struct {
 // then move whenever one gets more of the calls, or is measured for longer, although
 // nothing has changed. So each process is also compared with its own past.
 
-// division is the periods on either side of a time.
-type division struct {
+// periodSplit is the periods on either side of a time.
+type periodSplit struct {
 	past, present []*Calls
 	measured      map[Process]bool // in the past
 	builds        map[string]bool  // of those
 	first         time.Time        // the middle of the past's first period
 }
 
-func divide(periods []Calls, at time.Time) *division {
-	d := &division{measured: map[Process]bool{}, builds: map[string]bool{}}
+func splitPeriods(periods []Calls, at time.Time) *periodSplit {
+	d := &periodSplit{measured: map[Process]bool{}, builds: map[string]bool{}}
 	for i := range periods {
 		p := &periods[i]
 		if (Epoch{Start: at}).Holds(p.From, p.To) {
@@ -47,21 +47,21 @@ func divide(periods []Calls, at time.Time) *division {
 	return d
 }
 
-// succeeds reports whether the past as a whole is a baseline for a process that was not
+// isSuccessor reports whether the past as a whole is a baseline for a process that was not
 // measured in it. It is not for a sibling that ran the same build all that time.
-func (d *division) succeeds(s Source) bool {
+func (d *periodSplit) isSuccessor(s Source) bool {
 	return s.Process == Process{} || len(d.builds) > 1 || !d.builds[s.Process.BuildID] || s.Started.After(d.first)
 }
 
 // hasBaseline reports whether any process of the present has one.
-func (d *division) hasBaseline() bool {
-	return slices.ContainsFunc(d.present, func(p *Calls) bool { return d.measured[p.Source.Process] || d.succeeds(p.Source) })
+func (d *periodSplit) hasBaseline() bool {
+	return slices.ContainsFunc(d.present, func(p *Calls) bool { return d.measured[p.Source.Process] || d.isSuccessor(p.Source) })
 }
 
 // withinProcesses reports whether at least half of the rise in some kind of call is
 // left when each process is compared with its own baseline. count returns how many
 // calls of a period are of that kind, and out of how many.
-func (d *division) withinProcesses(count func(*Calls) (some, all int64)) bool {
+func (d *periodSplit) withinProcesses(count func(*Calls) (some, all int64)) bool {
 	type tally struct{ some, all float64 }
 	var whole tally
 	own := map[Process]tally{}
@@ -78,7 +78,7 @@ func (d *division) withinProcesses(count func(*Calls) (some, all int64)) bool {
 		rise += over(whole)
 		if t := own[p.Source.Process]; t.all > 0 {
 			within += over(t)
-		} else if d.succeeds(p.Source) {
+		} else if d.isSuccessor(p.Source) {
 			within += over(whole)
 		}
 	}

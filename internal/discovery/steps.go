@@ -13,8 +13,8 @@ import (
 // Step is a function in a call tree that has been cut to what matters.
 type Step struct {
 	*callgraph.Node
-	Own      bool
-	standing standing
+	Own  bool
+	tier tier
 	// Via names the functions between the step above and this one. They were left
 	// out because they only pass their time on.
 	Via   []string
@@ -36,8 +36,9 @@ func (s *Step) visit(yield func(*Step) bool) bool {
 func (s *Step) Bottleneck(kind callgraph.Kind) *Step {
 	deepest := s
 	for at := s; len(at.Steps) > 0 && at.Steps[0].Of(kind).Duration() > max(at.Self.Of(kind).Duration(), at.Of(kind).Duration()/dominates); {
-		if at = at.Steps[0]; at.standing >= max(deepest.standing, standardLibrary) &&
-			(!isNameless(at.Frame) || isNameless(deepest.Frame) || at.standing > deepest.standing) {
+		at = at.Steps[0]
+		if at.tier >= max(deepest.tier, standardLibrary) &&
+			(!isNameless(at.Frame) || isNameless(deepest.Frame) || at.tier > deepest.tier) {
 			deepest = at
 		}
 	}
@@ -96,8 +97,8 @@ func prune(tree *callgraph.Node, kind callgraph.Kind, own Own, limit int) (*Step
 }
 
 func (p *pruner) step(n *callgraph.Node) *Step {
-	standing := p.own.standing(n.Frame)
-	return &Step{Node: n, Own: standing == ownCode, standing: standing}
+	tier := p.own.tier(n.Frame)
+	return &Step{Node: n, Own: tier == ownCode, tier: tier}
 }
 
 // isNameless reports a function of a stripped native program, which goes by its offset.
@@ -124,32 +125,32 @@ func (p *pruner) skipChain(n *callgraph.Node, wantOwn, wantName bool) *Step {
 	}
 	least := ownCode
 	if !wantOwn {
-		least = plumbing
+		least = runtimeCode
 		for _, link := range chain {
-			least = max(least, min(p.own.standing(link.Frame), dependency))
+			least = max(least, min(p.own.tier(link.Frame), dependency))
 		}
 	}
-	var worthy []int
+	var shownAt []int
 	for i, link := range chain {
-		if p.own.standing(link.Frame) >= least {
-			worthy = append(worthy, i)
+		if p.own.tier(link.Frame) >= least {
+			shownAt = append(shownAt, i)
 		}
 	}
-	if named := slices.DeleteFunc(slices.Clone(worthy), func(i int) bool { return isNameless(chain[i].Frame) }); len(named) > 0 {
-		worthy = named
+	if named := slices.DeleteFunc(slices.Clone(shownAt), func(i int) bool { return isNameless(chain[i].Frame) }); len(named) > 0 {
+		shownAt = named
 	}
-	if least == plumbing {
-		worthy = worthy[:1] // the call that was made says more than how it waits
+	if least == runtimeCode {
+		shownAt = shownAt[:1] // the call that was made says more than how it waits
 	}
 	shown := 0
-	named := slices.IndexFunc(worthy, func(i int) bool { return !isClosure(chain[i]) })
+	named := slices.IndexFunc(shownAt, func(i int) bool { return !isClosure(chain[i]) })
 	switch {
 	case wantName && named >= 0:
-		shown = worthy[named]
-	case len(worthy) > maxChain:
-		shown = worthy[len(worthy)-1]
-	case len(worthy) > 0:
-		shown = worthy[0]
+		shown = shownAt[named]
+	case len(shownAt) > maxChain:
+		shown = shownAt[len(shownAt)-1]
+	case len(shownAt) > 0:
+		shown = shownAt[0]
 	}
 	step := p.step(chain[shown])
 	for _, link := range chain[:shown] {

@@ -34,6 +34,19 @@ const (
 	// nearBest is how well another reading must match, relative to the best, for
 	// an anomaly or the measured time to decide between them.
 	nearBest = 0.5
+	// nearSampled is the same for a function, relative to the best match that was sampled.
+	nearSampled = 0.75
+)
+
+// The weights of an endpoint's relevance, where all the keywords in its path would give 1.
+const (
+	namedBonus = 10 // the question has its very path
+	// A search hit counts this much if it is the endpoint's handler, or runs only under it.
+	handlerHit, calleeHit = 0.7, 0.5
+	// A keyword counts this much if only the handler's name has it, or no endpoint does.
+	handlerWord, unknownWord = 0.8, 0.25
+	// Each word of the path that the question lacks costs sparePenalty, up to maxSpare of them.
+	sparePenalty, maxSpare = 0.02, 5
 )
 
 // ChooseSubject decides what to follow. hits are the search results for the
@@ -54,9 +67,9 @@ func ChooseSubject(q Question, candidates []Candidate, hits []search.Hit, p *cal
 		for _, hit := range hits {
 			// A handler speaks for its endpoint, and what it alone calls nearly so.
 			if score := hit.Score / hits[0].Score; hit.Name == c.Handler {
-				relevance[i] = max(relevance[i], 0.7*score)
+				relevance[i] = max(relevance[i], handlerHit*score)
 			} else {
-				relevance[i] = max(relevance[i], 0.5*score*under[hit.Name][c.Endpoint])
+				relevance[i] = max(relevance[i], calleeHit*score*under[hit.Name][c.Endpoint])
 			}
 		}
 	}
@@ -100,12 +113,12 @@ func ChooseCandidate(q Question, candidates []Candidate) int {
 	return chosen
 }
 
-// pickCandidate puts anomalies first among the readings that fit, and then what has
-// traffic. It also returns the greatest relevance.
+// pickCandidate chooses among the candidates that match nearly as well as the best: one with
+// an anomaly first, and then one with traffic. It also returns the greatest relevance.
 func pickCandidate(candidates []Candidate, relevance []float64) (chosen int, best float64) {
 	for i, c := range candidates {
 		if c.Named {
-			relevance[i] += 10
+			relevance[i] += namedBonus
 		}
 		best = max(best, relevance[i])
 	}
@@ -139,7 +152,7 @@ func overlaps(keywords []string, candidates []Candidate) []float64 {
 	}
 	found, total := make([]float64, len(candidates)), 0.0
 	for _, stem := range slices.Sorted(maps.Keys(stems(strings.Join(keywords, " ")))) {
-		weight := 0.25
+		weight := unknownWord
 		if having[stem] > 0 {
 			weight = 0.5 + 0.5/float64(having[stem])
 		}
@@ -149,12 +162,12 @@ func overlaps(keywords []string, candidates []Candidate) []float64 {
 				found[i] += weight
 				delete(paths[i], stem)
 			} else if handlers[i][stem] {
-				found[i] += 0.8 * weight
+				found[i] += handlerWord * weight
 			}
 		}
 	}
 	for i := range found {
-		found[i] *= (1 - 0.02*float64(min(len(paths[i]), 5))) / cmp.Or(total, 1)
+		found[i] *= (1 - sparePenalty*float64(min(len(paths[i]), maxSpare))) / cmp.Or(total, 1)
 	}
 	return found
 }
@@ -185,7 +198,7 @@ func endpointsOver(p *callgraph.Profile, hits []search.Hit, own Own) map[string]
 func busiestHit(p *callgraph.Profile, hits []search.Hit, own Own) string {
 	times, first := map[string]int64{}, 0.0
 	for _, hit := range hits {
-		if hit.Score < max(nearBest*hits[0].Score, 0.75*first) || !own.Named(hit.Name, hit.File) && own.Named(hits[0].Name, hits[0].File) {
+		if hit.Score < max(nearBest*hits[0].Score, nearSampled*first) || !own.Named(hit.Name, hit.File) && own.Named(hits[0].Name, hits[0].File) {
 			continue
 		}
 		for _, s := range p.Focus(func(name string) bool { return name == hit.Name }).Samples {

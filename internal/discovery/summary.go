@@ -53,10 +53,10 @@ func Summarise(p *callgraph.Profile, own Own) *Summary { return SummariseBeside(
 
 // SummariseBeside is Summarise for a screen of which some rows are taken.
 func SummariseBeside(p *callgraph.Profile, own Own, taken int) *Summary {
-	return newSurvey(p, own).summary(maxSteps - taken)
+	return newJobSorter(p, own).summary(maxSteps - taken)
 }
 
-func (v *survey) summary(steps int) *Summary {
+func (v *jobSorter) summary(steps int) *Summary {
 	p := v.profile
 	s := &Summary{Kind: v.kind, Stuck: findStuck(p, v.classes)}
 	working, periodic := map[string]*job{}, map[string]*job{}
@@ -68,7 +68,8 @@ func (v *survey) summary(steps int) *Summary {
 		spent := time.Duration(sample.Nanos.Total())
 		activity, jobs := v.activity(sample), working
 		if activity < callgraph.Work {
-			if jobs = periodic; activity == callgraph.Idle {
+			jobs = periodic
+			if activity == callgraph.Idle {
 				continue
 			}
 		}
@@ -114,7 +115,7 @@ func (s *Summary) Focus(p *callgraph.Profile, own Own, match func(function strin
 			s.Paths, whole[f.Function] = append(s.Paths, path), true
 		}
 	}
-	s.Idle = newSurvey(p, own).idle(whole)
+	s.Idle = newJobSorter(p, own).idle(whole)
 }
 
 func (s *Summary) shows(function string) (shown bool) {
@@ -160,7 +161,7 @@ func findStuck(p *callgraph.Profile, classes *callgraph.Classifier) (stuck []Stu
 
 // WithoutIdle returns the samples that a summary does not fold away.
 func WithoutIdle(p *callgraph.Profile, own Own) *callgraph.Profile {
-	v := newSurvey(p, own)
+	v := newJobSorter(p, own)
 	// A job that is reported keeps its pauses, so that its shares stay the same.
 	reported := sync.OnceValue(func() map[string]bool {
 		jobs := map[string]bool{}

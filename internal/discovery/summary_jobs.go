@@ -15,34 +15,34 @@ type job struct {
 	time     time.Duration
 }
 
-// survey sorts a profile's samples into jobs.
-type survey struct {
+// jobSorter sorts a profile's samples into jobs.
+type jobSorter struct {
 	profile   *callgraph.Profile
 	own       Own
 	kind      callgraph.Kind
 	classes   *callgraph.Classifier
-	functions map[string]*occupation // of the service's own
-	ofFrame   []*occupation          // nil for a library's frame
+	functions map[string]*workSplit // of the service's own
+	ofFrame   []*workSplit          // nil for a library's frame
 }
 
-// occupation divides the time in and below a function into waiting for a job,
+// workSplit divides the time in and below a function into waiting for a job,
 // and the rest.
-type occupation struct {
+type workSplit struct {
 	resting, working time.Duration
 	polls            bool              // it is an event loop, which rests however little time it has to
 	counted          *callgraph.Sample // the last, so that recursion counts once
 }
 
-func (o *occupation) rests() bool { return o != nil && (o.polls || o.resting > o.working) }
+func (o *workSplit) rests() bool { return o != nil && (o.polls || o.resting > o.working) }
 
-func newSurvey(p *callgraph.Profile, own Own) *survey {
-	v := &survey{
+func newJobSorter(p *callgraph.Profile, own Own) *jobSorter {
+	v := &jobSorter{
 		profile: p, own: own, kind: SampleKind(p),
-		functions: map[string]*occupation{}, ofFrame: make([]*occupation, len(p.Frames)),
+		functions: map[string]*workSplit{}, ofFrame: make([]*workSplit, len(p.Frames)),
 	}
 	for i, f := range p.Frames {
 		if v.functions[f.Function] == nil && own.Frame(f) {
-			v.functions[f.Function] = &occupation{}
+			v.functions[f.Function] = &workSplit{}
 		}
 		v.ofFrame[i] = v.functions[f.Function]
 	}
@@ -73,17 +73,17 @@ func awaitsJob(activity callgraph.Activity, state callgraph.State) bool {
 		(state == callgraph.Cond || strings.HasPrefix(string(state), "chan receive") || strings.HasPrefix(string(state), "select"))
 }
 
-func (v *survey) activity(s *callgraph.Sample) callgraph.Activity {
+func (v *jobSorter) activity(s *callgraph.Sample) callgraph.Activity {
 	return v.classes.Activity(s.Stack, s.State)
 }
 
 // rests reports whether an own function mostly waits for a job, as the loop of
 // a pool's workers does.
-func (v *survey) rests(function string) bool { return v.functions[function].rests() }
+func (v *jobSorter) rests(function string) bool { return v.functions[function].rests() }
 
 // job returns the function at which a sample's job begins. Under a loop that
 // rests, that is what the loop calls, whose time the wait would dwarf.
-func (v *survey) job(s *callgraph.Sample, activity callgraph.Activity) string {
+func (v *jobSorter) job(s *callgraph.Sample, activity callgraph.Activity) string {
 	entry := v.classes.Entry(s.Stack).Function
 	if activity == callgraph.Work && v.rests(entry) {
 		stack := v.profile.Stacks[s.Stack]
@@ -99,12 +99,12 @@ func (v *survey) job(s *callgraph.Sample, activity callgraph.Activity) string {
 // showsWaits reports whether a job's tree holds all its time. That of an own function
 // does, so that it agrees with its breakdown. A library's goroutine or a loop that
 // rests shows only the work that made it a job.
-func (v *survey) showsWaits(j *job) bool {
+func (v *jobSorter) showsWaits(j *job) bool {
 	return j.activity < callgraph.Work || v.functions[j.function] != nil && !v.rests(j.function)
 }
 
 // idle returns the mean number of goroutines that do no work, outside the given functions.
-func (v *survey) idle(shown map[string]bool) (goroutines float64) {
+func (v *jobSorter) idle(shown map[string]bool) (goroutines float64) {
 	p := v.profile
 	for i := range p.Samples {
 		s := &p.Samples[i]
@@ -117,7 +117,7 @@ func (v *survey) idle(shown map[string]bool) (goroutines float64) {
 }
 
 // tree returns a job's calls.
-func (v *survey) tree(j *job) *callgraph.Node {
+func (v *jobSorter) tree(j *job) *callgraph.Node {
 	p := v.profile
 	if !v.showsWaits(j) {
 		p = p.Filter(func(s *callgraph.Sample) bool {

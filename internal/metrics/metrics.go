@@ -75,7 +75,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			within += s.Buckets[i]
 			buckets[bound.Seconds()] = within
 		}
-		if out <- prometheus.MustNewConstHistogram(latency, s.Calls, s.Seconds, buckets, labels...); s.Checked {
+		out <- prometheus.MustNewConstHistogram(latency, s.Calls, s.Seconds, buckets, labels...)
+		if s.Checked {
 			counter(errors, float64(s.Errors), labels...)
 		}
 	}

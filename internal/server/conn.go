@@ -83,7 +83,8 @@ func (l *limited) enter(peer string) bool {
 func (l *limited) leave(peer string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.byPeer[peer]--; l.byPeer[peer] == 0 {
+	l.byPeer[peer]--
+	if l.byPeer[peer] == 0 {
 		delete(l.byPeer, peer)
 	}
 	l.total--
@@ -111,7 +112,8 @@ func (c *conn) Write(p []byte) (written int, err error) {
 	for chunk := range slices.Chunk(p, writeChunk) {
 		_ = c.SetWriteDeadline(time.Now().Add(c.writeTimeout))
 		n, err := c.Conn.Write(chunk)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

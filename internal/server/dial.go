@@ -83,10 +83,10 @@ func NewColonyClient(address, token string, authorities *x509.CertPool) (*Client
 	return c, nil
 }
 
-// NewWaryClient is NewClient for a socket that the user did not name, which
+// NewOwnerCheckedClient is NewClient for a socket that the user did not name, which
 // anyone might have made. It talks only to root, to the process's own user or
 // to the invoker, and otherwise fails with ErrUntrusted.
-func NewWaryClient(path string, invoker access.User) *Client {
+func NewOwnerCheckedClient(path string, invoker access.User) *Client {
 	return socketClient(path, func(uid int) bool {
 		return uid == 0 || uid == os.Geteuid() || invoker.Credential != nil && uid == int(invoker.Credential.Uid)
 	})

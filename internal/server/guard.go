@@ -113,7 +113,8 @@ func (c *callCount) enter(identity string) error {
 func (c *callCount) leave(identity string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byIdentity[identity]--; c.byIdentity[identity] == 0 {
+	c.byIdentity[identity]--
+	if c.byIdentity[identity] == 0 {
 		delete(c.byIdentity, identity)
 	}
 	c.all.Done()
