@@ -12,11 +12,27 @@ import (
 	"github.com/probe/probe/internal/fixture"
 )
 
+// compile builds a program under testdata, with DWARF only if the flags ask for it.
+// Builds by the machine's own GCC come from the cache of fixtures.
+func compile(t testing.TB, compiler, program string, flags ...string) string {
+	t.Helper()
+	if compiler == "gcc" || compiler == "g++" {
+		return fixture.BuildNative(t, program, append([]string{"-g0", "-w"}, flags...)...)
+	}
+	out := filepath.Join(t.TempDir(), program)
+	sources, _ := filepath.Glob(filepath.Join(fixture.Dir(program), "*.c*"))
+	run(t, fixture.Tool(t, compiler), slices.Concat(flags, []string{"-O2", "-w", "-o", out}, sources)...)
+	return out
+}
+
 func compileC(t testing.TB, compiler string, flags ...string) string {
 	t.Helper()
-	out := filepath.Join(t.TempDir(), "program")
-	run(t, fixture.Tool(t, compiler), append(flags, "-O2", "-o", out, filepath.Join(fixture.Dir("symbolsc"), "main.c"))...)
-	return out
+	return compile(t, compiler, "symbolsc", flags...)
+}
+
+func compileCxx(t testing.TB, compiler string, flags ...string) string {
+	t.Helper()
+	return compile(t, compiler, "symbolscxx", flags...)
 }
 
 // checkAddr2line compares every byte of some functions with GNU addr2line.
@@ -162,11 +178,8 @@ func TestDWARFAgreesWithPclntab(t *testing.T) {
 			}
 			checkStacks(t, b, runForTruth(t, path))
 			checkLocator(t, b, 10)
-			places := func(frames []Frame) (text string) {
-				for _, f := range frames {
-					text += fmt.Sprintf("%s %s:%d\n", WithoutBrackets(f.Function), f.File, f.Line)
-				}
-				return text
+			samePlace := func(x, y Frame) bool {
+				return x.Line == y.Line && x.File == y.File && (x.Function == y.Function || WithoutBrackets(x.Function) == WithoutBrackets(y.Function))
 			}
 			compared, differing := 0, 0
 			for _, w := range want.Funcs() {
@@ -184,9 +197,11 @@ func TestDWARFAgreesWithPclntab(t *testing.T) {
 					continue // the compiler gives a call here a line in DWARF, and none in the pclntab
 				}
 				for pc := w.Entry; pc < w.End; pc += 37 {
-					if compared++; places(b.Frames(pc)) != places(want.Frames(pc)) {
-						if differing++; differing < 4 {
-							t.Errorf("at %#x got\n%swant\n%s", pc, places(b.Frames(pc)), places(want.Frames(pc)))
+					compared++
+					if got, want := b.Frames(pc), want.Frames(pc); !slices.EqualFunc(got, want, samePlace) {
+						differing++
+						if differing < 4 {
+							t.Errorf("at %#x got\n%+v\nwant\n%+v", pc, got, want)
 						}
 					}
 				}
@@ -223,13 +238,16 @@ func TestBadDWARFFallsBack(t *testing.T) {
 	}
 }
 
+// directoryCountAt is the place of that count in GCC's DWARF 5 line table, after 12
+// opcode lengths and one format.
+const directoryCountAt = 33
+
 func TestLineTableCannotClaimBillionsOfDirectories(t *testing.T) {
 	t.Parallel()
 	path := compileC(t, "gcc", "-gdwarf-5")
 	line := openELF(t, path).Section(".debug_line")
 	b := open(t, edited(t, path, func(d []byte) {
-		const directoryCount = 33 // after 12 opcode lengths and one format
-		copy(d[line.Offset+directoryCount:], "\xff\xff\xff\xff\x7f")
+		copy(d[line.Offset+directoryCountAt:], "\xff\xff\xff\xff\x7f")
 	}))
 	b.Frames(only(t, b, "work").Entry)
 	wantWarning(t, b, "34359738367 paths")

@@ -14,13 +14,6 @@ import (
 	"github.com/probe/probe/internal/fixture"
 )
 
-func compileCxx(t testing.TB, compiler string, flags ...string) string {
-	t.Helper()
-	out, dir := filepath.Join(t.TempDir(), "program"), fixture.Dir("symbolscxx")
-	run(t, fixture.Tool(t, compiler), append(flags, "-O2", "-w", "-o", out, filepath.Join(dir, "main.cc"), filepath.Join(dir, "pay.cc"))...)
-	return out
-}
-
 // systemLibrary returns a library that comes with the compiler.
 func systemLibrary(t testing.TB, name string) string {
 	return strings.TrimSpace(string(run(t, fixture.Tool(t, "g++"), "-print-file-name="+name)))
@@ -199,9 +192,10 @@ func TestFunctionsWithoutSymbolsComeFromEHFrame(t *testing.T) {
 	t.Parallel()
 	path := compileC(t, "gcc", "-no-pie")
 	stripped := rewritten(t, path, "strip")
+	symbols := listed(t, path)
 	for _, b := range []*Binary{open(t, stripped), open(t, edited(t, stripped, dropSections))} {
 		for _, name := range []string{"work", "main", "work.cold"} {
-			want := listed(t, path)[name]
+			want := symbols[name]
 			const base = 0x400000
 			wantName := fmt.Sprintf("program+%#x", want.Start-base)
 			if f := only(t, b, wantName); (Range{f.Entry, f.End}) != want || b.SymbolName(f) != "" {

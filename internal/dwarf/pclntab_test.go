@@ -450,17 +450,21 @@ func TestUnknownModuleDataIsNotGuessedAt(t *testing.T) {
 	}
 }
 
-func TestPrometheusMatchesGosym(t *testing.T) {
-	t.Parallel()
-	path := fixture.Packaged(t, "prometheus")
-	b := open(t, path)
+func pclntabSection(t testing.TB, path string) []byte {
 	f := openELF(t, path)
 	i := slices.IndexFunc(f.Sections, func(s *elf.Section) bool { return strings.HasSuffix(s.Name, ".gopclntab") })
 	data, err := f.Sections[i].Data()
 	if err != nil {
 		t.Fatal(err)
 	}
-	table, err := gosym.NewTable(nil, gosym.NewLineTable(data, uint64(b.Layout().Text.Start)))
+	return data
+}
+
+func TestPrometheusMatchesGosym(t *testing.T) {
+	t.Parallel()
+	path := fixture.Packaged(t, "prometheus")
+	b := open(t, path)
+	table, err := gosym.NewTable(nil, gosym.NewLineTable(pclntabSection(t, path), uint64(b.Layout().Text.Start)))
 	if err != nil || len(table.Funcs) < 10_000 {
 		t.Fatalf("gosym: %v", err)
 	}
