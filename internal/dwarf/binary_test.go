@@ -138,6 +138,7 @@ func retained(fn func()) int64 {
 }
 
 func TestRefusalsNameTheCause(t *testing.T) {
+	t.Parallel()
 	program := compileC(t, "gcc")
 	data := read(t, program)
 	fifo := filepath.Join(t.TempDir(), "fifo")
@@ -214,6 +215,7 @@ func TestGuardDoesNotHideBugs(t *testing.T) {
 }
 
 func TestStringsOutliveClose(t *testing.T) {
+	t.Parallel()
 	b := open(t, fixture.Build(t, "symbols", fixture.Default))
 	outer := only(t, b, "main.outer")
 	b.Release()
@@ -231,6 +233,7 @@ func TestStringsOutliveClose(t *testing.T) {
 }
 
 func TestBuildIDFollowsContent(t *testing.T) {
+	t.Parallel()
 	// Each edit keeps the file's size and headers, as a one-word change of source can.
 	flip := func(t *testing.T, path, function string) string {
 		b := open(t, path)

@@ -32,8 +32,8 @@ func exerciseBinary(t *testing.T, b *Binary, sample int) {
 		}
 		ParseName(f.Name)
 		b.Position(f)
-		b.LastLines(nil, f, len(b.InlinedCalls(f)))
 		calls, locator := b.InlinedCalls(f), b.Locator(f)
+		b.LastLines(nil, f, len(calls))
 		for i, call := range calls {
 			if call.Parent < -1 || call.Parent >= i {
 				t.Fatalf("call %d of %s has parent %d", i, f.Name, call.Parent)
@@ -95,9 +95,9 @@ func TestCorruptionIsHarmless(t *testing.T) {
 			}
 			path := write(t, data)
 			random := rand.New(rand.NewPCG(3, 4))
-			opened := 0
+			opened, damaged := 0, make([]byte, len(data))
 			for round := range c.rounds {
-				damaged := append([]byte(nil), data...)
+				copy(damaged, data)
 				for range 3 {
 					a := areas[random.IntN(len(areas))]
 					for range 1 + a.size/2000 {

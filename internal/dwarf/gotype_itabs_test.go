@@ -11,6 +11,7 @@ import (
 )
 
 func TestItabsAgreeWithTheSymbolTableAndMethodTables(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []fixture.Mode{fixture.PIE, fixture.Default.On("1.19")} {
 		t.Run(mode.Name, func(t *testing.T) {
 			path := fixture.Build(t, "indirect", mode)

@@ -88,6 +88,7 @@ func wantSuperset(t *testing.T, x *static.Index, seen map[string][]string) {
 }
 
 func TestLargeProgramsAreFollowedInPartOrNotAtAll(t *testing.T) {
+	t.Parallel()
 	built := fixture.Build(t, "decoys", fixture.Default)
 	seen := callsSeen(t, built)
 	for limit, warning := range map[int]string{4000: "only in its own packages", 100: "were not followed"} {

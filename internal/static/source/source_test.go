@@ -54,6 +54,7 @@ func wantWarning(t *testing.T, x *static.Index, text string) {
 const both = static.FromBinary | static.FromSource
 
 func TestSourceAddsToTheBinarysEdges(t *testing.T) {
+	t.Parallel()
 	tagged := fixture.Mode{Name: "tagged", Flags: []string{"-tags=extra"}}
 	for _, mode := range []fixture.Mode{fixture.Default, fixture.Default.On("1.19"), tagged} {
 		t.Run(mode.Name, func(t *testing.T) {
@@ -90,6 +91,7 @@ func TestSourceAddsToTheBinarysEdges(t *testing.T) {
 }
 
 func TestTrimmedPathsNeedTheSourceToBeGiven(t *testing.T) {
+	t.Parallel()
 	built := fixture.Build(t, "calls", fixture.Trimpath)
 	x := analyze(t, built, Options{})
 	wantWarning(t, x, "")
@@ -102,6 +104,7 @@ func TestTrimmedPathsNeedTheSourceToBeGiven(t *testing.T) {
 }
 
 func TestRangeOverFuncAndCgoInAProgramBuiltFromAFile(t *testing.T) {
+	t.Parallel()
 	root := fixture.PublicDir(t)
 	write(t, filepath.Join(root, "go.mod"), "module example.com/modern\n\ngo 1.23\n")
 	write(t, filepath.Join(root, "cmd", "main.go"), `package main
@@ -133,6 +136,7 @@ func main() {
 }
 
 func TestChangedSourceGetsOneWarningAndTheBinaryWins(t *testing.T) {
+	t.Parallel()
 	built := fixture.Build(t, "calls", fixture.Default)
 	for name, c := range map[string]struct {
 		from, to, caller string
@@ -175,6 +179,7 @@ func TestBrokenSourceGivesWhatItCanWithoutFetchingOrWriting(t *testing.T) {
 }
 
 func TestOnlyUnusableGivenSourceIsAnError(t *testing.T) {
+	t.Parallel()
 	built := fixture.Build(t, "calls", fixture.Default)
 	empty := t.TempDir()
 	for dir, cause := range map[string]string{filepath.Join(empty, "absent"): "no such file", empty: "no go.mod", built: "not a directory"} {
@@ -190,6 +195,7 @@ func TestOnlyUnusableGivenSourceIsAnError(t *testing.T) {
 }
 
 func TestSourceIsReadWithTheUsersRights(t *testing.T) {
+	t.Parallel()
 	fixture.NeedRoot(t)
 	root := checkout(t)
 	built := fixture.BuildDir(t, filepath.Join(root, "calls"), fixture.Default)
