@@ -124,9 +124,6 @@ func checkLineHeader(line []byte, offset int64) error {
 	return nil
 }
 
-// fixedFormSizes has the sizes of the forms whose values always have one.
-var fixedFormSizes = map[uint64]uint64{formData1: 1, formData2: 2, formData4: 4, formData8: 8, formData16: 16}
-
 func skipValue(c *cursor.Cursor, form uint64, offsetSize int) {
 	switch form {
 	case formString:
@@ -138,8 +135,12 @@ func skipValue(c *cursor.Cursor, form uint64, offsetSize int) {
 		c.ULEB()
 	case formBlock:
 		c.Bytes(c.ULEB())
-	case formData1, formData2, formData4, formData8, formData16:
-		c.Bytes(fixedFormSizes[form])
+	case formData1:
+		c.Byte()
+	case formData2, formData4, formData8:
+		c.Bytes(2 << (form - formData2))
+	case formData16:
+		c.Bytes(16)
 	default:
 		c.Fail()
 	}

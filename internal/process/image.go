@@ -14,7 +14,7 @@ import (
 type Image struct {
 	*dwarf.Binary
 	Process *Process
-	bias    uint64 // run-time address minus link-time address
+	bias
 
 	executable *Module
 	modules    moduleList
@@ -49,7 +49,7 @@ func (p *Process) Image() (*Image, error) {
 		return nil, err
 	}
 	im := &Image{
-		Binary: bin, Process: p, bias: loaded - binary.LittleEndian.Uint64(linked[:]),
+		Binary: bin, Process: p, bias: bias(loaded - binary.LittleEndian.Uint64(linked[:])),
 		libraries: libraries{process: p, root: root, options: options, files: map[fileID]*dwarf.Binary{}},
 	}
 	// Its own headers place the executable, even if it has copied its code to huge pages.
@@ -92,9 +92,3 @@ func (p *Process) loadedEntry() (uint64, error) {
 	}
 	return 0, fmt.Errorf("pid %d has no entry point: %w", p.PID, ErrGone)
 }
-
-// Loaded returns where a link-time address is in the process.
-func (im *Image) Loaded(a dwarf.Addr) Addr { return Addr(uint64(a) + im.bias) }
-
-// Linked returns the link-time address of an address in the process.
-func (im *Image) Linked(a Addr) dwarf.Addr { return dwarf.Addr(uint64(a) - im.bias) }

@@ -35,7 +35,7 @@ type libraries struct {
 }
 
 // load returns the file of a mapping and its bias, or nil.
-func (l *libraries) load(m Mapping) (*dwarf.Binary, uint64) {
+func (l *libraries) load(m Mapping) (*dwarf.Binary, bias) {
 	if m.inode == 0 && m.Path != VDSO {
 		return nil, 0
 	}
@@ -61,7 +61,7 @@ func (l *libraries) load(m Mapping) (*dwarf.Binary, uint64) {
 	if !ok {
 		return nil, 0
 	}
-	return bin, uint64(m.Start) - uint64(linked)
+	return bin, bias(m.Start) - bias(linked)
 }
 
 func (l *libraries) read(m Mapping) (*dwarf.Binary, error) {

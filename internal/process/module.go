@@ -19,15 +19,18 @@ type Module struct {
 	Path       string // the Mapping's, as the process itself would give it
 	Executable bool   // it is the program itself
 
-	bias uint64 // run-time address minus link-time address
+	bias
 	open sync.Once
 }
 
+// bias is a run-time address minus its link-time address.
+type bias uint64
+
 // Loaded returns where a link-time address is in the process.
-func (m *Module) Loaded(a dwarf.Addr) Addr { return Addr(uint64(a) + m.bias) }
+func (b bias) Loaded(a dwarf.Addr) Addr { return Addr(a) + Addr(b) }
 
 // Linked returns the link-time address of an address in the process.
-func (m *Module) Linked(a Addr) dwarf.Addr { return dwarf.Addr(uint64(a) - m.bias) }
+func (b bias) Linked(a Addr) dwarf.Addr { return dwarf.Addr(a - Addr(b)) }
 
 const (
 	// Reading the mappings can hold up the target's own mmap calls, so it is limited.

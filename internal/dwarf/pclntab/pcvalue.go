@@ -63,7 +63,7 @@ func (c *pcTable) next() bool {
 		return false
 	}
 	c.read += n + m
-	c.start, c.end = c.end, c.end+min(uint64(length)*c.quantum, c.code.End-c.end)
+	c.start, c.end = c.end, c.end+min(length*c.quantum, c.code.End-c.end)
 	c.value += int32(change)
 	return true
 }
