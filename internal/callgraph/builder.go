@@ -24,15 +24,20 @@ type sampleKey struct {
 	awaited Awaited
 }
 
+// put sets a key in a map, which it makes first if it is nil.
+func put[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}
+
 // Frame returns the index of a frame, which it adds if that is new.
 func (b *Builder) Frame(f Frame) int32 {
 	id, ok := b.frames[f]
 	if !ok {
-		if b.frames == nil {
-			b.frames = map[Frame]int32{}
-		}
 		id = int32(len(b.profile.Frames))
-		b.frames[f] = id
+		put(&b.frames, f, id)
 		b.profile.Frames = append(b.profile.Frames, f)
 	}
 	return id
@@ -47,11 +52,8 @@ func (b *Builder) Stack(frames []int32) int32 {
 	}
 	id, ok := b.stacks[string(b.key)]
 	if !ok {
-		if b.stacks == nil {
-			b.stacks = map[string]int32{}
-		}
 		id = int32(len(b.profile.Stacks))
-		b.stacks[string(b.key)] = id
+		put(&b.stacks, string(b.key), id)
 		b.profile.Stacks = append(b.profile.Stacks, append([]int32(nil), frames...))
 	}
 	return id
@@ -65,10 +67,7 @@ func (b *Builder) Add(s Sample) {
 		b.profile.Samples[i].Nanos.Add(&s.Nanos)
 		return
 	}
-	if b.samples == nil {
-		b.samples = map[sampleKey]int{}
-	}
-	b.samples[key] = len(b.profile.Samples)
+	put(&b.samples, key, len(b.profile.Samples))
 	b.profile.Samples = append(b.profile.Samples, s)
 }
 
@@ -81,10 +80,7 @@ func (b *Builder) AddWait(w Wait) {
 		old.Longest = max(old.Longest, w.Longest)
 		return
 	}
-	if b.waits == nil {
-		b.waits = map[sampleKey]int{}
-	}
-	b.waits[key] = len(b.profile.Waits)
+	put(&b.waits, key, len(b.profile.Waits))
 	b.profile.Waits = append(b.profile.Waits, w)
 }
 

@@ -5,6 +5,7 @@ package callgraph
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -141,12 +142,7 @@ func (p *Profile) Check() error {
 
 // Has reports whether p holds a sample of the given kind.
 func (p *Profile) Has(kind Kind) bool {
-	for i := range p.Samples {
-		if p.Samples[i].Kind == kind {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p.Samples, func(s Sample) bool { return s.Kind == kind })
 }
 
 // Filter returns a profile with the samples that keep accepts. It shares its

@@ -75,12 +75,12 @@ func (t *Timing) FillUnnamed(p *Profile, match func(function string) bool, stand
 	handed := min(most/float64(pool.Total()), 1)
 	for i, c := range t.Callees {
 		if slices.Contains(standIns, c.Function) {
-			t.Callees[i].Time = c.Time.times(1 - handed)
+			t.Callees[i].Time = scaleCounts(c.Time, 1-handed)
 		}
 	}
 	t.Callees = slices.DeleteFunc(t.Callees, func(c TimedCallee) bool { return handed == 1 && slices.Contains(standIns, c.Function) })
 	for i, recipient := range recipients {
-		recipient.Time = pool.times(handed * weights[i] / sum)
+		recipient.Time = scaleCounts(pool, handed*weights[i]/sum)
 		t.AddCallee(recipient)
 	}
 }

@@ -110,10 +110,7 @@ func (e *Endpoint) merge(later *Endpoint) {
 	e.Unobserved += later.Unobserved
 	e.Variance += later.Variance
 	for status, n := range later.Statuses {
-		if e.Statuses == nil {
-			e.Statuses = map[string]int64{}
-		}
-		e.Statuses[status] += n
+		put(&e.Statuses, status, e.Statuses[status]+n)
 	}
 	for _, p := range later.Panics {
 		e.AddPanic(p)
@@ -167,25 +164,20 @@ func (e *Endpoint) Observed() *Endpoint {
 	return &seen
 }
 
-func scaleCounts[M ~map[K]int64, K cmp.Ordered](counts M, factor float64) M {
-	scaled := make(map[K]float64, len(counts))
-	for key, n := range counts {
-		scaled[key] = float64(n) * factor
-	}
-	return RoundCounts(scaled)
-}
+// RoundCounts rounds weighted counts to whole ones.
+func RoundCounts[K cmp.Ordered](weights map[K]float64) map[K]int64 { return scaleCounts(weights, 1) }
 
-// RoundCounts rounds weighted counts to whole ones. It rounds their running sum, in
-// the order of the keys, so that the total and each percentile stay where they were.
-func RoundCounts[K cmp.Ordered](weights map[K]float64) map[K]int64 {
-	counts := make(map[K]int64, len(weights))
-	var sum float64
+// scaleCounts multiplies counts by a factor. It rounds their running sum, in the order of the keys,
+// so that the total, each percentile and a thin tail stay where they were.
+func scaleCounts[K cmp.Ordered, N int64 | float64](counts map[K]N, factor float64) map[K]int64 {
+	scaled := make(map[K]int64, len(counts))
+	var sum N
 	var given int64
-	for _, key := range slices.Sorted(maps.Keys(weights)) {
-		sum += weights[key]
-		if n := int64(math.Round(sum)) - given; n > 0 {
-			counts[key], given = n, given+n
+	for _, key := range slices.Sorted(maps.Keys(counts)) {
+		sum += counts[key]
+		if n := int64(math.Round(float64(sum)*factor)) - given; n > 0 {
+			scaled[key], given = n, given+n
 		}
 	}
-	return counts
+	return scaled
 }

@@ -144,7 +144,8 @@ func (r *cpuSampleReader) takeGo(raw rawSample, attrs stackAttrs, fold int) {
 func (r *cpuSampleReader) unwindSystem(raw rawSample) (inC, cut bool) {
 	sample, start := &raw.Sample, startOf(&raw.Sample.System)
 	var end unwind.End
-	if r.pcs, end = r.unwinder.System(r.pcs, start, raw.system); end != unwind.Foreign {
+	r.pcs, end = r.unwinder.System(r.pcs, start, raw.system)
+	if end != unwind.Foreign {
 		return false, end != unwind.Switched
 	}
 	if sample.VdsoSp == 0 {

@@ -90,7 +90,8 @@ func noteWait(waits map[*stackEntry]callgraph.Wait, entry *stackEntry, waited ti
 
 func (b *profileBuilder) addWaits(waits map[*stackEntry]callgraph.Wait, stopped bool) {
 	for entry, wait := range waits {
-		if wait.Stack, wait.State = b.addStack(entry.pcs, entry.stackAttrs); stopped {
+		wait.Stack, wait.State = b.addStack(entry.pcs, entry.stackAttrs)
+		if stopped {
 			wait.State = callgraph.Stopped
 		}
 		b.AddWait(wait)

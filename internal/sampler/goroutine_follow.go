@@ -87,13 +87,14 @@ func (gs *goroutineSampler) followWaits() (err error) {
 func (gs *goroutineSampler) follow(s *slot, entry *stackEntry) (*awaited, error) {
 	a := &awaited{}
 	for len(a.stacks) < maxDepth && gs.mayAwait(entry) {
-		var err error
-		if s, err = gs.pickChild(s, entry.info); errors.Is(err, errWaitOver) {
+		next, err := gs.pickChild(s, entry.info)
+		if errors.Is(err, errWaitOver) {
 			return &unfollowed, nil
-		} else if err != nil || s == nil {
+		} else if err != nil || next == nil {
 			return a, err
 		}
-		if entry = s.entry; entry == nil {
+		s, entry = next, next.entry
+		if entry == nil {
 			a.running, a.goroutine = startGroupOf(s.g), s.g.ID
 			break
 		}
@@ -143,9 +144,7 @@ func (gs *goroutineSampler) confirmWait(s *slot) error {
 		return nil
 	}
 	gs.follower.credit--
-	gs.batch.Reset()
-	gs.batch.Add(s.addr, gs.layout.GBytes())
-	if err := gs.batch.Read(gs.image.Process); err != nil {
+	if err := gs.readGs(1, func(int) *slot { return s }); err != nil {
 		return err
 	}
 	if gs.decode(0) != s.g {

@@ -132,11 +132,7 @@ func (gs *goroutineSampler) addNewGoroutines() error {
 // refresh brings slots up to date without counting them or reading stacks.
 func (gs *goroutineSampler) refresh(slots []*slot) error {
 	for chunk := range slices.Chunk(slots, scanBatch) {
-		gs.batch.Reset()
-		for _, s := range chunk {
-			gs.batch.Add(s.addr, gs.layout.GBytes())
-		}
-		if err := gs.batch.Read(gs.image.Process); err != nil {
+		if err := gs.readGs(len(chunk), func(i int) *slot { return chunk[i] }); err != nil {
 			return err
 		}
 		for i, s := range chunk {
@@ -157,6 +153,15 @@ func (gs *goroutineSampler) update(s *slot, g goruntime.G) (moved bool) {
 	return gs.table.update(s, g, gs.now)
 }
 
+// readGs reads the g of each of n slots into the batch, for decode.
+func (gs *goroutineSampler) readGs(n int, slotAt func(int) *slot) error {
+	gs.batch.Reset()
+	for i := range n {
+		gs.batch.Add(slotAt(i).addr, gs.layout.GBytes())
+	}
+	return gs.batch.Read(gs.image.Process)
+}
+
 func (gs *goroutineSampler) decode(part int) goruntime.G {
 	if b := gs.batch.Bytes(part); b != nil {
 		return gs.layout.DecodeG(b)
@@ -167,11 +172,7 @@ func (gs *goroutineSampler) decode(part int) goruntime.G {
 // observeAll reads and counts the picked goroutines, batchSize at a time.
 func (gs *goroutineSampler) observeAll(picks []pick, batchSize int) error {
 	for chunk := range slices.Chunk(picks, batchSize) {
-		gs.batch.Reset()
-		for _, p := range chunk {
-			gs.batch.Add(p.addr, gs.layout.GBytes())
-		}
-		if err := gs.batch.Read(gs.image.Process); err != nil {
+		if err := gs.readGs(len(chunk), func(i int) *slot { return chunk[i].slot }); err != nil {
 			return err
 		}
 		gs.toRead = gs.toRead[:0]
