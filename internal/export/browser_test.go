@@ -24,6 +24,7 @@ func widthOf(name string) string {
 }
 
 func TestFlameGraphZoomsAndSearchesInABrowser(t *testing.T) {
+	t.Parallel()
 	b := fixture.StartBrowser(t)
 	b.OpenFile("flame.svg", export(t, checkoutProfile(), Options{Format: SVG}))
 
@@ -57,6 +58,7 @@ func TestFlameGraphZoomsAndSearchesInABrowser(t *testing.T) {
 }
 
 func TestHostileNamesRunNoScriptInABrowser(t *testing.T) {
+	t.Parallel()
 	b := fixture.StartBrowser(t)
 	all := strings.Join(hostileNames, "")
 	b.OpenFile("flame.svg", export(t, hostileProfile(), Options{Format: SVG, Title: all, Subtitle: all}))

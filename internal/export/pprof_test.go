@@ -58,6 +58,7 @@ func cumulativeTimes(stacks map[string]int64) map[string]int64 {
 }
 
 func TestGoToolPprofAgreesWithFoldedAndSVG(t *testing.T) {
+	t.Parallel()
 	p := randomProfile(200, 40, 12)
 	addSample(p, callgraph.Wall, callgraph.Running, time.Second, "main.(*Queue[go.shape.int]).push", "main.(*T).Map[go.shape.int]")
 	addSample(p, callgraph.CPU, callgraph.Running, time.Second, "main.onlyInCPU")
@@ -81,6 +82,7 @@ func TestGoToolPprofAgreesWithFoldedAndSVG(t *testing.T) {
 }
 
 func TestPprofKeepsInliningAndTheBuild(t *testing.T) {
+	t.Parallel()
 	p := &callgraph.Profile{
 		From: time.Unix(1700000000, 0), Measured: 10 * time.Second,
 		Frames: []callgraph.Frame{

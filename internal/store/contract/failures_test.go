@@ -248,6 +248,7 @@ func sweepDeletesHiddenRows(t *testing.T, s *subject) {
 }
 
 func TestClickHouseComesAndGoes(t *testing.T) {
+	t.Parallel()
 	server := fixture.StartClickHouse(t)
 	server.Kill(t)
 	address := url.URL{Scheme: "http", Host: server.Addr, User: url.UserPassword(fixture.ClickHouseUser, fixture.ClickHousePassword)}

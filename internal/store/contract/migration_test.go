@@ -33,16 +33,11 @@ func (s *subject) copyInFirstFormat() *subject {
 	return old
 }
 
-// asFirstReleased clears what the first format had no columns for.
-func asFirstReleased(f *store.Flush) *store.Flush {
-	return f
-}
-
 func firstFormatIsMigrated(t *testing.T, s *subject) {
 	var m model
 	a := newAgent(1, "shop", "b", "h", start)
 	addOld := func() {
-		m.flushes = append(m.flushes, asFirstReleased(a.flush(3, time.Minute)))
+		m.flushes = append(m.flushes, a.flush(3, time.Minute))
 		s.add(m.flushes[len(m.flushes)-1])
 	}
 	addOld()

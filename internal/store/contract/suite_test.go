@@ -31,8 +31,10 @@ var contract = []func(*testing.T, *subject){
 }
 
 func TestDuckDB(t *testing.T) {
+	t.Parallel()
 	for _, test := range contract {
 		t.Run(nameOf(test), func(t *testing.T) {
+			t.Parallel()
 			s := &subject{T: t, db: duckdb.New(duckdb.Options{Path: filepath.Join(t.TempDir(), "probe.duckdb")})}
 			s.write(func(store.Writer) {})
 			test(t, s)
@@ -41,12 +43,14 @@ func TestDuckDB(t *testing.T) {
 }
 
 func TestClickHouse(t *testing.T) {
+	t.Parallel()
 	server := os.Getenv("PROBE_TEST_CLICKHOUSE")
 	if server == "" {
 		server = "http://" + fixture.StartClickHouse(t).Addr
 	}
 	for _, test := range append(contract, clickHouseOnly...) {
 		t.Run(nameOf(test), func(t *testing.T) {
+			t.Parallel()
 			s := &subject{T: t, server: server, database: fmt.Sprintf("contract_%d", rand.Uint32())}
 			s.connect(server)
 			t.Cleanup(func() { s.sql("DROP DATABASE IF EXISTS {db}") })

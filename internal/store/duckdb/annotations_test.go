@@ -22,6 +22,7 @@ func annotatedIndex() *static.Index {
 }
 
 func TestAnnotationsAndSearchIndexComeBackUntilReplaced(t *testing.T) {
+	t.Parallel()
 	s, index, blob := newStore(t), annotatedIndex(), make([]byte, 100_001)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(blob)
 	write(t, s, func(tx *Tx) {
@@ -44,6 +45,7 @@ func TestAnnotationsAndSearchIndexComeBackUntilReplaced(t *testing.T) {
 }
 
 func TestNearestVectorsAreThoseOfOneModelAndBuild(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	write(t, s, func(tx *Tx) {
 		check(t, tx.PutIndex(annotatedIndex()))
@@ -60,6 +62,7 @@ func TestNearestVectorsAreThoseOfOneModelAndBuild(t *testing.T) {
 }
 
 func TestActivityIsOfOneServiceAndBuild(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	write(t, s, func(tx *Tx) {
 		id := begin(t, tx, "shop", "b", noon)

@@ -9,6 +9,7 @@ import (
 )
 
 func TestPeriodsOfOneFlushAreStoredAsIfOneByOne(t *testing.T) {
+	t.Parallel()
 	shop := newService(400, 20, 3, 2)
 	var periods []store.Period
 	// Periods two hours apart pass in and out of each other's baselines.

@@ -29,7 +29,7 @@ func measure(b *testing.B, s *Store, op func()) {
 // filled returns a store with the given number of flushes of 2,000 samples. A
 // tenth of the flushes bring stacks that are all new.
 func filled(b *testing.B, flushes int) (s *Store, id int64) {
-	s = newStore(b)
+	s = absentStore(b)
 	write(b, s, func(tx *Tx) { id = begin(b, tx, "shop", "b1", noon) })
 	for seed := range flushes / 10 {
 		p := randomProfile(uint64(seed), 2000)
@@ -65,7 +65,7 @@ func BenchmarkFlush(b *testing.B) {
 }
 
 func BenchmarkPutIndex(b *testing.B) {
-	s, index := newStore(b), randomIndex("b", 60_000, 400_000)
+	s, index := absentStore(b), randomIndex("b", 60_000, 400_000)
 	write(b, s, func(*Tx) {})
 	measure(b, s, func() {
 		index.Build.ID += "b"

@@ -66,7 +66,7 @@ func watch(b *testing.B, s *Store, shop *service, id int64, from time.Time, hour
 
 func BenchmarkDaemon(b *testing.B) {
 	for b.Loop() {
-		s := newStore(b)
+		s := absentStore(b)
 		var id int64
 		write(b, s, func(tx *Tx) { id = serve(b, tx, "shop", "b", noon) })
 		watch(b, s, busyService(), id, noon, 6)
@@ -77,7 +77,7 @@ func BenchmarkDaemon(b *testing.B) {
 // expires. To save time, what comes before them is written in the periods that
 // Retain would have left after its first steps, and Retain runs once a day.
 func BenchmarkMonth(b *testing.B) {
-	s, shop := newStore(b), busyService()
+	s, shop := absentStore(b), busyService()
 	now := noon.Add(9 * time.Hour)
 	var id int64
 	write(b, s, func(tx *Tx) { id = serve(b, tx, "shop", "b", now.Add(-30*day-21*time.Hour)) })

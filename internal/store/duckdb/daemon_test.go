@@ -128,6 +128,7 @@ func (p period) add(t testing.TB, tx *Tx, id int64) {
 }
 
 func TestPeriodsComeBackAcrossBuilds(t *testing.T) {
+	t.Parallel()
 	s, shop := newStore(t), newService(400, 50, 3, 2)
 	first, second := shop.period(at(0), time.Minute), shop.period(at(60), time.Minute)
 	quiet := callgraph.Traffic{From: at(120), To: at(180), Measured: time.Second}
@@ -158,6 +159,7 @@ func TestPeriodsComeBackAcrossBuilds(t *testing.T) {
 }
 
 func TestSamplesDifferByLabelAndByWhatTheyAwait(t *testing.T) {
+	t.Parallel()
 	p := &callgraph.Profile{Frames: []callgraph.Frame{{Function: "handler"}, {Function: "child"}}, Stacks: [][]int32{{0}, {1}}}
 	for i, s := range []callgraph.Sample{
 		{}, {Label: callgraph.Label{Endpoint: "GET /"}}, {Label: callgraph.Label{Endpoint: "GET /", Slow: true}},
@@ -176,6 +178,7 @@ func TestSamplesDifferByLabelAndByWhatTheyAwait(t *testing.T) {
 }
 
 func TestEndpointBaselineIsThatOfTheDaysMergedRequests(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	add := func(tx *Tx, id int64, from time.Duration, name string, latency time.Duration, calls int64) {
 		check(t, tx.AddTraffic(id, &callgraph.Traffic{
@@ -203,6 +206,7 @@ func TestEndpointBaselineIsThatOfTheDaysMergedRequests(t *testing.T) {
 }
 
 func TestViewsHaveARowForEachPeriodAndFollowTheWindow(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	write(t, s, func(tx *Tx) {
 		id := serve(t, tx, "shop", "b", noon)
@@ -225,6 +229,7 @@ func TestViewsHaveARowForEachPeriodAndFollowTheWindow(t *testing.T) {
 }
 
 func TestOwnerIsNobodyUntilSet(t *testing.T) {
+	t.Parallel()
 	write(t, newStore(t), func(tx *Tx) {
 		begin(t, tx, "cart", "b", at(0))
 		begin(t, tx, "shop", "b", at(1))

@@ -80,6 +80,7 @@ func TestStacksTooLargeForMemoryAreStoredReadAndMerged(t *testing.T) {
 }
 
 func TestKeysOfExpiredFramesAreUsedAgain(t *testing.T) {
+	t.Parallel()
 	s, small, later := newStore(t), randomProfile(1, 5), wallProfile(noon, map[string]int64{"main a b": 8, "main c": 2})
 	write(t, s, func(tx *Tx) {
 		old := randomProfile(2, 100)
@@ -98,6 +99,7 @@ func TestKeysOfExpiredFramesAreUsedAgain(t *testing.T) {
 }
 
 func TestRunningOutOfMemoryIsToldInOurOwnWords(t *testing.T) {
+	t.Parallel()
 	err := newStore(t).write(t.Context(), func(tx *Tx) error { return tx.exec("SELECT list(range) FROM range(100000000)") })
 	if !errors.Is(err, store.ErrMemory) || strings.ContainsAny(err.Error(), "\n(") {
 		t.Errorf("got %v", err)
@@ -105,6 +107,7 @@ func TestRunningOutOfMemoryIsToldInOurOwnWords(t *testing.T) {
 }
 
 func TestNamingStacksTakesLittleMemoryAmongManyFrames(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	write(t, s, func(tx *Tx) { check(t, tx.AddProfile(begin(t, tx, "shop", "b", noon), randomProfile(1, 4000))) })
 	read(t, s, func(tx *Tx) {

@@ -57,6 +57,7 @@ func runDuckDB(t *testing.T, path, statements string) {
 }
 
 func TestReadingCreatesNothing(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	s := New(Options{Path: filepath.Join(dir, "data", "probe.duckdb")})
 	_, queryErr := s.Query(t.Context(), "SELECT 1", 0)
@@ -67,6 +68,7 @@ func TestReadingCreatesNothing(t *testing.T) {
 }
 
 func TestStoreIsPrivateAndClosedWhenIdle(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	const name = "it's 100% #1/p[*].csv"
 	s := New(Options{Path: filepath.Join(dir, name)})
@@ -91,6 +93,7 @@ func TestStoreIsPrivateAndClosedWhenIdle(t *testing.T) {
 }
 
 func TestOtherFilesAreLeftAlone(t *testing.T) {
+	t.Parallel()
 	text := func(content string) func(*testing.T, string) {
 		return func(t *testing.T, path string) { check(t, os.WriteFile(path, []byte(content), 0o644)) }
 	}
@@ -118,7 +121,7 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 		"truncated": {func(t *testing.T, path string) { makeStore(t, path); check(t, os.Truncate(path, 13000)) }, store.ErrDamaged},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStore(t)
+			s := absentStore(t)
 			c.make(t, s.opts.Path)
 			refuses(t, s, filepath.Dir(s.opts.Path), c.want)
 		})

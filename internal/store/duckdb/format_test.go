@@ -15,7 +15,7 @@ import (
 
 // format1 returns the file of a store that the first release would have made of p.
 func format1(t *testing.T, p *callgraph.Profile) []byte {
-	path, pool := newStore(t).opts.Path, new(pool)
+	path, pool := absentStore(t).opts.Path, new(pool)
 	defer pool.drain()
 	tx := must(pool.connect(t.Context(), path, writing))
 	check(t, tx.runScripts("migrations/001_*.sql"))
@@ -64,7 +64,7 @@ func TestKillDuringMigrationLosesNothing(t *testing.T) {
 	var takes time.Duration
 	const rounds = 6
 	for round := range time.Duration(rounds) {
-		s := newStore(t)
+		s := absentStore(t)
 		check(t, os.WriteFile(s.opts.Path, old, 0o600))
 		cmd := writer(t, s, 1)
 		lines := bufio.NewScanner(must(cmd.StdoutPipe()))
@@ -87,7 +87,8 @@ func TestKillDuringMigrationLosesNothing(t *testing.T) {
 }
 
 func TestMigrationThatIsOnlyInTheLogIsRecovered(t *testing.T) {
-	p, s := deepProfile(1, 100, 50), newStore(t)
+	t.Parallel()
+	p, s := deepProfile(1, 100, 50), absentStore(t)
 	check(t, os.WriteFile(s.opts.Path, format1(t, p), 0o600))
 	tx := must(s.pool.connect(t.Context(), s.opts.Path, writing))
 	check(t, tx.run("SET debug_checkpoint_abort = 'before_header'"))

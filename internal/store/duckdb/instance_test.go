@@ -5,6 +5,7 @@ import (
 )
 
 func TestAnInstanceServesManyTransactionsButNotAll(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	write(t, s, func(*Tx) {})
 	uses := map[*instance]int{}

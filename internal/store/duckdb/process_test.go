@@ -76,7 +76,8 @@ func wholeFlushes(s *Store) (n int, err error) {
 }
 
 func TestProcessesAndGoroutinesShareAStore(t *testing.T) {
-	s := newStore(t)
+	t.Parallel()
+	s := absentStore(t)
 	var writers, readers errgroup.Group
 	for range 3 {
 		writers.Go(writer(t, s, 4).Run)
@@ -99,7 +100,8 @@ func TestProcessesAndGoroutinesShareAStore(t *testing.T) {
 }
 
 func TestWaitingForTheLockEnds(t *testing.T) {
-	s := newStore(t)
+	t.Parallel()
+	s := absentStore(t)
 	impatient := New(s.opts)
 	impatient.lockTimeout = 20 * time.Millisecond
 	write(t, s, func(*Tx) {
@@ -116,7 +118,8 @@ func TestWaitingForTheLockEnds(t *testing.T) {
 }
 
 func TestKilledWriterLosesNoCommittedFlush(t *testing.T) {
-	s := newStore(t)
+	t.Parallel()
+	s := absentStore(t)
 	rng := rand.New(rand.NewPCG(5, 5))
 	stored := 0
 	for round := range 10 {
@@ -147,6 +150,7 @@ func TestKilledWriterLosesNoCommittedFlush(t *testing.T) {
 }
 
 func TestFullDiskLosesNothing(t *testing.T) {
+	t.Parallel()
 	fixture.NeedRoot(t)
 	if os.Getenv("STORE_TEST_PRIVATE_MOUNTS") == "" {
 		cmd := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run=^"+t.Name()+"$")

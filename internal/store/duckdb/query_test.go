@@ -13,8 +13,8 @@ import (
 )
 
 func TestQueryValuesEncodeAsJSON(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
-	write(t, s, func(*Tx) {})
 	const uuid = "123e4567-e89b-12d3-a456-426614174000"
 	var columns, want []string
 	for _, c := range [][2]string{
@@ -41,8 +41,8 @@ func TestQueryValuesEncodeAsJSON(t *testing.T) {
 }
 
 func TestQueryCountsOmittedRows(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
-	write(t, s, func(*Tx) {})
 	same(t, "table", must(s.Query(t.Context(), "SELECT range AS n FROM range(5000) ORDER BY n DESC; -- it's done", 2)),
 		&store.Table{Columns: []string{"n"}, Rows: [][]any{{int64(4999)}, {int64(4998)}}, Omitted: 4998})
 	for _, sql := range []string{"SHOW TABLES", "DESCRIBE call_graph", "SUMMARIZE builds"} {
@@ -56,8 +56,8 @@ func TestQueryCountsOmittedRows(t *testing.T) {
 }
 
 func TestQueryEndsWithItsContext(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
-	write(t, s, func(*Tx) {})
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
 	if _, err := s.Query(ctx, "FROM range(1000000000000)", 1); !errors.Is(err, context.DeadlineExceeded) {
@@ -66,6 +66,7 @@ func TestQueryEndsWithItsContext(t *testing.T) {
 }
 
 func TestQueryCannotWrite(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	write(t, s, func(tx *Tx) { begin(t, tx, "shop", "b", noon) })
 	dir := filepath.Dir(s.opts.Path)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestIndexComesBackAndIsReplaced(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	other, index := randomIndex("b0", 50, 100), randomIndex("b1", 3000, 9000)
 	write(t, s, func(tx *Tx) {
@@ -41,6 +42,7 @@ func TestIndexComesBackAndIsReplaced(t *testing.T) {
 }
 
 func TestServicesAndBuildsAreListedNewestFirst(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	index := randomIndex("old", 10, 10)
 	tokyo := time.FixedZone("", 9*3600)
@@ -64,6 +66,7 @@ func TestServicesAndBuildsAreListedNewestFirst(t *testing.T) {
 }
 
 func TestMeasurementAndTimingsComeBack(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	m := store.Measurement{Service: "shop", Host: "h", BuildID: "b", Kind: "trace", PID: 42, From: at(0), CPUHz: 99, WallHz: 49}
 	a, b, later := randomTiming(1, "a"), randomTiming(2, "b"), callgraph.Timing{Function: "a", From: at(100), To: at(101)}
@@ -85,6 +88,7 @@ func TestMeasurementAndTimingsComeBack(t *testing.T) {
 }
 
 func TestFlushesMergeAndShareStacks(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	first, second := randomProfile(1, 200), randomProfile(1, 200)
 	// The second numbers the same frames differently, lacks a sample and has a new stack.
@@ -122,6 +126,7 @@ func TestFlushesMergeAndShareStacks(t *testing.T) {
 }
 
 func TestScopesDoNotBlendServicesOrBuilds(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	write(t, s, func(tx *Tx) {
 		for i, m := range [][3]string{{"shop", "b1", "one"}, {"shop", "b2", "two"}, {"shop", "b2", "three"}, {"cart", "b2", "four"}} {
@@ -158,6 +163,7 @@ func TestScopesDoNotBlendServicesOrBuilds(t *testing.T) {
 }
 
 func TestFailedWriteStoresNothing(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	stop := errors.New("stop")
 	ctx, cancel := context.WithCancel(t.Context())
@@ -185,6 +191,7 @@ func TestFailedWriteStoresNothing(t *testing.T) {
 }
 
 func TestNamesStayText(t *testing.T) {
+	t.Parallel()
 	stored := map[string]string{
 		"'); DROP TABLE samples; --": "'); DROP TABLE samples; --",
 		"<b>\"\x1b[2J\\ ? $1 世界":     "<b>\"\x1b[2J\\ ? $1 世界",

@@ -1,10 +1,13 @@
 package duckdb
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -21,8 +24,25 @@ var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
 func at(seconds int) time.Time { return noon.Add(time.Duration(seconds) * time.Second) }
 
-func newStore(t testing.TB) *Store {
+// absentStore returns a handle on a store that does not exist yet.
+func absentStore(t testing.TB) *Store {
 	return New(Options{Path: filepath.Join(t.TempDir(), "probe.duckdb")})
+}
+
+// emptyFile is made once, because running the migrations takes longer than most tests.
+var emptyFile = sync.OnceValue(func() []byte {
+	dir := must(os.MkdirTemp("", "probe-store-"))
+	defer os.RemoveAll(dir)
+	s := New(Options{Path: filepath.Join(dir, "probe.duckdb")})
+	must(0, s.write(context.Background(), func(*Tx) error { return nil }))
+	return must(os.ReadFile(s.opts.Path))
+})
+
+// newStore returns a store with its tables and no rows.
+func newStore(t testing.TB) *Store {
+	s := absentStore(t)
+	check(t, os.WriteFile(s.opts.Path, emptyFile(), 0o600))
+	return s
 }
 
 func check(t testing.TB, err error) {

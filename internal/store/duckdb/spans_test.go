@@ -31,6 +31,7 @@ func minutesOfTraffic(service, kind string, calls int64, minutes ...int) *store.
 const callsBySource = `SELECT service_name, source, build_id, minute(period_start), calls FROM endpoint_metrics WHERE calls > 0 ORDER BY 1, 4`
 
 func TestSpansFillInOnlyWhereProbesSawNoRequest(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	long := minutesOfTraffic("shop", "attach", 5, 4)
 	long.Periods[0].Traffic.To = at(8 * 60)
@@ -46,6 +47,7 @@ func TestSpansFillInOnlyWhereProbesSawNoRequest(t *testing.T) {
 }
 
 func TestRollUpKeepsTheCallsOfSpansAndProbes(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	write(t, s, func(tx *Tx) {
 		must(tx.AddFlushes([]*store.Flush{
@@ -66,6 +68,7 @@ func TestRollUpKeepsTheCallsOfSpansAndProbes(t *testing.T) {
 }
 
 func TestCrossServiceCallsWeighRecentPairs(t *testing.T) {
+	t.Parallel()
 	s, now := newStore(t), time.Now().Truncate(time.Second)
 	out, in := minutesOfTraffic("shop", store.Spans, 0), minutesOfTraffic("cart", store.Spans, 0)
 	for id, call := range []struct {

@@ -22,7 +22,8 @@ func oneSample(sequence int64) *store.Flush {
 }
 
 func TestSpooledFlushesAreStoredInOrderAndOnce(t *testing.T) {
-	s := newStore(t)
+	t.Parallel()
+	s := absentStore(t)
 	write(t, s, func(*Tx) {})
 	for sequence := range int64(4) {
 		check(t, s.Spool(store.Deferred{Flush: oneSample(1 + sequence)}))
@@ -46,7 +47,8 @@ func TestSpooledFlushesAreStoredInOrderAndOnce(t *testing.T) {
 }
 
 func TestSpooledFlushOfAnotherUserTakesAServiceFromItsOwner(t *testing.T) {
-	s := newStore(t)
+	t.Parallel()
+	s := absentStore(t)
 	for i, step := range []struct{ user, owner int }{{7, 7}, {7, 7}, {8, -1}, {7, -1}} {
 		check(t, s.Spool(store.Deferred{Flush: oneSample(int64(i + 1)), Owner: &step.user}))
 		read(t, s, func(tx *Tx) { same(t, "owner", must(tx.Services())[0].Owner, step.owner) })
@@ -54,8 +56,9 @@ func TestSpooledFlushOfAnotherUserTakesAServiceFromItsOwner(t *testing.T) {
 }
 
 func TestSpoolOfAStrangerIsNotUsed(t *testing.T) {
+	t.Parallel()
 	fixture.NeedRoot(t)
-	s := newStore(t)
+	s := absentStore(t)
 	write(t, s, func(*Tx) {})
 	check(t, s.Spool(store.Deferred{Flush: oneSample(1)}))
 	check(t, os.Chown(s.SpoolPath(), nobody, nobody))
@@ -66,7 +69,8 @@ func TestSpoolOfAStrangerIsNotUsed(t *testing.T) {
 }
 
 func TestSpooledWriteThatIsRejectedHoldsUpNoOther(t *testing.T) {
-	s, bad := newStore(t), oneSample(2)
+	t.Parallel()
+	s, bad := absentStore(t), oneSample(2)
 	bad.Periods[0].Profile.Samples[0].Stack = 99
 	for _, f := range []*store.Flush{oneSample(1), bad, oneSample(3)} {
 		check(t, s.Spool(store.Deferred{Flush: f}))

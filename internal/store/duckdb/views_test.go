@@ -14,6 +14,7 @@ import (
 )
 
 func TestFunctionsViewShowsTheNewestBuild(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	const pay = "main.(*HTTPServer).payNow"
 	write(t, s, func(tx *Tx) {
@@ -37,6 +38,7 @@ func TestFunctionsViewShowsTheNewestBuild(t *testing.T) {
 }
 
 func TestCallGraphMergesStaticSampledAndTimedEdges(t *testing.T) {
+	t.Parallel()
 	s := newStore(t)
 	const hour = 3600
 	write(t, s, func(tx *Tx) {
@@ -96,6 +98,7 @@ func TestCallGraphMergesStaticSampledAndTimedEdges(t *testing.T) {
 }
 
 func TestSampledSharesOfRandomRecursiveStacks(t *testing.T) {
+	t.Parallel()
 	rng := rand.New(rand.NewPCG(4, 4))
 	stacks := make(map[string]int64)
 	for range 300 {
@@ -130,6 +133,7 @@ func TestSampledSharesOfRandomRecursiveStacks(t *testing.T) {
 }
 
 func TestFunctionMetricsAgreeWithHistogram(t *testing.T) {
+	t.Parallel()
 	timings := []callgraph.Timing{{Function: "f"}}
 	want := [][]any{{store.FunctionID("shop", "f"), nil, nil, nil, nil, nil}}
 	for seed := range uint64(60) {
