@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+
+	"github.com/probe/probe/internal/wordset"
 )
 
 const maxWordBytes = 40
@@ -46,7 +48,7 @@ func looksLikeID(segment string) bool {
 
 var (
 	// usualWords are found in the routes of many services, and are nobody's name.
-	usualWords = setOf(`about accept account action activate active activity add address admin alert all analytics api app apply
+	usualWords = wordset.Of(`about accept account action activate active activity add address admin alert all analytics api app apply
 		approve archive article asset attachment audit auth authorize avatar balance basket batch billing blog book booking bulk by
 		cache callback cancel capture cart catalog category change channel charge chat check checkout close comment complete config
 		confirm connect contact content count create css current customer dashboard data debug default delete detail device disable
@@ -60,23 +62,15 @@ var (
 		stock stop store stream submit subscribe subscription summary sync tag task team ticket token top total track transaction
 		transfer update upload usage user validate value verify version view watch webhook write ws`)
 	// valueWords are followed by somebody's name or by a secret, as plurals are too.
-	valueWords = setOf(`account activate author avatar by case chart child children client code company confirm contact customer
+	valueWords = wordset.Of(`account activate author avatar by case chart child children client code company confirm contact customer
 		device doc doctor download email employee file find for from go group home id inbox invite key link login lookup magic
 		mailbox member name of org owner patient people person photo player profile project record redeem ref repo reset result room
 		search session share shared short slug staff status student subscriber tag team tenant ticket to token track unsubscribe
 		user username verify view wiki workspace`)
 	// namespaces are followed by the names of operations, however many there are.
-	namespaces = setOf("api apis rest rpc twirp")
-	extensions = setOf(".js .css .html .json .xml .ico .txt .php .aspx .do")
+	namespaces = wordset.Of("api apis rest rpc twirp")
+	extensions = wordset.Of(".js .css .html .json .xml .ico .txt .php .aspx .do")
 )
-
-func setOf(words string) map[string]bool {
-	set := map[string]bool{}
-	for word := range strings.FieldsSeq(words) {
-		set[word] = true
-	}
-	return set
-}
 
 // partsOf splits line-items, line_items and lineItems alike, into lower case.
 func partsOf(word string) []string {

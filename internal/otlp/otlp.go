@@ -114,7 +114,8 @@ func (r *receiver) authorise(host, authorization string, hasOrigin bool) (allows
 		return func(string) bool { return true }, nil
 	}
 	scheme, token, _ := strings.Cut(authorization, " ")
-	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+	token = strings.TrimSpace(token)
+	if !strings.EqualFold(scheme, "Bearer") || token == "" {
 		return nil, &refusal{http.StatusUnauthorized, codes.Unauthenticated, "a token is needed: set OTEL_EXPORTER_OTLP_HEADERS to Authorization=Bearer%20TOKEN"}
 	}
 	allows, known := r.Authenticate(token)

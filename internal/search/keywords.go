@@ -11,7 +11,8 @@ type Keyword struct {
 // Keywords returns those of a name, a path or a sentence, in order.
 func Keywords(text string) (keywords []Keyword) {
 	for _, word := range words(text) {
-		if word = strings.ToLower(word); !isStop[word] {
+		word = strings.ToLower(word)
+		if !isStop[word] {
 			keywords = append(keywords, Keyword{word, stem(word)})
 		}
 	}

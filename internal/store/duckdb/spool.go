@@ -46,7 +46,8 @@ func (s *Store) Spool(d store.Deferred) error {
 	return s.opts.As(func() (err error) {
 		// Another process may empty the directory and remove it at any moment.
 		for range 3 {
-			if err = s.addToSpool(&d); !errors.Is(err, fs.ErrNotExist) {
+			err = s.addToSpool(&d)
+			if !errors.Is(err, fs.ErrNotExist) {
 				break
 			}
 		}

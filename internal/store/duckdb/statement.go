@@ -156,8 +156,9 @@ func listOf[T any](r *row) []T {
 	list := next[[]any](r)
 	typed := make([]T, len(list))
 	for i, value := range list {
-		var ok bool
-		if typed[i], ok = value.(T); !ok {
+		item, ok := value.(T)
+		typed[i] = item
+		if !ok {
 			r.err = fmt.Errorf("%w: the list in column %d holds %T", store.ErrDamaged, r.column, value)
 		}
 	}
