@@ -101,7 +101,7 @@ func TestFullFileHoweverItIsSaved(t *testing.T) {
 }
 
 func TestAnchorsAndMergesShareSettings(t *testing.T) {
-	got, err := load(t, "access.grants:\n- &base {users: a, read: &all ['*'], probe: x}\n- <<: *base\n  users: b\n  probe:\n  spans: *all\n")
+	got, err := load(t, "access.grants:\n- &base {users: a, read: &all ['*'], probe: x}\n- <<: *base\n  users: b\n  probe:\n  <<: {spans: *all, read: y}\n")
 	all := []string{"*"}
 	want := []Grant{{Users: []string{"a"}, Read: all, Probe: []string{"x"}}, {Users: []string{"b"}, Read: all, Spans: all}}
 	if err != nil || !reflect.DeepEqual(got.Access.Grants, want) {

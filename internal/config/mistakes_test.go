@@ -26,6 +26,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"\nstor:\n  path: a":                     `line 2: unknown key "stor"`,
 		"serve:\n\u00a0\u00a0hz: 1":              `line 2: unknown key "\u00a0\u00a0hz"; it is in the wrong section, or wrongly indented`,
 		"serve:\n  hz: 1\n\u00a0 - a":            "line 3 is indented with a tab or a special space",
+		"serve:\n  null: 1":                      `line 2: unknown key "serve.null"`,
 		"probes:\nprobes:":                       "line 2: probes is already set on line 1",
 		"serve.hz: 1\nserve:\n  hz: 2":           "line 3: serve.hz is already set on line 1",
 		"probes:\n\tbudget_pct: 1":               "line 2 is indented with a tab",

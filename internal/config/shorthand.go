@@ -21,26 +21,45 @@ type expander struct {
 	values int
 }
 
-// prepare counts the values in a document, and refuses a key that one mapping repeats.
-// It also gives each value the line of its key, which a decoded map would lose.
+// prepare bounds the values in a document, and prepares the keys of each mapping.
 func (e *expander) prepare(node *yaml.Node) error {
 	e.values++
 	if e.values > maxValues {
 		return fmt.Errorf("line %d: the file may have at most %d values, counting those behind aliases", node.Line, maxValues)
 	}
 	node = cmp.Or(node.Alias, node)
-	keyLines := map[string]int{}
-	for i, child := range node.Content {
-		if node.Kind == yaml.MappingNode && i%2 == 1 {
-			key := node.Content[i-1]
-			if first, repeated := keyLines[key.Value]; repeated {
-				return alreadySet(strings.Trim(fmt.Sprintf("%.80q", key.Value), `"`), key.Line, first)
-			}
-			keyLines[key.Value], child.Line = key.Line, key.Line
+	if node.Kind == yaml.MappingNode {
+		if err := prepareKeys(node); err != nil {
+			return err
 		}
+	}
+	for _, child := range node.Content {
 		if err := e.prepare(child); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// prepareKeys refuses a repeated key, and gives each value the line of its key, which a
+// decoded map would lose. Several "<<" keys become one, which is all that the library takes.
+func prepareKeys(mapping *yaml.Node) error {
+	var own, merges []*yaml.Node
+	lines := map[string]int{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key, value := pair[0], pair[1]
+		if key.Tag == "!!merge" {
+			merges = append(merges, &yaml.Node{Kind: yaml.MappingNode, Content: pair})
+			continue
+		}
+		if first, repeated := lines[key.Value]; repeated {
+			return alreadySet(strings.Trim(fmt.Sprintf("%.80q", key.Value), `"`), key.Line, first)
+		}
+		key.Tag = "!!str" // the library would skip a key such as null
+		own, lines[key.Value], value.Line = append(own, pair...), key.Line, key.Line
+	}
+	if len(merges) > 1 {
+		mapping.Content = append(own, merges[0].Content[0], &yaml.Node{Kind: yaml.SequenceNode, Content: merges})
 	}
 	return nil
 }
