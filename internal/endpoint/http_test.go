@@ -27,8 +27,12 @@ func testHTTP(t *testing.T, exe string) {
 		for major := 1; major <= 2; major++ {
 			t.Run(fmt.Sprint(name, major), func(t *testing.T) {
 				t.Parallel()
-				s := launch(t, exe)
-				test(t, s, s.watch(t, Options{}), newClient(t, []string{s.plain, s.secure}[major-1], major))
+				s, opts := launch(t, exe), Options{}
+				if name == "recoveries" {
+					// Its 1,800 panics cost more than the default allows on an emulated machine.
+					opts.Budget = 1000
+				}
+				test(t, s, s.watch(t, opts), newClient(t, []string{s.plain, s.secure}[major-1], major))
 			})
 		}
 	}
