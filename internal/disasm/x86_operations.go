@@ -2,7 +2,7 @@ package disasm
 
 import "encoding/binary"
 
-const opcodeLeave = 0xc9
+const opcodeStore, opcodeLoad, opcodeLea, opcodeLeave = 0x89, 0x8b, 0x8d, 0xc9
 
 // x86Fields is the parts of an instruction that Decode has accepted.
 type x86Fields struct {
@@ -22,6 +22,19 @@ type x86Fields struct {
 // x86Operations fills in ops, which has one empty Operation, and may add another.
 func x86Operations(ops []Operation, in *Inst, code []byte) []Operation {
 	if in.Op == Nop || in.Op == Ret || in.Op == Trap || in.Target != 0 {
+		return ops
+	}
+	// Over half of all instructions are a 64-bit mov or lea, so these take a short cut.
+	if code[0]&0xf8 == byte(rex|rexW) && (code[1] == opcodeStore || code[1] == opcodeLoad || code[1] == opcodeLea) {
+		x, op := x86Fields{in: in, prefixes: prefixes(code[0]), modRM: code[2:]}, &ops[0]
+		register, other := &op.Dst, &op.A
+		if code[1] == opcodeStore {
+			register, other = other, register
+		}
+		op.Verb = patterns[code[1]].verb
+		register.setRegister(Register, x.regField(), 8)
+		x.registerOrMemory(other, Register, 8)
+		op.noteRegisters()
 		return ops
 	}
 	x := x86Fields{in: in, size: 4, width: 16}

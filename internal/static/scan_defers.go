@@ -11,7 +11,7 @@ import (
 // see openDeferRecord in cmd/compile/internal/ssagen.
 func (s *scanner) appendOpenCodedDefers(statements []statement) []statement {
 	for i, in := range s.code.Insts {
-		if in.Op != disasm.Other {
+		if in.Op != disasm.Other || in.Ref != 0 {
 			continue
 		}
 		slot, zero, ok := s.byteStoreToStack(i)

@@ -40,12 +40,15 @@ func (f *inference) seed() {
 		methods := t.Methods()
 		f.dispatch.addType(methods)
 		for _, m := range methods {
-			if function, ok := f.FuncAt(m.Code); ok {
+			if function, ok := f.FuncAt(m.Code); ok && f.hasNodes(function) {
 				f.assignSignature(function, 1, f.types.signature(m.Type))
 			}
 		}
 	}
 	for i := range f.funcs {
+		if !f.hasNodes(int32(i)) {
+			continue
+		}
 		name := dwarf.ParseName(f.funcs[i].Name)
 		receiver, ok := declared[[2]string{name.Package, name.Receiver}]
 		switch {
@@ -57,6 +60,9 @@ func (f *inference) seed() {
 		}
 	}
 }
+
+// hasNodes reports whether any parameter or result of a function is in the graph.
+func (f *inference) hasNodes(function int32) bool { return f.at(rootOf(function)).child != 0 }
 
 func (f *inference) itabType(a dwarf.Addr) typeID {
 	if itab, ok := f.dispatch.itabs[a]; ok {
