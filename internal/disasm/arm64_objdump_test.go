@@ -22,12 +22,12 @@ func listARM64(t *testing.T, args ...string) map[dwarf.Addr][]string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	listing := map[dwarf.Addr][]string{}
+	listing := make(map[dwarf.Addr][]string, strings.Count(string(out), "\n"))
 	for line := range strings.Lines(string(out)) {
 		if addr, text, ok := strings.Cut(line, ":\t"); ok {
 			text, _, _ = strings.Cut(text, "//")
 			text, _, _ = strings.Cut(text, "<")
-			listing[parseAddr(strings.TrimSpace(addr))] = strings.FieldsFunc(text, func(c rune) bool { return c <= ' ' || c == ',' })
+			listing[parseAddr(strings.TrimSpace(addr))] = strings.Fields(strings.ReplaceAll(text, ",", " "))
 		}
 	}
 	return listing
@@ -54,7 +54,9 @@ func listedNumber(operand string) uint64 {
 	return n
 }
 
-func among(word, list string) bool { return strings.Contains(" "+list+" ", " "+word+" ") }
+func among(word, list string) bool {
+	return strings.Contains(list, word) && slices.Contains(strings.Fields(list), word)
+}
 
 // listedARM64 translates objdump's words, which say nothing of an adrp's completion.
 func listedARM64(at dwarf.Addr, words []string) Inst {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,24 +29,32 @@ func objdump(t *testing.T, args ...string) map[dwarf.Addr]listed {
 	if err != nil {
 		t.Fatal(err)
 	}
-	listing := map[dwarf.Addr]listed{}
+	listing := make(map[dwarf.Addr]listed, bytes.Count(out, []byte("\n")))
 	for line := range strings.Lines(string(out)) {
-		if columns := strings.Split(line, "\t"); len(columns) == 3 {
-			addr, err := strconv.ParseUint(strings.Trim(columns[0], " :"), 16, 64)
+		address, rest, _ := strings.Cut(line, ":\t")
+		if encoding, text, ok := strings.Cut(rest, "\t"); ok {
+			addr, err := strconv.ParseUint(strings.TrimSpace(address), 16, 64)
 			if err != nil {
 				t.Fatal(err)
 			}
-			listing[dwarf.Addr(addr)] = listed{(len(strings.TrimSpace(columns[1])) + 1) / 3, strings.TrimSpace(columns[2])}
+			listing[dwarf.Addr(addr)] = listed{(strings.Index(encoding, "  ") + 1) / 3, strings.TrimSpace(text)}
 		}
 	}
 	return listing
 }
 
 var (
-	prefixWord = regexp.MustCompile(`^(rex(\.\w+)?|[c-gs]s|data16|addr32|lock|repn?z|bnd|notrack)$`)
 	conditions = strings.Fields("jo jno jb jae je jne jbe ja js jns jp jnp jl jge jle jg")
 	registers  = strings.Fields("%rax %rcx %rdx %rbx %rsp %rbp %rsi %rdi %r8 %r9 %r10 %r11 %r12 %r13 %r14 %r15")
 )
+
+func isPrefix(word string) bool {
+	switch word {
+	case "rex", "cs", "ds", "es", "fs", "gs", "ss", "data16", "addr32", "lock", "repz", "repnz", "bnd", "notrack":
+		return true
+	}
+	return strings.HasPrefix(word, "rex.")
+}
 
 func parseAddr(s string) dwarf.Addr {
 	addr, _ := strconv.ParseUint(strings.TrimPrefix(s, "0x"), 16, 64)
@@ -62,8 +69,11 @@ func (l listed) inst(at dwarf.Addr) Inst {
 	if hasComment {
 		in.Ref = parseAddr(strings.Fields(comment)[0])
 	}
+	if strings.HasPrefix(text, "mov") { // a short cut for half of all instructions
+		return in
+	}
 	words := append(strings.Fields(text), "", "")
-	for len(words[0]) > 1 && prefixWord.MatchString(words[0]) {
+	for isPrefix(words[0]) {
 		words = words[1:]
 	}
 	mnemonic, _, _ := strings.Cut(words[0], ",") // a branch hint may follow
@@ -105,6 +115,7 @@ func agree(got Inst, want listed) error {
 }
 
 func TestEveryInstructionOfAProgramMatchesObjdump(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []fixture.Mode{
 		fixture.Default, fixture.External, fixture.Default.On("1.19"),
 		{Name: "v3", Env: []string{"GOAMD64=v3"}}, {Name: "v4", Env: []string{"GOAMD64=v4"}},
@@ -123,11 +134,12 @@ func TestEveryInstructionOfAProgramMatchesObjdump(t *testing.T) {
 					t.Errorf("%s: %v", f.name, err)
 				}
 				for _, in := range insts {
-					if err := agree(in, listing[in.Addr]); err != nil {
+					want := listing[in.Addr]
+					if err := agree(in, want); err != nil {
 						t.Fatalf("%s: %v", f.name, err)
 					}
 					count++
-					if strings.HasPrefix(listing[in.Addr].text, "v") {
+					if strings.HasPrefix(want.text, "v") {
 						vectors++
 					}
 				}
@@ -189,6 +201,7 @@ func TestEveryInstructionOfNativeCodeMatchesObjdump(t *testing.T) {
 
 // Programs use a fraction of the opcodes, so this tries all of them in each map.
 func TestEveryOpcodeMatchesObjdump(t *testing.T) {
+	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	legacy := func(escape string) func() string {

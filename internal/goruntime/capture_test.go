@@ -55,6 +55,7 @@ func TestPlansStayInBoundsAndDecodeAnyBytes(t *testing.T) {
 }
 
 func TestValuesThatFailedToReadAreUnavailable(t *testing.T) {
+	t.Parallel()
 	bin := open(t, built(t, "values", fixture.Default))
 	args, _, err := NewSignatures(bin).Captures(bin.Lookup("main.(*order).structs")[0])
 	if err != nil {

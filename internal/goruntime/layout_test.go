@@ -154,6 +154,7 @@ func TestStrippedLayoutEqualsWhatItsTwinDeclares(t *testing.T) {
 }
 
 func TestForeignOrDamagedRuntimeHasNoLayout(t *testing.T) {
+	t.Parallel()
 	if _, err := layoutOf(fixture.Tool(t, "sh")); !errors.Is(err, ErrUnknownLayout) {
 		t.Errorf("a shell: %v", err)
 	}

@@ -13,6 +13,7 @@ import (
 )
 
 func TestCapturesAreWhatTheProgramPassedAndReturned(t *testing.T) {
+	t.Parallel()
 	unoptimised := fixture.Mode{Name: "unoptimised", Flags: []string{"-gcflags=-N -l"}}
 	for _, mode := range []fixture.Mode{fixture.Default, fixture.PIE, unoptimised, fixture.Default.On("1.19")} {
 		t.Run(mode.Name, func(t *testing.T) {
@@ -62,6 +63,7 @@ func TestCapturesAreWhatTheProgramPassedAndReturned(t *testing.T) {
 }
 
 func TestErrorsAreDescribedAsTheProgramDoes(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []fixture.Mode{fixture.Default, fixture.PIE, fixture.Stripped, fixture.Default.On("1.19"), fixture.Distro.On("1.19")} {
 		t.Run(mode.Name, func(t *testing.T) {
 			t.Parallel()

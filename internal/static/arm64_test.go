@@ -23,9 +23,9 @@ var withTrampolines = fixture.Mode{Name: "trampolines", Flags: []string{"-ldflag
 // facts lists what an index says, by kind, of the functions that another has too.
 // The two architectures have different assembly and intrinsics.
 func (x *Index) facts(other *Index) map[string]map[string]bool {
-	shared := func(id int32) bool {
-		_, ok := other.Find(x.Functions[id].Name)
-		return ok
+	shared := make([]bool, len(x.Functions))
+	for i, f := range x.Functions {
+		_, shared[i] = other.Find(f.Name)
 	}
 	kinds := [...]string{Direct: "fixed", Inline: "fixed", Interface: "interface", FuncValue: "value", Go: "go", Defer: "defer"}
 	facts := map[string]map[string]bool{}
@@ -36,13 +36,13 @@ func (x *Index) facts(other *Index) map[string]map[string]bool {
 		facts[kind][strings.Join(words, " ")] = true
 	}
 	for _, e := range x.Edges {
-		if shared(e.Caller) && shared(e.Callee) {
+		if shared[e.Caller] && shared[e.Callee] {
 			add(kinds[e.Kind], x.Functions[e.Caller].Name, x.Functions[e.Callee].Name)
 		}
 	}
 	for _, text := range x.Texts {
 		for _, literal := range text.Literals {
-			if shared(text.Function) {
+			if shared[text.Function] {
 				add("literals", x.Functions[text.Function].Name, fmt.Sprintf("%q", literal))
 			}
 		}
@@ -55,7 +55,9 @@ func (x *Index) facts(other *Index) map[string]map[string]bool {
 
 // lacking returns the facts of want that got does not have.
 func lacking(got, want map[string]bool) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(want)), func(fact string) bool { return got[fact] })
+	missing := slices.DeleteFunc(slices.Collect(maps.Keys(want)), func(fact string) bool { return got[fact] })
+	slices.Sort(missing)
+	return missing
 }
 
 func percentFound(got, want map[string]bool) float64 {

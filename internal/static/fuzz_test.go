@@ -53,6 +53,7 @@ func FuzzFromMachineCode(f *testing.F) {
 }
 
 func TestACallThroughAHugeOffsetIsNoMethodCall(t *testing.T) {
+	t.Parallel()
 	path := buildOf(t, "indirect", forArch("amd64", fixture.Stripped))
 	bin, data := open(t, path), read(t, path)
 	entry, _ := bin.Offset(bin.Lookup("main.main")[0].Entry)

@@ -137,14 +137,31 @@ func wantWellFormed(t testing.TB, x *Index) {
 
 // label writes an edge as the comments in testdata/calls do.
 func (x *Index) label(e Edge) string {
-	short := func(id int32) string { return strings.TrimPrefix(dwarf.WithoutBrackets(x.Functions[id].Name), "main.") }
 	kind := [...]string{Direct: "direct", Inline: "inline", Interface: "interface", FuncValue: "value", Go: "go", Defer: "defer"}[e.Kind]
-	return fmt.Sprintf("%s %s %s", short(e.Caller), kind, short(e.Callee))
+	return fmt.Sprintf("%s %s %s", x.short(e.Caller), kind, x.short(e.Callee))
 }
 
-// labelled returns the edges whose label starts with prefix.
+func (x *Index) short(id int32) string {
+	return strings.TrimPrefix(dwarf.WithoutBrackets(x.Functions[id].Name), "main.")
+}
+
+// byCaller holds, for each index that has been asked, its edges by their caller's short name.
+var byCaller sync.Map
+
+// labelled returns the edges whose label starts with prefix, which is empty or starts with
+// a whole name.
 func (x *Index) labelled(prefix string) (labels []string, edges []Edge) {
-	for _, e := range x.Edges {
+	grouped, ok := byCaller.Load(x)
+	if !ok {
+		groups := map[string][]Edge{"": x.Edges}
+		for id := range int32(len(x.Functions)) {
+			name := x.short(id)
+			groups[name] = append(groups[name], x.EdgesFrom(id)...)
+		}
+		grouped, _ = byCaller.LoadOrStore(x, groups)
+	}
+	caller, _, _ := strings.Cut(prefix, " ")
+	for _, e := range grouped.(map[string][]Edge)[caller] {
 		if label := x.label(e); strings.HasPrefix(label+"\n", prefix) {
 			labels, edges = append(labels, label), append(edges, e)
 		}

@@ -48,7 +48,25 @@ func wantLiterals(t *testing.T, x *Index, name string, want ...string) {
 	}
 }
 
-var listedJump = regexp.MustCompile(`^ *([0-9a-f]+):\t(?:bnd |addr32 )?(call|j[a-z]+|bl|b|b\.[a-z]+|[ct]bn?z)\s+(?:\S+, )*([0-9a-f]+) <([^>]+)>`)
+// listedJump takes apart a line of objdump's, if it is a direct call or jump such as
+// "  1040:\tcall   1030 <puts@plt>". A regular expression would take most of the tests' time.
+func listedJump(line string) (from, to dwarf.Addr, mnemonic, name string, ok bool) {
+	line, name, hasName := strings.Cut(line, " <")
+	address, text, isCode := strings.Cut(line, ":\t")
+	if !hasName || !isCode || strings.Contains(text, "#") && strings.Contains(text, "%") {
+		return 0, 0, "", "", false
+	}
+	words := strings.Fields(strings.TrimPrefix(strings.TrimPrefix(text, "bnd "), "addr32 "))
+	mnemonic = words[0]
+	isJump := mnemonic[0] == 'j' || strings.HasPrefix(mnemonic, "b.") || slices.Contains([]string{"call", "bl", "b", "cbz", "cbnz", "tbz", "tbnz"}, mnemonic)
+	source, _ := strconv.ParseUint(strings.TrimSpace(address), 16, 64)
+	target, err := strconv.ParseUint(words[len(words)-1], 16, 64)
+	name, _, _ = strings.Cut(name, ">")
+	return dwarf.Addr(source), dwarf.Addr(target), mnemonic, name, isJump && err == nil
+}
+
+// startUpCall matches the calls that the C library's start-up code makes through the GOT.
+var startUpCall = regexp.MustCompile(` (__libc_start_main|__gmon_start__|_ITM_\w+)$`)
 
 // wantEdgesOfObjdump compares the direct edges of a file that has no DWARF with the
 // calls and jumps that objdump lists. If exact is false, the file also calls through
@@ -58,21 +76,19 @@ func wantEdgesOfObjdump(t *testing.T, x *Index, path string, exact bool) {
 	bin := open(t, path)
 	want, got := map[string]bool{}, map[string]bool{}
 	for line := range strings.Lines(runTool(t, toolPrefixes[bin.Arch]+"objdump", "-d", "--no-show-raw-insn", "-j", ".text", path)) {
-		match := listedJump.FindStringSubmatch(line)
-		if match == nil {
+		from, to, mnemonic, symbol, ok := listedJump(line)
+		if !ok {
 			continue
 		}
-		from, _ := strconv.ParseUint(match[1], 16, 64)
-		to, _ := strconv.ParseUint(match[3], 16, 64)
-		caller, callee := bin.FuncAt(dwarf.Addr(from)), bin.FuncAt(dwarf.Addr(to))
-		switch name, isImport := strings.CutSuffix(match[4], "@plt"); {
+		caller, callee := bin.FuncAt(from), bin.FuncAt(to)
+		switch name, isImport := strings.CutSuffix(symbol, "@plt"); {
 		case caller == nil, Bookkeeping(name):
 		case isImport:
 			if !strings.HasPrefix(name, "_Z") {
 				want[caller.Name+" "+name] = true
 			}
-		case callee == nil, callee.Entry != dwarf.Addr(to):
-		case caller.Name != callee.Name, caller == callee && (match[2] == "call" || match[2] == "bl"):
+		case callee == nil, callee.Entry != to:
+		case caller.Name != callee.Name, caller == callee && (mnemonic == "call" || mnemonic == "bl"):
 			want[caller.Name+" "+callee.Name] = true
 		}
 	}
@@ -84,12 +100,10 @@ func wantEdgesOfObjdump(t *testing.T, x *Index, path string, exact bool) {
 	if missing := lacking(got, want); len(missing) > 0 || len(want) < 15 {
 		t.Errorf("of objdump's %d edges, the index lacks %q", len(want), missing)
 	}
-	// The C library's start-up code calls through the GOT.
-	extra := slices.DeleteFunc(lacking(want, got), func(edge string) bool {
-		return regexp.MustCompile(` (__libc_start_main|__gmon_start__|_ITM_\w+)$`).MatchString(edge)
-	})
-	if exact && len(extra) > 0 {
-		t.Errorf("objdump does not show %q", extra)
+	if exact {
+		if extra := slices.DeleteFunc(lacking(want, got), startUpCall.MatchString); len(extra) > 0 {
+			t.Errorf("objdump does not show %q", extra)
+		}
 	}
 }
 
@@ -100,6 +114,7 @@ func TestCShowsItsCallsAndLiteralsHoweverItIsLinked(t *testing.T) {
 	for arch, hardened := range map[string]string{"amd64": "-fcf-protection -Wl,-z,ibtplt", "arm64": "-mbranch-protection=standard"} {
 		for _, flags := range []string{"-pie", "-fno-plt -fPIC", "-fno-pie -no-pie", "-shared -fPIC", hardened} {
 			t.Run(arch+" "+flags, func(t *testing.T) {
+				t.Parallel()
 				x := analyze(t, buildC(t, arch, strings.Fields(flags)...))
 				wantLabels(t, x, "tail ", "tail direct leaf")
 				wantLabels(t, x, "tail_import ", "tail_import direct unlink")

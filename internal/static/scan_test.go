@@ -44,7 +44,12 @@ func TestMachineCodeShowsCallsInEveryBuildMode(t *testing.T) {
 			wantEdge(t, x, "runtime.cgocall direct runtime.asmcgocall", FromBinary)
 			// This one is a tail jump.
 			wantEdge(t, x, map[string]string{"amd64": "runtime.memequal direct memeqbody", "arm64": "runtime.cmpstring direct cmpbody"}[x.Build.Arch], FromBinary)
+			checked := make([]bool, len(x.Functions))
 			for _, e := range x.Edges {
+				if checked[e.Callee] {
+					continue
+				}
+				checked[e.Callee] = true
 				for _, noise := range []string{"runtime.morestack", "gcWriteBarrier", "runtime.duff", "panicIndex", "panicBounds", "deferreturn"} {
 					if strings.Contains(x.Functions[e.Callee].Name, noise) {
 						t.Fatalf("bookkeeping edge %s", x.label(e))
@@ -101,6 +106,7 @@ func TestWrapperChainsAreFollowedAndCyclesEnd(t *testing.T) {
 }
 
 func TestBinaryThatShrinksGivesAnError(t *testing.T) {
+	t.Parallel()
 	built := writeTemp(t, read(t, buildOf(t, "calls", fixture.Default)))
 	bin := open(t, built)
 	if err := os.Truncate(built, 4096); err != nil {

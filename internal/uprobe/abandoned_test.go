@@ -12,6 +12,7 @@ import (
 )
 
 func TestACallThatASignalInterruptedOnARM64IsNotAbandoned(t *testing.T) {
+	t.Parallel()
 	bin := must(dwarf.Open(buildTimed(t, fixture.Mode{Name: "arm64", Env: []string{"GOARCH=arm64"}})))
 	defer bin.Close()
 	// lastCall returns a place at which a function has its frame, and that frame's size.

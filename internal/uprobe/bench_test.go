@@ -87,7 +87,7 @@ func BenchmarkTimedCall(b *testing.B) {
 				var ours, theirs, ratios []float64
 				for range rounds {
 					bare := perCall()
-					s := x.probe(b, Options{}, "main."+shape)
+					s := x.probe(b, Options{Budget: unlimited}, "main."+shape)
 					ours = append(ours, perCall()-bare)
 					if timed := finish(s)[0].Latency.Total(); timed != calls {
 						b.Fatalf("%d of %d calls were timed", timed, calls)
@@ -128,7 +128,7 @@ func BenchmarkBudgetTrip(b *testing.B) {
 	}
 	full := median([]float64{speed(), speed(), speed(), speed(), speed()})
 	start := time.Now()
-	s := x.probe(b, Options{Budget: DefaultBudget}, "main.endsInCall")
+	s := x.probe(b, Options{}, "main.endsInCall")
 	for speed() < 0.9*full {
 		if time.Since(start) > time.Minute {
 			b.Fatal("the target never got its speed back")
@@ -153,7 +153,7 @@ func BenchmarkDetach(b *testing.B) {
 	}
 	for b.Loop() {
 		b.StopTimer()
-		s := must(x.try(Options{Callees: true}, functions...))
+		s := must(x.try(Options{Callees: true, Budget: unlimited}, functions...))
 		b.StartTimer()
 		s.Close()
 	}

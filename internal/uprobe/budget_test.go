@@ -2,6 +2,7 @@ package uprobe
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +12,7 @@ import (
 
 func TestHotFunctionTripsTheBudgetAndOthersGoOn(t *testing.T) {
 	x := launch(t, buildTimed(t, fixture.Default))
-	s := x.probe(t, Options{Budget: DefaultBudget}, "main.sleeper", "main.endsInCall")
+	s := x.probe(t, Options{}, "main.sleeper", "main.endsInCall")
 	x.do(t, "hot", 0)
 	fixture.Eventually(t, "the hot function's probes are gone", func() bool { return x.breakpoints(x.functions("main.endsInCall")...) == 0 })
 	x.do(t, "sleep", 10)
@@ -25,8 +26,8 @@ func TestHotFunctionTripsTheBudgetAndOthersGoOn(t *testing.T) {
 func TestSessionsShareOneBudget(t *testing.T) {
 	x := launch(t, buildTimed(t, fixture.Default))
 	// The first has no limit of its own, and spends what the second may.
-	x.probe(t, Options{}, "main.frameless")
-	second := x.probe(t, Options{Budget: DefaultBudget}, "main.sleeper")
+	x.probe(t, Options{Budget: unlimited}, "main.frameless")
+	second := x.probe(t, Options{}, "main.sleeper")
 	x.do(t, "hot", 0)
 	fixture.Eventually(t, "the second session sees the first one's cost", func() bool {
 		second.mu.Lock()
@@ -48,7 +49,7 @@ func simulate(rates []float64, unasked bool, total time.Duration) (dropped []boo
 	for i := range rates {
 		books[i] = accounts(DefaultBudget, unasked, &slots)
 	}
-	for range total / step {
+	for steps := total / step; steps > 0 && slices.Contains(dropped, false); steps-- {
 		for i, rate := range rates {
 			if dropped[i] {
 				continue
@@ -69,6 +70,7 @@ func simulate(rates []float64, unasked bool, total time.Duration) (dropped []boo
 }
 
 func TestBudgetBoundsTheCostAndDropsOnlyTheCostliest(t *testing.T) {
+	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 300 {
 		unasked, limit, allowance := random.IntN(2) == 0, DefaultBudget, burst
@@ -97,6 +99,7 @@ func TestBudgetBoundsTheCostAndDropsOnlyTheCostliest(t *testing.T) {
 
 // The allowance here would spend any amount, as the probes on a busy server's requests do.
 func TestUnaskedTimingsGiveWayToRequests(t *testing.T) {
+	t.Parallel()
 	const step, total, limit = 10 * time.Millisecond, 200 * time.Second, DefaultBudget * unaskedShare
 	for _, c := range []struct {
 		part             float64 // of the unasked limit, that the session costs

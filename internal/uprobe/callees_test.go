@@ -34,7 +34,7 @@ func checkShares(t *testing.T, r Result, own truth) {
 
 func TestTimedSharesMatchTheClockAndP95NamesTheRareCallee(t *testing.T) {
 	eachMode(t, oldAndNew, func(t *testing.T, exe string) {
-		results, own := launch(t, exe).measure(t, Options{Callees: true}, "requests", 100, "main.request")
+		results, own := launch(t, exe).measure(t, Options{Callees: true, Budget: unlimited}, "requests", 100, "main.request")
 		r := results[0]
 		checkCounts(t, r, allTimed(400))
 		checkShares(t, r, own)
@@ -68,7 +68,7 @@ func TestTimedSharesMatchTheClockAndP95NamesTheRareCallee(t *testing.T) {
 }
 
 func TestRecursionCountsOnce(t *testing.T) {
-	results, own := launch(t, buildTimed(t, fixture.Default)).measure(t, Options{Callees: true}, "recurse", 60, "main.walk")
+	results, own := launch(t, buildTimed(t, fixture.Default)).measure(t, Options{Callees: true, Budget: unlimited}, "recurse", 60, "main.walk")
 	checkCounts(t, results[0], allTimed(300))
 	checkShares(t, results[0], own)
 	if got, want := results[0].Time.Total(), own.Clocks["main.walk"][""]; math.Abs(float64(got)/float64(want)-1) > 0.02 {
@@ -77,6 +77,7 @@ func TestRecursionCountsOnce(t *testing.T) {
 }
 
 func TestSharedCalleeCostsNothingUnderOtherCallers(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildTimed(t, fixture.Default))
 	s := x.probe(t, Options{Callees: true}, "main.request")
 	if n := x.breakpoints(x.functions("main.common")...); n > 0 {
@@ -104,9 +105,10 @@ func TestBoundsOnDurationChooseTheOutliers(t *testing.T) {
 }
 
 func TestErrorsAreCountedByTypeAndSentinel(t *testing.T) {
+	t.Parallel()
 	eachMode(t, []fixture.Mode{fixture.Default, fixture.PIE, fixture.Stripped, fixture.Default.On("1.19")}, func(t *testing.T, exe string) {
 		x := launch(t, exe)
-		results, own := x.measure(t, Options{}, "errors", 1000, "main.load", "main.fetch", "main.count")
+		results, own := x.measure(t, Options{Budget: unlimited}, "errors", 1000, "main.load", "main.fetch", "main.count")
 		if results[2].Checked != 0 {
 			t.Error("a function without results has an error rate")
 		}
@@ -131,6 +133,7 @@ func TestErrorsAreCountedByTypeAndSentinel(t *testing.T) {
 }
 
 func TestArgumentsAreReadAndSecretsAreNot(t *testing.T) {
+	t.Parallel()
 	eachMode(t, []fixture.Mode{fixture.PIE, fixture.Default.On("1.19")}, func(t *testing.T, exe string) {
 		results, _ := launch(t, exe).measure(t, Options{Args: true}, "login", 36, "main.login")
 		o := results[0].Outliers[0]

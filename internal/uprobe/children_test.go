@@ -8,6 +8,7 @@ import (
 )
 
 func TestEveryDescendantIsFreedOfTheProbes(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildNative(t, "timedc"))
 	s := x.probe(t, Options{}, "plain")
 	// Past the first generation, the descendant is an orphan in a session of its own.

@@ -12,9 +12,10 @@ import (
 )
 
 func TestCountsEqualTheTargetsOwn(t *testing.T) {
+	t.Parallel()
 	eachMode(t, fixture.Modes, func(t *testing.T, exe string) {
 		x := launch(t, exe)
-		s := x.probe(t, Options{}, "main.large", "main.fib", "main.generic", "main.square.Area", "main.(*circle).Area", "main.makeClosure.func1", "main.fromAssembly")
+		s := x.probe(t, Options{Budget: unlimited}, "main.large", "main.fib", "main.generic", "main.square.Area", "main.(*circle).Area", "main.makeClosure.func1", "main.fromAssembly")
 		x.do(t, "grow", 300)
 		want := x.do(t, "forms", 200).Counts
 		want["main.large"], want["main.fib"] = 300, x.do(t, "fib", 15).Counts["fib"]
@@ -25,10 +26,11 @@ func TestCountsEqualTheTargetsOwn(t *testing.T) {
 }
 
 func TestCallsPairAcrossThreadsAndNeverAcrossProcesses(t *testing.T) {
+	t.Parallel()
 	eachMode(t, oldAndNew, func(t *testing.T, exe string) {
 		for _, single := range []bool{false, true} {
 			x, twin := launch(t, exe), launch(t, exe)
-			s := x.probe(t, Options{singleLinks: single}, "main.sleeper")
+			s := x.probe(t, Options{singleLinks: single, Budget: unlimited}, "main.sleeper")
 			twin.do(t, "sleep", 100)
 			if here, there := x.breakpoints(x.functions("main.sleeper")...), twin.breakpoints(twin.functions("main.sleeper")...); here == 0 || there != 0 {
 				t.Errorf("%d breakpoints in the target, and %d in another process of its binary", here, there)
@@ -46,9 +48,10 @@ func TestCallsPairAcrossThreadsAndNeverAcrossProcesses(t *testing.T) {
 }
 
 func TestPanicsAndGoexitCountAsUnfinished(t *testing.T) {
+	t.Parallel()
 	eachMode(t, oldAndNew, func(t *testing.T, exe string) {
 		x := launch(t, exe)
-		s := x.probe(t, Options{Callees: true}, "main.risky", "main.recovers", "main.blocker")
+		s := x.probe(t, Options{Callees: true, Budget: unlimited}, "main.risky", "main.recovers", "main.blocker")
 		own := x.do(t, "fail", 200).Counts
 		began, returned := own["began"], own["returned"]
 		results := finishUnwound(t, s, 7)
@@ -59,8 +62,9 @@ func TestPanicsAndGoexitCountAsUnfinished(t *testing.T) {
 }
 
 func TestAbandonedCallsDoNotPileUpOrSpoilLaterOnes(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildTimed(t, fixture.Default))
-	s := x.probe(t, Options{}, "main.risky")
+	s := x.probe(t, Options{Budget: unlimited}, "main.risky")
 	var began, returned int64
 	var longestRound time.Duration
 	for range 30 {
@@ -81,6 +85,7 @@ func TestAbandonedCallsDoNotPileUpOrSpoilLaterOnes(t *testing.T) {
 }
 
 func TestCallThatBeganBeforeTheProbesIsNotCounted(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildTimed(t, fixture.Default))
 	x.do(t, "block", 5)
 	results, _ := x.measure(t, Options{}, "block", 3, "main.blocker")
@@ -106,13 +111,15 @@ func TestPercentilesMatchTheTargetsClock(t *testing.T) {
 }
 
 func TestEveryNthCallIsTimedAndAllAreCounted(t *testing.T) {
-	results, _ := launch(t, buildTimed(t, fixture.Default)).measure(t, Options{Every: 10}, "endsInCall", 1000, "main.endsInCall")
+	t.Parallel()
+	results, _ := launch(t, buildTimed(t, fixture.Default)).measure(t, Options{Every: 10, Budget: unlimited}, "endsInCall", 1000, "main.endsInCall")
 	checkCounts(t, results[0], counts{Calls: 1000, Timed: 100})
 }
 
 // Probes at the first instruction and at each ret need no analysis, so they are
 // an independent truth for the cheap sites, on code that nobody here wrote.
 func TestCheapSitesAgreeWithProbesOnEveryReturn(t *testing.T) {
+	t.Parallel()
 	eachMode(t, []fixture.Mode{fixture.Default, fixture.Default.On("1.19")}, func(t *testing.T, exe string) {
 		x := launch(t, exe)
 		x.do(t, "library", 1) // lazy initialisation
@@ -127,7 +134,7 @@ func TestCheapSitesAgreeWithProbesOnEveryReturn(t *testing.T) {
 		}
 		var called, failed int
 		for batch := range slices.Chunk(all, MaxFunctions) {
-			cheap, plain := must(x.try(Options{}, batch...)), must(x.try(Options{Args: true}, batch...))
+			cheap, plain := must(x.try(Options{Budget: unlimited}, batch...)), must(x.try(Options{Args: true, Budget: unlimited}, batch...))
 			x.do(t, "library", 1)
 			want := finish(plain)
 			for i, r := range finish(cheap) {
@@ -147,6 +154,7 @@ func TestCheapSitesAgreeWithProbesOnEveryReturn(t *testing.T) {
 }
 
 func TestFunctionWithOneProbeSaysThatItHasNoLatency(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildTimed(t, fixture.Default))
 	results := finish(x.probe(t, Options{}, "main.frameless", "main.endsInCall"))
 	if leaf := results[0].Warnings; len(leaf) != 1 || !strings.Contains(leaf[0], "the probe's own") || len(results[1].Warnings) > 0 {

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -64,11 +66,16 @@ func TestMain(m *testing.M) {
 	var prefix string
 	var seed uint64
 	if _, err := fmt.Sscan(os.Getenv("PROBE_TEST_VICTIM"), &pid, &prefix, &seed); err != nil {
+		// The parallel tests mostly wait for the kernel, so more of them run than there are
+		// cores. Those that compare times, or that disturb the keeper, are not parallel.
+		if os.Getenv(fixture.GuestVariable) == "" {
+			_ = flag.Set("test.parallel", fmt.Sprint(max(6, runtime.GOMAXPROCS(0)))) // the command line overrides this
+		}
 		os.Exit(m.Run())
 	}
 	x := openPID(pid)
 	fmt.Println("ready")
-	s := must(x.try(Options{Callees: true}, x.pick(prefix, 20, seed)...))
+	s := must(x.try(Options{Callees: true, Budget: unlimited}, x.pick(prefix, 20, seed)...))
 	_ = json.NewEncoder(os.Stdout).Encode(objectsOf(s))
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
@@ -77,7 +84,8 @@ func descriptors() int { return len(must(os.ReadDir("/proc/self/fd"))) }
 
 // survive attaches to and detaches from random functions. Every fifth time it
 // does so from another process, and kills that: in the middle of attaching, or
-// once it has. It returns the number of calls that it saw.
+// once it has. It returns the number of calls that it saw. The budget is lifted, so that
+// probes are still being hit when they are removed.
 func (x *target) survive(t *testing.T, prefix string, cycles int) (calls int64) {
 	must(x.try(Options{}, x.pick(prefix, 1, 0)...)).Close() // opens what stays open
 	before := descriptors()
@@ -87,9 +95,9 @@ func (x *target) survive(t *testing.T, prefix string, cycles int) (calls int64) 
 		if cycle%5 == 4 {
 			objects = append(objects, x.killVictim(t, prefix, cycle)...)
 		} else {
-			s := must(x.try(Options{Callees: cycle%2 == 0, Args: cycle%3 == 0, singleLinks: cycle%10 == 1}, functions...))
+			s := must(x.try(Options{Callees: cycle%2 == 0, Args: cycle%3 == 0, singleLinks: cycle%10 == 1, Budget: unlimited}, functions...))
 			objects = append(objects, objectsOf(s))
-			time.Sleep(40 * time.Millisecond)
+			time.Sleep(40 * time.Millisecond) // not a condition, since the functions may never be called
 			for _, r := range finish(s) {
 				calls += r.Calls
 			}

@@ -11,6 +11,7 @@ import (
 )
 
 func TestDeferredFunctionsAreCalleesAndTheRuntimeIsNot(t *testing.T) {
+	t.Parallel()
 	eachMode(t, []fixture.Mode{fixture.Stripped, fixture.Default.On("1.19")}, func(t *testing.T, exe string) {
 		const n = 10
 		results, _ := launch(t, exe).measure(t, Options{Callees: true}, "deferredCalls", n,

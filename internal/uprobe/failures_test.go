@@ -24,9 +24,10 @@ func failuresOf(t *testing.T, s *Session) ([]Failure, int64) {
 }
 
 func TestFailuresMatchTheTargetsOwnLog(t *testing.T) {
+	t.Parallel()
 	eachMode(t, oldAndNew, func(t *testing.T, exe string) {
 		x := launch(t, exe)
-		s := x.probe(t, Options{Failures: true}, "main.load", "main.fetch")
+		s := x.probe(t, Options{Failures: true, Budget: unlimited}, "main.load", "main.fetch")
 		for round := range 2 {
 			var own struct {
 				Failures []struct {
@@ -67,7 +68,7 @@ func TestFailuresMatchTheTargetsOwnLog(t *testing.T) {
 func TestFailuresPastTheLimitAreCountedAsLost(t *testing.T) {
 	const n = MaxFailures + 5000
 	x := launch(t, buildTimed(t, fixture.Default))
-	s := x.probe(t, Options{Failures: true}, "main.fetch")
+	s := x.probe(t, Options{Failures: true, Budget: unlimited}, "main.fetch")
 	x.do(t, "flood", n)
 	// Keeping more than the ring holds shows that the session emptied it meanwhile.
 	if failures, lost := failuresOf(t, s); len(failures) > MaxFailures || len(failures) < 20_000 || int64(len(failures))+lost != n {
@@ -76,6 +77,7 @@ func TestFailuresPastTheLimitAreCountedAsLost(t *testing.T) {
 }
 
 func TestReturnsErrorAgreesWithTheSource(t *testing.T) {
+	t.Parallel()
 	eachMode(t, oldAndNew, func(t *testing.T, exe string) {
 		x := launch(t, exe)
 		var bodies []*dwarf.Func
@@ -97,8 +99,10 @@ func TestEndlessSessionsOnlyCountAndTime(t *testing.T) {
 }
 
 func TestAnEndlessSessionForgetsAbandonedCallsButCountsThem(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildTimed(t, fixture.Default))
-	s := x.probe(t, Options{Unasked: true, Endless: true}, "main.risky", "main.blocker")
+	// The burst of unasked probes is a tenth of the usual one.
+	s := x.probe(t, Options{Unasked: true, Endless: true, Budget: unlimited}, "main.risky", "main.blocker")
 	var began, returned int64
 	for round := range int64(3) {
 		own := x.do(t, "fail", 50)

@@ -16,7 +16,9 @@ import (
 	"github.com/probe/probe/internal/process"
 )
 
-// unlimited is a budget that no test reaches.
+// unlimited is a budget that no test reaches. It is for the tests that check every one of
+// thousands of hits within a moment. Under emulation, where a hit costs a hundred times as
+// much, those would spend the burst of the default budget. All others use the default.
 const unlimited = 1000
 
 var oldAndNew = []fixture.Mode{fixture.Default, fixture.Distro.On("1.19")}
@@ -54,7 +56,8 @@ func open(t testing.TB, pid int) *target {
 
 var builds sync.Map // of the bytes of an executable, by a name for how it was built
 
-// buildOnce gives a test its own copy of a program that others need too.
+// buildOnce gives a test its own copy of a program that others need too. An emulated guest
+// has no other cache of builds.
 func buildOnce(t testing.TB, program, variant string, build func() string) string {
 	content, ok := builds.Load(program + variant)
 	if !ok {
@@ -131,9 +134,7 @@ func (x *target) functions(names ...string) (functions []Function) {
 }
 
 func (x *target) try(opts Options, functions ...Function) (*Session, error) {
-	if opts.Layout = x.layout; opts.Budget == 0 {
-		opts.Budget = unlimited
-	}
+	opts.Layout = x.layout
 	return Start(x.image, functions, opts)
 }
 

@@ -74,6 +74,7 @@ func TestProbesGoWithTheKeeperAndTheirOwnersAreTold(t *testing.T) {
 }
 
 func TestKeeperPassesOnTheKernelsRefusal(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildTimed(t, fixture.Default))
 	l := newLinker(false)
 	prog := must(l.emptyProgram())
@@ -90,7 +91,7 @@ func TestOthersDoNotWaitForAStoppedSessionToGiveWay(t *testing.T) {
 	stopped := must(claimSlot(x.image.Process))
 	defer stopped.release()
 	stopped.publish(spending{Rate: 64, Costliest: 64})
-	s := x.probe(t, Options{Budget: DefaultBudget}, "main.endsInCall")
+	s := x.probe(t, Options{}, "main.endsInCall")
 	x.do(t, "hot", 0)
 	fixture.Eventually(t, "the budget ends the session", func() bool { return must(s.Progress())[0].Stop.Cause == OverBudget })
 }

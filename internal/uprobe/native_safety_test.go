@@ -1,8 +1,6 @@
 package uprobe
 
 import (
-	"bufio"
-	"bytes"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -20,17 +18,26 @@ import (
 // unsafeText matches what objdump prints for instructions that must get no probe.
 var unsafeText = regexp.MustCompile(`^($|\(bad\)|\.|lock|int3|ud2|udf|brk|rep\w* [a-qs-z]|notrack|cs |data16|syscall|svc|v[a-z]|msr|mrs|ld\w?x[rp]|st\w?x[rp]|reta|pac|aut|bti)`)
 
-// checkSites plans every function of a file, with its callees and as a caller, and
-// has objdump confirm each site and that no return is missed.
-func checkSites(t *testing.T, objdump, path string, leastSites, percentRefused int) {
-	text := map[dwarf.Addr]string{}
-	listing := must(exec.Command(fixture.Tool(t, objdump), "-d", "--no-show-raw-insn", path).Output())
-	for lines := bufio.NewScanner(bytes.NewReader(listing)); lines.Scan(); {
-		address, instruction, _ := strings.Cut(strings.TrimSpace(lines.Text()), ":\t")
+// details matches what differs between refusals of one kind.
+var details = regexp.MustCompile(`0x\w+|trace .*`)
+
+// disassembly returns what an objdump prints for the instruction at each address.
+func disassembly(t *testing.T, objdump, path string) map[dwarf.Addr]string {
+	listing := string(must(exec.Command(fixture.Tool(t, objdump), "-d", "--no-show-raw-insn", path).Output()))
+	text := make(map[dwarf.Addr]string, strings.Count(listing, "\n"))
+	for line := range strings.Lines(listing) {
+		address, instruction, _ := strings.Cut(strings.TrimSpace(line), ":\t")
 		if addr, err := strconv.ParseUint(address, 16, 64); err == nil {
 			text[dwarf.Addr(addr)] = instruction
 		}
 	}
+	return text
+}
+
+// checkSites plans every function of a file, with its callees and as a caller, and
+// has objdump confirm each site and that no return is missed.
+func checkSites(t *testing.T, objdump, path string, leastSites, percentRefused int) {
+	text, judged := disassembly(t, objdump, path), map[string]bool{}
 	bin := must(dwarf.Open(path))
 	defer bin.Close()
 	funcs, sites, eligible, refused := bin.Funcs(), 0, 0, map[string]int{}
@@ -49,7 +56,7 @@ func checkSites(t *testing.T, objdump, path string, leastSites, percentRefused i
 			if !strings.Contains(err.Error(), "not entered by a call") {
 				refused[""]++
 			}
-			refused[regexp.MustCompile(`0x\w+|trace .*`).ReplaceAllString(err.Error(), "")]++
+			refused[details.ReplaceAllString(err.Error(), "")]++
 			continue
 		}
 		var addrs []dwarf.Addr
@@ -64,7 +71,13 @@ func checkSites(t *testing.T, objdump, path string, leastSites, percentRefused i
 			}
 		}
 		for _, addr := range addrs {
-			if sites++; unsafeText.MatchString(text[addr]) {
+			sites++
+			// Matching is slow, and looks at no more than the start.
+			start := text[addr][:min(len(text[addr]), len("notrack "))]
+			if _, ok := judged[start]; !ok {
+				judged[start] = unsafeText.MatchString(start)
+			}
+			if judged[start] {
 				t.Errorf("%s has a site at %#x, where objdump sees %q", fn.Name, addr, text[addr])
 			}
 		}
@@ -82,6 +95,7 @@ func checkSites(t *testing.T, objdump, path string, leastSites, percentRefused i
 }
 
 func TestNativeAndARMSitesAgreeWithObjdump(t *testing.T) {
+	t.Parallel()
 	libc := func(t *testing.T, compiler string) string {
 		return strings.TrimSpace(string(must(exec.Command(fixture.Tool(t, compiler), "-print-file-name=libc.so.6").Output())))
 	}
@@ -102,6 +116,7 @@ func TestNativeAndARMSitesAgreeWithObjdump(t *testing.T) {
 }
 
 func TestDangerousNativeFunctionsAreRefused(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildNative(t, "timedc"))
 	for name, reason := range map[string]string{
 		"keeps_data": "data in its code", "runs_on": "runs on", "undecodable": "does not decode", "_start": "not entered by a call",
@@ -139,7 +154,7 @@ func TestRedisCommandsMatchItsOwnStatistics(t *testing.T) {
 	fixture.Eventually(t, "redis answers", func() bool { return cli("ping") == "PONG\n" })
 
 	x, names := open(t, server.Process.Pid), []string{"set", "get", "incr", "lpush"}
-	s := x.probe(t, Options{Callees: true}, "setCommand", "getCommand", "incrCommand", "lpushCommand", "processCommand")
+	s := x.probe(t, Options{Callees: true, Budget: unlimited}, "setCommand", "getCommand", "incrCommand", "lpushCommand", "processCommand")
 	load := func() {
 		must(command(fixture.Packaged(t, "redis-benchmark"), "-s", socket, "-q", "-n", "500", "-t", strings.Join(names, ",")).Output())
 	}

@@ -42,18 +42,21 @@ func callerNames(o Outlier) (names []string) {
 }
 
 func TestNativeCallsMatchTheTargetsCountsAndClocks(t *testing.T) {
+	t.Parallel()
 	shapes := []string{"plain", "tail_direct", "tail_of_tail", "tail_imported", "tail_indirect", "has_cold_part", "has_table", "recurses", "realigns"}
 	for name, variant := range map[string]struct {
 		flags []string
 		opts  Options
 	}{"plain": {}, "hardened": {flags: hardened()}, "stripped with single links": {[]string{"-rdynamic", "-s"}, Options{singleLinks: true}}} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			x := launch(t, buildNative(t, "timedc", variant.flags...))
 			// A return probe would make a system call that this forbids.
 			if x.do(t, "confine", 0).Counts["filters"] != 1 {
 				t.Fatal("the target has no seccomp filter")
 			}
 			const n = 14
+			variant.opts.Budget = unlimited
 			s := x.probe(t, variant.opts, shapes...)
 			if cold, table := s.bodies[5], s.bodies[6]; runtime.GOARCH == "amd64" && (len(cold.pieces) != 2 || !table.hasTable) {
 				t.Errorf("the compiler made %d pieces, and a table is %v, which shows little", len(cold.pieces), table.hasTable)
@@ -89,10 +92,11 @@ func TestNativeCallsMatchTheTargetsCountsAndClocks(t *testing.T) {
 }
 
 func TestNativeControlFlow(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildNative(t, "timedc"))
 	const n = 10
 	half := counts{Calls: n, Timed: n / 2, Unfinished: n / 2}
-	s := x.probe(t, Options{Callees: true}, "tail_conditional", "loops_at_entry", "ping", "leaps", "leaps_in_tail", "quits", "signals", "plain", "forks", "waits", "split")
+	s := x.probe(t, Options{Callees: true, Budget: unlimited}, "tail_conditional", "loops_at_entry", "ping", "leaps", "leaps_in_tail", "quits", "signals", "plain", "forks", "waits", "split")
 	for _, workload := range []string{"tail_conditional", "loops", "ping", "longjmp", "exits", "signals", "waits", "split"} {
 		x.do(t, workload, n)
 	}
@@ -119,6 +123,7 @@ func TestNativeControlFlow(t *testing.T) {
 }
 
 func TestTailCallsForAnUnknownCallerAreTimedOrReported(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildNative(t, "timedc"))
 	s := x.probe(t, Options{}, "tail_direct")
 	var calls int64
@@ -157,6 +162,7 @@ func TestNativeCalleesHaveTheirRealNames(t *testing.T) {
 }
 
 func TestExceptionsLeaveCallsUnfinished(t *testing.T) {
+	t.Parallel()
 	const n = 20
 	x := launch(t, buildNative(t, "timedcxx"))
 	s := x.probe(t, Options{Callees: true}, "shop::unwinds", "shop::forwards", "shop::catches", "shop::overloaded")
@@ -175,6 +181,7 @@ func TestExceptionsLeaveCallsUnfinished(t *testing.T) {
 }
 
 func TestRustPanicsLeaveCallsUnfinished(t *testing.T) {
+	t.Parallel()
 	const n = 20
 	x := launch(t, buildNative(t, "timedrust"))
 	s := x.probe(t, Options{Callees: true}, "timedrust::handle")
@@ -188,6 +195,7 @@ func TestRustPanicsLeaveCallsUnfinished(t *testing.T) {
 }
 
 func TestGoAndCAreTimedInOneSession(t *testing.T) {
+	t.Parallel()
 	x := launch(t, fixture.Build(t, "timedcgo", fixture.External))
 	results, _ := x.measure(t, Options{Callees: true}, "calls", 10, "main.callsC", "c_entry", "c_sleeps")
 	for _, r := range results {
@@ -198,6 +206,7 @@ func TestGoAndCAreTimedInOneSession(t *testing.T) {
 }
 
 func TestLibrariesAreTimedUntilLoadedElsewhere(t *testing.T) {
+	t.Parallel()
 	fixture.NeedKernel(t)
 	program := fixture.Start(t, buildNative(t, "timedc"), buildNative(t, "timedlib", "-shared", "-fPIC"))
 	x := open(t, program.PID)
@@ -218,7 +227,7 @@ func TestLibrariesAreTimedUntilLoadedElsewhere(t *testing.T) {
 
 func TestMallocIsGuardedByTheBudget(t *testing.T) {
 	x := launch(t, buildNative(t, "timedc"))
-	s := x.probe(t, Options{Budget: DefaultBudget}, "libc.so!malloc")
+	s := x.probe(t, Options{}, "libc.so!malloc")
 	x.do(t, "malloc", 5_000_000)
 	if r := finish(s)[0]; r.Stop.Cause != OverBudget || r.Latency.Total() == 0 || r.Calls > 1_000_000 {
 		t.Errorf("%d calls, and then %+v", r.Calls, r.Stop)

@@ -1,14 +1,10 @@
 package uprobe
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -20,17 +16,12 @@ import (
 )
 
 func TestEverySiteIsOnABoundaryThatObjdumpSees(t *testing.T) {
-	objdump := fixture.Tool(t, "objdump")
+	t.Parallel()
 	for _, level := range []string{"v1", "v3", "v4"} {
 		t.Run(level, func(t *testing.T) {
+			t.Parallel()
 			exe := buildTimed(t, fixture.Mode{Name: level, Env: []string{"GOAMD64=" + level}})
-			mnemonics := map[dwarf.Addr]string{}
-			for lines := bufio.NewScanner(bytes.NewReader(must(exec.Command(objdump, "-d", "--no-show-raw-insn", exe).Output()))); lines.Scan(); {
-				address, text, _ := strings.Cut(strings.TrimSpace(lines.Text()), ":\t")
-				if addr, err := strconv.ParseUint(address, 16, 64); err == nil {
-					mnemonics[dwarf.Addr(addr)], _, _ = strings.Cut(text, " ")
-				}
-			}
+			text := disassembly(t, "objdump", exe)
 			bin := must(dwarf.Open(exe))
 			defer bin.Close()
 			funcs, sites, eligible, refused := bin.Funcs(), 0, 0, 0
@@ -46,7 +37,7 @@ func TestEverySiteIsOnABoundaryThatObjdumpSees(t *testing.T) {
 				}
 				for at := range p.sites {
 					sites++
-					if m := mnemonics[p.insts[at].Addr]; slices.Contains([]string{"", "lock", "int3", "rep", "nopl", "nopw", "(bad)"}, m) {
+					if m, _, _ := strings.Cut(text[p.insts[at].Addr], " "); slices.Contains([]string{"", "lock", "int3", "rep", "nopl", "nopw", "(bad)"}, m) {
 						t.Errorf("%s has a site at %#x, where objdump sees %q", funcs[i].Name, p.insts[at].Addr, m)
 					}
 				}
@@ -59,6 +50,7 @@ func TestEverySiteIsOnABoundaryThatObjdumpSees(t *testing.T) {
 }
 
 func TestUnsafeFunctionsAreRefusedAndNothingIsProbed(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildTimed(t, fixture.Default))
 	safe := x.functions("main.fib")[0]
 	for name, reason := range map[string]string{
@@ -74,6 +66,7 @@ func TestUnsafeFunctionsAreRefusedAndNothingIsProbed(t *testing.T) {
 }
 
 func TestUndecodableFunctionIsRefused(t *testing.T) {
+	t.Parallel()
 	exe := buildTimed(t, fixture.Default)
 	bin := must(dwarf.Open(exe))
 	offset, _ := bin.Offset(bin.Lookup("main.fib")[0].Entry)
@@ -91,6 +84,7 @@ func TestUndecodableFunctionIsRefused(t *testing.T) {
 }
 
 func TestCodeThatDiffersFromTheFileIsRefused(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildTimed(t, fixture.Default))
 	fib := x.functions("main.fib")[0]
 	memory := must(os.OpenFile(fmt.Sprintf("/proc/%d/mem", x.PID), os.O_WRONLY, 0))
@@ -102,16 +96,17 @@ func TestCodeThatDiffersFromTheFileIsRefused(t *testing.T) {
 }
 
 func TestSessionsOnOneTargetAreLimited(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildTimed(t, fixture.Default))
 	var sessions []*Session
 	for range MaxSessions {
-		sessions = append(sessions, x.probe(t, Options{}, "main.fib"))
+		sessions = append(sessions, x.probe(t, Options{Budget: unlimited}, "main.fib"))
 	}
 	if _, err := x.try(Options{}, x.functions("main.fib")...); !errors.Is(err, ErrTooManySessions) {
 		t.Fatalf("a sixth session: %v", err)
 	}
 	sessions[0].Close()
-	sessions[0] = x.probe(t, Options{}, "main.fib")
+	sessions[0] = x.probe(t, Options{Budget: unlimited}, "main.fib")
 	own := x.do(t, "fib", 10)
 	for _, s := range sessions {
 		checkCounts(t, finish(s)[0], allTimed(own.Counts["fib"]))
@@ -119,6 +114,7 @@ func TestSessionsOnOneTargetAreLimited(t *testing.T) {
 }
 
 func TestSessionEndsByItself(t *testing.T) {
+	t.Parallel()
 	x := launch(t, buildTimed(t, fixture.Default))
 	brief, long := x.probe(t, Options{Duration: 50 * time.Millisecond}, "main.fib"), x.probe(t, Options{}, "main.sleeper")
 	<-brief.Done()
@@ -136,7 +132,7 @@ func TestSessionEndsByItself(t *testing.T) {
 
 func TestSamplingWhileTracingInventsNoCallee(t *testing.T) {
 	x := launch(t, buildTimed(t, fixture.Default))
-	x.probe(t, Options{Callees: true}, "main.endsInCall", "main.frameless")
+	x.probe(t, Options{Callees: true, Budget: unlimited}, "main.endsInCall", "main.frameless")
 	x.do(t, "hot", 0)
 	s := must(sampler.Start(x.image, sampler.Options{Layout: x.layout, CPUHz: sampler.MaxHz, WallHz: 199}))
 	defer s.Close()
