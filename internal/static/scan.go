@@ -212,15 +212,19 @@ func (s *scanner) addEdge(caller, callee int32, kind EdgeKind, line int) {
 
 // finish sorts functions, edges and texts into x, and routes the edges past wrappers.
 func (s *scanner) finish(x *Index, owned []ownedText) {
-	order := make([]int32, len(s.functions))
-	for i := range order {
-		order[i] = int32(i)
+	type named struct {
+		name string
+		id   int32
 	}
-	slices.SortFunc(order, func(a, b int32) int { return strings.Compare(s.functions[a].Name, s.functions[b].Name) })
+	order := make([]named, len(s.functions))
+	for i := range order {
+		order[i] = named{s.functions[i].Name, int32(i)}
+	}
+	slices.SortFunc(order, func(a, b named) int { return strings.Compare(a.name, b.name) })
 	x.Functions, x.Edges = make([]Function, len(order)), s.edges
 	rank := make([]int32, len(order))
-	for i, id := range order {
-		x.Functions[i], rank[id] = s.functions[id], int32(i)
+	for i, f := range order {
+		x.Functions[i], rank[f.id] = s.functions[f.id], int32(i)
 	}
 	s.functions = nil
 	for i := range x.Edges {

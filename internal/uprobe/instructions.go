@@ -63,11 +63,14 @@ func (c *code) kernelEmulates(i int) bool {
 	return in.Op == disasm.Call || in.Op == disasm.Jump || in.Op == disasm.Branch || in.Op == disasm.Push || in.Op == disasm.Nop && in.Len == 1
 }
 
-// unsteppable are the traits that rule out a probe.
-const unsteppable = disasm.Unfamiliar | disasm.OddPrefix | disasm.Atomic | // the kernel may refuse these, which fails the whole link
-	disasm.SystemCall | disasm.System | // these see or outlast the single step
-	disasm.Repeated | // it would be stepped once for each repetition
-	disasm.LiteralLoad // the kernel would read the literal with its own rights
+// unsteppable are the traits that rule out a probe:
+//
+//   - The kernel may refuse the first three, and one refusal fails the whole link.
+//   - System calls and system instructions see the single step, or outlast it.
+//   - A repeated instruction would be stepped once for each repetition.
+//   - The kernel would read a literal with its own rights.
+const unsteppable = disasm.Unfamiliar | disasm.OddPrefix | disasm.Atomic |
+	disasm.SystemCall | disasm.System | disasm.Repeated | disasm.LiteralLoad
 
 // steppable reports whether every kernel can safely probe an instruction.
 func (c *code) steppable(i int) bool {

@@ -70,7 +70,7 @@ type funcScan struct {
 	blocks     disasm.Blocks
 	operations []disasm.Operation // of the current instruction
 	index      int                // of the current instruction
-	block      int32              // counts the labels that have been run, to tell whether one lies between two events
+	block      int32              // counts the labels passed so far
 	found      Findings
 
 	terms   []termInfo
