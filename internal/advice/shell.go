@@ -23,7 +23,10 @@ func (s Step) String() string {
 	case OpTrace:
 		add("trace", operand(a.Target, "PID"), operand(cmp.Or(a.Functions...), "FUNCTION"))
 	case OpContext:
-		add("context", Quote(a.Function))
+		add("context")
+		flag("--service", a.Service)
+		add(Quote(a.Function))
+		a.Service = "" // it is said already
 	case OpSearch:
 		add("search", "WORDS")
 	case OpPath:

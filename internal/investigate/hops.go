@@ -111,7 +111,7 @@ func (a *investigation) followHop(ctx context.Context) {
 	}
 	a.Views.Refresh(ctx, a.permit, hop.CalleeService, "")
 	if err := next.investigate(ctx); err != nil {
-		doubt(r, "could not follow the wait into %s: %v", hop.CalleeService, err)
+		doubt(r, "could not follow the wait into %s: %v", hop.CalleeService, advice.TextOf(err).About(hop.CalleeService))
 		return
 	}
 	there := next.finish()
@@ -156,7 +156,7 @@ func (a *investigation) join(hop *api.Hop, next *investigation) {
 		}
 	}
 	for _, warning := range there.Warnings {
-		r.Warn("in %s: %v", hop.CalleeService, there.TextOf(warning))
+		r.Warn("in %s: %v", hop.CalleeService, there.TextOf(warning).About(hop.CalleeService))
 	}
 	a.finding += fmt.Sprintf(" In %s: %s", hop.CalleeService, next.finding)
 	a.next = next.next.About(hop.CalleeService)
