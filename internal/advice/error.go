@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -28,6 +29,9 @@ const (
 
 func (c Code) Error() string { return string(c) }
 
+// Is makes the code Cancelled match context.Canceled.
+func (c Code) Is(target error) bool { return c == Cancelled && target == context.Canceled }
+
 // Failure is an error with a code, or with steps or terms in its message. It is also
 // how any error is sent to another process.
 type Failure struct {
@@ -49,20 +53,11 @@ func (c Code) Errorf(format string, args ...any) error {
 }
 
 func (f *Failure) Error() string { return f.Message }
-func (f *Failure) Unwrap() error { return f.cause }
 
-// Is matches the failure's code.
-func (f *Failure) Is(target error) bool {
-	return f.Code != "" && target == f.Code || f.Code == Cancelled && target == context.Canceled
-}
-
-// As gives the failure's code, if it has one.
-func (f *Failure) As(target any) bool {
-	code, wanted := target.(*Code)
-	if wanted && f.Code != "" {
-		*code = f.Code
-	}
-	return wanted && f.Code != ""
+// Unwrap puts the failure's code into its chain, ahead of those of its cause.
+func (f *Failure) Unwrap() []error {
+	unset := func(err error) bool { return err == nil || err == Code("") } //nolint:errorlint // not a search of a chain
+	return slices.DeleteFunc([]error{f.Code, f.cause}, unset)
 }
 
 // CodeOf returns the outermost code in an error's chain.

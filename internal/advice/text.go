@@ -81,17 +81,6 @@ func (p Part) plain() bool { return p.Step == nil && p.Term == "" && p.Optional 
 // Plain reports whether t reads the same in every front end.
 func (t Text) Plain() bool { return len(t) == 0 || len(t) == 1 && t[0].plain() }
 
-// Sentences joins texts with spaces, and skips the empty ones.
-func Sentences(texts ...Text) (all Text) {
-	for _, t := range texts {
-		if len(all) > 0 && len(t) > 0 {
-			all = all.plus(Text{{Words: " "}})
-		}
-		all = all.plus(t)
-	}
-	return all
-}
-
 // String returns the text as the command line says it, which is also how JSON has it.
 func (t Text) String() string {
 	return t.Render(func(p Part) (string, bool) { return p.Words, true })

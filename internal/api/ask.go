@@ -8,8 +8,7 @@ import (
 
 // Investigate leads from a question to a function. It measures the service if too little
 // is stored, but only for a caller who also has the right to probe it.
-var Investigate = define[AskRequest]("Investigate", access.Read, limited,
-	func(r *AskReply) Subject { return Subject{Service: r.ServiceName} })
+var Investigate = define[AskRequest, AskReply]("Investigate", access.Read, limited, needsDiscovery)
 
 // How far a reply can be trusted.
 const HighConfidence, LowConfidence, NoConfidence = "high", "low", "none"

@@ -12,8 +12,7 @@ import (
 
 // AttachProcess indexes, samples and times a process, stores all that, and reports where
 // its time goes. The end of the context or of the process ends it early, which is no error.
-var AttachProcess = define[AttachRequest](advice.OpAttach, access.Probe, unlimited,
-	func(r *AttachReply) Subject { return Subject{r.ServiceName, r.PID} })
+var AttachProcess = define[AttachRequest, AttachReply](advice.OpAttach, access.Probe)
 
 // AttachRequest asks to measure a live process.
 type AttachRequest struct {
@@ -41,7 +40,6 @@ type AttachRequest struct {
 }
 
 // Check refuses a request that is wrong in itself.
-
 func (req *AttachRequest) Check() error {
 	switch {
 	case req.Duration < 0:

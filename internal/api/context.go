@@ -9,8 +9,7 @@ import (
 )
 
 // GetFunctionContext merges all that is stored of one function.
-var GetFunctionContext = define[ContextRequest](advice.OpContext, access.Read, unlimited,
-	func(r *ContextReply) Subject { return Subject{Service: r.ServiceName} })
+var GetFunctionContext = define[ContextRequest, ContextReply](advice.OpContext, access.Read, needsDiscovery)
 
 // ContextRequest asks for a function's neighbours and measurements.
 type ContextRequest struct {

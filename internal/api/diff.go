@@ -3,8 +3,7 @@ package api
 import "github.com/probe/probe/internal/access"
 
 // CompareMeasurements finds what changed between two builds or times.
-var CompareMeasurements = define[DiffRequest]("CompareMeasurements", access.Read, unlimited,
-	func(r *DiffReply) Subject { return Subject{Service: r.ServiceName} })
+var CompareMeasurements = define[DiffRequest, DiffReply]("CompareMeasurements", access.Read)
 
 // DiffRequest asks what changed between two builds or times. A side is @latest,
 // @prev, @N, build:ID or TIME..TIME.

@@ -6,7 +6,7 @@ import (
 )
 
 // CheckHost tries each feature that probe needs, on probe's own process.
-var CheckHost = define[Empty, DoctorReply](advice.OpDoctor, access.Read, unlimited, nil)
+var CheckHost = define[Empty, DoctorReply](advice.OpDoctor, access.Read)
 
 // DoctorReply says what this kernel and these privileges allow.
 type DoctorReply struct {

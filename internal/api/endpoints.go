@@ -3,8 +3,7 @@ package api
 import "github.com/probe/probe/internal/access"
 
 // ListEndpoints lists the routes that a binary registers, and those that requests took.
-var ListEndpoints = define[EndpointsRequest]("ListEndpoints", access.Read, unlimited,
-	func(r *EndpointsReply) Subject { return Subject{Service: r.ServiceName} })
+var ListEndpoints = define[EndpointsRequest, EndpointsReply]("ListEndpoints", access.Read)
 
 // EndpointsRequest asks for a service's routes and their traffic.
 type EndpointsRequest struct {

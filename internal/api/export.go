@@ -10,8 +10,7 @@ import (
 )
 
 // ExportProfile gives a stored profile in some format.
-var ExportProfile = define[ExportRequest](advice.OpExport, access.Read, unlimited,
-	func(r *ExportReply) Subject { return Subject{Service: r.ServiceName} })
+var ExportProfile = define[ExportRequest, ExportReply](advice.OpExport, access.Read)
 
 // ExportRequest asks for a stored profile in some format.
 type ExportRequest struct {
@@ -44,7 +43,6 @@ type Output struct {
 }
 
 // Check refuses an unknown type or format. It also fills in the default format.
-
 func (req *ExportRequest) Check() error {
 	if req.Type != "" && req.Type != callgraph.Wall.String() && req.Type != callgraph.CPU.String() {
 		return advice.Invalid.Errorf("the type of a profile is wall or cpu, not %q", req.Type)

@@ -6,8 +6,7 @@ import (
 )
 
 // GetFlameGraph gives a call tree of stored samples.
-var GetFlameGraph = define[FlameRequest]("GetFlameGraph", access.Read, unlimited,
-	func(r *FlameReply) Subject { return Subject{Service: r.ServiceName} })
+var GetFlameGraph = define[FlameRequest, FlameReply]("GetFlameGraph", access.Read)
 
 // FlameRequest asks for the widest part of a call tree.
 type FlameRequest struct {

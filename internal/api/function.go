@@ -15,7 +15,6 @@ type Place struct {
 }
 
 // PlaceOf returns where a function is declared.
-
 func PlaceOf(f static.Function) Place { return Place{f.Name, f.File, f.Line} }
 
 // Function says which function is meant, and where it is.
@@ -77,7 +76,6 @@ type Callee struct {
 }
 
 // SetContribution sets the share, as a percentage and as a fraction.
-
 func (c *Callee) SetContribution(pct float64) {
 	c.ContributionPct, c.EstimatedContribution = Figure(pct), Figure(pct/100)
 }

@@ -3,8 +3,7 @@ package api
 import "github.com/probe/probe/internal/access"
 
 // GetImpact finds the callers, routes and tests that a change reaches.
-var GetImpact = define[ImpactRequest]("GetImpact", access.Read, unlimited,
-	func(r *ImpactReply) Subject { return Subject{Service: r.ServiceName} })
+var GetImpact = define[ImpactRequest, ImpactReply]("GetImpact", access.Read, needsDiscovery)
 
 // ImpactRequest asks what a change to a function, or to files, reaches.
 type ImpactRequest struct {

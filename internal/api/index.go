@@ -9,8 +9,7 @@ import (
 )
 
 // IndexBinary stores the functions and static edges of a binary. It needs no privileges.
-var IndexBinary = define[IndexRequest](advice.OpIndex, access.Probe, unlimited,
-	func(r *IndexReply) Subject { return Subject{Service: r.ServiceName} })
+var IndexBinary = define[IndexRequest, IndexReply](advice.OpIndex, access.Probe)
 
 // IndexRequest asks for the static data of a binary.
 type IndexRequest struct {
@@ -58,7 +57,6 @@ func (s Source) check() error {
 }
 
 // CheckServiceName refuses a name that cannot be stored.
-
 func CheckServiceName(name string) error {
 	if len(name) > store.MaxName {
 		return advice.Invalid.Errorf("a service's name has at most %d bytes, not %d", store.MaxName, len(name))

@@ -3,8 +3,7 @@ package api
 import "github.com/probe/probe/internal/access"
 
 // GetFunctionLatency merges a function's stored timings.
-var GetFunctionLatency = define[LatencyRequest]("GetFunctionLatency", access.Read, unlimited,
-	func(r *LatencyReply) Subject { return Subject{Service: r.ServiceName} })
+var GetFunctionLatency = define[LatencyRequest, LatencyReply]("GetFunctionLatency", access.Read, needsDiscovery)
 
 // LatencyRequest asks for what is stored of a function's timed calls.
 type LatencyRequest struct {

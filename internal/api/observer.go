@@ -50,7 +50,6 @@ func (o Observer) TellAttached(service string, pid int) {
 }
 
 // TellIndexing calls Indexing, if it is set.
-
 func (o Observer) TellIndexing() {
 	if o.Indexing != nil {
 		o.Indexing()

@@ -6,6 +6,7 @@ package api
 import (
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/probe/probe/internal/access"
@@ -25,10 +26,10 @@ type Definition struct {
 	Right access.Right
 	// Limited counts each call against the caller's searches for the minute.
 	Limited bool
+	// NeedsDiscovery means that the setting colony.discovery.enabled can turn it off.
+	NeedsDiscovery bool
 	// New returns pointers to an empty request and an empty reply.
 	New func() (request, reply any)
-	// Subject returns what a reply is about, for the audit log and for its next steps.
-	Subject func(reply any) Subject
 }
 
 // Subject is the service and the process that a call reached. Either may be unknown.
@@ -37,28 +38,37 @@ type Subject struct {
 	PID     int
 }
 
+// Subject returns what a reply is about, for the audit log and for its next steps. A reply
+// declares that by having the fields ServiceName and PID.
+func (*Definition) Subject(reply any) (s Subject) {
+	fields := reflect.ValueOf(reply).Elem()
+	if service := fields.FieldByName("ServiceName"); service.IsValid() {
+		s.Service = service.String()
+	}
+	if pid := fields.FieldByName("PID"); pid.IsValid() {
+		s.PID = int(pid.Int())
+	}
+	return s
+}
+
 // Operation is a Definition that knows its types.
 type Operation[Request, Reply any] struct{ *Definition }
 
 // Empty is the request of an operation that takes none.
 type Empty struct{}
 
-// The values of define's limited.
-const limited, unlimited = true, false
+// rule is an option of define. Each sets the Definition's field of its name.
+type rule int
+
+const limited, needsDiscovery rule = 1, 2
 
 var definitions = map[string]*Definition{}
 
-// define declares an operation. subject is nil if its reply is about no one service.
-func define[Request, Reply any](name string, right access.Right, limited bool, subject func(*Reply) Subject) Operation[Request, Reply] {
+// define declares an operation.
+func define[Request, Reply any](name string, right access.Right, rules ...rule) Operation[Request, Reply] {
 	definitions[name] = &Definition{
-		Name: name, Right: right, Limited: limited,
+		Name: name, Right: right, Limited: slices.Contains(rules, limited), NeedsDiscovery: slices.Contains(rules, needsDiscovery),
 		New: func() (any, any) { return new(Request), new(Reply) },
-		Subject: func(reply any) Subject {
-			if subject == nil {
-				return Subject{}
-			}
-			return subject(reply.(*Reply))
-		},
 	}
 	return Operation[Request, Reply]{definitions[name]}
 }
@@ -85,10 +95,17 @@ type Handler struct {
 	Run func(ctx context.Context, permit access.Permit, request, reply any) error
 }
 
-// HandledBy returns the handler that carries the operation out with fn.
+// HandledBy returns the handler that carries the operation out with fn. A request that has
+// a Check method must pass that first.
 func (o Operation[Request, Reply]) HandledBy(fn func(context.Context, access.Permit, Request) (*Reply, error)) Handler {
 	return Handler{o.Definition, func(ctx context.Context, permit access.Permit, request, reply any) error {
-		result, err := fn(ctx, permit, *request.(*Request))
+		req := *request.(*Request)
+		if checked, ok := any(&req).(interface{ Check() error }); ok {
+			if err := checked.Check(); err != nil {
+				return err
+			}
+		}
+		result, err := fn(ctx, permit, req)
 		if err == nil {
 			*reply.(*Reply) = *result
 		}

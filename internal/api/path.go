@@ -6,8 +6,7 @@ import (
 )
 
 // FindCallPath finds how one function comes to call another.
-var FindCallPath = define[PathRequest](advice.OpPath, access.Read, unlimited,
-	func(r *PathReply) Subject { return Subject{Service: r.ServiceName} })
+var FindCallPath = define[PathRequest, PathReply](advice.OpPath, access.Read, needsDiscovery)
 
 // PathRequest asks how one function comes to call another.
 type PathRequest struct {

@@ -8,8 +8,7 @@ import (
 )
 
 // TraceRequestPath measures a service, and reports on the requests to one route.
-var TraceRequestPath = define[RequestPathRequest]("TraceRequestPath", access.Probe, unlimited,
-	func(r *RequestPathReply) Subject { return Subject{Service: r.ServiceName} })
+var TraceRequestPath = define[RequestPathRequest, RequestPathReply]("TraceRequestPath", access.Probe)
 
 // RequestPathRequest asks to measure the requests to one route.
 type RequestPathRequest struct {
@@ -35,7 +34,6 @@ type RequestPathReply struct {
 const DefaultMeasuring, MaxMeasuring = 10 * time.Second, 10 * time.Minute
 
 // CheckMeasuring refuses a duration that a question may not measure for.
-
 func CheckMeasuring(d time.Duration) error {
 	if d < 0 || d > MaxMeasuring {
 		return advice.Invalid.Errorf("the duration must be above 0 and at most %v, not %v", MaxMeasuring, d)

@@ -6,8 +6,7 @@ import (
 )
 
 // SearchFunctions ranks a service's functions for some words.
-var SearchFunctions = define[SearchRequest](advice.OpSearch, access.Read, limited,
-	func(r *SearchReply) Subject { return Subject{Service: r.ServiceName} })
+var SearchFunctions = define[SearchRequest, SearchReply](advice.OpSearch, access.Read, limited, needsDiscovery)
 
 // SearchRequest asks for the functions that best match some words.
 type SearchRequest struct {

@@ -22,6 +22,9 @@ type Selection struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
+// Selected returns the selection of a request that embeds one.
+func (s Selection) Selected() Selection { return s }
+
 // Period says what a reply's measurements are of.
 type Period struct {
 	BuildID string    `json:"build_id"`

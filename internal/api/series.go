@@ -1,14 +1,15 @@
 package api
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/advice"
 )
 
 // GetEndpointHistory gives an endpoint's latency over time.
-var GetEndpointHistory = define[SeriesRequest]("GetEndpointHistory", access.Read, unlimited,
-	func(r *SeriesReply) Subject { return Subject{Service: r.ServiceName} })
+var GetEndpointHistory = define[SeriesRequest, SeriesReply]("GetEndpointHistory", access.Read)
 
 // SeriesRequest asks for an endpoint's latency over time. Unless it names a
 // build, it spans those of the service.
@@ -18,6 +19,16 @@ type SeriesRequest struct {
 	// or else among all.
 	Endpoint string `json:"endpoint"`
 	Points   int    `json:"points"` // the most to return
+}
+
+// Check refuses a request that is wrong in itself. It also fills in the default number of points.
+func (req *SeriesRequest) Check() error {
+	const defaultPoints, maxPoints = 240, 1000
+	if req.Points < 0 || req.Points > maxPoints {
+		return advice.Invalid.Errorf("ask for 1 to %d points, not %d", maxPoints, req.Points)
+	}
+	req.Points = cmp.Or(req.Points, defaultPoints)
+	return nil
 }
 
 // SeriesReply has one endpoint's points, the oldest first, and the anomalies of all.

@@ -8,7 +8,7 @@ import (
 )
 
 // ListServices lists what is stored, and what could be measured.
-var ListServices = define[ServicesRequest, ServicesReply](advice.OpServices, access.Read, unlimited, nil)
+var ListServices = define[ServicesRequest, ServicesReply](advice.OpServices, access.Read)
 
 // ServicesRequest asks what is stored.
 type ServicesRequest struct {

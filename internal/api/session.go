@@ -12,20 +12,17 @@ import (
 var (
 	// StartSession begins a session, which outlives the call. At a colony it runs on the
 	// agents that watch the service.
-	StartSession = define[SessionRequest]("StartSession", access.Probe, unlimited,
-		func(r *StartSessionReply) Subject { return Subject{r.ServiceName, r.PID} })
+	StartSession = define[SessionRequest, StartSessionReply]("StartSession", access.Probe)
 	// GetSession gives a session's results so far.
-	GetSession = define[SessionID]("GetSession", access.Probe, unlimited, sessionSubject)
+	GetSession = define[SessionID, SessionReply]("GetSession", access.Probe)
 	// AwaitSession waits for a session's end. If the context ends first it stops the
 	// session, so a client that keeps this call open takes its probes with it.
-	AwaitSession = define[SessionID]("AwaitSession", access.Probe, unlimited, sessionSubject)
+	AwaitSession = define[SessionID, SessionReply]("AwaitSession", access.Probe)
 	// StopSession ends a session. For one that has ended, it is GetSession.
-	StopSession = define[SessionID]("StopSession", access.Probe, unlimited, sessionSubject)
+	StopSession = define[SessionID, SessionReply]("StopSession", access.Probe)
 	// ListSessions lists the sessions that the caller may use.
-	ListSessions = define[SessionsRequest, SessionsReply]("ListSessions", access.Probe, unlimited, nil)
+	ListSessions = define[SessionsRequest, SessionsReply]("ListSessions", access.Probe)
 )
-
-func sessionSubject(r *SessionReply) Subject { return Subject{Service: r.ServiceName} }
 
 // SessionRequest asks to time a function in the background.
 type SessionRequest struct {
@@ -38,7 +35,6 @@ type SessionRequest struct {
 }
 
 // Check refuses a request that is wrong in itself. It also fills in the default duration.
-
 func (req *SessionRequest) Check() error {
 	req.Duration = cmp.Or(req.Duration, time.Minute)
 	if err := req.check(1); err != nil {

@@ -11,8 +11,7 @@ import (
 
 // TraceFunctions times every call of some functions, and stores the result. The end of the
 // context, of the process or of the probe budget ends it early, which is no error.
-var TraceFunctions = define[TraceRequest](advice.OpTrace, access.Probe, unlimited,
-	func(r *TraceReply) Subject { return Subject{r.ServiceName, r.PID} })
+var TraceFunctions = define[TraceRequest, TraceReply](advice.OpTrace, access.Probe)
 
 // TraceRequest asks to time every call of some functions.
 type TraceRequest struct {
@@ -40,7 +39,6 @@ type TimingOptions struct {
 }
 
 // Options returns those for the probes, without the duration.
-
 func (o *TimingOptions) Options() uprobe.Options {
 	return uprobe.Options{Callees: o.Callees, Args: o.Args, Every: o.Every, MinDuration: o.MinDuration, MaxDuration: o.MaxDuration}
 }
@@ -63,6 +61,9 @@ type TraceReply struct {
 	Results []TraceResult `json:"results"`
 	Notes
 }
+
+// The statuses of a function's timing, and so of a debug session.
+const Active, Expired, Stopped = "active", "expired", "stopped"
 
 // TraceResult is what timing one function found.
 type TraceResult struct {

@@ -48,11 +48,13 @@ func (d Doctor) Check(ctx context.Context, _ access.Permit, _ api.Empty) (*api.D
 		{"locked memory", func() (string, error) { return "is no limit to BPF", bpf.CheckMemlock() }},
 		{"CPU sampling", trySampling},
 		{"wall sampling", tryReading},
-		{"other users", needing("may read their processes", "only root's processes can be measured", "CAP_DAC_READ_SEARCH", unix.CAP_DAC_READ_SEARCH, unix.CAP_DAC_OVERRIDE)},
-		{"deleted files", needing("may read a library that was deleted or replaced", "a deleted or replaced library has no names", "CAP_CHECKPOINT_RESTORE", unix.CAP_CHECKPOINT_RESTORE, unix.CAP_SYS_ADMIN)},
+		{"other users", needing("may read their processes", "only root's processes can be measured",
+			"CAP_DAC_READ_SEARCH", unix.CAP_DAC_READ_SEARCH, unix.CAP_DAC_OVERRIDE)},
+		{"deleted files", needing("may read a library that was deleted or replaced", "a deleted or replaced library has no names",
+			"CAP_CHECKPOINT_RESTORE", unix.CAP_CHECKPOINT_RESTORE, unix.CAP_SYS_ADMIN)},
 		{"kernel symbols", tryKernelSymbols},
 		{"uprobes", tryUprobes},
-		{"uprobe_multi", optional(bpf.Features().ProcessFilter, "many sites attach and detach at once", "probe falls back to a link for each site, and allows fewer")},
+		{"uprobe_multi", tryUprobeMulti},
 		{"processes", tryProcesses},
 		{"source analysis", func() (string, error) { return source.GoCommand(d.Home) }},
 		{"store", func() (string, error) { return d.tryStore(ctx) }},
@@ -66,15 +68,12 @@ func (d Doctor) Check(ctx context.Context, _ access.Permit, _ api.Empty) (*api.D
 	return reply, nil
 }
 
-// optional is the check of a feature that probe can do without.
-func optional(feature bpf.Feature, gain, fallback string) func() (string, error) {
-	return func() (string, error) {
-		err := feature.Err()
-		if errors.Is(err, ebpf.ErrNotSupported) {
-			err = fmt.Errorf("%w; %s", err, fallback)
-		}
-		return gain, err
+func tryUprobeMulti() (string, error) {
+	err := bpf.Features().ProcessFilter.Err()
+	if errors.Is(err, ebpf.ErrNotSupported) {
+		err = fmt.Errorf("%w; probe falls back to a link for each site, and allows fewer", err)
 	}
+	return "many sites attach and detach at once", err
 }
 
 // needing is the check of what any one of some capabilities allows.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/probe/probe/bpf"
@@ -65,7 +66,7 @@ type parts struct {
 	runner   *measure.Runner
 	sessions *session.Table
 	fleet    *fleet.Fleet
-	queries  *query.Queries
+	views    *view.Source
 	handlers map[string]api.Handler
 	shutDown context.CancelCauseFunc
 }
@@ -86,7 +87,7 @@ func New(opts Options) *Engine {
 
 	p.finder = &target.Finder{Store: db, Host: host, Watchlist: watchlist}
 	p.indexer = &indexer.Indexer{
-		Store: db, Config: settings, User: opts.User, Daemon: opts.Daemon, Colony: opts.Colony, Finder: p.finder, Cache: new(indexer.Cache),
+		Store: db, Config: settings, User: opts.User, Daemon: opts.Daemon, Colony: opts.Colony, Finder: p.finder,
 	}
 	p.runner = &measure.Runner{
 		Store: db, StorePath: opts.StorePath, Config: settings, Finder: p.finder, Indexer: p.indexer, Writer: writer, Totals: p.totals,
@@ -97,22 +98,18 @@ func New(opts Options) *Engine {
 	}
 	p.Reports = ingest.NewReports(lifetime, p.indexer, p.totals, p.retention())
 	p.Spans = ingest.NewSpans(db, p.fleet, writer, p.totals, time.Duration(settings.Serve.FlushInterval))
-	views := &view.Source{StorePath: opts.StorePath, Config: settings, Indexer: p.indexer, Fleet: p.fleet, Refresh: p.refresh}
-	p.queries = &query.Queries{Views: views, Store: db, Config: settings, Fleet: p.fleet, Finder: p.finder, Spans: p.Spans}
+	p.views = &view.Source{StorePath: opts.StorePath, Config: settings, Indexer: p.indexer, Fleet: p.fleet, Refresh: p.refresh}
+	queries := &query.Queries{Views: p.views, Store: db, Fleet: p.fleet, Finder: p.finder, Spans: p.Spans}
 
 	m := measurer{p}
 	p.handlers = map[string]api.Handler{}
-	for _, h := range append(p.queries.Handlers(),
-		api.Investigate.HandledBy((&investigate.Investigator{Views: views, Measurer: m}).Ask),
+	for _, h := range append(slices.Concat(queries.Handlers(), p.sessions.Handlers()),
+		api.Investigate.HandledBy((&investigate.Investigator{Views: p.views, Measurer: m}).Ask),
 		api.IndexBinary.HandledBy(p.indexer.Index),
 		api.AttachProcess.HandledBy(m.attach),
 		api.TraceFunctions.HandledBy(m.trace),
 		api.TraceRequestPath.HandledBy(m.requestPath),
 		api.StartSession.HandledBy(m.startSession),
-		api.GetSession.HandledBy(p.sessions.Get),
-		api.AwaitSession.HandledBy(p.sessions.Await),
-		api.StopSession.HandledBy(p.sessions.Stop),
-		api.ListSessions.HandledBy(p.sessions.List),
 		api.CheckHost.HandledBy(doctor.Doctor{Store: db, StorePath: opts.StorePath, Home: opts.User.Home}.Check),
 	) {
 		p.handlers[h.Name] = h
@@ -129,6 +126,9 @@ func (e *Engine) Call(ctx context.Context, name string, request, reply any) erro
 	if !known {
 		return fmt.Errorf("there is no operation %q", name)
 	}
+	if h.NeedsDiscovery && !bool(e.config.Discovery().Enabled) {
+		return errors.New("function discovery is turned off; set colony.discovery.enabled in the configuration")
+	}
 	if err := h.Run(ctx, e.permit.For(h.Right), request, reply); err != nil {
 		return bpf.ExplainFileLimit(err)
 	}
@@ -136,9 +136,15 @@ func (e *Engine) Call(ctx context.Context, name string, request, reply any) erro
 	return nil
 }
 
-// SQL runs a read-only query with the rights of the engine's user. A server must never offer it.
+// SQL runs a read-only query with the rights of the engine's user. DuckDB is no sandbox, so
+// a server must never offer this to its clients.
 func (e *Engine) SQL(ctx context.Context, text string) (*api.SQLReply, error) {
-	return e.queries.SQL(ctx, text)
+	const maxRows = 1_000_000
+	table, err := e.store.Query(ctx, text, maxRows)
+	if err != nil {
+		return nil, e.views.ExplainEmpty(err)
+	}
+	return &api.SQLReply{Columns: table.Columns, Rows: append([][]any{}, table.Rows...), Omitted: table.Omitted}, nil
 }
 
 // CheckReady finds out early whether a process could be measured, and the result stored.

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/advice"
@@ -28,31 +27,23 @@ func (m measurer) observe(ctx context.Context, s measure.Subject, req api.Attach
 	return m.runner.Attach(ctx, s, req, measure.AttachOptions{WantRequests: wantRequests})
 }
 
-func (m measurer) byName(permit access.Permit) measure.Subject {
-	return measure.Subject{Permit: permit, Locate: m.finder.ByName}
-}
-
-func (m measurer) byService(permit access.Permit) measure.Subject {
-	return measure.Subject{Permit: permit, Locate: m.finder.ByService}
-}
-
 func (m measurer) attach(ctx context.Context, permit access.Permit, req api.AttachRequest) (*api.AttachReply, error) {
 	output := api.ExportRequest{Format: req.Format, Type: req.Type}
-	if err := errors.Join(req.Check(), output.Check()); err != nil {
+	if err := output.Check(); err != nil {
 		return nil, err
 	}
 	if !export.Format(output.Format).OfProfile() {
 		return nil, advice.Invalid.Errorf("%s is made from the store; measure first, and then run %v", output.Format, advice.Export)
 	}
-	subject := m.byName(permit)
+	subject := measure.Subject{Permit: permit, Locate: m.finder.ByName}
 	if req.ServiceFirst {
-		subject = m.byService(permit)
+		subject.Locate = m.finder.ByService
 	}
-	o, err := m.observe(ctx, subject, req, false)
+	found, err := m.observe(ctx, subject, req, false)
 	if err != nil {
 		return nil, err
 	}
-	return o.Attach(req, output), nil
+	return found.Attach(req, output), nil
 }
 
 func (m measurer) requestPath(ctx context.Context, permit access.Permit, req api.RequestPathRequest) (*api.RequestPathReply, error) {
@@ -63,34 +54,28 @@ func (m measurer) requestPath(ctx context.Context, permit access.Permit, req api
 		return nil, advice.Invalid.Errorf("name a route, such as /api/checkout")
 	}
 	attach := api.AttachRequest{Target: req.Service, Host: req.Host, Duration: cmp.Or(req.Duration, api.DefaultMeasuring)}
-	o, err := m.observe(ctx, m.byService(permit), attach, true)
+	found, err := m.observe(ctx, measure.Subject{Permit: permit, Locate: m.finder.ByService}, attach, true)
 	if err != nil {
 		return nil, err
 	}
-	return o.RequestPath(req.Path)
+	return found.RequestPath(req.Path)
 }
 
 func (m measurer) trace(ctx context.Context, permit access.Permit, req api.TraceRequest) (*api.TraceReply, error) {
-	if err := req.Check(); err != nil {
-		return nil, err
-	}
-	var o *report.Run
+	var found *report.Run
 	run, err := m.fleet.Plan(ctx, permit, req.Target, req.Host)
 	if run != nil {
-		o, err = run.Trace(ctx, req)
+		found, err = run.Trace(ctx, req)
 	} else if err == nil {
-		o, err = m.runner.Trace(ctx, m.byName(permit), req)
+		found, err = m.runner.Trace(ctx, measure.Subject{Permit: permit, Locate: m.finder.ByName}, req)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return o.Trace(), nil
+	return found.Trace(), nil
 }
 
 func (m measurer) startSession(ctx context.Context, permit access.Permit, req api.SessionRequest) (*api.StartSessionReply, error) {
-	if err := req.Check(); err != nil {
-		return nil, err
-	}
 	run, err := m.fleet.Plan(ctx, permit, req.Service, req.Host)
 	if err != nil {
 		return nil, err
@@ -99,7 +84,7 @@ func (m measurer) startSession(ctx context.Context, permit access.Permit, req ap
 		if run != nil {
 			return run.StartTracer(ctx, req)
 		}
-		return m.runner.StartTracer(ctx, m.byService(permit), req)
+		return m.runner.StartTracer(ctx, measure.Subject{Permit: permit, Locate: m.finder.ByService}, req)
 	})
 	if err != nil {
 		return nil, err
@@ -109,18 +94,19 @@ func (m measurer) startSession(ctx context.Context, permit access.Permit, req ap
 
 // Observe implements investigate.Measurer.
 func (m measurer) Observe(ctx context.Context, permit access.Permit, req api.AttachRequest) (*report.Run, error) {
-	o, err := m.observe(ctx, m.byService(permit), req, true)
-	if err == nil && !o.Notes.Failed {
+	found, err := m.observe(ctx, measure.Subject{Permit: permit, Locate: m.finder.ByService}, req, true)
+	if err == nil && !found.Notes.Failed {
 		// A watch of the same process has the requests. An interrupted run still gives an answer.
 		ctx := context.WithoutCancel(ctx)
-		m.fleet.Refresh(ctx, permit, o.Measurement.Service, req.Host, true)
-		m.refreshLocal(ctx, permit, o.Measurement.Service)
+		m.fleet.Refresh(ctx, permit, found.Measurement.Service, req.Host, true)
+		m.refreshLocal(ctx, permit, found.Measurement.Service)
 	}
-	return o, err
+	return found, err
 }
 
 // FindErrors implements investigate.Measurer.
-func (m measurer) FindErrors(ctx context.Context, permit access.Permit, req api.AttachRequest, query measure.ErrorQuery, notes *api.Notes) (*report.ErrorsFound, error) {
+func (m measurer) FindErrors(ctx context.Context, permit access.Permit, req api.AttachRequest,
+	query measure.ErrorQuery, notes *api.Notes) (*report.ErrorsFound, error) {
 	run, err := m.fleet.Plan(ctx, permit, req.Target, req.Host)
 	switch {
 	case err != nil:
@@ -128,5 +114,5 @@ func (m measurer) FindErrors(ctx context.Context, permit access.Permit, req api.
 	case run != nil:
 		return run.FindErrors(ctx, query, notes)
 	}
-	return m.runner.FindErrors(ctx, m.byService(permit), req.Target, req.Service, query)
+	return m.runner.FindErrors(ctx, measure.Subject{Permit: permit, Locate: m.finder.ByService}, req.Target, req.Service, query)
 }

@@ -141,7 +141,7 @@ func TestOverlappingAttachesInflateNothing(t *testing.T) {
 			t.Fatal(err)
 		}
 		var atOnce float64
-		err = e.queries.Views.Read(t.Context(), access.Unrestricted, api.Selection{Service: "shop"}, &api.Notes{}, func(v *view.View) error {
+		err = e.views.Read(t.Context(), access.Unrestricted, api.Selection{Service: "shop"}, &api.Notes{}, func(v *view.View) error {
 			p, _, err := v.Measured()
 			if err == nil {
 				atOnce = float64(p.Samples[0].Nanos.Total()) / float64(p.Measured)

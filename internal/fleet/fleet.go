@@ -5,12 +5,12 @@ package fleet
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/concurrent"
 	"github.com/probe/probe/internal/indexer"
 	"github.com/probe/probe/internal/measure"
 	"github.com/probe/probe/internal/present"
@@ -73,8 +73,7 @@ type Fleet struct {
 	Lifetime context.Context
 	Started  time.Time
 
-	mu        sync.Mutex
-	refreshed map[string]time.Time // by agent, of those that were told to report just now
+	refreshed concurrent.Leases // by agent, of those that were told to report just now
 }
 
 // Watched returns the processes that are being profiled continuously on this host.
@@ -136,7 +135,8 @@ func (f *Fleet) Refresh(ctx context.Context, permit access.Permit, service, host
 	}
 	var asked sync.WaitGroup
 	for agent := range agents {
-		if f.dueForRefresh(agent) || force {
+		due := f.refreshed.Take(agent, refreshEvery)
+		if due || force {
 			asked.Go(func() { _, _ = f.Agents.Run(f.Lifetime, agent, Task{Flush: true}, nil) })
 		}
 	}
@@ -147,18 +147,4 @@ func (f *Fleet) Refresh(ctx context.Context, permit access.Permit, service, host
 	case <-ctx.Done():
 	case <-time.After(measure.RefreshPatience):
 	}
-}
-
-func (f *Fleet) dueForRefresh(agent string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.refreshed == nil {
-		f.refreshed = map[string]time.Time{}
-	}
-	maps.DeleteFunc(f.refreshed, func(_ string, at time.Time) bool { return time.Since(at) > refreshEvery })
-	_, recent := f.refreshed[agent]
-	if !recent {
-		f.refreshed[agent] = time.Now()
-	}
-	return !recent
 }

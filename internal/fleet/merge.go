@@ -39,7 +39,7 @@ func (r *Run) readIndex() *static.Index {
 	return index
 }
 
-// resolve finds a function in that index. After an error the function has its name alone.
+// resolve finds a function in the index of the run's build. After an error the function has its name alone.
 func (r *Run) resolve(name string) (report.TimedFunction, error) {
 	index := r.graph()
 	match, err := discovery.Resolve(index.Functions, indexer.Own(r.fleet.Indexer.Config, index.Build).Package, name)
@@ -54,7 +54,7 @@ func (r *Run) merge() *report.Run {
 	index := r.graph()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	o := &report.Run{SessionID: r.id, Exited: true, Notes: r.notes.Clone(), Instances: map[string][]api.InstanceResult{}, OutlierHosts: map[int64]string{}}
+	merged := &report.Run{SessionID: r.id, Exited: true, Notes: r.notes.Clone(), Instances: map[string][]api.InstanceResult{}, OutlierHosts: map[int64]string{}}
 	var said api.Notes               // the parts of all the members' warnings
 	hostsOf := map[string][]string{} // by warning
 	var functions []string
@@ -66,7 +66,7 @@ func (r *Run) merge() *report.Run {
 			notes.Warn("%v", m.err)
 		}
 		if out := m.outcome; out != nil && out.Measurement.Key != "" {
-			waits = append(waits, addOutcome(o, m.Host, out)...)
+			waits = append(waits, addOutcome(merged, m.Host, out)...)
 			notes.AddWarnings(out.Notes)
 			for _, result := range out.Results {
 				if results[result.Function] == nil {
@@ -80,19 +80,19 @@ func (r *Run) merge() *report.Run {
 			hostsOf[warning] = append(hostsOf[warning], m.Host)
 		}
 	}
-	o.Samples.Profile().Waits = waits
+	merged.Samples.Profile().Waits = waits
 	// An older agent does not say which code is the build's own.
-	o.Build.OwnCode = cmp.Or(o.Build.OwnCode, index.Build.OwnCode)
-	o.Measurement.Service, o.Measurement.PID, o.Own = r.service, r.pid(), indexer.Own(r.fleet.Indexer.Config, o.Build)
-	slices.SortStableFunc(o.Traffic, func(a, b store.TrafficPeriod) int { return a.From.Compare(b.From) })
+	merged.Build.OwnCode = cmp.Or(merged.Build.OwnCode, index.Build.OwnCode)
+	merged.Measurement.Service, merged.Measurement.PID, merged.Own = r.service, r.pid(), indexer.Own(r.fleet.Indexer.Config, merged.Build)
+	slices.SortStableFunc(merged.Traffic, func(a, b store.TrafficPeriod) int { return a.From.Compare(b.From) })
 	for _, name := range functions {
 		timed, _ := r.resolve(name) // a library's function is in no index
-		o.Timed, o.Results = append(o.Timed, timed), append(o.Results, mergeResults(o, results[name]))
+		merged.Timed, merged.Results = append(merged.Timed, timed), append(merged.Results, mergeResults(merged, results[name]))
 	}
 	for _, warning := range slices.Sorted(maps.Keys(hostsOf)) {
-		o.Notes.Warn("on %s: %v", present.ListSorted(hostsOf[warning]), said.TextOf(warning))
+		merged.Notes.Warn("on %s: %v", present.ListSorted(hostsOf[warning]), said.TextOf(warning))
 	}
-	return o
+	return merged
 }
 
 type memberResult struct {
@@ -113,38 +113,38 @@ func (m *member) result(r uprobe.Result, notes *api.Notes) memberResult {
 }
 
 // addOutcome adds all of an outcome but its results. It returns the outcome's waits, as
-// they are numbered in o's profile.
-func addOutcome(o *report.Run, host string, out *report.Outcome) []callgraph.Wait {
-	if !slices.Contains(o.Hosts, host) {
-		o.Hosts = append(o.Hosts, host)
+// they are numbered in the merged profile.
+func addOutcome(merged *report.Run, host string, out *report.Outcome) []callgraph.Wait {
+	if !slices.Contains(merged.Hosts, host) {
+		merged.Hosts = append(merged.Hosts, host)
 	}
 	r := out.Measurement
-	if o.Measurement.Key == "" {
-		o.Measurement, o.Build, o.Native, o.Unasked = r, out.Build, out.Native, out.Unasked
+	if merged.Measurement.Key == "" {
+		merged.Measurement, merged.Build, merged.Native, merged.Unasked = r, out.Build, out.Native, out.Unasked
 	} else {
-		if r.From.Before(o.Measurement.From) {
-			o.Measurement.From = r.From
+		if r.From.Before(merged.Measurement.From) {
+			merged.Measurement.From = r.From
 		}
-		o.Measurement.To, o.Measurement.Lost = callgraph.Later(o.Measurement.To, r.To), o.Measurement.Lost+r.Lost
+		merged.Measurement.To, merged.Measurement.Lost = callgraph.Later(merged.Measurement.To, r.To), merged.Measurement.Lost+r.Lost
 	}
-	o.Exited = o.Exited && out.Departed
+	merged.Exited = merged.Exited && out.Departed
 	if out.Traffic != nil {
-		o.Counted, o.Traffic = true, append(o.Traffic, store.TrafficPeriod{Origin: store.Origin{Host: host, PID: r.PID}, Traffic: *out.Traffic})
+		merged.Counted, merged.Traffic = true, append(merged.Traffic, store.TrafficPeriod{Origin: store.Origin{Host: host, PID: r.PID}, Traffic: *out.Traffic})
 	}
 	if out.Profile == nil {
 		return nil
 	}
-	o.Sampled = true
-	o.Samples.Append(out.Profile)
+	merged.Sampled = true
+	merged.Samples.Append(out.Profile)
 	// Append takes each profile to be later than the last.
-	if p := o.Samples.Profile(); !out.Profile.From.IsZero() && out.Profile.From.Before(p.From) {
+	if p := merged.Samples.Profile(); !out.Profile.From.IsZero() && out.Profile.From.Before(p.From) {
 		p.From = out.Profile.From
 	}
-	return o.Samples.Profile().Waits
+	return merged.Samples.Profile().Waits
 }
 
 // mergeResults adds up one function's histograms, and notes each process's part.
-func mergeResults(o *report.Run, parts []memberResult) uprobe.Result {
+func mergeResults(merged *report.Run, parts []memberResult) uprobe.Result {
 	sum := uprobe.Result{Timing: callgraph.Timing{Function: parts[0].Function}}
 	var longest time.Duration
 	var rate float64 // calls a nanosecond
@@ -160,9 +160,10 @@ func mergeResults(o *report.Run, parts []memberResult) uprobe.Result {
 			sum.ErrorKinds = addErrors(sum.ErrorKinds, kind)
 		}
 		for _, slow := range r.Outliers {
-			sum.Outliers, o.OutlierHosts[slow.Start.UnixNano()] = append(sum.Outliers, slow), r.member.Host
+			sum.Outliers, merged.OutlierHosts[slow.Start.UnixNano()] = append(sum.Outliers, slow), r.member.Host
 		}
-		instances = append(instances, api.InstanceResult{Host: r.member.Host, PID: r.member.PID, TotalCalls: r.Calls, Latency: report.PerformanceOf(&r.Timing).Latency})
+		latency := report.PerformanceOf(&r.Timing).Latency
+		instances = append(instances, api.InstanceResult{Host: r.member.Host, PID: r.member.PID, TotalCalls: r.Calls, Latency: latency})
 	}
 	// The processes ran side by side, so their rates add up and their times do not.
 	sum.Measured = longest
@@ -178,15 +179,13 @@ func mergeResults(o *report.Run, parts []memberResult) uprobe.Result {
 	slices.SortStableFunc(instances, func(a, b api.InstanceResult) int {
 		return cmp.Compare(*cmp.Or(b.P95LatencyMs, new(0.0)), *cmp.Or(a.P95LatencyMs, new(0.0)))
 	})
-	o.Instances[sum.Function] = instances
+	merged.Instances[sum.Function] = instances
 	return sum
 }
 
+// stopRank orders the causes of a stop by how well they stand for a whole run. 0 is no stop.
 func stopRank(s uprobe.Stop) int {
-	if i := slices.Index([]uprobe.Cause{0, uprobe.Expired, uprobe.Requested}, s.Cause); i >= 0 {
-		return i
-	}
-	return 3
+	return slices.Index([]uprobe.Cause{0, uprobe.Expired, uprobe.Requested, s.Cause}, s.Cause)
 }
 
 func addErrors(kinds []uprobe.ErrorCount, more uprobe.ErrorCount) []uprobe.ErrorCount {

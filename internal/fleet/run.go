@@ -34,14 +34,13 @@ type Run struct {
 	service string
 	members []*member
 	notes   api.Notes
-	done    chan struct{} // closed once every member has ended
-	graph   func() *static.Index
+	done    chan struct{}        // closed once every member has ended
+	graph   func() *static.Index // of the build; read at the first call
 
 	mu sync.Mutex // guards the members' outcomes
 }
 
-// member is one of those processes.
-
+// member is one of the processes of a Run.
 type member struct {
 	Instance
 	outcome *report.Outcome // the latest
@@ -49,6 +48,7 @@ type member struct {
 	ended   bool
 }
 
+// ask has one member carry out a task.
 func (r *Run) ask(ctx context.Context, m *member, task Task, began func(*report.Outcome)) (*report.Outcome, error) {
 	task.Caller, task.Service, task.PID = r.permit.Caller.Name, r.service, m.PID
 	if m.Agent == "" {
@@ -143,19 +143,13 @@ func (r *Run) failure(fine func(*member) bool) error {
 		return nil
 	}
 	// One that refuses says more than one that is silent.
-	first := slices.MinFunc(r.members, func(a, b *member) int { return cmp.Compare(silence(a), silence(b)) })
+	refuses := func(m *member) bool { return m.err != nil && !errors.Is(m.err, ErrSilent) }
+	first := r.members[max(slices.IndexFunc(r.members, refuses), 0)]
 	err := fmt.Errorf("on %s: %w", first.Host, cmp.Or(first.err, errors.New("its answer is empty")))
 	if len(r.members) > 1 {
 		err = fmt.Errorf("%w; and none of the %d other processes of %s could be measured", err, len(r.members)-1, r.service)
 	}
 	return err
-}
-
-func silence(m *member) int {
-	if m.err == nil || errors.Is(m.err, ErrSilent) {
-		return 1
-	}
-	return 0
 }
 
 // complete is start, and waits for the end. It tells the observer of ctx.
@@ -198,13 +192,12 @@ func (r *Run) Attach(ctx context.Context, req api.AttachRequest, wantRequests bo
 	if err := r.complete(ctx, Task{Attach: &req, WantRequests: wantRequests, Run: rand.Text()}, req.Duration); err != nil {
 		return nil, err
 	}
-	o := r.merge()
-	o.Focus = focus
-	return o, nil
+	merged := r.merge()
+	merged.Focus = focus
+	return merged, nil
 }
 
 // Trace is measure.Runner.Trace on every member.
-
 func (r *Run) Trace(ctx context.Context, req api.TraceRequest) (*report.Run, error) {
 	if err := r.complete(ctx, Task{Trace: &req}, req.Duration); err != nil {
 		return nil, err
@@ -213,7 +206,6 @@ func (r *Run) Trace(ctx context.Context, req api.TraceRequest) (*report.Run, err
 }
 
 // FindErrors is measure.Runner.FindErrors on every member.
-
 func (r *Run) FindErrors(ctx context.Context, query measure.ErrorQuery, notes *api.Notes) (*report.ErrorsFound, error) {
 	if err := r.complete(ctx, Task{Errors: &query}, query.Duration); err != nil {
 		return nil, err

@@ -58,7 +58,7 @@ type Totals struct {
 
 type serviceTotals struct {
 	ServiceTotals
-	endpoints, functions map[seriesKey]*Series
+	endpoints, functions map[seriesKey]Series
 	grew                 time.Time
 }
 
@@ -74,7 +74,7 @@ func (t *Totals) update(service string, fn func(*serviceTotals)) {
 	now := time.Now()
 	if now.Sub(t.swept) > time.Hour {
 		t.swept = now
-		idle := func(_ seriesKey, s *Series) bool { return now.Sub(s.grew) > keepSeries }
+		idle := func(_ seriesKey, s Series) bool { return now.Sub(s.grew) > keepSeries }
 		maps.DeleteFunc(t.services, func(_ string, s *serviceTotals) bool {
 			maps.DeleteFunc(s.endpoints, idle)
 			maps.DeleteFunc(s.functions, idle)
@@ -87,7 +87,7 @@ func (t *Totals) update(service string, fn func(*serviceTotals)) {
 		if t.services == nil {
 			t.services = map[string]*serviceTotals{}
 		}
-		t.services[service] = &serviceTotals{ServiceTotals: ServiceTotals{Service: service}, endpoints: map[seriesKey]*Series{}, functions: map[seriesKey]*Series{}}
+		t.services[service] = &serviceTotals{ServiceTotals: ServiceTotals{Service: service}, endpoints: map[seriesKey]Series{}, functions: map[seriesKey]Series{}}
 	}
 	t.services[service].grew = now
 	fn(t.services[service])
@@ -128,15 +128,13 @@ func (t *Totals) Add(m *store.Measurement, p *store.Period) {
 	})
 }
 
-func grow(all map[seriesKey]*Series, key seriesKey, latency callgraph.Histogram, seconds float64, errors int64, checked bool) {
-	s := all[key]
-	if s == nil && len(all) >= maxSeries {
+func grow(all map[seriesKey]Series, key seriesKey, latency callgraph.Histogram, seconds float64, errors int64, checked bool) {
+	s, known := all[key]
+	if !known && len(all) >= maxSeries {
 		return
-	} else if s == nil {
+	} else if !known {
 		// A function's name is part of one string with all those of its process.
-		key.name = strings.Clone(key.name)
-		s = &Series{Name: key.name, FromSpans: key.fromSpans}
-		all[key] = s
+		s = Series{Name: strings.Clone(key.name), FromSpans: key.fromSpans}
 	}
 	for bucket, n := range latency {
 		if i, _ := slices.BinarySearch(LatencyBounds[:], bucket.Mid()); i < len(s.Buckets) {
@@ -145,6 +143,7 @@ func grow(all map[seriesKey]*Series, key seriesKey, latency callgraph.Histogram,
 		s.Calls += uint64(n)
 	}
 	s.Seconds, s.Errors, s.Checked, s.grew = s.Seconds+seconds, s.Errors+uint64(max(errors, 0)), s.Checked || checked, time.Now()
+	all[seriesKey{s.Name, s.FromSpans}] = s
 }
 
 // Of returns the counters of the services that visible accepts, in the order of their names.
@@ -154,16 +153,9 @@ func (t *Totals) Of(visible func(service string) bool) (all []ServiceTotals) {
 	for _, name := range slices.Sorted(maps.Keys(t.services)) {
 		if s := t.services[name]; visible(name) {
 			out := s.ServiceTotals
-			out.Endpoints, out.Functions = copySeries(s.endpoints), copySeries(s.functions)
+			out.Endpoints, out.Functions = slices.Collect(maps.Values(s.endpoints)), slices.Collect(maps.Values(s.functions))
 			all = append(all, out)
 		}
 	}
 	return all
-}
-
-func copySeries(all map[seriesKey]*Series) (out []Series) {
-	for _, s := range all {
-		out = append(out, *s)
-	}
-	return out
 }

@@ -20,7 +20,7 @@ func TestTotalsKeepNoTableOfNames(t *testing.T) {
 	if table.Value() != nil {
 		t.Error("one function's series keeps all the names")
 	}
-	if counted.services["shop"].functions[seriesKey{name: "main.serve"}] == nil {
+	if counted.services["shop"].functions[seriesKey{name: "main.serve"}].Name == "" {
 		t.Error("the function has no series")
 	}
 }

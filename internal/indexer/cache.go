@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/probe/probe/internal/concurrent"
 	"github.com/probe/probe/internal/search"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
@@ -15,8 +16,8 @@ const cacheFor = 5 * time.Minute
 // Cache keeps what is slow to read of the build that was queried last. Its zero value is
 // empty. It serves one store.
 type Cache struct {
-	functions entry[[]static.Function]
-	search    entry[*search.Index]
+	functions concurrent.Cache[indexVersion, []static.Function]
+	search    concurrent.Cache[indexVersion, *search.Index]
 	// ownCode has, by indexVersion, the own code of builds that were indexed without it.
 	// Finding it takes the whole graph, so a process does that once.
 	ownCode sync.Map
@@ -27,19 +28,21 @@ type indexVersion struct {
 	generation int
 }
 
+func versionOf(build store.BuildRecord) indexVersion { return indexVersion{build.ID, build.Generation} }
+
 // Functions returns a build's functions, sorted by name. The caller must not change them.
 func (c *Cache) Functions(tx store.Reader, build store.BuildRecord) ([]static.Function, error) {
-	return c.functions.get(build, func() ([]static.Function, error) { return tx.Functions(build.ID) })
+	return c.functions.Load(versionOf(build), cacheFor, func() ([]static.Function, error) { return tx.Functions(build.ID) })
 }
 
 // SearchIndex returns a build's search index.
 func (c *Cache) SearchIndex(tx store.Reader, build store.BuildRecord) (*search.Index, error) {
-	return c.search.get(build, func() (*search.Index, error) { return loadSearchIndex(tx, build.ID) })
+	return c.search.Load(versionOf(build), cacheFor, func() (*search.Index, error) { return loadSearchIndex(tx, build.ID) })
 }
 
 // KeptSearchIndex is SearchIndex for a caller that has no transaction.
 func (c *Cache) KeptSearchIndex(build store.BuildRecord) (_ *search.Index, kept bool) {
-	return c.search.peek(build)
+	return c.search.Get(versionOf(build))
 }
 
 // loadSearchIndex opens the stored index. One that another version of probe
@@ -65,7 +68,7 @@ func (c *Cache) CompleteOwn(tx store.Reader, build *store.BuildRecord) error {
 	if !build.Indexed || build.OwnCode != "" {
 		return nil
 	}
-	key := indexVersion{build.ID, build.Generation}
+	key := versionOf(*build)
 	found, known := c.ownCode.Load(key)
 	if !known {
 		index, err := tx.Graph(build.ID)
@@ -77,52 +80,4 @@ func (c *Cache) CompleteOwn(tx store.Reader, build *store.BuildRecord) error {
 	}
 	build.OwnCode = found.(string)
 	return nil
-}
-
-// entry holds something derived from the static data of the build that was
-// queried last.
-type entry[T any] struct {
-	mu         sync.Mutex
-	buildID    string
-	generation int
-	value      *T
-	expiry     *time.Timer
-}
-
-func (c *entry[T]) get(build store.BuildRecord, load func() (T, error)) (T, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.holds(build) {
-		value, err := load()
-		if err != nil {
-			return value, err
-		}
-		c.buildID, c.generation, c.value = build.ID, build.Generation, &value
-	}
-	if c.expiry == nil {
-		c.expiry = time.AfterFunc(cacheFor, c.drop)
-	}
-	c.expiry.Reset(cacheFor)
-	return *c.value, nil
-}
-
-// peek is get for a caller that cannot load.
-func (c *entry[T]) peek(build store.BuildRecord) (value T, kept bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.holds(build) {
-		return value, false
-	}
-	c.expiry.Reset(cacheFor)
-	return *c.value, true
-}
-
-func (c *entry[T]) holds(build store.BuildRecord) bool {
-	return c.value != nil && c.buildID == build.ID && c.generation == build.Generation
-}
-
-func (c *entry[T]) drop() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.value = nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime/debug"
+	"sync"
 
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/advice"
@@ -33,9 +34,11 @@ type Indexer struct {
 	Daemon bool
 	Colony flush.Colony // nil unless this is an agent
 	Finder *target.Finder
-	Cache  *Cache
+	Cache  Cache
 
-	turns turns
+	// indexing has, by build ID, a chan struct{} that is closed when the goroutine that
+	// indexes that build is done.
+	indexing sync.Map
 }
 
 // Own returns the import paths of a build's own code.
@@ -48,9 +51,6 @@ func Own(settings config.Config, build static.Build) discovery.Own {
 
 // Index carries out api.IndexBinary.
 func (x *Indexer) Index(ctx context.Context, permit access.Permit, req api.IndexRequest) (*api.IndexReply, error) {
-	if err := req.Check(); err != nil {
-		return nil, err
-	}
 	path, err := filepath.Abs(req.Path)
 	if err != nil {
 		return nil, err
@@ -104,14 +104,14 @@ func (x *Indexer) Index(ctx context.Context, permit access.Permit, req api.Index
 }
 
 // openBinary opens a file with the rights of the person who asked.
-
 func (x *Indexer) openBinary(permit access.Permit, path string) (bin *dwarf.Binary, err error) {
 	switch {
 	case !permit.Restricted():
 		err = x.User.Do(func() (err error) { bin, err = dwarf.Open(path); return err })
 		return bin, err
 	case permit.Caller.Files == nil:
-		return nil, advice.Denied.Errorf("permission denied: the daemon opens no file for %s, who does not share its view of files; use a local store with %v", permit.Caller.Name, advice.DB)
+		return nil, advice.Denied.Errorf("permission denied: the daemon opens no file for %s, who does not share its view of files; "+
+			"use a local store with %v", permit.Caller.Name, advice.DB)
 	}
 	err = permit.Caller.Files.Do(func() error {
 		file, err := access.OpenForCaller(path)
@@ -125,7 +125,6 @@ func (x *Indexer) openBinary(permit access.Permit, path string) (bin *dwarf.Bina
 
 // Prepare returns the transaction that stores an index with its search index. It makes
 // the second one now, so that the store is not held meanwhile.
-
 func (x *Indexer) Prepare(index *static.Index) func(store.Writer) error {
 	if err := x.CheckSize(index); err != nil {
 		return func(store.Writer) error { return err }
@@ -143,10 +142,10 @@ func (x *Indexer) Prepare(index *static.Index) func(store.Writer) error {
 }
 
 // CheckSize refuses an index with more functions than the configuration allows.
-
 func (x *Indexer) CheckSize(index *static.Index) error {
 	if most := int(x.Config.Discovery().FunctionRegistry.MaxFunctionsPerService); len(index.Functions) > most {
-		return fmt.Errorf("%s has %d functions, and function_registry.max_functions_per_service is %d; raise it in the configuration", index.Build.Path, len(index.Functions), most)
+		return fmt.Errorf("%s has %d functions, and function_registry.max_functions_per_service is %d; raise it in the configuration",
+			index.Build.Path, len(index.Functions), most)
 	}
 	return nil
 }

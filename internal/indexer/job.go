@@ -60,7 +60,8 @@ func (x *Indexer) NewJob(bin *dwarf.Binary, src Source, service string) (_ *Job,
 		// Loading source runs programs that the source chooses.
 		configured := x.configuredSource(cmp.Or(service, filepath.Base(j.Build.Path)), j.Build.Path)
 		if src.Dir != "" && src.Dir != configured {
-			return nil, advice.Invalid.Errorf("the daemon loads only the source that serve.watch names in its configuration; leave out %v, or use a local store with %v", advice.Source, advice.DB)
+			return nil, advice.Invalid.Errorf("the daemon loads only the source that serve.watch names in its configuration; "+
+				"leave out %v, or use a local store with %v", advice.Source, advice.DB)
 		}
 		src.None = src.None || configured == ""
 		if !src.None {
@@ -160,11 +161,11 @@ func (j *Job) Update(ctx context.Context, notes *api.Notes) error {
 	if j.upToDate() {
 		return nil
 	}
-	release, err := j.indexer.turns.take(ctx, j.Build.ID)
+	unlock, err := j.indexer.lockBuild(ctx, j.Build.ID)
 	if err != nil {
-		return nil // the one whose turn it is completes it
+		return nil // the goroutine that holds the lock completes it
 	}
-	defer release()
+	defer unlock()
 	if err := j.readStored(context.WithoutCancel(ctx)); err != nil || j.upToDate() {
 		return err
 	}
@@ -255,17 +256,17 @@ func (j *Job) announceStored(ctx context.Context) error {
 		return nil
 	}
 	return j.indexer.Store.Read(ctx, func(tx store.Reader) error {
-		var functions []static.Function
-		routes, err := tx.Routes(j.Build.ID)
-		var build store.BuildRecord
-		if err == nil && len(routes) > 0 {
-			build, _, err = tx.Build(j.Build.ID)
+		build, _, err := tx.Build(j.Build.ID)
+		if err != nil || !build.Indexed {
+			return err
 		}
+		var functions []static.Function
+		routes, err := tx.Routes(build.ID)
 		if err == nil && len(routes) > 0 {
 			// All the processes of a watch ask at once.
 			functions, err = j.indexer.Cache.Functions(tx, build)
 		}
-		if err == nil && (len(routes) > 0 || j.Stored.Indexed) {
+		if err == nil {
 			j.announce(functions, routes)
 		}
 		return err

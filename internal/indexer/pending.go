@@ -3,7 +3,6 @@ package indexer
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/probe/probe/internal/advice"
@@ -18,94 +17,64 @@ const (
 	indexingPoll  = 300 * time.Millisecond
 )
 
-// Pending is the error of a query that should be run again, once its index is there.
-type Pending struct {
+// pendingError is the error of a query that should be run again, once its index is there.
+type pendingError struct {
 	done <-chan struct{} // nil if another process is at work
 }
 
-func (*Pending) Error() string { return "the functions are being indexed" }
+func (*pendingError) Error() string { return "the functions are being indexed" }
 
-// Await returns when it is worth trying again, or with the end of ctx.
-func (p *Pending) Await(ctx context.Context) error {
-	api.ObserverOf(ctx).TellIndexing()
-	var poll <-chan time.Time
-	if p.done == nil {
-		poll = time.After(indexingPoll)
-	}
-	select {
-	case <-p.done:
-	case <-poll:
-	case <-ctx.Done():
-	}
-	return ctx.Err()
-}
-
-// CheckIndexed returns nil if a build's functions are stored, and a *Pending if they soon will be.
+// CheckIndexed returns nil if a build's functions are stored. If they soon will be, it
+// returns an error that makes ReadWhenIndexed wait.
 func (x *Indexer) CheckIndexed(service string, build store.BuildRecord) error {
-	done := x.turns.of(build.ID)
+	done, busy := x.indexing.Load(build.ID)
 	switch {
-	case done != nil:
-		return &Pending{done}
+	case busy:
+		return &pendingError{done.(chan struct{})}
 	case build.Indexed:
 		return nil
 	case time.Since(build.LastSeen).Abs() < indexingTakes:
-		return &Pending{}
+		return &pendingError{}
 	}
 	return advice.Errorf("the functions of %s are not indexed yet; wait for the attach that is running, or run %v", service, advice.Index(build.Path))
 }
 
-// ReadWhenIndexed is Store.Read, again and again while fn returns a *Pending.
+// ReadWhenIndexed is Store.Read, and is repeated while fn fails because an index is still being made.
 func (x *Indexer) ReadWhenIndexed(ctx context.Context, fn func(store.Reader) error) error {
 	for {
 		err := x.Store.Read(ctx, fn)
-		pending, ok := errors.AsType[*Pending](err)
+		pending, ok := errors.AsType[*pendingError](err)
 		if !ok {
 			return err
 		}
-		if err := pending.Await(ctx); err != nil {
-			return err
+		api.ObserverOf(ctx).TellIndexing()
+		var poll <-chan time.Time
+		if pending.done == nil {
+			poll = time.After(indexingPoll)
+		}
+		select {
+		case <-pending.done:
+		case <-poll:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 }
 
-// turns lets one goroutine of this process at a time index a build.
-type turns struct {
-	mu   sync.Mutex
-	done map[string]chan struct{} // by build ID
-}
-
-// of returns a channel that is closed at the end of a build's present turn, or nil.
-func (t *turns) of(buildID string) <-chan struct{} {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.done[buildID]
-}
-
-// take waits until nothing else indexes a build. Queries of the build then wait in turn,
-// until release is called.
-
-func (t *turns) take(ctx context.Context, buildID string) (release func(), err error) {
+// lockBuild waits until no other goroutine indexes a build. Queries of the build then wait
+// too, until unlock is called.
+func (x *Indexer) lockBuild(ctx context.Context, buildID string) (unlock func(), err error) {
+	done := make(chan struct{})
 	for {
-		t.mu.Lock()
-		if t.done == nil {
-			t.done = map[string]chan struct{}{}
-		}
-		done, busy := t.done[buildID]
-		if !busy {
-			done = make(chan struct{})
-			t.done[buildID] = done
-		}
-		t.mu.Unlock()
+		other, busy := x.indexing.LoadOrStore(buildID, done)
 		if !busy {
 			return func() {
-				t.mu.Lock()
-				defer t.mu.Unlock()
-				delete(t.done, buildID)
+				x.indexing.Delete(buildID)
 				close(done)
 			}, nil
 		}
 		select {
-		case <-done:
+		case <-other.(chan struct{}):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

@@ -74,7 +74,8 @@ func (x *Indexer) serviceFor(tx store.Reader, c Claim) (name string, stored *sto
 	}
 	foreign := func() bool { return stored != nil && !c.permit.Allows(name, stored.Owner) }
 	choose(c.Usual())
-	if c.name == "" && stored != nil && !foreign() && program(stored.Build) != "" && program(c.build) != "" && program(stored.Build) != program(c.build) {
+	if c.name == "" && stored != nil && !foreign() &&
+		program(stored.Build) != "" && program(c.build) != "" && program(stored.Build) != program(c.build) {
 		choose(name + "@" + program(c.build))
 	}
 	// Without a module to go by, a container tells programs apart.

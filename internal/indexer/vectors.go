@@ -109,7 +109,8 @@ func (x *Indexer) embedBatch(ctx context.Context, batcher *embedding.Batcher, ba
 	for i, vector := range vectors {
 		embeddings[i] = store.Embedding{Hash: batch[i].Hash, Vector: vector}
 	}
-	if err := x.Store.Write(context.WithoutCancel(ctx), func(tx store.Writer) error { return tx.AddEmbeddings(batcher.Client.Key(), embeddings) }); err != nil {
+	add := func(tx store.Writer) error { return tx.AddEmbeddings(batcher.Client.Key(), embeddings) }
+	if err := x.Store.Write(context.WithoutCancel(ctx), add); err != nil {
 		return 0, err
 	}
 	return len(embeddings), err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/concurrent"
 	"github.com/probe/probe/internal/flush"
 	"github.com/probe/probe/internal/indexer"
 	"github.com/probe/probe/internal/store"
@@ -36,27 +37,26 @@ type Receipt struct {
 	Unindexed bool `json:"unindexed,omitempty"`
 }
 
-// Reports is a colony's intake of what its agents report.
+// Reports stores what a colony's agents report.
 type Reports struct {
 	// lifetime ends when probe shuts down. A transaction is shared, so no one caller's context may end it.
 	lifetime  context.Context
-	store     store.Database
 	indexer   *indexer.Indexer
 	totals    *flush.Totals
 	retention time.Duration
 
-	names  nameLimit
-	leases leases
-	batch  *flush.Batcher[[]*Receipt]
+	names   nameLimit
+	uploads concurrent.Leases // by build ID, of the functions that an agent was told to send
+	batch   *flush.Batcher[[]*Receipt]
 }
 
 // batch is the deliveries of one transaction. Each has a receipt for each of its flushes.
 type batch = flush.Batch[[]*Receipt]
 
-// NewReports returns an intake that refuses flushes older than retention.
+// NewReports returns a receiver that refuses flushes older than retention.
 func NewReports(lifetime context.Context, x *indexer.Indexer, totals *flush.Totals, retention time.Duration) *Reports {
 	return &Reports{
-		lifetime: lifetime, store: x.Store, indexer: x, totals: totals, retention: retention,
+		lifetime: lifetime, indexer: x, totals: totals, retention: retention,
 		batch: flush.NewBatcher[[]*Receipt](commitFlushes, commitRows, commitEvery),
 	}
 }
@@ -100,7 +100,8 @@ func (r *Reports) commitOrSplit(b batch) {
 	}
 	for len(b) > 1 {
 		first, second := b[:len(b)/2], b[len(b)/2:]
-		switch firstStored, secondStored := r.commit(first), r.commit(second); {
+		firstStored, secondStored := r.commit(first), r.commit(second)
+		switch {
 		case firstStored == secondStored:
 			return
 		case firstStored:
@@ -118,7 +119,7 @@ func (r *Reports) commit(b batch) (stored bool) {
 	for _, delivery := range b {
 		receipts = append(receipts, delivery.With...)
 	}
-	err := r.store.Write(r.lifetime, func(tx store.Writer) error { return addReported(tx, flushes, receipts) })
+	err := r.indexer.Store.Write(r.lifetime, func(tx store.Writer) error { return addReported(tx, flushes, receipts) })
 	b.Settle(err)
 	if err != nil {
 		return false

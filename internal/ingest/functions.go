@@ -3,10 +3,8 @@ package ingest
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/probe/probe/internal/access"
@@ -59,7 +57,7 @@ func (r *Reports) ReceiveFunctions(ctx context.Context, permit access.Permit, re
 	receipt := &FunctionsReceipt{}
 	var registered bool
 	var earlier []static.Function
-	err := r.store.Read(ctx, func(tx store.Reader) error {
+	err := r.indexer.Store.Read(ctx, func(tx store.Reader) error {
 		stored, _, err := tx.Build(build.ID)
 		// Source adds to an index, and nothing else replaces one.
 		receipt.Known = stored.Indexed && (stored.SourceDir != "" || build.SourceDir == "")
@@ -79,11 +77,11 @@ func (r *Reports) ReceiveFunctions(ctx context.Context, permit access.Permit, re
 	case receipt.Known:
 		return receipt, nil
 	case len(report.Functions) == 0:
-		receipt.Wanted = r.leases.take(build.ID)
+		receipt.Wanted = r.uploads.Take(build.ID, uploadLease)
 		return receipt, nil
 	}
 	put := r.indexer.Prepare(&report.Index)
-	err = r.store.Write(ctx, func(tx store.Writer) error {
+	err = r.indexer.Store.Write(ctx, func(tx store.Writer) error {
 		if err := put(tx); err != nil || registered {
 			return err
 		}
@@ -92,7 +90,7 @@ func (r *Reports) ReceiveFunctions(ctx context.Context, permit access.Permit, re
 	if err != nil {
 		return nil, err
 	}
-	r.leases.end(build.ID)
+	r.uploads.End(build.ID)
 	for _, f := range report.Functions {
 		if discovery.Find(earlier, f.Name) >= 0 {
 			receipt.Updated++
@@ -100,33 +98,6 @@ func (r *Reports) ReceiveFunctions(ctx context.Context, permit access.Permit, re
 	}
 	receipt.Registered, receipt.Known = len(report.Functions)-receipt.Updated, true
 	return receipt, nil
-}
-
-// leases says which builds an agent has been told to send. Its zero value has none.
-type leases struct {
-	mu    sync.Mutex
-	until map[string]time.Time // by build ID
-}
-
-// take reports whether no other agent is sending a build's functions.
-func (l *leases) take(buildID string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	maps.DeleteFunc(l.until, func(_ string, until time.Time) bool { return time.Now().After(until) })
-	if _, taken := l.until[buildID]; taken {
-		return false
-	}
-	if l.until == nil {
-		l.until = map[string]time.Time{}
-	}
-	l.until[buildID] = time.Now().Add(uploadLease)
-	return true
-}
-
-func (l *leases) end(buildID string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.until, buildID)
 }
 
 // ReadFunctions returns the report of a build that this host has indexed, or nil. Unless

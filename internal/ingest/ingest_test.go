@@ -2,26 +2,13 @@ package ingest
 
 import (
 	"fmt"
-	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/endpoint"
 	"github.com/probe/probe/internal/store"
 )
-
-func TestUploadFallsToAnotherAgentIfTheFirstVanishes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var in leases
-		got := []bool{in.take("v1"), in.take("v1"), in.take("v2")}
-		time.Sleep(uploadLease + time.Second)
-		if got, want := append(got, in.take("v1")), []bool{true, false, true, true}; !slices.Equal(got, want) {
-			t.Errorf("the leases are %v, want %v", got, want)
-		}
-	})
-}
 
 func TestNamesAreBoundedUntilTheyAreForgotten(t *testing.T) {
 	var limit nameLimit

@@ -124,6 +124,7 @@ func (n *spanServices) watched() []watchedProcess {
 // matchProcess finds the watched process that has the sender's pid and executable.
 func (s spanSender) matchProcess(watched []watchedProcess) serviceMatch {
 	var possible []string
+	thisHost, _ := os.Hostname()
 	for _, w := range watched {
 		inContainer := s.container != "" && w.container != ""
 		if s.pid == 0 || path.Base(s.executable) != w.executable || inContainer && !strings.HasPrefix(w.container, s.container) {
@@ -131,7 +132,7 @@ func (s spanSender) matchProcess(watched []watchedProcess) serviceMatch {
 		}
 		// Many containers have a pid 1 of one name, so an inner pid proves nothing alone.
 		// A Collector may have put the machine's name in place of the container's.
-		namesHost := s.host != "" && w.host != "" && !isThisHost(s.host)
+		namesHost := s.host != "" && w.host != "" && !sameHost(s.host, thisHost)
 		switch {
 		case s.pid == w.pid, s.pid == w.innerPID && (inContainer || namesHost && sameHost(s.host, w.host)):
 			return serviceMatch{w.service, true}
@@ -144,11 +145,6 @@ func (s spanSender) matchProcess(watched []watchedProcess) serviceMatch {
 		return serviceMatch{service: possible[0]}
 	}
 	return serviceMatch{}
-}
-
-func isThisHost(name string) bool {
-	own, _ := os.Hostname()
-	return sameHost(name, own)
 }
 
 // sameHost compares host names without their domains.

@@ -42,7 +42,7 @@ type Spans struct {
 	refused []*store.Flush
 }
 
-// NewSpans returns an intake that stores at least every flushInterval. The fleet tells it
+// NewSpans returns a receiver that stores at least every flushInterval. The fleet tells it
 // which services probes know.
 func NewSpans(db store.Database, f *fleet.Fleet, writer *flush.Writer, totals *flush.Totals, flushInterval time.Duration) *Spans {
 	step := min(spanStep, flushInterval)

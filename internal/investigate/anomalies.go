@@ -25,7 +25,8 @@ func addAnomalies(r *api.AskReply, service string, h *view.History) {
 			continue
 		}
 		if e := h.Between(c.Since, time.Time{}).Endpoint(name); e != nil {
-			a := api.ErrorAnomaly{ServiceName: service, Endpoint: name, StatusCounts: e.Statuses, ErrorRate: *report.ErrorRateOf(&c.Current), BaselineErrorRate: report.ErrorRateOf(&c.Baseline)}
+			a := api.ErrorAnomaly{ServiceName: service, Endpoint: name, StatusCounts: e.Statuses}
+			a.ErrorRate, a.BaselineErrorRate = *report.ErrorRateOf(&c.Current), report.ErrorRateOf(&c.Baseline)
 			for _, p := range e.Panics {
 				a.Panics += p.Count
 			}
@@ -57,7 +58,10 @@ func rankAnomalies(r *api.AskReply) {
 
 // takeAnomalies copies those of one service from another reply.
 func takeAnomalies(r *api.AskReply, service string, from *api.AskReply) {
-	r.PerformanceAnomalies = append(r.PerformanceAnomalies, slices.DeleteFunc(slices.Clone(from.PerformanceAnomalies), func(a api.PerformanceAnomaly) bool { return a.ServiceName != service })...)
-	r.FunctionAnomalies = append(r.FunctionAnomalies, slices.DeleteFunc(slices.Clone(from.FunctionAnomalies), func(a api.FunctionAnomaly) bool { return a.ServiceName != service })...)
-	r.ErrorAnomalies = append(r.ErrorAnomalies, slices.DeleteFunc(slices.Clone(from.ErrorAnomalies), func(a api.ErrorAnomaly) bool { return a.ServiceName != service })...)
+	r.PerformanceAnomalies = append(r.PerformanceAnomalies,
+		slices.DeleteFunc(slices.Clone(from.PerformanceAnomalies), func(a api.PerformanceAnomaly) bool { return a.ServiceName != service })...)
+	r.FunctionAnomalies = append(r.FunctionAnomalies,
+		slices.DeleteFunc(slices.Clone(from.FunctionAnomalies), func(a api.FunctionAnomaly) bool { return a.ServiceName != service })...)
+	r.ErrorAnomalies = append(r.ErrorAnomalies,
+		slices.DeleteFunc(slices.Clone(from.ErrorAnomalies), func(a api.ErrorAnomaly) bool { return a.ServiceName != service })...)
 }

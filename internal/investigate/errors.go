@@ -21,6 +21,8 @@ const (
 	maxSuspects = 2000
 	// maxRounds bounds the traces, each of which goes on below the last one's origin.
 	maxRounds = 3
+	// An origin is doubtful if fewer traced failures than this lead to it, or fewer than half.
+	leastVotes = 3
 )
 
 // followErrors finds a panic's origin, or else the functions to trace for an error's.
@@ -63,7 +65,7 @@ func (t *evidence) followErrors(hits []search.Hit) {
 	// If nothing can be traced now, the deepest function whose errors rose must do.
 	for _, name := range slices.Backward(t.suspects) {
 		if change := t.history.Functions[name]; change.Failing {
-			r.ErrorOrigin, r.Confidence = &api.ErrorOrigin{Place: api.PlaceOf(discovery.Lookup(t.graph.Functions, name)), Error: api.Error{ErrorType: "unknown"}}, api.LowConfidence
+			r.ErrorOrigin, r.Confidence = &api.ErrorOrigin{Place: t.placeOf(name), Error: api.Error{ErrorType: "unknown"}}, api.LowConfidence
 			break
 		}
 	}
@@ -98,6 +100,10 @@ func (t *evidence) followPanics() bool {
 	return true
 }
 
+func (a *investigation) placeOf(function string) api.Place {
+	return api.PlaceOf(discovery.Lookup(a.graph.Functions, function))
+}
+
 func (a *investigation) askStep(function, evidence string) api.AskStep {
 	f := discovery.Lookup(a.graph.Functions, function)
 	return api.AskStep{Callee: api.Callee{FunctionName: f.Name, FilePath: f.File, LineNumber: f.Line, Evidence: evidence}}
@@ -119,7 +125,7 @@ func (a *investigation) traceErrors(ctx context.Context) error {
 		}
 		last := origin.Chain[len(origin.Chain)-1]
 		r.ErrorOrigin = &api.ErrorOrigin{
-			Place: api.PlaceOf(discovery.Lookup(a.graph.Functions, last.Function)), Error: found.Kinds[last.Function][last.Kind].StandingFor(int64(origin.InFailed + origin.InOthers)),
+			Place: a.placeOf(last.Function), Error: found.Kinds[last.Function][last.Kind].StandingFor(int64(origin.InFailed + origin.InOthers)),
 			FailedPct: api.Figure(100 * float64(origin.InFailed) / float64(origin.Failed)),
 			OtherPct:  api.FigureIf(100*float64(origin.InOthers)/float64(origin.Others), origin.Others > 0),
 		}
@@ -141,7 +147,7 @@ func (a *investigation) traceErrors(ctx context.Context) error {
 
 		a.suspects = a.graph.Below([]string{last.Function}, maxSuspects)
 		if ctx.Err() != nil || !slices.ContainsFunc(a.suspects, func(name string) bool { return slices.Contains(found.Rest, name) }) {
-			if origin.Votes < 3 || 2*origin.Votes < origin.Failed {
+			if origin.Votes < leastVotes || 2*origin.Votes < origin.Failed {
 				doubt(r, "only %d of %d traced failures lead there", origin.Votes, origin.Failed)
 			}
 			return nil

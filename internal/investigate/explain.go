@@ -16,7 +16,6 @@ import (
 )
 
 // explainNothing words the answer for a subject that no sample fell in.
-
 func (t *evidence) explainNothing() {
 	t.next = advice.Textf("Send it some load and ask again, or look for the function with %v.", advice.Search)
 	// The subject may be a route that takes any method.
@@ -44,7 +43,6 @@ func (t *evidence) explainNothing() {
 }
 
 // explainTime words the answer for a bottleneck. over says what its share is of.
-
 func (t *evidence) explainTime(over string) {
 	r := t.reply
 	b, last := r.Bottleneck, r.Path[len(r.Path)-1]

@@ -44,9 +44,8 @@ type Measurer interface {
 
 // Ask carries out api.Investigate. It measures the service if nothing recent is stored, or
 // too little, and to find where an error arises.
-
 func (x *Investigator) Ask(ctx context.Context, permit access.Permit, req api.AskRequest) (*api.AskReply, error) {
-	if err := errors.Join(x.Views.CheckDiscovery(), api.CheckMeasuring(req.Duration)); err != nil {
+	if err := api.CheckMeasuring(req.Duration); err != nil {
 		return nil, err
 	}
 	if strings.TrimSpace(req.Question) == "" || len(req.Question) > maxQuestionBytes {
@@ -80,7 +79,7 @@ type investigation struct {
 type findings struct {
 	reply   *api.AskReply
 	subject discovery.Subject
-	// stale and thin say what is wrong with the stored evidence.
+	// stale means that the stored evidence is too old, and thin that there is too little.
 	stale, thin bool
 	// suspects are the functions to trace for errors.
 	suspects []string
@@ -154,7 +153,7 @@ func (a *investigation) search(v *view.View) ([]search.Hit, error) {
 	if err != nil || len(a.question.Topic()) == 0 {
 		return nil, err
 	}
-	found, err := index.Search(strings.Join(a.question.Topic(), " "), search.Options{MinScore: float64(a.Views.Config.Search().MinScore), Own: v.Own.Package})
+	found, err := index.Search(strings.Join(a.question.Topic(), " "), search.Options{MinScore: float64(v.Config().Search().MinScore), Own: v.Own.Package})
 	if errors.Is(err, search.ErrQuery) {
 		return nil, nil
 	}
@@ -202,7 +201,7 @@ func (a *investigation) finish() *api.AskReply {
 	if a.stale && !r.To.IsZero() {
 		doubt(r, "the evidence is %v old", time.Since(r.To).Round(time.Minute))
 	}
-	r.Recommendation = r.Recommend(advice.Sentences(advice.Textf("%s", strings.TrimSpace(a.finding)), a.next))
+	r.Recommendation = r.Recommend(advice.Textf("%s %v", strings.TrimSpace(a.finding), a.next))
 	r.SuggestedTools = []string{}
 	for _, s := range suggestedTools {
 		if slices.ContainsFunc(r.NextSteps, func(step advice.Step) bool { return step.Operation == s.operation }) {

@@ -76,7 +76,8 @@ func (a *investigation) examine(v *view.View, h *view.History, hits []search.Hit
 	}
 	a.graph = discovery.NewGraph(index, v.Own, profile, nil)
 	r.From, r.To = profile.From, profile.To
-	a.stale = profile.Measured == 0 || a.req.Since.IsZero() && v.Clip(time.Now()).Sub(profile.To) > time.Duration(a.Views.Config.Discovery().AutoContext.AnomalyWindow)
+	window := time.Duration(v.Config().Discovery().AutoContext.AnomalyWindow)
+	a.stale = profile.Measured == 0 || a.req.Since.IsZero() && v.Clip(time.Now()).Sub(profile.To) > window
 
 	candidates := a.candidates(h, index.Routes, index.Functions)
 	for i, c := range candidates {
@@ -99,7 +100,7 @@ func (a *investigation) examine(v *view.View, h *view.History, hits []search.Hit
 
 	t := evidence{investigation: a, view: v, history: h, profile: profile, handler: a.subject.Function}
 	if i := slices.IndexFunc(candidates, func(c discovery.Candidate) bool { return c.Endpoint == a.subject.Endpoint }); i >= 0 {
-		if err := t.enter(candidates[i]); err != nil {
+		if err := t.narrowTo(candidates[i]); err != nil {
 			return err
 		}
 	}
@@ -120,7 +121,7 @@ func (a *investigation) examine(v *view.View, h *view.History, hits []search.Hit
 	return nil
 }
 
-// evidence is the evidence on one subject.
+// evidence is what the store has on the subject of an investigation.
 type evidence struct {
 	*investigation
 	view    *view.View
@@ -136,8 +137,8 @@ func (t *evidence) name() string {
 	return cmp.Or(t.subject.Endpoint, dwarf.ShortName(t.subject.Function))
 }
 
-// enter turns the evidence to an endpoint, from the time at which that changed.
-func (t *evidence) enter(c discovery.Candidate) (err error) {
+// narrowTo keeps the evidence to one endpoint, and to the time since that changed.
+func (t *evidence) narrowTo(c discovery.Candidate) (err error) {
 	since := t.history.Since(c.Endpoint)
 	if since.After(t.history.Epoch.Start) {
 		if t.profile, err = t.view.PresentProfile(since); err != nil {

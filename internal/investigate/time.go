@@ -130,8 +130,7 @@ func (t *evidence) followTime() error {
 	}
 	cutPath(r)
 	last := d.Stages[len(d.Stages)-1]
-	r.Bottleneck, r.Confidence = report.NewBottleneck(last.Node, d.Root, w.Kind()), api.HighConfidence
-	r.Bottleneck.Call = d.Call
+	r.Bottleneck, r.Confidence = bottleneckOf(d, w.Kind()), api.HighConfidence
 	if r.Bottleneck.WaitReason == string(callgraph.Mutex) {
 		t.findHolder()
 	}
@@ -146,6 +145,13 @@ func (t *evidence) followTime() error {
 	}
 	t.explainTime(over)
 	return t.findHop(slowest)
+}
+
+// bottleneckOf describes the last stage of a descent.
+func bottleneckOf(d discovery.Descent, kind callgraph.Kind) *api.Bottleneck {
+	b := report.NewBottleneck(d.Stages[len(d.Stages)-1].Node, d.Root, kind)
+	b.Call = d.Call
+	return b
 }
 
 // doubtGrowth says so if the function that grew most does not explain the rise. On a
@@ -163,7 +169,6 @@ func (t *evidence) findHolder() {
 	holder := t.graph.LockHolder(t.reply.Bottleneck.FunctionName)
 	w, _ := discovery.FunctionWork(t.profile.Filter(func(s *callgraph.Sample) bool { return s.State != callgraph.Mutex }), t.view.Own, holder)
 	if d := w.Descend(nil); len(d.Stages) > 0 {
-		t.reply.LockHolder = &api.LockHolder{Place: api.PlaceOf(discovery.Lookup(t.graph.Functions, holder)), Bottleneck: report.NewBottleneck(d.Stages[len(d.Stages)-1].Node, d.Root, w.Kind())}
-		t.reply.LockHolder.Bottleneck.Call = d.Call
+		t.reply.LockHolder = &api.LockHolder{Place: t.placeOf(holder), Bottleneck: bottleneckOf(d, w.Kind())}
 	}
 }

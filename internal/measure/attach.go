@@ -25,7 +25,6 @@ type AttachOptions struct {
 
 // Attach samples and times a process until the request's duration is over. The end of ctx
 // or of the process ends it early, which is no error.
-
 func (r *Runner) Attach(ctx context.Context, s Subject, req api.AttachRequest, opts AttachOptions) (*report.Run, error) {
 	m, err := r.open(ctx, s, options{"attach", req.Target, req.Service, indexer.Source{Source: req.Source}, req.Duration})
 	if err != nil {
@@ -73,7 +72,7 @@ func (r *Runner) Attach(ctx context.Context, s Subject, req api.AttachRequest, o
 	if m.timer.session != nil && m.record.To.Sub(m.record.From) > uprobe.MaxDuration {
 		m.run.Notes.Warn("timing ended after %.0f s, the limit of one session", uprobe.MaxDuration.Seconds())
 	}
-	return m.result(), nil
+	return new(m.run), nil // a copy, so that the rest of m can be freed
 }
 
 // noteInterpreter says what the frames of an interpreter or a JIT are.
@@ -93,6 +92,3 @@ func (m *measurement) noteInterpreter() {
 			"as `node --perf-basic-prof` and `python -X perf` write one; if it started a program, give that one's pid", m.record.Service)
 	}
 }
-
-// result returns the run of a measurement that has finished, without keeping the rest of it alive.
-func (m *measurement) result() *report.Run { return new(m.run) }

@@ -22,7 +22,7 @@ func (m *measurement) collectPart(leaveOpen bool) (err error) {
 	}
 	// What one instrument gives is kept, whichever other fails.
 	var p store.Period
-	var counted countedRequests
+	var counted endpoint.Period
 	// Until the routes are known, the requests wait in their monitor.
 	if m.requests != nil && isClosed(m.index.routed) {
 		counted, err = m.requests.take()
@@ -30,15 +30,15 @@ func (m *measurement) collectPart(leaveOpen bool) (err error) {
 	if m.sampler != nil {
 		// Naming the samples reads the target's tables.
 		err = errors.Join(err, panics.Catch(func() (err error) {
-			p.Profile, err = m.collectSamples(counted.log)
+			p.Profile, err = m.collectSamples(counted.Log)
 			return err
 		}))
 	}
-	if counted.all != nil {
-		counted.nameHandlers(m.index.handlers, p.Profile, m.run.Own)
-		p.Traffic = counted.toStore
+	if counted.Traffic != nil {
+		nameHandlers(counted, m.index.handlers, p.Profile, m.run.Own)
+		p.Traffic = counted.Unclaimed
 		if !m.continuous() {
-			m.run.Traffic[0].Merge(counted.all)
+			m.run.Traffic[0].Merge(counted.Traffic)
 		}
 	}
 	if m.timer.session != nil {
@@ -90,7 +90,7 @@ func (m *measurement) collectIfOlder(age time.Duration, leaveOpen bool) {
 // cutWatch ends the current period of the daemon's watch of the same process, if there is
 // one. The watch stores the requests, and its periods would otherwise reach far outside m.
 func (m *measurement) cutWatch() {
-	for _, other := range m.runner.measurements() {
+	for _, other := range m.runner.live.All() {
 		if other.continuous() && other.record.PID == m.record.PID {
 			// The watch may be waiting for the store, which must not prolong m.
 			go other.collectIfOlder(0, false)

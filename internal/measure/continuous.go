@@ -42,14 +42,13 @@ func (r *Runner) Watch(ctx context.Context, locate target.Locator, w config.Watc
 		return err
 	}
 	log("watching %s (pid %d, build %.12s)", m.record.Service, m.record.PID, m.record.BuildID)
-	warnings := &warningLog{log: log}
-	m.runContinuously(ctx, probes, warnings)
+	m.runContinuously(ctx, probes, log)
 	err = m.halt(ctx)
-	warnings.drain(m)
+	m.logWarnings(log)
 	return err
 }
 
-func (m *measurement) runContinuously(ctx context.Context, probes bool, warnings *warningLog) {
+func (m *measurement) runContinuously(ctx context.Context, probes bool, log func(format string, args ...any)) {
 	interval := time.Duration(m.runner.Config.Serve.FlushInterval)
 	window := time.Duration(m.runner.Config.Discovery().AutoContext.AnomalyWindow)
 	indexed, picked, flushed := m.index.done, m.record.From, m.record.From
@@ -100,7 +99,7 @@ func (m *measurement) runContinuously(ctx context.Context, probes bool, warnings
 				m.mu.Unlock()
 			}
 		}
-		warnings.drain(m)
+		m.logWarnings(log)
 	}
 }
 
@@ -124,21 +123,15 @@ func (m *measurement) needsTiming(retry bool) bool {
 	return m.timer.session == nil || slices.ContainsFunc(m.run.Results, wasRemoved) || retry && isClosed(m.timer.session.Done())
 }
 
-// warningLog is where a continuous measurement's warnings go.
-type warningLog struct {
-	log  func(format string, args ...any)
-	last string
-}
-
-// drain moves the warnings to the log, but for one that only repeats the last.
-func (l *warningLog) drain(m *measurement) {
+// logWarnings moves the warnings to the log, but for one that only repeats the last.
+func (m *measurement) logWarnings(log func(format string, args ...any)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, warning := range m.run.Notes.Warnings {
-		if warning != l.last {
-			l.log("%s: %s", m.record.Service, warning)
+		if warning != m.lastLogged {
+			log("%s: %s", m.record.Service, warning)
 		}
-		l.last = warning
+		m.lastLogged = warning
 	}
 	m.run.Notes = api.Notes{}
 }

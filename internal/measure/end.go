@@ -63,7 +63,7 @@ func (m *measurement) halt(ctx context.Context) error {
 	m.mu.Lock()
 	m.ended, m.run.Exited, m.record.To = true, !m.target.Process.Alive(), time.Now()
 	m.mu.Unlock()
-	m.unlist()
+	m.runner.Finder.Watchlist.Remove(m.watched)
 	if ctx.Err() != nil {
 		m.index.stop()
 	}
@@ -89,8 +89,8 @@ func (m *measurement) halt(ctx context.Context) error {
 }
 
 func (m *measurement) close() {
-	m.runner.remove(m)
-	m.unlist()
+	m.runner.live.Remove(m)
+	m.runner.Finder.Watchlist.Remove(m.watched)
 	m.storing.Lock() // waits for a query's refresh
 	defer m.storing.Unlock()
 	m.mu.Lock()

@@ -27,7 +27,7 @@ func TestErrorInTheLastCollectLosesNoEarlierPeriod(t *testing.T) {
 	finder := &target.Finder{Store: db, Watchlist: new(target.Watchlist)}
 	r := &Runner{
 		Store: db, Config: config.Default(), Finder: finder, Writer: flush.NewWriter(db, nil), Totals: new(flush.Totals),
-		Indexer: &indexer.Indexer{Store: db, Config: config.Default(), Finder: finder, Cache: new(indexer.Cache)},
+		Indexer: &indexer.Indexer{Store: db, Config: config.Default(), Finder: finder},
 	}
 	m, err := r.open(ctx, Subject{access.Unrestricted, finder.ByName}, options{kind: "attach", target: strconv.Itoa(pid), source: noSource})
 	if err != nil {

@@ -24,7 +24,6 @@ type ErrorQuery struct {
 }
 
 // FindErrors traces as many suspects as a session takes, in the process that name means.
-
 func (r *Runner) FindErrors(ctx context.Context, s Subject, name, service string, query ErrorQuery) (*report.ErrorsFound, error) {
 	m, err := r.open(ctx, s, options{"trace", name, service, noSource, Bounded(query.Duration)})
 	if err != nil {
@@ -69,7 +68,7 @@ func (r *Runner) FindErrors(ctx context.Context, s Subject, name, service string
 	if m.requests != nil {
 		logs = m.requests.logs
 	}
-	found.Attempts = attempts(logs, query.Endpoint, functions, failures, found.Note)
+	sortFailures(logs, query.Endpoint, functions, failures, found)
 	return found, nil
 }
 
@@ -87,9 +86,9 @@ func (m *measurement) fallible(names []string) (functions []uprobe.Function) {
 	return functions
 }
 
-// attempts sorts failures into an endpoint's requests or, if there is none, into
-// the outermost calls that failed. It calls note with each error.
-func attempts(logs []*endpoint.Log, name string, functions []uprobe.Function, failures []uprobe.Failure, note func(function, kind string, e api.Error)) []discovery.Attempt {
+// sortFailures sorts failures into an endpoint's requests or, if there is none, into
+// the outermost calls that failed. It adds those to into, with an example of each error.
+func sortFailures(logs []*endpoint.Log, name string, functions []uprobe.Function, failures []uprobe.Failure, into *report.ErrorsFound) {
 	type key struct {
 		goroutine uint64
 		start     int64
@@ -124,14 +123,12 @@ func attempts(logs []*endpoint.Log, name string, functions []uprobe.Function, fa
 				failure.Kind = cmp.Or(f.Error.Sentinel, f.Error.Text, f.Error.Type)
 			}
 			attempt.Failures = append(attempt.Failures, failure)
-			note(failure.Function, failure.Kind, report.ErrorOf(f.Error))
+			into.Note(failure.Function, failure.Kind, report.ErrorOf(f.Error))
 		}
 	}
-	var attempts []discovery.Attempt
 	for _, attempt := range found {
-		attempts = append(attempts, *attempt)
+		into.Attempts = append(into.Attempts, *attempt)
 	}
-	return attempts
 }
 
 // Bounded limits a measurement that another host asked for, which may not be

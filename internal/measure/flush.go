@@ -29,19 +29,6 @@ func (m *measurement) flush(ctx context.Context) error {
 	return m.flushLocked(ctx)
 }
 
-// flushBefore is flush, but gives up waiting for the store when it is time to stop.
-func (m *measurement) flushBefore(ctx context.Context, deadline time.Time) error {
-	if m.duration > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
-	}
-	if err := m.flush(ctx); ctx.Err() == nil {
-		return err
-	}
-	return nil
-}
-
 func (m *measurement) flushIfStale(ctx context.Context) error {
 	// Until the routes are known, a flush would lack the requests.
 	select {

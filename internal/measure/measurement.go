@@ -32,7 +32,7 @@ type measurement struct {
 	sampler  *sampler.Sampler // nil if nothing is sampled
 	requests *requestCounter  // nil if no requests are counted
 	index    backgroundIndex
-	unlist   func() // takes a watched process off the watchlist
+	watched  *target.Watched // its entry in the watchlist, if it is continuous
 
 	// storing is held through a flush, and taken before mu.
 	storing sync.Mutex
@@ -43,10 +43,11 @@ type measurement struct {
 	mu  sync.Mutex
 	run report.Run
 	// record is the run's. Only its end and its counts change once the measurement has begun.
-	record *store.Measurement
-	timer  timer
-	buffer flush.Buffer
-	ended  bool
+	record     *store.Measurement
+	timer      timer
+	buffer     flush.Buffer
+	ended      bool
+	lastLogged string // a continuous measurement's last warning
 }
 
 // options are what every kind of measurement takes.
@@ -76,7 +77,7 @@ func (r *Runner) open(ctx context.Context, s Subject, opts options) (*measuremen
 		return nil, err
 	}
 	m := &measurement{
-		runner: r, permit: permit, target: t, observer: api.ObserverOf(ctx), duration: opts.duration, unlist: func() {},
+		runner: r, permit: permit, target: t, observer: api.ObserverOf(ctx), duration: opts.duration,
 		index: backgroundIndex{job: job, routed: make(chan struct{})}, queue: r.Writer.NewQueue(permit),
 		run: report.Run{Build: job.Build, Own: indexer.Own(r.Config, job.GuessOwn()), Native: t.Go == nil},
 	}
@@ -132,11 +133,12 @@ func (m *measurement) begin(ctx context.Context) error {
 		m.warn("%d earlier writes could not be stored, and were set aside as %s; delete them to end this note", len(files), present.ListFirst(files))
 	}
 	record := *m.record // which a query's refresh may change from here on
-	r.add(m)
+	r.live.Add(m)
 	if m.continuous() {
-		m.unlist = r.Finder.Watchlist.Add(&target.Watched{
+		m.watched = &target.Watched{
 			Service: record.Service, BuildID: record.BuildID, PID: record.PID, Owner: m.target.Owner, Since: now, Process: m.target.Process,
-		})
+		}
+		r.Finder.Watchlist.Add(m.watched)
 	}
 	r.Writer.Report(m.permit, first)
 	m.observer.TellAttached(record.Service, record.PID)
@@ -188,10 +190,12 @@ func (m *measurement) full() <-chan struct{} {
 // measureUntil goes on until the duration is over, ctx ends or ended is closed. It calls
 // warmedUp, if not nil, once there are some samples to go by.
 func (m *measurement) measureUntil(ctx context.Context, ended <-chan struct{}, warmedUp func()) {
-	var end, warm, tick <-chan time.Time
+	var warm, tick <-chan time.Time
 	deadline := m.record.From.Add(m.duration)
 	if m.duration > 0 {
-		end = time.After(time.Until(deadline))
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline) // which also ends a flush's wait for the store
+		defer cancel()
 	}
 	if warmedUp != nil {
 		warm = time.After(warmUp)
@@ -202,7 +206,7 @@ func (m *measurement) measureUntil(ctx context.Context, ended <-chan struct{}, w
 	warned := false
 	// What cannot be written now is kept for the next try.
 	flushNow := func() {
-		if err := m.flushBefore(ctx, deadline); err != nil && !warned {
+		if err := m.flush(ctx); err != nil && ctx.Err() == nil && !warned {
 			m.warnOfFlush(err)
 			warned = true
 		}
@@ -212,8 +216,6 @@ func (m *measurement) measureUntil(ctx context.Context, ended <-chan struct{}, w
 		case <-ctx.Done():
 			return
 		case <-ended:
-			return
-		case <-end:
 			return
 		case <-warm:
 			warmedUp()

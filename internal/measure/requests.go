@@ -23,14 +23,6 @@ type requestCounter struct {
 	logs     []*endpoint.Log
 }
 
-// countedRequests is the requests of one period.
-type countedRequests struct {
-	all *callgraph.Traffic
-	// toStore has those that no other measurement stores. It may be nil.
-	toStore *callgraph.Traffic
-	log     *endpoint.Log
-}
-
 // startRequests counts requests, if the target serves any. asked gives their probes the whole
 // budget. The rest of a measurement is worth having without them, so a failure is only a warning.
 func (m *measurement) startRequests(asked bool) {
@@ -51,39 +43,39 @@ func (m *measurement) startRequests(asked bool) {
 	}
 }
 
-// take ends a period.
-func (c *requestCounter) take() (countedRequests, error) {
+// take ends a period. Its Unclaimed is what this measurement is to store, and may be nil.
+func (c *requestCounter) take() (endpoint.Period, error) {
 	p, err := c.monitor.Flush()
 	if err != nil {
-		return countedRequests{}, err
+		return endpoint.Period{}, err
 	}
 	if c.keepLogs {
 		c.logs = append(c.logs, p.Log)
 	}
 	if c.watched {
-		return countedRequests{all: p.Traffic, log: p.Log}, nil
+		p.Unclaimed = nil
 	}
-	return countedRequests{p.Traffic, p.Unclaimed, p.Log}, nil
+	return *p, nil
 }
 
 // nameHandlers gives each endpoint its handler, from the period's samples if there are any.
-func (c countedRequests) nameHandlers(handlers discovery.Handlers, profile *callgraph.Profile, own discovery.Own) {
+func nameHandlers(counted endpoint.Period, handlers discovery.Handlers, profile *callgraph.Profile, own discovery.Own) {
 	if profile != nil {
-		handlers.Find(c.all, profile, own)
+		handlers.Find(counted.Traffic, profile, own)
 	}
-	if c.toStore == nil {
+	if counted.Unclaimed == nil {
 		return
 	}
-	for i, e := range c.toStore.Endpoints {
-		if named := c.all.Endpoint(e.Name); named != nil {
-			c.toStore.Endpoints[i].Handler = named.Handler
+	for i, e := range counted.Unclaimed.Endpoints {
+		if named := counted.Traffic.Endpoint(e.Name); named != nil {
+			counted.Unclaimed.Endpoints[i].Handler = named.Handler
 		}
 	}
 }
 
 // hasWatch reports whether the daemon counts the requests of the same process and service.
 func (m *measurement) hasWatch() bool {
-	return !m.continuous() && slices.ContainsFunc(m.runner.measurements(), func(other *measurement) bool {
+	return !m.continuous() && slices.ContainsFunc(m.runner.live.All(), func(other *measurement) bool {
 		return other.continuous() && other.requests != nil && other.record.PID == m.record.PID &&
 			cmp.Or(m.record.Service, other.record.Service) == other.record.Service
 	})

@@ -110,7 +110,8 @@ func (m *measurement) probeable(r resolved) (uprobe.Function, error) {
 	m.run.Timed = append(m.run.Timed, report.NewTimedFunction(index, match))
 	var inlinedIn []string
 	for _, edge := range index.Edges {
-		if caller := index.Functions[edge.Caller].Name; edge.Kind == static.Inline && slices.Contains(match.Functions, edge.Callee) && !slices.Contains(inlinedIn, caller) {
+		caller := index.Functions[edge.Caller].Name
+		if edge.Kind == static.Inline && slices.Contains(match.Functions, edge.Callee) && !slices.Contains(inlinedIn, caller) {
 			inlinedIn = append(inlinedIn, caller)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/concurrent"
 	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/flush"
 	"github.com/probe/probe/internal/indexer"
@@ -29,8 +30,7 @@ type Runner struct {
 	Writer    *flush.Writer
 	Totals    *flush.Totals
 
-	mu   sync.Mutex
-	live []*measurement
+	live concurrent.List[*measurement]
 }
 
 // Subject says whose request a measurement is, and how its process is found.
@@ -46,28 +46,10 @@ const (
 	RefreshPatience = 3 * time.Second
 )
 
-func (r *Runner) measurements() []*measurement {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Clone(r.live)
-}
-
-func (r *Runner) add(m *measurement) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.live = append(r.live, m)
-}
-
-func (r *Runner) remove(m *measurement) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.live = slices.DeleteFunc(r.live, func(other *measurement) bool { return other == m })
-}
-
 // Refresh stores what is being measured of a service, or of any if that is not the name of
 // one. Flushes can then be rare, and queries still see the present.
 func (r *Runner) Refresh(ctx context.Context, permit access.Permit, service string) {
-	live := r.measurements()
+	live := r.live.All()
 	named := slices.ContainsFunc(live, func(m *measurement) bool { return m.record.Service == service })
 	// Flushes that are made together share a transaction.
 	var flushing sync.WaitGroup
@@ -85,7 +67,7 @@ func (r *Runner) Refresh(ctx context.Context, permit access.Permit, service stri
 
 // CatchUp brings the totals of the watched processes up to date, without the cost of a flush.
 func (r *Runner) CatchUp(permit access.Permit) {
-	for _, m := range r.measurements() {
+	for _, m := range r.live.All() {
 		if m.continuous() && permit.Allows(m.record.Service, m.target.Owner) {
 			m.collectIfOlder(FreshEnough, true)
 		}

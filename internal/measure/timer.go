@@ -29,15 +29,15 @@ type timer struct {
 	budget float64
 	totals *flush.Totals
 
-	session *uprobe.Session // nil if nothing is timed
-	tripped map[string]bool // the session's functions that went over the budget
+	session    *uprobe.Session // nil if nothing is timed
+	overBudget map[string]bool // the session's functions that went over the budget
 }
 
 func (t *timer) continuous() bool { return t.run.Measurement.Kind == store.Continuous }
 
 func (t *timer) start(functions []uprobe.Function, opts uprobe.Options) (err error) {
 	opts.Layout, opts.Budget = t.target.Layout, t.budget
-	t.tripped = map[string]bool{}
+	t.overBudget = map[string]bool{}
 	t.session, err = uprobe.Start(t.target.Image, functions, opts)
 	return err
 }
@@ -69,11 +69,12 @@ func (t *timer) busiest() (functions []uprobe.Function) {
 		steps := slices.SortedStableFunc(path.All(), func(a, b *discovery.Step) int { return cmp.Compare(b.Wall.Duration(), a.Wall.Duration()) })
 		for _, step := range steps {
 			name := step.Frame.Function
-			if len(functions) == maxUnasked || !step.Own || step.Frame.Inlined || slices.ContainsFunc(functions, func(f uprobe.Function) bool { return f.Name == name }) {
+			chosen := slices.ContainsFunc(functions, func(f uprobe.Function) bool { return f.Name == name })
+			if chosen || len(functions) == maxUnasked || !step.Own || step.Frame.Inlined || step.Frame.Module != "" {
 				continue
 			}
 			code := bodies(t.target.Binary, name)
-			if len(code) > 0 && step.Frame.Module == "" && !slices.ContainsFunc(code, func(f *dwarf.Func) bool { return uprobe.Timeable(t.target.Binary, f) != nil }) {
+			if len(code) > 0 && !slices.ContainsFunc(code, func(f *dwarf.Func) bool { return uprobe.Timeable(t.target.Binary, f) != nil }) {
 				functions = append(functions, uprobe.Function{Name: name, Bodies: code})
 			}
 		}
@@ -90,8 +91,8 @@ func (t *timer) collect() (gained []callgraph.Timing, err error) {
 		return nil, err
 	}
 	for _, r := range t.run.Results {
-		if r.Stop.Cause == uprobe.OverBudget && !t.tripped[r.Function] {
-			t.tripped[r.Function] = true
+		if r.Stop.Cause == uprobe.OverBudget && !t.overBudget[r.Function] {
+			t.overBudget[r.Function] = true
 			t.totals.AddTrip(t.run.Measurement.Service)
 		}
 	}
@@ -138,26 +139,10 @@ func (t *timer) storable() (timings []callgraph.Timing, slow []store.SlowCall) {
 		timing := r.Undistorted()
 		timings = append(timings, timing)
 		if len(timing.Latency) > 0 {
-			slow = append(slow, slowCalls(&r)...)
+			for _, outlier := range r.Outliers {
+				slow = append(slow, report.SlowCallOf(r.Function, outlier))
+			}
 		}
 	}
 	return timings, slow
-}
-
-// slowCalls returns what may be stored of a result's outliers.
-func slowCalls(r *uprobe.Result) (calls []store.SlowCall) {
-	for _, o := range r.Outliers {
-		c := store.SlowCall{Function: r.Function, Start: o.Start, Duration: o.Duration, Goroutine: o.Goroutine}
-		for _, f := range o.Callers {
-			c.Callers = append(c.Callers, store.CallSite{Function: f.Function, File: f.File, Line: f.Line})
-		}
-		for _, callee := range o.Callees {
-			c.Callees = append(c.Callees, store.CalleeTime{Function: callee.Function, Inlined: callee.Inlined, Calls: callee.Calls, Duration: callee.Duration})
-		}
-		if o.Error != nil {
-			c.ErrorType = o.Error.Type
-		}
-		calls = append(calls, c)
-	}
-	return calls
 }

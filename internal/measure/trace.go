@@ -18,7 +18,7 @@ func (r *Runner) Trace(ctx context.Context, s Subject, req api.TraceRequest) (*r
 	defer m.close()
 	m.measureUntil(ctx, m.timer.session.Done(), nil)
 	m.finish(ctx)
-	return m.result(), nil
+	return new(m.run), nil // a copy, so that the rest of m can be freed
 }
 
 func (r *Runner) startTrace(ctx context.Context, s Subject, req api.TraceRequest) (*measurement, error) {

@@ -2,11 +2,8 @@ package query
 
 import (
 	"cmp"
-	"context"
-	"maps"
 	"slices"
 
-	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
@@ -15,56 +12,54 @@ import (
 	"github.com/probe/probe/internal/view"
 )
 
-func init() { register(api.GetFunctionContext, (*Queries).context) }
+func init() { registerView(api.GetFunctionContext, functionContext) }
 
 // The most rows of each kind in a reply. With its callees, they stay under 50.
 const maxCallers, maxSpawns, maxEndpoints, maxGenericNames = 15, 8, 10, 3
 
-func (q *Queries) context(ctx context.Context, permit access.Permit, req api.ContextRequest) (*api.ContextReply, error) {
-	if err := q.Views.CheckDiscovery(); err != nil {
-		return nil, err
+func functionContext(v *view.View, req api.ContextRequest, reply *api.ContextReply) error {
+	functions, err := v.Functions()
+	if err != nil {
+		return err
 	}
-	reply := &api.ContextReply{}
-	return reply, q.Views.ReadFresh(ctx, permit, req.Selection, &reply.Notes, func(v *view.View) error {
-		functions, err := v.Functions()
-		if err != nil {
+	profile, timings, err := v.Measured()
+	if err != nil {
+		return err
+	}
+	functions, match, indexed, err := discovery.ResolveAnywhere(functions, profile, v.Own, req.Function)
+	if err != nil {
+		return err
+	}
+	var edges []static.Edge
+	var routes []static.Route
+	if indexed {
+		if edges, err = v.EdgesOf(match.Functions); err != nil {
 			return err
 		}
-		profile, timings, err := v.Measured()
-		if err != nil {
+		if routes, err = v.Routes(); err != nil {
 			return err
 		}
-		functions, match, indexed, err := discovery.ResolveAnywhere(functions, profile, v.Own, req.Function)
-		if err != nil {
-			return err
+	}
+	for _, route := range routes {
+		if slices.Contains(match.Functions, route.Handler) {
+			reply.Endpoints = append(reply.Endpoints, report.EndpointOf(route))
 		}
-		var edges []static.Edge
-		var routes []static.Route
-		if indexed {
-			if edges, err = v.EdgesOf(match.Functions); err != nil {
-				return err
-			}
-			if routes, err = v.Routes(); err != nil {
-				return err
-			}
-		}
-		for _, route := range routes {
-			if slices.Contains(match.Functions, route.Handler) {
-				reply.Endpoints = append(reply.Endpoints, report.EndpointOf(route))
-			}
-		}
-		reply.Endpoints, reply.EndpointsOmitted = api.Cut(reply.Endpoints, maxEndpoints)
-		reply.ServiceName, reply.Period = v.Service, api.Period{BuildID: v.Build.ID, From: profile.From, To: profile.To}
-		fillContext(reply, v.Own, functions, match, v.StaticEdges(edges), profile, timings)
-		reply.Recommendation = reply.Recommend(adviseContext(reply, v, timeableAround(reply, functions, match), profile.Measured > 0))
-		return nil
-	})
+	}
+	reply.Endpoints, reply.EndpointsOmitted = api.Cut(reply.Endpoints, maxEndpoints)
+	reply.ServiceName, reply.Period = v.Service, v.Period(profile.From, profile.To)
+	fillContext(reply, v.Own, functions, match, v.StaticEdges(edges), profile, timings)
+	reply.Recommendation = reply.Recommend(adviseContext(reply, v, timeableAround(reply, functions, match), profile.Measured > 0))
+	return nil
 }
 
-func fillContext(r *api.ContextReply, own discovery.Own, functions []static.Function, match discovery.Match, edges []static.Edge, profile *callgraph.Profile, timings []callgraph.Timing) {
+func fillContext(r *api.ContextReply, own discovery.Own, functions []static.Function, match discovery.Match,
+	edges []static.Edge, profile *callgraph.Profile, timings []callgraph.Timing) {
 	f := functions[match.Functions[0]]
 	f.Name = match.Name
-	r.Function = api.FunctionDetail{Function: api.FunctionOf(r.ServiceName, f), PackageName: f.Package, IsExported: f.Flags&static.Exported != 0, HasDWARF: f.Flags&static.HasDWARF != 0}
+	r.Function = api.FunctionDetail{
+		Function: api.FunctionOf(r.ServiceName, f), PackageName: f.Package,
+		IsExported: f.Flags&static.Exported != 0, HasDWARF: f.Flags&static.HasDWARF != 0,
+	}
 	for _, id := range match.Functions {
 		if instance := functions[id]; instance.Name != match.Name && instance.Flags&static.Native == 0 {
 			r.Function.Instances = append(r.Function.Instances, instance.Name)
@@ -80,7 +75,8 @@ func fillContext(r *api.ContextReply, own discovery.Own, functions []static.Func
 	}
 	known.Own = own
 	if known.Timing.Measured > 0 {
-		cover(&r.Period, known.Timing)
+		// The period takes in the timing too.
+		r.From, r.To = callgraph.Earlier(cmp.Or(r.From, known.Timing.From), known.Timing.From), callgraph.Later(r.To, known.Timing.To)
 	}
 	var incoming []static.Edge
 	var started []static.Function
@@ -126,20 +122,7 @@ func spawned(started, functions []static.Function, p *callgraph.Profile, own dis
 			rows[f.Name] = c
 		}
 	}
-	out := []api.Callee{}
-	for _, name := range slices.Sorted(maps.Keys(rows)) {
-		out = append(out, *rows[name])
-	}
-	slices.SortStableFunc(out, func(a, b api.Callee) int { return cmp.Compare(b.Share(), a.Share()) })
-	return out
-}
-
-// cover extends a period over a timing.
-func cover(p *api.Period, t *callgraph.Timing) {
-	if p.From.IsZero() || t.From.Before(p.From) {
-		p.From = t.From
-	}
-	p.To = callgraph.Later(p.To, t.To)
+	return report.SortRows(rows, func(a, b api.Callee) int { return cmp.Compare(b.Share(), a.Share()) })
 }
 
 // callers merges static, sampled and timed callers, the one with most time first.
@@ -179,27 +162,25 @@ func callers(known *report.Calls, incoming []static.Edge, timings []callgraph.Ti
 		}
 	}
 
-	out := []api.Caller{}
-	for _, name := range slices.Sorted(maps.Keys(rows)) {
-		if c := rows[name]; c.PossibleTargets == 1 || c.TimePct != nil || c.CallFrequency != nil {
+	for _, c := range rows {
+		if c.PossibleTargets == 1 || c.TimePct != nil || c.CallFrequency != nil {
 			c.PossibleTargets = 0
 		}
-		out = append(out, *rows[name])
 	}
-	slices.SortStableFunc(out, func(a, b api.Caller) int {
+	return report.SortRows(rows, func(a, b api.Caller) int {
 		return cmp.Or(
 			cmp.Compare(*cmp.Or(b.TimePct, new(-1.0)), *cmp.Or(a.TimePct, new(-1.0))),
 			cmp.Compare(known.Rank(a.FunctionName, a.PossibleTargets), known.Rank(b.FunctionName, b.PossibleTargets)))
 	})
-	return out
 }
 
-// frequency names the part of a caller's calls that made some call.
+// frequency puts into a word the fraction of a caller's calls that made some call.
 func frequency(fraction float64) string {
+	const always, sometimes = 0.95, 0.05 // the least fraction for each word
 	switch {
-	case fraction >= 0.95:
+	case fraction >= always:
 		return "always"
-	case fraction >= 0.05:
+	case fraction >= sometimes:
 		return "sometimes"
 	}
 	return "rarely"

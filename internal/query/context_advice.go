@@ -66,7 +66,8 @@ func adviseContext(r *api.ContextReply, v *view.View, toTime string, measured bo
 		if isOwn(top, v.Own) {
 			next = advice.Textf("Go on with %v.", advice.Context(top.FunctionName))
 		}
-		return advice.Textf("%s takes %.0f%% of its time%s. %v", dwarf.ShortName(top.FunctionName), top.Share(), present.InBrackets(present.Spent(top.CPUPct, top.WaitReason)), next)
+		spent := present.InBrackets(present.Spent(top.CPUPct, top.WaitReason))
+		return advice.Textf("%s takes %.0f%% of its time%s. %v", dwarf.ShortName(top.FunctionName), top.Share(), spent, next)
 	case r.Samples > 0:
 		return advice.Textf("Its samples are all in its own instructions. See which lines with %v and `go tool pprof`.", advice.CPUProfile(name))
 	case measured:

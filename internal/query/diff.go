@@ -30,7 +30,8 @@ func (q *Queries) diff(ctx context.Context, permit access.Permit, req api.DiffRe
 		return nil, advice.Invalid.Errorf("a comparison is drawn as svg or html, not %s", output.Format)
 	}
 	var c *comparison
-	err := q.Views.ReadFresh(ctx, permit, api.Selection{Service: req.Service, Host: req.Host, OrProcess: req.OrProcess}, &reply.Notes, func(v *view.View) (err error) {
+	sel := api.Selection{Service: req.Service, Host: req.Host, OrProcess: req.OrProcess}
+	err := q.Views.ReadFresh(ctx, permit, sel, &reply.Notes, func(v *view.View) (err error) {
 		if c, err = compare(v, req.Old, req.New); err != nil {
 			return err
 		}
@@ -105,14 +106,17 @@ func adviseDiff(r *api.DiffReply, compared bool) advice.Text {
 	switch {
 	case len(r.Regressions) > 0:
 		s := r.Regressions[0]
-		return advice.Textf("%s adds %v ms to each %s. Go on with %v.", dwarf.ShortName(s.FunctionName), s.AddedMs, dwarf.ShortName(s.Per), advice.Context(s.FunctionName))
+		return advice.Textf("%s adds %v ms to each %s. Go on with %v.",
+			dwarf.ShortName(s.FunctionName), s.AddedMs, dwarf.ShortName(s.Per), advice.Context(s.FunctionName))
 	case len(r.Means) > 0 && r.Means[0].NewMeanMs > r.Means[0].OldMeanMs:
-		return advice.Textf("%s is slower, but no function stands out from the noise. The host may have been busier; if not, measure both sides for longer.", dwarf.ShortName(r.Means[0].Per))
+		return advice.Textf("%s is slower, but no function stands out from the noise. The host may have been busier; if not, measure both sides for longer.",
+			dwarf.ShortName(r.Means[0].Per))
 	case !compared:
 		return advice.Textf("No times could be compared. Measure both sides under load with %v.", advice.Attach)
 	case len(r.Improvements) > 0:
 		s := r.Improvements[0]
-		return advice.Textf("Nothing is slower by more than the noise. %s takes %v ms less in each %s.", dwarf.ShortName(s.FunctionName), -s.AddedMs, dwarf.ShortName(s.Per))
+		return advice.Textf("Nothing is slower by more than the noise. %s takes %v ms less in each %s.",
+			dwarf.ShortName(s.FunctionName), -s.AddedMs, dwarf.ShortName(s.Per))
 	}
 	return advice.Textf("Nothing is slower by more than the noise.")
 }
@@ -123,8 +127,9 @@ func mostlyGone(r *api.DiffReply) bool {
 	if len(r.Improvements) == 0 {
 		return false
 	}
+	const shrunkBy = 10 // times
 	best := r.Improvements[0]
-	return (best.NewAtMost || 10*best.NewMs < best.OldMs) && (len(r.Regressions) == 0 || r.Regressions[0].AddedMs < -best.AddedMs)
+	return (best.NewAtMost || shrunkBy*best.NewMs < best.OldMs) && (len(r.Regressions) == 0 || r.Regressions[0].AddedMs < -best.AddedMs)
 }
 
 func fillStaticChanges(r *api.DiffReply, v *view.View, c *comparison) error {

@@ -19,7 +19,8 @@ func (c *comparison) profiles() (old, now *callgraph.Profile, err error) {
 	if len(c.units) == 0 {
 		return nil, nil, errors.New("no work was sampled on both sides, so there is no graph to draw")
 	}
-	old, now = c.old.Profile.Filter(func(*callgraph.Sample) bool { return false }), c.now.Profile.Filter(func(*callgraph.Sample) bool { return false })
+	none := func(*callgraph.Sample) bool { return false }
+	old, now = c.old.Profile.Filter(none), c.now.Profile.Filter(none)
 	count := func(sampled, mean time.Duration) float64 { return float64(sampled) / float64(mean) }
 	for _, u := range c.units {
 		now.Samples = append(now.Samples, u.nowPart.Samples...)

@@ -17,9 +17,6 @@ import (
 func init() { register(api.ExportProfile, (*Queries).export) }
 
 func (q *Queries) export(ctx context.Context, permit access.Permit, req api.ExportRequest) (*api.ExportReply, error) {
-	if err := req.Check(); err != nil {
-		return nil, err
-	}
 	reply, format := &api.ExportReply{Format: req.Format}, export.Format(req.Format)
 	var write func() error // once the store is free again
 	cleanUp := func() {}
@@ -50,7 +47,7 @@ func (q *Queries) export(ctx context.Context, permit access.Permit, req api.Expo
 				return advice.Errorf("no stored sample holds %s; measure while it runs, or leave out %v", req.Focus, advice.Focus)
 			}
 		}
-		reply.ServiceName, reply.Period, reply.Type = v.Service, api.Period{BuildID: v.Build.ID, From: whole.From, To: whole.To}, x.kind.String()
+		reply.ServiceName, reply.Period, reply.Type = v.Service, v.Period(whole.From, whole.To), x.kind.String()
 		switch format {
 		case export.Parquet:
 			extract, err := x.extract(v, scope)
@@ -101,13 +98,9 @@ func (x *exportJob) writeGraph(g *callGraph) error {
 			functions[name] = true
 		}
 	}
-	out := g.Describe(functions, focus)
+	out := g.describe(functions, focus)
 	out.ServiceName, out.BuildID, out.From, out.To = x.reply.ServiceName, x.reply.BuildID, x.reply.From, x.reply.To
-	var total callgraph.Usage
-	for i := range x.profile.Samples {
-		total.Add(&x.profile.Samples[i])
-	}
-	if sampled := total.Of(x.kind); sampled.Count > 0 {
+	if sampled := report.TotalOf(x.profile).Of(x.kind); sampled.Count > 0 {
 		out.TotalMs = exactMillis(sampled)
 	}
 	var content bytes.Buffer

@@ -101,13 +101,15 @@ func (g *callGraph) neighbourhood(focus func(string) bool, most int) map[string]
 				// Of the edges that were never measured, only the focus's own are drawn: those of the
 				// service's code, and its calls into libraries other than the runtime.
 				f := discovery.Lookup(g.Functions, key[side])
-				telling := g.own.Package(f.Home()) || side == 1 && f.Package != "runtime" && e.CallType == api.StaticCall
-				if e.Evidence != api.Static || level == 0 && telling {
+				relevant := g.own.Package(f.Home()) || side == 1 && f.Package != "runtime" && e.CallType == api.StaticCall
+				if e.Evidence != api.Static || level == 0 && relevant {
 					found[side][key[side]] = true
 				}
 			}
 		}
-		for _, name := range slices.SortedFunc(maps.Keys(union(found[0], found[1])), g.byTime) {
+		both := maps.Clone(found[0])
+		maps.Copy(both, found[1])
+		for _, name := range slices.SortedFunc(maps.Keys(both), g.byTime) {
 			if len(chosen) < most {
 				chosen[name] = true
 			}
@@ -115,12 +117,6 @@ func (g *callGraph) neighbourhood(focus func(string) bool, most int) map[string]
 		frontiers = found
 	}
 	return chosen
-}
-
-func union(a, b map[string]bool) map[string]bool {
-	both := maps.Clone(a)
-	maps.Copy(both, b)
-	return both
 }
 
 // busiest returns the functions that a report would show, or as many of the
@@ -148,12 +144,12 @@ func (g *callGraph) busiest() map[string]bool {
 		}
 	}
 	slices.SortFunc(names, g.byTime)
-	names, _ = api.Cut(names, maxDrawn*2/3)
+	names, _ = api.Cut(names, maxDrawn*2/3) // a third of the drawing is left for their callees
 	chosen := map[string]bool{}
 	for _, name := range names {
 		chosen[name] = true
 	}
-	// What they spend their time in comes next.
+	// Next come the callees that take over a third of their time.
 	for _, name := range names {
 		if sum := g.sums[name]; sum != nil {
 			for _, callee := range slices.Sorted(maps.Keys(sum.Callees)) {
@@ -166,8 +162,8 @@ func (g *callGraph) busiest() map[string]bool {
 	return chosen
 }
 
-// Describe returns the graph of some functions, or of all if that is nil.
-func (g *callGraph) Describe(functions map[string]bool, focus func(string) bool) *export.Graph {
+// describe returns the graph of some functions, or of all if that is nil.
+func (g *callGraph) describe(functions map[string]bool, focus func(string) bool) *export.Graph {
 	out := &export.Graph{Type: g.kind.String(), Nodes: []export.Node{}, Edges: []export.Edge{}}
 	whole := functions == nil
 	if whole {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/advice"
@@ -38,8 +39,9 @@ func (q *Queries) flameGraph(ctx context.Context, permit access.Permit, req api.
 	var known bool
 	err := q.Views.ReadFresh(ctx, permit, req.Selection, &reply.Notes, func(v *view.View) (err error) {
 		reply.ServiceName, own, key = v.Service, v.Own, keyOf(req, v, req.Since, req.Until)
-		if samples = q.zoom.get(key); samples != nil {
-			reply.Period, known = api.Period{BuildID: v.Build.ID, From: samples.now.From, To: samples.now.To}, true
+		samples, known = q.zoom.Get(key)
+		if known {
+			reply.Period = v.Period(samples.now.From, samples.now.To)
 			return nil
 		}
 		samples, err = readFlameSamples(reply, v, req)
@@ -51,9 +53,9 @@ func (q *Queries) flameGraph(ctx context.Context, permit access.Permit, req api.
 	}
 	if !known {
 		samples.choose(req, own)
-	}
-	if req.Type != diffType && !reply.From.IsZero() {
-		q.zoom.put(key, samples)
+		if req.Type != diffType && !reply.From.IsZero() {
+			q.zoom.Put(key, samples, zoomFor)
+		}
 	}
 	reply.IdleFolded = samples.idleFolded
 	reply.Tree, err = export.NewTree(samples.now, export.TreeOptions{
@@ -105,7 +107,7 @@ func readWindow(r *api.FlameReply, v *view.View, req api.FlameRequest) (*callgra
 	if err != nil {
 		return nil, err
 	}
-	r.Period = api.Period{BuildID: v.Build.ID, From: p.From, To: p.To}
+	r.Period = v.Period(p.From, p.To)
 	if req.Endpoint == "" {
 		return p, nil
 	}
@@ -128,12 +130,6 @@ func readSides(r *api.FlameReply, v *view.View, req api.FlameRequest) (old, now 
 		return nil, nil, err
 	}
 	v.Build, r.Period, r.Old = c.now.Build, c.now.Period(), new(c.old.Period())
-	var units []comparedUnit
-	for _, u := range c.units {
-		if req.Endpoint == "" || u.per == req.Endpoint {
-			units = append(units, u)
-		}
-	}
-	c.units = units
+	c.units = slices.DeleteFunc(c.units, func(u comparedUnit) bool { return req.Endpoint != "" && u.per != req.Endpoint })
 	return c.profiles()
 }

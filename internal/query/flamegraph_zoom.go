@@ -1,7 +1,6 @@
 package query
 
 import (
-	"sync"
 	"time"
 
 	"github.com/probe/probe/internal/api"
@@ -29,39 +28,4 @@ type flameSamples struct {
 	now, old   *callgraph.Profile
 	kind       callgraph.Kind
 	idleFolded bool
-}
-
-// zoomCache holds the samples of the last flame graph, because reading them takes
-// far longer than cutting a tree. A zoom finds them by asking for exactly the
-// period that the graph's reply gave.
-type zoomCache struct {
-	mu      sync.Mutex
-	key     flameKey
-	samples *flameSamples
-	expiry  *time.Timer
-}
-
-func (c *zoomCache) get(key flameKey) *flameSamples {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.key != key {
-		return nil
-	}
-	return c.samples
-}
-
-func (c *zoomCache) put(key flameKey, samples *flameSamples) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.key, c.samples = key, samples
-	if c.expiry == nil {
-		c.expiry = time.AfterFunc(zoomFor, c.drop)
-	}
-	c.expiry.Reset(zoomFor)
-}
-
-func (c *zoomCache) drop() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.samples = nil
 }

@@ -23,9 +23,6 @@ func init() { register(api.GetImpact, (*Queries).impact) }
 const maxChanged, maxAffected, maxRoutes, maxTests = 10, 40, 50, 50
 
 func (q *Queries) impact(ctx context.Context, permit access.Permit, req api.ImpactRequest) (*api.ImpactReply, error) {
-	if err := q.Views.CheckDiscovery(); err != nil {
-		return nil, err
-	}
 	if req.Function == "" && len(req.Files) == 0 {
 		return nil, advice.Invalid.Errorf("name a function, or changed files with %v", advice.Files)
 	}

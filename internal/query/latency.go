@@ -2,11 +2,9 @@ package query
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 
-	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
@@ -15,57 +13,51 @@ import (
 	"github.com/probe/probe/internal/view"
 )
 
-func init() { register(api.GetFunctionLatency, (*Queries).functionLatency) }
+func init() { registerView(api.GetFunctionLatency, functionLatency) }
 
 const maxSlowCalls = 10
 
-func (q *Queries) functionLatency(ctx context.Context, permit access.Permit, req api.LatencyRequest) (*api.LatencyReply, error) {
-	if err := q.Views.CheckDiscovery(); err != nil {
-		return nil, err
+func functionLatency(v *view.View, req api.LatencyRequest, reply *api.LatencyReply) error {
+	functions, err := v.Functions()
+	if err != nil {
+		return err
 	}
-	reply := &api.LatencyReply{}
-	return reply, q.Views.ReadFresh(ctx, permit, req.Selection, &reply.Notes, func(v *view.View) error {
-		functions, err := v.Functions()
+	scope, err := v.Scope()
+	if err != nil {
+		return err
+	}
+	timings, err := v.TimingHistory(scope)
+	if err != nil {
+		return err
+	}
+	// A library's function is in no index, and is known by having been timed.
+	timed := &callgraph.Profile{}
+	for _, t := range timings {
+		timed.Frames = append(timed.Frames, callgraph.Frame{Function: t.Function})
+	}
+	functions, match, _, err := discovery.ResolveAnywhere(functions, timed, v.Own, req.Function)
+	if err != nil {
+		return err
+	}
+	var all callgraph.Timing
+	matches, names := discovery.Matcher(functions, match), map[string]bool{}
+	for i, t := range timings {
+		if matches(t.Function) {
+			all.Merge(&timings[i].Timing)
+			names[t.Function] = true
+		}
+	}
+	var slow []store.SlowCall
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		calls, err := v.SlowCalls(scope, name, maxSlowCalls)
 		if err != nil {
 			return err
 		}
-		scope, err := v.Scope()
-		if err != nil {
-			return err
-		}
-		timings, err := v.TimingHistory(scope)
-		if err != nil {
-			return err
-		}
-		// A library's function is in no index, and is known by having been timed.
-		timed := &callgraph.Profile{}
-		for _, t := range timings {
-			timed.Frames = append(timed.Frames, callgraph.Frame{Function: t.Function})
-		}
-		functions, match, _, err := discovery.ResolveAnywhere(functions, timed, v.Own, req.Function)
-		if err != nil {
-			return err
-		}
-		var all callgraph.Timing
-		matches, names := discovery.Matcher(functions, match), map[string]bool{}
-		for i, t := range timings {
-			if matches(t.Function) {
-				all.Merge(&timings[i].Timing)
-				names[t.Function] = true
-			}
-		}
-		var slow []store.SlowCall
-		for _, name := range slices.Sorted(maps.Keys(names)) {
-			calls, err := v.SlowCalls(scope, name, maxSlowCalls)
-			if err != nil {
-				return err
-			}
-			slow = append(slow, calls...)
-		}
-		reply.ServiceName, reply.Period, reply.Function = v.Service, api.Period{BuildID: v.Build.ID, From: all.From, To: all.To}, match.Name
-		fillLatency(reply, &all, slow)
-		return nil
-	})
+		slow = append(slow, calls...)
+	}
+	reply.ServiceName, reply.Period, reply.Function = v.Service, v.Period(all.From, all.To), match.Name
+	fillLatency(reply, &all, slow)
+	return nil
 }
 
 func fillLatency(r *api.LatencyReply, t *callgraph.Timing, slow []store.SlowCall) {
@@ -76,16 +68,6 @@ func fillLatency(r *api.LatencyReply, t *callgraph.Timing, slow []store.SlowCall
 	slices.SortStableFunc(slow, func(a, b store.SlowCall) int { return cmp.Compare(b.Duration, a.Duration) })
 	r.SlowOutliers = []api.Outlier{}
 	for _, c := range slow[:min(len(slow), maxSlowCalls)] {
-		out := api.Outlier{DurationMs: api.InMillis(c.Duration), Timestamp: c.Start, Goroutine: c.Goroutine, Stack: []api.StackFrame{}}
-		for _, f := range c.Callers {
-			out.Stack = append(out.Stack, api.StackFrame{FunctionName: f.Function, FilePath: f.File, LineNumber: f.Line})
-		}
-		for _, callee := range c.Callees {
-			out.Calls = append(out.Calls, api.OutlierCall{FunctionName: callee.Function, Inlined: callee.Inlined, Calls: callee.Calls, DurationMs: api.InMillis(callee.Duration)})
-		}
-		if c.ErrorType != "" {
-			out.Error = &api.Error{ErrorType: c.ErrorType}
-		}
-		r.SlowOutliers = append(r.SlowOutliers, out)
+		r.SlowOutliers = append(r.SlowOutliers, report.OutlierOf(c))
 	}
 }

@@ -1,10 +1,8 @@
 package query
 
 import (
-	"context"
 	"slices"
 
-	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/discovery"
@@ -13,7 +11,7 @@ import (
 	"github.com/probe/probe/internal/view"
 )
 
-func init() { register(api.FindCallPath, (*Queries).path) }
+func init() { registerView(api.FindCallPath, callPaths) }
 
 const (
 	maxPaths      = 3
@@ -21,59 +19,54 @@ const (
 	maxNeighbours = 8  // of each kind, at each end
 )
 
-// path finds call paths. Of the functions that an ambiguous name may mean, it
+// callPaths finds call paths. Of the functions that an ambiguous name may mean, it
 // takes those that connect.
-func (q *Queries) path(ctx context.Context, permit access.Permit, req api.PathRequest) (*api.PathReply, error) {
-	if err := q.Views.CheckDiscovery(); err != nil {
-		return nil, err
+func callPaths(v *view.View, req api.PathRequest, reply *api.PathReply) error {
+	reply.Paths = []api.Path{}
+	g, err := v.MeasuredGraph()
+	if err != nil {
+		return err
 	}
-	reply := &api.PathReply{Paths: []api.Path{}}
-	return reply, q.Views.ReadFresh(ctx, permit, req.Selection, &reply.Notes, func(v *view.View) error {
-		g, err := v.MeasuredGraph()
-		if err != nil {
+	var ends [2][]discovery.Match
+	var functions [2][]int32
+	for i, typed := range []string{req.From, req.To} {
+		if ends[i], err = discovery.ResolveAll(g.Functions, v.Own.Package, typed); err != nil {
 			return err
 		}
-		var ends [2][]discovery.Match
-		var functions [2][]int32
-		for i, typed := range []string{req.From, req.To} {
-			if ends[i], err = discovery.ResolveAll(g.Functions, v.Own.Package, typed); err != nil {
-				return err
-			}
-			for _, match := range ends[i] {
-				functions[i] = append(functions[i], match.Functions...)
-			}
+		for _, match := range ends[i] {
+			functions[i] = append(functions[i], match.Functions...)
 		}
-		reply.ServiceName, reply.Period = v.Service, api.Period{BuildID: v.Build.ID, From: g.Profile.From, To: g.Profile.To}
-		steps := 0
-		for _, path := range g.Paths(functions[0], functions[1], maxPaths) {
-			steps += len(path.Links) + 1
-			if steps <= maxPathSteps || len(reply.Paths) == 0 {
-				reply.Paths = append(reply.Paths, describePath(g, path))
-			}
+	}
+	reply.ServiceName, reply.Period = v.Service, v.Period(g.Profile.From, g.Profile.To)
+	steps := 0
+	for _, path := range g.Paths(functions[0], functions[1], maxPaths) {
+		steps += len(path.Links) + 1
+		if steps <= maxPathSteps || len(reply.Paths) == 0 {
+			reply.Paths = append(reply.Paths, describePath(g, path))
 		}
-		outcome := "the paths show those that connect"
-		if len(reply.Paths) == 0 {
-			outcome = "none of them connects"
+	}
+	outcome := "the paths show those that connect"
+	if len(reply.Paths) == 0 {
+		outcome = "none of them connects"
+	}
+	for i, typed := range []string{req.From, req.To} {
+		if len(ends[i]) > 1 {
+			reply.Warn("%q may mean %d functions, such as %s; %s", typed, len(ends[i]), ends[i][0].Name, outcome)
 		}
-		for i, typed := range []string{req.From, req.To} {
-			if len(ends[i]) > 1 {
-				reply.Warn("%q may mean %d functions, such as %s; %s", typed, len(ends[i]), ends[i][0].Name, outcome)
-			}
+	}
+	if len(reply.Paths) == 0 {
+		reply.Neighbours = &api.Neighbours{From: surroundings(g, ends[0][0]), To: surroundings(g, ends[1][0])}
+		if len(g.Paths(functions[1], functions[0], 1)) > 0 {
+			reply.Warn("there is a path the other way: %v", advice.Path(req.To, req.From))
 		}
-		if len(reply.Paths) == 0 {
-			reply.Neighbours = &api.Neighbours{From: surroundings(g, ends[0][0]), To: surroundings(g, ends[1][0])}
-			if len(g.Paths(functions[1], functions[0], 1)) > 0 {
-				reply.Warn("there is a path the other way: %v", advice.Path(req.To, req.From))
-			}
-		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func describePath(g *view.MeasuredGraph, path discovery.Path) api.Path {
 	out := api.Path{Observed: path.Observed, Steps: []api.Step{{Place: api.PlaceOf(g.Functions[path.Links[0].From])}}}
 	for _, l := range path.Links {
-		step := api.Step{Place: api.PlaceOf(g.Functions[l.To]), Kind: kindName(l.Static.Kind), CallLine: int(l.Static.Line), Evidence: api.Static}
+		step := api.Step{Place: api.PlaceOf(g.Functions[l.To]), Kind: kindNames[l.Static.Kind], CallLine: int(l.Static.Line), Evidence: api.Static}
 		if l.Measured {
 			caller := g.Functions[l.From].Name
 			callees := report.GatherCalls(g.Functions, func(name string) bool { return name == caller }, g.Profile, g.Timings).Callees()
@@ -90,11 +83,9 @@ func describePath(g *view.MeasuredGraph, path discovery.Path) api.Path {
 	return out
 }
 
-func kindName(kind static.EdgeKind) string {
-	return map[static.EdgeKind]string{
-		static.Direct: "direct", static.Inline: "inline", static.Interface: "interface",
-		static.FuncValue: "func value", static.Go: "go", static.Defer: "defer",
-	}[kind]
+var kindNames = map[static.EdgeKind]string{
+	static.Direct: "direct", static.Inline: "inline", static.Interface: "interface",
+	static.FuncValue: "func value", static.Go: "go", static.Defer: "defer",
 }
 
 func surroundings(g *view.MeasuredGraph, match discovery.Match) api.Surroundings {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/api"
-	"github.com/probe/probe/internal/config"
+	"github.com/probe/probe/internal/concurrent"
 	"github.com/probe/probe/internal/fleet"
 	"github.com/probe/probe/internal/ingest"
 	"github.com/probe/probe/internal/store"
@@ -19,12 +19,13 @@ import (
 type Queries struct {
 	Views  *view.Source
 	Store  store.Database
-	Config config.Config
 	Fleet  *fleet.Fleet
 	Finder *target.Finder
 	Spans  *ingest.Spans
 
-	zoom zoomCache
+	// zoom holds the samples of the last flame graph, because reading them takes far longer
+	// than cutting a tree. A zoom finds them by asking for exactly the period of that graph.
+	zoom concurrent.Cache[flameKey, *flameSamples]
 }
 
 var registered []func(*Queries) api.Handler
@@ -35,6 +36,18 @@ func register[Request, Reply any](op api.Operation[Request, Reply], method func(
 		return op.HandledBy(func(ctx context.Context, permit access.Permit, req Request) (*Reply, error) {
 			return method(q, ctx, permit, req)
 		})
+	})
+}
+
+// selecting is a request that embeds an api.Selection.
+type selecting interface{ Selected() api.Selection }
+
+// registerView is register for a query that needs only a fresh view of what its request selects.
+func registerView[Request selecting, Reply any](op api.Operation[Request, Reply], fill func(*view.View, Request, *Reply) error) {
+	register(op, func(q *Queries, ctx context.Context, permit access.Permit, req Request) (*Reply, error) {
+		reply := new(Reply)
+		notes := any(reply).(api.Noted).Noted()
+		return reply, q.Views.ReadFresh(ctx, permit, req.Selected(), notes, func(v *view.View) error { return fill(v, req, reply) })
 	})
 }
 

@@ -16,10 +16,7 @@ import (
 func init() { register(api.SearchFunctions, (*Queries).search) }
 
 func (q *Queries) search(ctx context.Context, permit access.Permit, req api.SearchRequest) (*api.SearchReply, error) {
-	if err := q.Views.CheckDiscovery(); err != nil {
-		return nil, err
-	}
-	settings := q.Config.Search()
+	settings := q.Views.Config.Search()
 	reply := &api.SearchReply{Query: req.Query, Results: []api.SearchResult{}}
 	if req.Limit < 0 {
 		return nil, advice.Invalid.Errorf("the limit must be from 1 to %d, not %d", settings.MaxLimit, req.Limit)
@@ -28,14 +25,14 @@ func (q *Queries) search(ctx context.Context, permit access.Permit, req api.Sear
 		reply.Warn("a search gives at most %d results, not %d", settings.MaxLimit, req.Limit)
 	}
 	limit := min(cmp.Or(req.Limit, int(settings.DefaultLimit)), int(settings.MaxLimit))
-	// The server is asked first, so that the store is not held while it thinks.
+	// The embeddings server is asked first, so that the store is not held while it thinks.
 	vector := q.embedQuery(ctx, req.Query, &reply.Notes)
-	withSubject := q.Views.SearchAgain
+	read := q.Views.SearchAgain
 	if vector != nil {
-		withSubject = q.Views.Search
+		read = q.Views.Search
 	}
 
-	return reply, withSubject(ctx, permit, req.Selection, &reply.Notes, func(v *view.View, index *search.Index, heat map[string]search.Heat) error {
+	return reply, read(ctx, permit, req.Selection, &reply.Notes, func(v *view.View, index *search.Index, heat map[string]search.Heat) error {
 		opts := search.Options{Limit: limit, MinScore: float64(settings.MinScore), Own: v.Own.Package, Heat: heat}
 		if vector != nil {
 			opts.Limit = max(limit, fusionDepth)
@@ -45,7 +42,7 @@ func (q *Queries) search(ctx context.Context, permit access.Permit, req api.Sear
 			return advice.Invalid.Errorf("%w", err)
 		}
 		if err == nil && vector != nil {
-			found, err = q.fuse(v, index, vector, found)
+			found, err = fuse(v, index, vector, found)
 		}
 		hits, omitted := api.Cut(found.Hits, limit)
 		reply.ServiceName, reply.Omitted = v.Service, found.Omitted+omitted

@@ -26,12 +26,12 @@ const (
 
 // embedQuery returns nil if search is to go by keywords alone.
 func (q *Queries) embedQuery(ctx context.Context, query string, notes *api.Notes) []float32 {
-	if !q.Config.Search().UsesVectors() || strings.TrimSpace(query) == "" {
+	if !q.Views.Config.Search().UsesVectors() || strings.TrimSpace(query) == "" {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	vectors, err := indexer.Embedder(q.Config).Embed(ctx, []string{query[:min(len(query), maxQueryText)]})
+	vectors, err := indexer.Embedder(q.Views.Config).Embed(ctx, []string{query[:min(len(query), maxQueryText)]})
 	if err != nil {
 		notes.Warn("searched by keywords alone: %v", err)
 		return nil
@@ -40,8 +40,8 @@ func (q *Queries) embedQuery(ctx context.Context, query string, notes *api.Notes
 }
 
 // fuse merges keyword results with the functions nearest to a vector.
-func (q *Queries) fuse(v *view.View, index *search.Index, vector []float32, keyword search.Results) (search.Results, error) {
-	model, settings := indexer.Embedder(q.Config).Key(), q.Config.Search()
+func fuse(v *view.View, index *search.Index, vector []float32, keyword search.Results) (search.Results, error) {
+	model, settings := indexer.Embedder(*v.Config()).Key(), v.Config().Search()
 	switch documents, embedded, err := v.Coverage(model); {
 	case err != nil:
 		return keyword, err

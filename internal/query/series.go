@@ -2,14 +2,11 @@ package query
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/probe/probe/internal/access"
-	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
@@ -18,54 +15,46 @@ import (
 	"github.com/probe/probe/internal/view"
 )
 
-func init() { register(api.GetEndpointHistory, (*Queries).endpointHistory) }
+func init() { registerView(api.GetEndpointHistory, endpointHistory) }
 
-const (
-	defaultPoints, maxPoints = 240, 1000
-	// Periods that are further apart than this have a gap between them.
-	seam = 250 * time.Millisecond
-)
+// maxJoin is how far apart two periods may be and still count as having no gap between them.
+const maxJoin = 250 * time.Millisecond
 
 // endpointHistory merges an endpoint's histograms into a bounded number of points.
-func (q *Queries) endpointHistory(ctx context.Context, permit access.Permit, req api.SeriesRequest) (*api.SeriesReply, error) {
-	if req.Points < 0 || req.Points > maxPoints {
-		return nil, advice.Invalid.Errorf("ask for 1 to %d points, not %d", maxPoints, req.Points)
+func endpointHistory(v *view.View, req api.SeriesRequest, reply *api.SeriesReply) error {
+	reply.Points = []api.Point{}
+	scope, err := v.Scope()
+	if err != nil {
+		return err
 	}
-	reply := &api.SeriesReply{Points: []api.Point{}}
-	return reply, q.Views.ReadFresh(ctx, permit, req.Selection, &reply.Notes, func(v *view.View) error {
-		scope, err := v.Scope()
-		if err != nil {
-			return err
-		}
-		if req.Build == "" {
-			scope.BuildID = ""
-		}
-		periods, err := v.Traffic(scope)
-		if err != nil {
-			return err
-		}
-		// How far back the chart reaches must not move the line between past and present.
-		latest := *v
-		latest.Since = time.Time{}
-		h, err := latest.History()
-		if err != nil {
-			return err
-		}
-		all := report.MergeTraffic(periods)
-		reply.ServiceName, reply.Period, reply.Anomalies = v.Service, api.Period{BuildID: v.Build.ID, From: all.From, To: all.To}, endpointAnomalies(h)
-		reply.Endpoint = cmp.Or(req.Endpoint, notable(all, reply.Anomalies))
-		if len(all.Endpoints) == 0 {
-			return nil
-		} else if all.Endpoint(reply.Endpoint) == nil {
-			return fmt.Errorf("no request to %.200q was counted in that time; choose another endpoint or window", reply.Endpoint)
-		}
-		var calls []discovery.Calls
-		reply.Points, calls, reply.Omitted = series(periods, reply.Endpoint, cmp.Or(req.Points, defaultPoints))
-		if settings := q.Config.Discovery().AutoContext; settings.Enabled {
-			markAnomalies(reply.Points, calls, float64(settings.AnomalyThreshold))
-		}
+	if req.Build == "" {
+		scope.BuildID = ""
+	}
+	periods, err := v.Traffic(scope)
+	if err != nil {
+		return err
+	}
+	// How far back the chart reaches must not move the line between past and present.
+	latest := *v
+	latest.Since = time.Time{}
+	h, err := latest.History()
+	if err != nil {
+		return err
+	}
+	all := report.MergeTraffic(periods)
+	reply.ServiceName, reply.Period, reply.Anomalies = v.Service, v.Period(all.From, all.To), endpointAnomalies(h)
+	reply.Endpoint = cmp.Or(req.Endpoint, notable(all, reply.Anomalies))
+	if len(all.Endpoints) == 0 {
 		return nil
-	})
+	} else if all.Endpoint(reply.Endpoint) == nil {
+		return fmt.Errorf("no request to %.200q was counted in that time; choose another endpoint or window", reply.Endpoint)
+	}
+	var calls []discovery.Calls
+	reply.Points, calls, reply.Omitted = series(periods, reply.Endpoint, req.Points)
+	if settings := v.Config().Discovery().AutoContext; settings.Enabled {
+		markAnomalies(reply.Points, calls, float64(settings.AnomalyThreshold))
+	}
+	return nil
 }
 
 func endpointAnomalies(h *view.History) []api.EndpointAnomaly {
@@ -126,7 +115,7 @@ func series(periods []store.TrafficPeriod, endpoint string, limit int) (points [
 		e.Handler = ""
 		described := s.Describe(&e, nil)
 		points = append(points, api.Point{
-			Period: api.Period{BuildID: group[0].BuildID, From: s.From, To: s.To}, AfterGap: !reached.IsZero() && s.From.Sub(reached) > seam,
+			Period: api.Period{BuildID: group[0].BuildID, From: s.From, To: s.To}, AfterGap: !reached.IsZero() && s.From.Sub(reached) > maxJoin,
 			TotalCalls: described.TotalCalls, Performance: described.Performance,
 		})
 		calls = append(calls, discovery.CallsOf(&s.Traffic, &e))

@@ -14,7 +14,7 @@ import (
 	"github.com/probe/probe/internal/uprobe"
 )
 
-// The most rows of each kind in a
+// The most rows of each kind in a report.
 const MaxStuck, maxReportedEndpoints = 5, 4
 
 const (
@@ -25,14 +25,14 @@ const (
 )
 
 // Attach says where a run's time went. output is the request's format and type, checked.
-func (o *Run) Attach(req api.AttachRequest, output api.ExportRequest) *api.AttachReply {
-	r := &api.AttachReply{Notes: o.Notes}
-	o.fillAttach(r, req)
+func (run *Run) Attach(req api.AttachRequest, output api.ExportRequest) *api.AttachReply {
+	r := &api.AttachReply{Notes: run.Notes}
+	run.fillAttach(r, req)
 	if req.Format == "" {
 		return r
 	}
 	exported := api.ExportReply{ServiceName: r.ServiceName}
-	if err := WriteProfile(output, &exported, o.Build, o.Own, o.Samples.Profile()); err != nil {
+	if err := WriteProfile(output, &exported, run.Build, run.Own, run.Samples.Profile()); err != nil {
 		r.FailToExport(err)
 	} else {
 		r.Output = exported.Output
@@ -40,38 +40,35 @@ func (o *Run) Attach(req api.AttachRequest, output api.ExportRequest) *api.Attac
 	return r
 }
 
-func (o *Run) fillAttach(r *api.AttachReply, req api.AttachRequest) {
-	p := o.Samples.Profile()
-	shown, spawns := discovery.Through(p, o.Own)
+func (run *Run) fillAttach(r *api.AttachReply, req api.AttachRequest) {
+	p := run.Samples.Profile()
+	shown, spawns := discovery.Through(p, run.Own)
 	if req.Type == callgraph.CPU.String() {
 		shown = shown.Filter(func(s *callgraph.Sample) bool { return s.Kind == callgraph.CPU })
 	}
-	s, functions := o.served()
+	s, functions := run.requests()
 	r.Endpoints, r.EndpointsOmitted = api.Cut(s.DescribeAll(functions), maxReportedEndpoints)
 	taken := 0 // lines of the screen, which the paths must leave to the endpoints
 	if len(r.Endpoints) > 0 {
 		taken = len(r.Endpoints) + min(r.EndpointsOmitted, 1) + 2 // with a heading and a gap
 	}
-	summary := discovery.SummariseBeside(shown, o.Own, taken)
-	if o.Focus != nil {
-		summary.Focus(shown, o.Own, o.Focus.Matches)
+	summary := discovery.SummariseBeside(shown, run.Own, taken)
+	if run.Focus != nil {
+		summary.Focus(shown, run.Own, run.Focus.Matches)
 		if len(summary.Paths) == 0 {
-			r.Warn("no sample fell in %s", o.Focus.Name)
+			r.Warn("no sample fell in %s", run.Focus.Name)
 		}
 	}
-	r.ServiceName, r.PID, r.GoVersion, r.Period = o.Measurement.Service, o.Measurement.PID, o.Build.GoVersion, o.Period()
-	r.Native, r.Hosts = o.Native, o.Hosts
+	r.ServiceName, r.PID, r.GoVersion, r.Period = run.Measurement.Service, run.Measurement.PID, run.Build.GoVersion, run.Period()
+	r.Native, r.Hosts = run.Native, run.Hosts
 
-	var total callgraph.Usage
-	for i := range p.Samples {
-		total.Add(&p.Samples[i])
-	}
-	r.CPUSamples, r.WallSamples, r.LostSamples = total.CPU.Count, total.Wall.Count, o.Measurement.Lost
+	total := TotalOf(p)
+	r.CPUSamples, r.WallSamples, r.LostSamples = total.CPU.Count, total.Wall.Count, run.Measurement.Lost
 	r.CPUCores = api.FigureIf(total.CPU.Duration().Seconds()/p.To.Sub(p.From).Seconds(), p.Measured > 0)
 	r.IdleGoroutines = api.FigureIf(summary.Idle, summary.Kind == callgraph.Wall)
 
 	r.Stuck, r.StuckOmitted = api.Cut(DescribeStuck(summary.Stuck), MaxStuck)
-	r.Paths, r.Bottleneck = o.paths(summary, spawns)
+	r.Paths, r.Bottleneck = run.paths(summary, spawns)
 	r.PathsOmitted = summary.OmittedPaths
 	if len(summary.Paths) > 0 && len(r.Stuck) == 0 {
 		first := summary.Paths[0]
@@ -79,10 +76,10 @@ func (o *Run) fillAttach(r *api.AttachReply, req api.AttachRequest) {
 			r.Warn(FewSamples, n, dwarf.ShortName(first.Frame.Function))
 		}
 	}
-	if !o.Unasked {
-		r.Results = o.traceResults(&r.Notes)
+	if !run.Unasked {
+		r.Results = run.traceResults(&r.Notes)
 	}
-	recommendation := adviseAttach(r, o.Exited)
+	recommendation := adviseAttach(r, run.Exited)
 	if stop := StopOf(p); stop.Whole() {
 		recommendation = advice.Textf("%s %s", stop.Finding(), AfterStop)
 	} else if stop >= notedStop {
@@ -92,25 +89,27 @@ func (o *Run) fillAttach(r *api.AttachReply, req api.AttachRequest) {
 }
 
 // DescribeStuck lists the goroutines that hang.
-
 func DescribeStuck(stuck []discovery.Stuck) []api.Stuck {
 	out := []api.Stuck{}
 	for _, s := range stuck {
-		out = append(out, api.Stuck{ServiceName: "", FunctionName: s.At.Function, FilePath: s.At.File, LineNumber: s.At.Line, Under: s.Entry.Function, WaitReason: string(s.State), Goroutines: s.Goroutines, WaitedMs: api.InMillis(s.Longest)})
+		out = append(out, api.Stuck{
+			FunctionName: s.At.Function, FilePath: s.At.File, LineNumber: s.At.Line, Under: s.Entry.Function,
+			WaitReason: string(s.State), Goroutines: s.Goroutines, WaitedMs: api.InMillis(s.Longest),
+		})
 	}
 	return out
 }
 
 // paths describes a summary's paths, and the bottleneck of the first.
-func (o *Run) paths(summary *discovery.Summary, spawns discovery.Spawns) ([]api.PathStep, *api.Bottleneck) {
+func (run *Run) paths(summary *discovery.Summary, spawns discovery.Spawns) ([]api.PathStep, *api.Bottleneck) {
 	paths := []api.PathStep{}
 	// A report that was narrowed to a function is about that, wherever it is.
-	works := summary.PutRuntimeLast() || o.Focus != nil
+	works := summary.PutRuntimeLast() || run.Focus != nil
 	for _, path := range summary.Paths {
-		step := o.pathStep(path, path, summary.Kind, spawns)
+		step := run.pathStep(path, path, summary.Kind, spawns)
 		// The first function has no caller to be a share of.
 		step.ContributionPct, step.EstimatedContribution, step.CPUSharePct, step.MarginPct = nil, nil, nil, nil
-		step.Goroutines = api.Figure(path.Of(summary.Kind).Duration().Seconds() / o.Samples.Profile().Measured.Seconds())
+		step.Goroutines = api.Figure(path.Of(summary.Kind).Duration().Seconds() / run.Samples.Profile().Measured.Seconds())
 		paths = append(paths, step)
 	}
 	if len(paths) == 0 || !works {
@@ -125,7 +124,6 @@ func (o *Run) paths(summary *discovery.Summary, spawns discovery.Spawns) ([]api.
 }
 
 // NewBottleneck describes a node of a call tree, as a part of root.
-
 func NewBottleneck(n, root *callgraph.Node, kind callgraph.Kind) *api.Bottleneck {
 	pct, _, _ := n.Of(kind).Share(root.Of(kind))
 	b := &api.Bottleneck{FunctionName: n.Frame.Function, FilePath: n.Frame.File, LineNumber: n.Frame.StartLine, PathPct: api.Rounded(pct)}
@@ -133,7 +131,7 @@ func NewBottleneck(n, root *callgraph.Node, kind callgraph.Kind) *api.Bottleneck
 	return b
 }
 
-func (o *Run) pathStep(step, above *discovery.Step, kind callgraph.Kind, spawns discovery.Spawns) api.PathStep {
+func (run *Run) pathStep(step, above *discovery.Step, kind callgraph.Kind, spawns discovery.Spawns) api.PathStep {
 	f := step.Frame
 	out := api.PathStep{Callee: api.Callee{FunctionName: f.Function, FilePath: f.File, LineNumber: f.StartLine, Inlined: f.Inlined}, Via: step.Via}
 	chain := slices.Concat([]string{above.Frame.Function}, step.Via, []string{f.Function})
@@ -141,11 +139,11 @@ func (o *Run) pathStep(step, above *discovery.Step, kind callgraph.Kind, spawns 
 		out.Spawned = out.Spawned || spawns[[2]string(chain[i:])]
 	}
 	SetSampled(&out.Callee, &step.Usage, &above.Usage, kind)
-	if i := slices.IndexFunc(o.Results, func(r uprobe.Result) bool { return r.Function == f.Function }); i >= 0 && len(o.Results[i].Latency) > 0 {
-		out.Performance = new(PerformanceOf(&o.Results[i].Timing))
+	if i := slices.IndexFunc(run.Results, func(r uprobe.Result) bool { return r.Function == f.Function }); i >= 0 && len(run.Results[i].Latency) > 0 {
+		out.Performance = new(PerformanceOf(&run.Results[i].Timing))
 	}
 	for _, below := range step.Steps {
-		out.Steps = append(out.Steps, o.pathStep(below, step, kind, spawns))
+		out.Steps = append(out.Steps, run.pathStep(below, step, kind, spawns))
 	}
 	return out
 }

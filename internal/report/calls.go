@@ -25,7 +25,6 @@ func MergeCallType(known, also string) string {
 }
 
 // SetSampled fills in what samples of one kind say of part, within whole.
-
 func SetSampled(c *api.Callee, part, whole *callgraph.Usage, kind callgraph.Kind) {
 	pct, margin, ok := part.Of(kind).Share(whole.Of(kind))
 	if !ok || part.Of(kind).Count == 0 {
@@ -41,14 +40,12 @@ func SetSampled(c *api.Callee, part, whole *callgraph.Usage, kind callgraph.Kind
 }
 
 // TimeSplit returns how much of some wall time was on CPU, and what the rest waited for.
-
 func TimeSplit(u *callgraph.Usage) (cpuPct *float64, waitReason string) {
 	pct, reason, ok := u.Split()
 	return api.FigureIf(pct, ok), string(reason)
 }
 
 // SetTimed replaces a sampled share with a timed one.
-
 func SetTimed(c *api.Callee, t *callgraph.Timing, callee *callgraph.TimedCallee) {
 	pct, ok := t.Share(callee.Time)
 	if t.Distorted() && !callee.Inlined {
@@ -80,17 +77,17 @@ type Calls struct {
 
 // GatherCalls collects what was measured of the function whose names matches accepts.
 func GatherCalls(functions []static.Function, matches func(string) bool, p *callgraph.Profile, timings []callgraph.Timing) *Calls {
-	e := &Calls{Functions: functions, Kind: discovery.SampleKind(p), Sampled: p.Breakdown(matches), Timing: &callgraph.Timing{}}
+	known := &Calls{Functions: functions, Kind: discovery.SampleKind(p), Sampled: p.Breakdown(matches), Timing: &callgraph.Timing{}}
 	for i := range timings {
 		if matches(timings[i].Function) {
-			e.Timing.Merge(&timings[i])
+			known.Timing.Merge(&timings[i])
 		}
 	}
 	// Only a trace's own result can be distorted, and its samples were taken under the same probes.
-	if e.Timing.Distorted() {
-		e.Sampled = &callgraph.Breakdown{}
+	if known.Timing.Distorted() {
+		known.Sampled = &callgraph.Breakdown{}
 	}
-	return e
+	return known
 }
 
 // FewestTargets returns how many functions a call may go to, given one more edge to the same
@@ -101,65 +98,72 @@ func FewestTargets(known int, edge static.Edge) int {
 
 // Callees merges static, sampled and timed edges into one row for each callee,
 // the largest share first.
-func (e *Calls) Callees() []api.Callee {
+func (known *Calls) Callees() []api.Callee {
 	rows := map[string]*api.Callee{}
 	row := func(name, callType string) *api.Callee {
 		c := rows[name]
 		if c == nil {
-			f := discovery.Lookup(e.Functions, name)
+			f := discovery.Lookup(known.Functions, name)
 			c = &api.Callee{FunctionName: name, FilePath: f.File, LineNumber: f.Line, Evidence: api.Static}
 			rows[name] = c
 		}
 		c.CallType = MergeCallType(c.CallType, callType)
 		return c
 	}
-	for _, edge := range e.Edges {
+	for _, edge := range known.Edges {
 		if edge.Kind != static.Go {
-			c := row(e.Functions[edge.Callee].Name, api.StaticCall)
+			c := row(known.Functions[edge.Callee].Name, api.StaticCall)
 			c.Inlined, c.PossibleTargets = c.Inlined || edge.Kind == static.Inline, FewestTargets(c.PossibleTargets, edge)
 		}
 	}
-	for name, seen := range e.Sampled.Callees {
-		if seen.Of(e.Kind).Count > 0 {
+	for name, seen := range known.Sampled.Callees {
+		if seen.Of(known.Kind).Count > 0 {
 			c := row(name, api.DynamicCall)
 			c.Inlined = seen.Frame.Inlined
 			if c.FilePath == "" {
 				c.FilePath, c.LineNumber = seen.Frame.File, seen.Frame.StartLine
 			}
-			SetSampled(c, &seen.Usage, &e.Sampled.Total, e.Kind)
+			SetSampled(c, &seen.Usage, &known.Sampled.Total, known.Kind)
 		}
 	}
-	for i, timed := range e.Timing.Callees {
-		SetTimed(row(timed.Function, api.DynamicCall), e.Timing, &e.Timing.Callees[i])
+	for i, timed := range known.Timing.Callees {
+		SetTimed(row(timed.Function, api.DynamicCall), known.Timing, &known.Timing.Callees[i])
 	}
-
-	callees := []api.Callee{}
-	for _, name := range slices.Sorted(maps.Keys(rows)) {
-		if c := rows[name]; c.PossibleTargets == 1 || c.CallType != api.StaticCall {
+	for _, c := range rows {
+		if c.PossibleTargets == 1 || c.CallType != api.StaticCall {
 			c.PossibleTargets = 0
 		}
-		callees = append(callees, *rows[name])
 	}
-	slices.SortStableFunc(callees, func(a, b api.Callee) int {
-		return cmp.Or(cmp.Compare(b.Share(), a.Share()), cmp.Compare(e.Rank(a.FunctionName, a.PossibleTargets), e.Rank(b.FunctionName, b.PossibleTargets)))
+	return SortRows(rows, func(a, b api.Callee) int {
+		return cmp.Or(cmp.Compare(b.Share(), a.Share()),
+			cmp.Compare(known.Rank(a.FunctionName, a.PossibleTargets), known.Rank(b.FunctionName, b.PossibleTargets)))
 	})
-	return callees
+}
+
+// SortRows lists rows in the order of compare, and those that it finds equal by their names.
+func SortRows[Row any](rows map[string]*Row, compare func(a, b Row) int) []Row {
+	sorted := []Row{}
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		sorted = append(sorted, *rows[name])
+	}
+	slices.SortStableFunc(sorted, compare)
+	return sorted
 }
 
 // Rank orders neighbours that have no figure: the service's own first, and then
 // the surest.
-func (e *Calls) Rank(function string, possibleTargets int) int {
-	if f := discovery.Lookup(e.Functions, function); e.Own.Package(f.Home()) {
+func (known *Calls) Rank(function string, possibleTargets int) int {
+	if f := discovery.Lookup(known.Functions, function); known.Own.Package(f.Home()) {
 		return possibleTargets
 	}
 	return math.MaxUint16 + 1 + possibleTargets
 }
 
 // SelfPct returns the share of the function's wall time that is in no callee.
-func (e *Calls) SelfPct() *float64 {
-	if pct, ok := e.Timing.Share(e.Timing.Self()); ok {
+func (known *Calls) SelfPct() *float64 {
+	if pct, ok := known.Timing.Share(known.Timing.Self()); ok {
 		return api.Figure(pct)
 	}
-	pct, _, ok := e.Sampled.Self.Wall.Share(&e.Sampled.Total.Wall)
+	pct, _, ok := known.Sampled.Self.Wall.Share(&known.Sampled.Total.Wall)
 	return api.FigureIf(pct, ok)
 }

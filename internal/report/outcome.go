@@ -39,7 +39,6 @@ type ErrorsFound struct {
 }
 
 // Note keeps an example of one kind of a function's errors.
-
 func (f *ErrorsFound) Note(function, kind string, example api.Error) {
 	if f.Kinds[function] == nil {
 		f.Kinds[function] = map[string]api.Error{}
@@ -48,16 +47,16 @@ func (f *ErrorsFound) Note(function, kind string, example api.Error) {
 }
 
 // Outcome returns a copy, which stays as it is while the measurement goes on.
-func (o *Run) Outcome() *Outcome {
+func (run *Run) Outcome() *Outcome {
 	out := &Outcome{
-		SessionID: o.SessionID, Measurement: o.Measurement, Build: o.Build, Native: o.Native, Departed: o.Exited,
-		Unasked: o.Unasked, Results: slices.Clone(o.Results), Notes: o.Notes.Clone(),
+		SessionID: run.SessionID, Measurement: run.Measurement, Build: run.Build, Native: run.Native, Departed: run.Exited,
+		Unasked: run.Unasked, Results: slices.Clone(run.Results), Notes: run.Notes.Clone(),
 	}
-	if o.Sampled {
-		out.Profile = o.Samples.Profile().Filter(func(*callgraph.Sample) bool { return true })
+	if run.Sampled {
+		out.Profile = run.Samples.Profile().Filter(func(*callgraph.Sample) bool { return true })
 	}
-	if o.Counted {
-		out.Traffic = &MergeTraffic(o.Traffic).Traffic
+	if run.Counted {
+		out.Traffic = &MergeTraffic(run.Traffic).Traffic
 	}
 	return out
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/callgraph"
@@ -10,17 +11,19 @@ import (
 )
 
 // PerformanceOf returns what timing a function found.
-
 func PerformanceOf(t *callgraph.Timing) api.Performance {
 	return api.Performance{
-		Latency:        api.Latency{P50LatencyMs: api.Millis(t.Percentile(0.50)), P95LatencyMs: api.Millis(t.Percentile(0.95)), P99LatencyMs: api.Millis(t.Percentile(0.99))},
+		Latency:        latencyOf(t.Percentile),
 		CallsPerMinute: api.FigureIf(float64(t.Calls)/t.Measured.Minutes(), t.Measured > 0),
 		ErrorRate:      api.FigureIf(float64(t.Errors)/float64(t.Checked), t.Checked > 0),
 	}
 }
 
-// Buckets lists a histogram, the quickest calls first.
+func latencyOf(percentile func(float64) (time.Duration, bool)) api.Latency {
+	return api.Latency{P50LatencyMs: api.Millis(percentile(0.50)), P95LatencyMs: api.Millis(percentile(0.95)), P99LatencyMs: api.Millis(percentile(0.99))}
+}
 
+// Buckets lists a histogram, the quickest calls first.
 func Buckets(h callgraph.Histogram) []api.HistogramBucket {
 	out := []api.HistogramBucket{}
 	for _, bucket := range slices.Sorted(maps.Keys(h)) {
@@ -31,7 +34,6 @@ func Buckets(h callgraph.Histogram) []api.HistogramBucket {
 }
 
 // RegressionOf compares the p95 after a change with that before it.
-
 func RegressionOf(c *discovery.Change) api.Regression {
 	now, then := c.Current.P95(), c.Baseline.P95()
 	return api.Regression{
@@ -41,7 +43,6 @@ func RegressionOf(c *discovery.Change) api.Regression {
 }
 
 // ErrorRateOf returns the part of some calls that failed, or nil if none was checked.
-
 func ErrorRateOf(c *discovery.Calls) *float64 {
 	return api.FigureIf(float64(c.Errors)/float64(c.Checked), c.Checked > 0)
 }

@@ -13,7 +13,6 @@ import (
 )
 
 // KindOf returns the kind of sample that a request's type names, or else the best that p has.
-
 func KindOf(typeName string, p *callgraph.Profile) callgraph.Kind {
 	switch typeName {
 	case callgraph.CPU.String():
@@ -24,8 +23,16 @@ func KindOf(typeName string, p *callgraph.Profile) callgraph.Kind {
 	return discovery.SampleKind(p)
 }
 
-// WriteProfile puts a profile into a reply, in the request's format.
+// TotalOf adds up all the samples of a profile.
+func TotalOf(p *callgraph.Profile) *callgraph.Usage {
+	var total callgraph.Usage
+	for i := range p.Samples {
+		total.Add(&p.Samples[i])
+	}
+	return &total
+}
 
+// WriteProfile puts a profile into a reply, in the request's format.
 func WriteProfile(req api.ExportRequest, reply *api.ExportReply, build static.Build, own discovery.Own, p *callgraph.Profile) error {
 	opts := export.Options{Format: export.Format(req.Format), Kind: KindOf(req.Type, p), Executable: build.Path, Own: own.Frame}
 	opts.Title = fmt.Sprintf("%s: %s time", reply.ServiceName, opts.Kind)
@@ -40,6 +47,7 @@ func WriteProfile(req api.ExportRequest, reply *api.ExportReply, build static.Bu
 	}
 	var content bytes.Buffer
 	err := export.Write(&content, p, opts)
-	reply.Period, reply.Format, reply.Type, reply.Content = api.Period{BuildID: build.ID, From: p.From, To: p.To}, req.Format, opts.Kind.String(), content.Bytes()
+	reply.Period = api.Period{BuildID: build.ID, From: p.From, To: p.To}
+	reply.Format, reply.Type, reply.Content = req.Format, opts.Kind.String(), content.Bytes()
 	return err
 }

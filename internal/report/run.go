@@ -48,15 +48,14 @@ type Run struct {
 }
 
 // Period returns what the run measured, and when.
-
-func (o *Run) Period() api.Period {
-	return api.Period{BuildID: o.Measurement.BuildID, From: o.Measurement.From, To: o.Measurement.To}
+func (run *Run) Period() api.Period {
+	return api.Period{BuildID: run.Measurement.BuildID, From: run.Measurement.From, To: run.Measurement.To}
 }
 
-// served returns the traffic that was counted, and the functions that the samples
+// requests returns the traffic that was counted, and the functions that the samples
 // can place.
-func (o *Run) served() (*Traffic, []static.Function) {
-	return MergeTraffic(o.Traffic), discovery.SampledFunctions(o.Samples.Profile())
+func (run *Run) requests() (*Traffic, []static.Function) {
+	return MergeTraffic(run.Traffic), discovery.SampledFunctions(run.Samples.Profile())
 }
 
 // TimedFunction is what an index says of a function that the user named.
@@ -72,7 +71,6 @@ type TimedFunction struct {
 }
 
 // NewTimedFunction looks up a resolved name.
-
 func NewTimedFunction(index *static.Index, match discovery.Match) TimedFunction {
 	first := index.Functions[match.Functions[0]]
 	timed := TimedFunction{

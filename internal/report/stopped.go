@@ -17,7 +17,6 @@ const notedStop, wholeStop Stop = 5, 90
 const AfterStop = "Let it go on, as `kill -CONT` does after a signal, and measure again."
 
 // StopOf finds for how much of a profile the process was stopped.
-
 func StopOf(p *callgraph.Profile) Stop {
 	var all, stopped callgraph.Amount
 	for i := range p.Samples {

@@ -3,7 +3,6 @@ package report
 import "github.com/probe/probe/internal/callgraph"
 
 // MergeTimings adds up the timings of each function.
-
 func MergeTimings(timings []callgraph.Timing) map[string]*callgraph.Timing {
 	merged := map[string]*callgraph.Timing{}
 	for i, t := range timings {

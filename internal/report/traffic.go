@@ -19,7 +19,6 @@ type Traffic struct {
 }
 
 // MergeTraffic adds up periods, which are given oldest first.
-
 func MergeTraffic(periods []store.TrafficPeriod) *Traffic {
 	s := &Traffic{}
 	for i := range periods {
@@ -63,7 +62,6 @@ func (s *Traffic) DescribeAll(functions []static.Function) []api.Endpoint {
 }
 
 // Describe returns one endpoint's figures. functions are those among which its handler is.
-
 func (s *Traffic) Describe(e *callgraph.Endpoint, functions []static.Function) api.Endpoint {
 	out := api.Endpoint{Endpoint: e.Name, InFlightCalls: e.InFlight, StatusCounts: e.Statuses}
 	if e.Handler != "" {
@@ -72,7 +70,7 @@ func (s *Traffic) Describe(e *callgraph.Endpoint, functions []static.Function) a
 	if ended := e.Latency.Total(); s.Measured > 0 {
 		out.TotalCalls = &ended
 		out.Performance = api.Performance{
-			Latency:        api.Latency{P50LatencyMs: api.Millis(e.Percentile(0.50)), P95LatencyMs: api.Millis(e.Percentile(0.95)), P99LatencyMs: api.Millis(e.Percentile(0.99))},
+			Latency:        latencyOf(e.Percentile),
 			CallsPerMinute: s.perMinute(float64(e.Begun())), ErrorRate: api.FigureIf(float64(e.Errors)/float64(e.Checked()), e.Checked() > 0),
 		}
 		if e.Estimated() {
@@ -83,5 +81,4 @@ func (s *Traffic) Describe(e *callgraph.Endpoint, functions []static.Function) a
 }
 
 // EndpointOf returns the name that a route's requests have.
-
 func EndpointOf(r static.Route) string { return strings.TrimSpace(r.Method + " " + r.Pattern) }

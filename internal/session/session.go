@@ -69,13 +69,13 @@ func (s *Session) info() api.SessionInfo {
 func (s *Session) end(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_ = s.tracer.Inspect(func(o *report.Run) { // which has nothing more to collect
+	_ = s.tracer.Inspect(func(run *report.Run) { // which has nothing more to collect
 		if err != nil {
-			o.Notes.Warn("%v", err)
+			run.Notes.Warn("%v", err)
 		}
-		s.final.Store(unshared(o.Session()))
+		s.final.Store(unshared(run.Session()))
 		if s.forColony {
-			s.last = unshared(o.Outcome())
+			s.last = unshared(run.Outcome())
 		}
 	})
 	s.tracer = nil
@@ -97,7 +97,7 @@ func (s *Session) results() (reply *api.SessionReply, err error) {
 	if s.tracer == nil {
 		return s.final.Load(), nil
 	}
-	if err := s.tracer.Inspect(func(o *report.Run) { reply = o.Session() }); err != nil {
+	if err := s.tracer.Inspect(func(run *report.Run) { reply = run.Session() }); err != nil {
 		return nil, err
 	}
 	return reply, nil
@@ -113,16 +113,18 @@ func (s *Session) Outcome() (outcome *report.Outcome, err error) {
 	case s.tracer == nil:
 		return s.last, nil
 	}
-	err = s.tracer.Inspect(func(o *report.Run) { outcome = o.Outcome() })
+	err = s.tracer.Inspect(func(run *report.Run) { outcome = run.Outcome() })
 	return outcome, err
 }
 
-// tellProgress reports until the session ends.
-func (s *Session) tellProgress(tell func(api.Progress)) {
+// await tells the observer of ctx of the session's progress, until that ends. The end of ctx stops it.
+func (s *Session) await(ctx context.Context) {
+	defer context.AfterFunc(ctx, func() { s.Stop("its client left or cancelled") })()
+	tell := api.ObserverOf(ctx).Progress
 	for tick := time.Tick(api.ProgressEvery); ; {
 		var p api.Progress
 		s.mu.RLock()
-		if s.tracer != nil {
+		if s.tracer != nil && tell != nil {
 			p = s.tracer.Progress()
 		}
 		s.mu.RUnlock()

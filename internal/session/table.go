@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -14,6 +13,7 @@ import (
 	"github.com/probe/probe/internal/access"
 	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/concurrent"
 	"github.com/probe/probe/internal/panics"
 	"github.com/probe/probe/internal/report"
 )
@@ -29,9 +29,7 @@ const (
 type Table struct {
 	lifetime context.Context
 	slots    *semaphore.Weighted
-
-	mu       sync.Mutex
-	sessions []*Session // the oldest first
+	sessions concurrent.List[*Session]
 }
 
 // NewTable returns a table whose sessions end with lifetime, at the latest.
@@ -55,14 +53,15 @@ func (t *Table) Start(permit access.Permit, duration time.Duration, forColony bo
 		owner: tracer.Owner(), starter: permit.Caller.Name, forColony: forColony, tracer: tracer,
 		stop: stop, ended: make(chan struct{}), closed: make(chan struct{}),
 	}
-	_ = tracer.Inspect(func(o *report.Run) { // an error shows again in its results
-		m := &o.Measurement
-		s.Began = unshared(api.StartSessionReply{Notes: o.Notes, SessionInfo: api.SessionInfo{
-			SessionID: o.SessionID, ServiceName: m.Service, PID: m.PID, Hosts: o.Hosts, Function: o.Timed[0].Name,
-			Offset: o.Timed[0].Offset, Status: "active", StartedAt: m.From, ExpiresAt: m.From.Add(duration),
+	_ = tracer.Inspect(func(run *report.Run) { // an error shows again in its results
+		m := &run.Measurement
+		s.Began = unshared(api.StartSessionReply{Notes: run.Notes, SessionInfo: api.SessionInfo{
+			SessionID: run.SessionID, ServiceName: m.Service, PID: m.PID, Hosts: run.Hosts, Function: run.Timed[0].Name,
+			Offset: run.Timed[0].Offset, Status: api.Active, StartedAt: m.From, ExpiresAt: m.From.Add(duration),
 		}})
 	})
-	t.add(s)
+	t.sessions.Add(s)
+	t.forgetOld()
 	go func() {
 		defer close(s.closed)
 		defer stop(nil)
@@ -74,28 +73,21 @@ func (t *Table) Start(permit access.Permit, duration time.Duration, forColony bo
 	return s, nil
 }
 
-func (t *Table) add(s *Session) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.sessions = append(t.sessions, s)
-	for i := 0; len(t.sessions) > maxKept && i < len(t.sessions); i++ {
+// forgetOld drops the ended sessions that are not among the newest maxKept.
+func (t *Table) forgetOld() {
+	all := t.sessions.All()
+	for _, s := range all[:max(len(all)-maxKept, 0)] {
 		select {
-		case <-t.sessions[i].closed:
-			t.sessions = slices.Delete(t.sessions, i, i+1)
+		case <-s.closed:
+			t.sessions.Remove(s)
 		default:
 		}
 	}
 }
 
-func (t *Table) all() []*Session {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Clone(t.sessions)
-}
-
 // Wait returns once every session that has begun is stored.
 func (t *Table) Wait() {
-	for _, s := range t.all() {
+	for _, s := range t.sessions.All() {
 		<-s.closed
 	}
 }
@@ -108,7 +100,7 @@ func reaches(permit access.Permit, s *Session) bool {
 
 // Find returns a session that the caller may use.
 func (t *Table) Find(permit access.Permit, id string) (*Session, error) {
-	sessions := t.all()
+	sessions := t.sessions.All()
 	i := slices.IndexFunc(sessions, func(s *Session) bool { return s.Began.SessionID == id })
 	switch {
 	case i < 0:
@@ -119,51 +111,40 @@ func (t *Table) Find(permit access.Permit, id string) (*Session, error) {
 	return sessions[i], nil
 }
 
-// Get carries out api.GetSession.
-func (t *Table) Get(_ context.Context, permit access.Permit, req api.SessionID) (*api.SessionReply, error) {
-	s, err := t.Find(permit, req.SessionID)
-	if err != nil {
-		return nil, err
+// Handlers returns those of the operations on sessions that have begun.
+func (t *Table) Handlers() []api.Handler {
+	// resultsAfter handles an operation that does something to a session, and then gives its results.
+	resultsAfter := func(op api.Operation[api.SessionID, api.SessionReply], do func(*Session, context.Context)) api.Handler {
+		return op.HandledBy(func(ctx context.Context, permit access.Permit, req api.SessionID) (*api.SessionReply, error) {
+			s, err := t.Find(permit, req.SessionID)
+			if err != nil {
+				return nil, err
+			}
+			do(s, ctx)
+			return s.results()
+		})
 	}
-	return s.results()
+	return []api.Handler{
+		resultsAfter(api.GetSession, func(*Session, context.Context) {}),
+		resultsAfter(api.AwaitSession, (*Session).await),
+		resultsAfter(api.StopSession, func(s *Session, _ context.Context) {
+			s.Stop("detached")
+			<-s.ended
+		}),
+		api.ListSessions.HandledBy(t.list),
+	}
 }
 
-// Await carries out api.AwaitSession.
-func (t *Table) Await(ctx context.Context, permit access.Permit, req api.SessionID) (*api.SessionReply, error) {
-	s, err := t.Find(permit, req.SessionID)
-	if err != nil {
-		return nil, err
-	}
-	defer context.AfterFunc(ctx, func() { s.Stop("its client left or cancelled") })()
-	if progress := api.ObserverOf(ctx).Progress; progress != nil {
-		s.tellProgress(progress)
-	}
-	<-s.ended
-	return s.results()
-}
-
-// Stop carries out api.StopSession.
-func (t *Table) Stop(_ context.Context, permit access.Permit, req api.SessionID) (*api.SessionReply, error) {
-	s, err := t.Find(permit, req.SessionID)
-	if err != nil {
-		return nil, err
-	}
-	s.Stop("detached")
-	<-s.ended
-	return s.results()
-}
-
-// List carries out api.ListSessions.
-func (t *Table) List(_ context.Context, permit access.Permit, req api.SessionsRequest) (*api.SessionsReply, error) {
-	status := cmp.Or(req.Status, "active")
-	if !slices.Contains([]string{"active", "expired", "all"}, status) {
+func (t *Table) list(_ context.Context, permit access.Permit, req api.SessionsRequest) (*api.SessionsReply, error) {
+	status := cmp.Or(req.Status, api.Active)
+	if !slices.Contains([]string{api.Active, api.Expired, "all"}, status) {
 		return nil, advice.Invalid.Errorf("a session's status is active, expired or all, not %.80q", status)
 	}
 	reply := &api.SessionsReply{Sessions: []api.SessionInfo{}}
-	for _, s := range slices.Backward(t.all()) {
+	for _, s := range slices.Backward(t.sessions.All()) {
 		info := s.info()
 		named := slices.Contains([]string{"", info.ServiceName, strconv.Itoa(info.PID)}, req.Service)
-		if named && reaches(permit, s) && (status == "all" || (status == "active") == (info.Status == "active")) {
+		if named && reaches(permit, s) && (status == "all" || (status == api.Active) == (info.Status == api.Active)) {
 			reply.Sessions = append(reply.Sessions, info)
 		}
 	}

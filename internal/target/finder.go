@@ -46,15 +46,15 @@ func (f *Finder) usualName(p *process.Process) string {
 	return p.Name()
 }
 
-// Reaches reports whether the permit's right covers a process.
-func (f *Finder) Reaches(permit access.Permit, p *process.Process) bool {
+// reaches reports whether the permit's right covers a process.
+func (f *Finder) reaches(permit access.Permit, p *process.Process) bool {
 	return !permit.Restricted() || permit.Allows(f.usualName(p), p.Owner())
 }
 
 // find is process.Find among the processes that the caller has any right over.
 func (f *Finder) find(permit access.Permit, name string) (*process.Process, error) {
 	return process.Find(name, func(p *process.Process) bool {
-		return f.Reaches(permit.For(access.Probe), p) || f.Reaches(permit.For(access.Read), p)
+		return f.reaches(permit.For(access.Probe), p) || f.reaches(permit.For(access.Read), p)
 	})
 }
 

@@ -20,7 +20,7 @@ func (f *Finder) List(permit access.Permit) (all []api.Process) {
 		if err != nil {
 			continue
 		}
-		if pid != os.Getpid() && !p.Interpreted() && f.Reaches(permit.For(access.Probe), p) {
+		if pid != os.Getpid() && !p.Interpreted() && f.reaches(permit.For(access.Probe), p) {
 			if _, known := versions[p.Path]; !known {
 				versions[p.Path] = goVersion(p)
 			}

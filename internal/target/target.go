@@ -86,7 +86,6 @@ func (t *Target) Release() {
 }
 
 // StartedAt returns when the process started, or zero if the clock cannot tell.
-
 func (t *Target) StartedAt() time.Time {
 	const tick = 10 * time.Millisecond // USER_HZ is 100 on every supported architecture
 	var uptime unix.Timespec

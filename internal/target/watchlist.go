@@ -5,18 +5,20 @@ import (
 	"sync"
 	"time"
 
+	"github.com/probe/probe/internal/concurrent"
 	"github.com/probe/probe/internal/process"
 )
 
 // Watchlist has the processes that a daemon profiles continuously, and says which others
 // its watches leave out. Its zero value is empty.
 type Watchlist struct {
+	concurrent.List[*Watched]
+
 	mu        sync.Mutex
-	processes []*Watched
 	omissions map[any]Omission // by watch
 }
 
-// Watched is one of those processes.
+// Watched is a process that a daemon profiles continuously.
 type Watched struct {
 	Service, BuildID string
 	PID, Owner       int
@@ -28,25 +30,6 @@ type Watched struct {
 type Omission struct {
 	Services []string // as which its other processes are stored
 	Warning  string
-}
-
-// Add lists a process until remove is called.
-func (l *Watchlist) Add(w *Watched) (remove func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.processes = append(l.processes, w)
-	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.processes = slices.DeleteFunc(l.processes, func(other *Watched) bool { return other == w })
-	}
-}
-
-// All returns the processes, the one that was added first at the front.
-func (l *Watchlist) All() []*Watched {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.processes)
 }
 
 // SetOmission replaces a watch's omission, and reports whether its warning is a new one.

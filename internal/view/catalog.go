@@ -24,24 +24,26 @@ type Catalog struct {
 	services []store.Service // also those that the caller may not read
 }
 
-// ErrNotOnHost is in the error for a service that was not measured on the selected host.
+// ErrNotOnHost marks the error for a service that was not measured on the selected host.
+// Its words are the middle of that error's message.
 var ErrNotOnHost = errors.New("was measured on a host")
 
 // Services returns those that the caller may read, the one stored last first.
 func (c *Catalog) Services() []store.Service { return target.Permitted(c.permit, c.services) }
 
 // choose returns the service that a selection means.
-
 func (c *Catalog) choose(sel api.Selection, notes *api.Notes) (string, error) {
 	all, names, watched := c.services, store.ServiceNames(c.Services()), c.source.Fleet.Services()
 	watched = slices.DeleteFunc(watched, func(name string) bool { return !slices.Contains(names, name) })
+	// A service's name may be given without its namespace.
+	namespaced := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasSuffix(name, "/"+sel.Service) })
 	switch name := sel.Service; {
 	case slices.Contains(names, name):
 		return name, nil
 	case slices.Contains(store.ServiceNames(all), name):
 		return "", c.permit.Refuse("read the service %q", name)
-	case name != "" && len(inNamespaces(names, name)) == 1:
-		return inNamespaces(names, name)[0], nil
+	case name != "" && len(namespaced) == 1:
+		return namespaced[0], nil
 	case len(all) > 0 && len(names) == 0 && name == "":
 		return "", c.permit.Refuse("read any stored service")
 	case len(names) == 0:
@@ -54,11 +56,6 @@ func (c *Catalog) choose(sel api.Selection, notes *api.Notes) (string, error) {
 		notes.Warn("using %s, the service stored last; %v chooses another", names[0], advice.Service)
 	}
 	return names[0], nil
-}
-
-// inNamespaces returns the services that have a name within some namespace.
-func inNamespaces(services []string, name string) []string {
-	return slices.DeleteFunc(slices.Clone(services), func(service string) bool { return !strings.HasSuffix(service, "/"+name) })
 }
 
 // View returns one of the caller's Services, with the selection's build, host and window.
@@ -106,11 +103,11 @@ func (v *View) lastMeasuredBuild() (string, error) {
 		return "", nil
 	}
 	everywhere, err := v.tx.Measurements(store.Scope{BuildID: v.builds[0].ID, Service: v.Service})
-	return "", cmp.Or(err, fmt.Errorf("nothing of %s %w %.100q; its hosts are: %s", v.Service, ErrNotOnHost, v.Host, cmp.Or(present.ListFirst(store.HostsOf(everywhere)), "none")))
+	hosts := cmp.Or(present.ListFirst(store.HostsOf(everywhere)), "none")
+	return "", cmp.Or(err, fmt.Errorf("nothing of %s %w %.100q; its hosts are: %s", v.Service, ErrNotOnHost, v.Host, hosts))
 }
 
 // ChooseBuild returns the service's build whose ID starts with prefix. That is the newest if it is empty.
-
 func (v *View) ChooseBuild(prefix string) (store.BuildRecord, error) {
 	var ids []string
 	var matches []store.BuildRecord
@@ -123,5 +120,6 @@ func (v *View) ChooseBuild(prefix string) (store.BuildRecord, error) {
 	if len(matches) == 1 || len(matches) > 1 && prefix == "" {
 		return matches[0], nil
 	}
-	return store.BuildRecord{}, fmt.Errorf("%d builds of %s start with %q; its builds, newest first, are: %s", len(matches), v.Service, prefix, present.ListFirst(ids))
+	return store.BuildRecord{}, fmt.Errorf("%d builds of %s start with %q; its builds, newest first, are: %s",
+		len(matches), v.Service, prefix, present.ListFirst(ids))
 }

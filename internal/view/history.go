@@ -27,7 +27,7 @@ func (v *View) History() (_ *History, err error) {
 	if h.Measurements, err = v.Measurements(store.Scope{To: v.Until}); err != nil {
 		return nil, err
 	}
-	settings := v.source.Config.Discovery().AutoContext
+	settings := v.Config().Discovery().AutoContext
 	var runs, broad []discovery.Run
 	sources := map[int64]discovery.Source{} // by measurement
 	for _, r := range runsOf(h.Measurements) {

@@ -16,20 +16,17 @@ func (v *View) confine(scope store.Scope) store.Scope {
 	return scope
 }
 
-// Measurements returns those in a scope, the newest first.
-
+// Measurements returns the measurements in a scope, the newest first.
 func (v *View) Measurements(scope store.Scope) ([]store.Measurement, error) {
 	return v.tx.Measurements(v.confine(scope))
 }
 
 // SlowCalls returns the slowest stored calls of a function.
-
 func (v *View) SlowCalls(scope store.Scope, function string, limit int) ([]store.SlowCall, error) {
 	return v.tx.SlowCalls(v.confine(scope), function, limit)
 }
 
 // Profile merges the samples in a scope.
-
 func (v *View) Profile(scope store.Scope) (*callgraph.Profile, error) {
 	p, err := v.tx.Profile(v.confine(scope))
 	if err != nil {
@@ -68,7 +65,7 @@ func (v *View) PresentProfile(since time.Time) (*callgraph.Profile, error) {
 
 // Measured returns the samples and timings from which edges are taken.
 func (v *View) Measured() (*callgraph.Profile, []callgraph.Timing, error) {
-	if graph := v.source.Config.Discovery().CallGraph; !graph.Enabled || !graph.DynamicAnalysis {
+	if graph := v.Config().Discovery().CallGraph; !graph.Enabled || !graph.DynamicAnalysis {
 		v.Notes.Warn("measurements are left out, as colony.discovery.call_graph is configured")
 		return &callgraph.Profile{}, nil, nil
 	}
@@ -85,7 +82,6 @@ func (v *View) Measured() (*callgraph.Profile, []callgraph.Timing, error) {
 }
 
 // Timings returns the functions' timings in a scope, with no call counted twice.
-
 func (v *View) Timings(scope store.Scope) ([]callgraph.Timing, error) {
 	periods, err := v.tx.Timings(v.confine(scope))
 	periods = sideBySide(countedOnce(periods))
@@ -97,7 +93,6 @@ func (v *View) Timings(scope store.Scope) ([]callgraph.Timing, error) {
 }
 
 // TimingHistory is Timings period by period, without callees.
-
 func (v *View) TimingHistory(scope store.Scope) ([]store.TimingPeriod, error) {
 	periods, err := v.tx.TimingHistory(v.confine(scope))
 	return sideBySide(countedOnce(periods)), err

@@ -50,7 +50,7 @@ func (s *Source) SearchAgain(ctx context.Context, permit access.Permit, sel api.
 		v := last.view
 		v.Notes = new(api.Notes)
 		service, err := (&Catalog{source: s, permit: permit, services: last.services}).choose(sel, v.Notes)
-		v.noteFleet()
+		v.warnOfUnseen()
 		if index, kept := s.Indexer.Cache.KeptSearchIndex(v.Build); kept && err == nil && service == v.Service && v.CheckIndexed() == nil {
 			notes.AddWarnings(*v.Notes)
 			return rank(&v, index, last.heat)
@@ -59,7 +59,7 @@ func (s *Source) SearchAgain(ctx context.Context, permit access.Permit, sel api.
 	return s.Search(ctx, permit, sel, notes, rank)
 }
 
-// SearchIndex returns the build's.
+// SearchIndex returns the build's search index.
 func (v *View) SearchIndex() (*search.Index, error) {
 	if err := v.CheckIndexed(); err != nil {
 		return nil, err

@@ -25,7 +25,6 @@ type Side struct {
 }
 
 // Period returns what the side's samples are of.
-
 func (s *Side) Period() api.Period {
 	return api.Period{BuildID: s.Build.ID, From: s.Profile.From, To: s.Profile.To}
 }
@@ -54,7 +53,8 @@ func (v *View) Sides(oldText, newText string) (old, now *Side, err error) {
 		from.To = callgraph.Earlier(from.To, to.run.from)
 	}
 	if from.is("attach") && to.is("attach") && areSiblings(from.run, to.run) {
-		v.Notes.Warn("the sides are different processes of one build that were both running, so they may always have differed; to see a change, measure one of them twice")
+		v.Notes.Warn("the sides are different processes of one build that were both running, so they may always have differed; " +
+			"to see a change, measure one of them twice")
 	}
 	if old, err = v.readSide(from); err != nil {
 		return nil, nil, err

@@ -48,7 +48,7 @@ func (s *Source) Read(ctx context.Context, permit access.Permit, sel api.Selecti
 		if err != nil {
 			return err
 		}
-		v.noteFleet()
+		v.warnOfUnseen()
 		return query(v)
 	})
 }
@@ -76,13 +76,4 @@ func (s *Source) ExplainEmpty(err error) error {
 		return advice.EmptyStore.Errorf("%w in %s; run %v%v first", store.ErrEmpty, s.StorePath, advice.Attach, advice.Optional(" or %v", advice.Index("")))
 	}
 	return err
-}
-
-// CheckDiscovery refuses the queries that the configuration turns off.
-
-func (s *Source) CheckDiscovery() error {
-	if !s.Config.Discovery().Enabled {
-		return errors.New("function discovery is turned off; set colony.discovery.enabled in the configuration")
-	}
-	return nil
 }

@@ -28,7 +28,6 @@ func (v *View) Traffic(scope store.Scope) ([]store.TrafficPeriod, error) {
 }
 
 // HasSpans reports whether spans of the service are stored.
-
 func (v *View) HasSpans() bool {
 	return len(v.builds) > 0 && store.IsOfSpans(v.builds[len(v.builds)-1].ID)
 }

@@ -18,7 +18,7 @@ func (v *View) CheckIndexed() error {
 	return v.source.Indexer.CheckIndexed(v.Service, v.Build)
 }
 
-// Functions returns the build's, sorted by name. The caller must not change them.
+// Functions returns the build's functions, sorted by name. The caller must not change them.
 func (v *View) Functions() ([]static.Function, error) {
 	if err := v.CheckIndexed(); err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func (v *View) Functions() ([]static.Function, error) {
 // Graph returns the build's functions, edges and routes.
 func (v *View) Graph() (*static.Index, error) { return v.tx.Graph(v.Build.ID) }
 
-// Routes returns those that the build registers.
+// Routes returns the routes that the build registers.
 func (v *View) Routes() ([]static.Route, error) { return v.tx.Routes(v.Build.ID) }
 
 // EdgesOf returns the static edges to and from some functions.
@@ -49,7 +49,7 @@ func (v *View) Nearest(model string, vector []float32, limit int) ([]store.Neigh
 
 // StaticEdges returns edges, unless the configuration leaves them out.
 func (v *View) StaticEdges(edges []static.Edge) []static.Edge {
-	if graph := v.source.Config.Discovery().CallGraph; !graph.Enabled || !graph.StaticAnalysis {
+	if graph := v.Config().Discovery().CallGraph; !graph.Enabled || !graph.StaticAnalysis {
 		v.Notes.Warn("static edges are left out, as colony.discovery.call_graph is configured")
 		return nil
 	}
@@ -74,7 +74,6 @@ type MeasuredGraph struct {
 }
 
 // MeasuredGraph merges the static edges with the measured ones.
-
 func (v *View) MeasuredGraph() (*MeasuredGraph, error) {
 	if err := v.CheckIndexed(); err != nil {
 		return nil, err

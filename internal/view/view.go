@@ -5,6 +5,7 @@ import (
 
 	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/fleet"
 	"github.com/probe/probe/internal/present"
@@ -40,9 +41,17 @@ func (v *View) OfService(service string) (*View, error) {
 	return v.catalog.View(service, api.Selection{Host: v.Host, Since: v.Since, Until: v.Until}, &api.Notes{})
 }
 
+// Config returns the settings that queries go by.
+func (v *View) Config() *config.Config { return &v.source.Config }
+
+// Period describes measurements of the view's build.
+func (v *View) Period(from, to time.Time) api.Period {
+	return api.Period{BuildID: v.Build.ID, From: from, To: to}
+}
+
 // Window is how far back from the latest measurement a query reads, unless it has a Since.
 func (v *View) Window() time.Duration {
-	return time.Duration(v.source.Config.Discovery().CallGraph.ContributionWindow)
+	return time.Duration(v.Config().Discovery().CallGraph.ContributionWindow)
 }
 
 // Scope returns the measurements to read.
@@ -68,8 +77,8 @@ func (v *View) Clip(t time.Time) time.Time {
 	return t
 }
 
-// noteFleet warns of the processes and hosts that a query cannot see.
-func (v *View) noteFleet() {
+// warnOfUnseen warns of the processes and hosts that a query cannot see.
+func (v *View) warnOfUnseen() {
 	var silent, others, gaps []string
 	var gap fleet.Gap
 	since := v.Since

@@ -84,7 +84,6 @@ func New(settings config.Watch, runner *measure.Runner, list *target.Watchlist, 
 }
 
 // Run measures the service's processes as they come and go, until ctx ends.
-
 func (w *Watch) Run(ctx context.Context) {
 	type outcome struct {
 		instance
