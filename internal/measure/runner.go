@@ -4,19 +4,26 @@
 package measure
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/probe/probe/internal/access"
+	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/concurrent"
 	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/flush"
 	"github.com/probe/probe/internal/indexer"
 	"github.com/probe/probe/internal/panics"
+	"github.com/probe/probe/internal/report"
+	"github.com/probe/probe/internal/sampler"
 	"github.com/probe/probe/internal/store"
+	"github.com/probe/probe/internal/symbols"
 	"github.com/probe/probe/internal/target"
+	"github.com/probe/probe/internal/uprobe"
 )
 
 // Runner starts measurements, and knows those that are running.
@@ -72,4 +79,161 @@ func (r *Runner) CatchUp(permit access.Permit) {
 			m.collectIfOlder(FreshEnough, true)
 		}
 	}
+}
+
+// AttachOptions are the parts of an attach that no caller chooses.
+type AttachOptions struct {
+	// WantRequests gives the probes on requests the whole budget.
+	WantRequests bool
+	// Run is the key of the colony's run that this is part of, if any.
+	Run string
+}
+
+// Attach samples and times a process until the request's duration is over. The end of ctx
+// or of the process ends it early, which is no error.
+func (r *Runner) Attach(ctx context.Context, s Subject, req api.AttachRequest, opts AttachOptions) (*report.Run, error) {
+	m, err := r.open(ctx, s, options{"attach", req.Target, req.Service, indexer.Source{Source: req.Source}, req.Duration})
+	if err != nil {
+		return nil, err
+	}
+	defer m.close()
+	m.record.Run = opts.Run
+	if err := m.index.job.CheckGivenSource(); err != nil {
+		return nil, err
+	}
+	if req.Focus != "" {
+		match, err := m.resolve(ctx, req.Focus)
+		if err != nil {
+			return nil, err
+		}
+		m.run.Focus = new(report.NewTimedFunction(match.index, match.Match))
+	}
+
+	var warmedUp func()
+	switch {
+	case len(req.Functions) > 0:
+		if err := m.startTiming(ctx, req.Functions, uprobe.Options{}); err != nil {
+			return nil, err
+		}
+	case m.target.NoLayout != nil:
+		m.run.Notes.Warn("%v; so there are CPU samples alone, without waiting time, timing or requests", m.target.NoLayout)
+	case !req.NoUprobes && (req.Duration == 0 || req.Duration > warmUp+time.Second/2):
+		warmedUp = m.timeBusiest
+	}
+	if !req.NoUprobes {
+		m.startRequests(opts.WantRequests)
+	}
+	if err := m.startSampling(cmp.Or(req.Hz, sampler.DefaultCPUHz)); err != nil {
+		return nil, err
+	}
+	if err := m.begin(ctx); err != nil {
+		return nil, err
+	}
+	m.cutWatch()
+	m.measureUntil(ctx, m.sampler.Done(), warmedUp)
+	m.cutWatch()
+	m.finish(ctx)
+	m.noteInterpreter()
+	m.run.Notes.Warnings = slices.Concat(m.run.Notes.Warnings, m.target.Warnings(), m.target.LibraryWarnings())
+	if m.timer.session != nil && m.record.To.Sub(m.record.From) > uprobe.MaxDuration {
+		m.run.Notes.Warn("timing ended after %.0f s, the limit of one session", uprobe.MaxDuration.Seconds())
+	}
+	return new(m.run), nil // a copy, so that the rest of m can be freed
+}
+
+// noteInterpreter says what the frames of an interpreter or a JIT are.
+func (m *measurement) noteInterpreter() {
+	p := m.target.Process
+	compiles := slices.ContainsFunc(m.run.Samples.Profile().Frames, func(f callgraph.Frame) bool { return f.Module == callgraph.JITModule })
+	if !compiles && !p.Interpreted() {
+		return
+	}
+	switch path, found, problem := symbols.New(m.target.Image).PerfMap(); {
+	case problem != "":
+		m.warn("code that %s compiled as it ran has no names: %s", m.record.Service, problem)
+	case found:
+		m.warn("code that %s compiled as it ran is named from %s; the other frames are the runtime's own", m.record.Service, path)
+	default:
+		m.warn("%s runs a script or compiles code as it goes, so the frames are the runtime's own. A perf map file would name the rest, "+
+			"as `node --perf-basic-prof` and `python -X perf` write one; if it started a program, give that one's pid", m.record.Service)
+	}
+}
+
+// Trace times functions until the request's duration is over. The end of ctx, of the process
+// or of the probe budget ends it early, which is no error.
+func (r *Runner) Trace(ctx context.Context, s Subject, req api.TraceRequest) (*report.Run, error) {
+	m, err := r.startTrace(ctx, s, req)
+	if err != nil {
+		return nil, err
+	}
+	defer m.close()
+	m.measureUntil(ctx, m.timer.session.Done(), nil)
+	m.finish(ctx)
+	return new(m.run), nil // a copy, so that the rest of m can be freed
+}
+
+func (r *Runner) startTrace(ctx context.Context, s Subject, req api.TraceRequest) (*measurement, error) {
+	m, err := r.open(ctx, s, options{"trace", req.Target, req.Service, noSource, req.Duration})
+	if err != nil {
+		return nil, err
+	}
+	// The measurement's clock ends the session; its own limit is the backstop.
+	err = m.startTiming(ctx, req.Functions, req.Options())
+	if err == nil && req.Callees {
+		// Samples fill in the inlined callees, and say what each callee waits for.
+		err = m.startSampling(sampler.DefaultCPUHz)
+	}
+	if err == nil {
+		err = m.begin(ctx)
+	}
+	if err != nil {
+		m.close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// Tracer is a trace whose caller drives it, as a debug session does.
+type Tracer struct{ m *measurement }
+
+// StartTracer places the probes. The caller must then call Trace and Release.
+func (r *Runner) StartTracer(ctx context.Context, s Subject, req api.SessionRequest) (Tracer, error) {
+	m, err := r.startTrace(ctx, s, api.TraceRequest{Target: req.Service, Functions: []string{req.Function}, TimingOptions: req.TimingOptions})
+	if err == nil {
+		m.observer = api.Observer{} // whose call is about to return
+	}
+	return Tracer{m}, err
+}
+
+// Owner returns the user whose process is traced.
+func (t Tracer) Owner() int { return t.m.target.Owner }
+
+// Inspect calls fn with what has been found so far.
+func (t Tracer) Inspect(fn func(*report.Run)) (err error) {
+	m := t.m
+	m.mu.Lock()
+	ended := m.ended
+	m.mu.Unlock()
+	if !ended {
+		err = m.collect()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	fn(&m.run)
+	return err
+}
+
+// Progress returns the counts so far.
+func (t Tracer) Progress() api.Progress { return t.m.progress() }
+
+// Trace returns once the probes are gone and the results stored. The end of ctx hastens that.
+func (t Tracer) Trace(ctx context.Context) error {
+	t.m.measureUntil(ctx, t.m.timer.session.Done(), nil)
+	return t.m.halt(ctx)
+}
+
+// Release waits for the index, and closes the target.
+func (t Tracer) Release(ctx context.Context) {
+	t.m.index.await(ctx, api.Observer{})
+	t.m.close()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/discovery"
 	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/endpoint"
 	"github.com/probe/probe/internal/present"
 	"github.com/probe/probe/internal/uprobe"
 )
@@ -179,4 +180,72 @@ func adviseBottleneck(b *api.Bottleneck, first string) advice.Text {
 		next = advice.Textf("%v%v", advice.Context(b.FunctionName), advice.Optional(" or %v", advice.FlameGraph))
 	}
 	return advice.Textf("%s%s. Go on with %v.", finding, present.InBrackets(present.Spent(b.CPUPct, b.WaitReason)), next)
+}
+
+// RequestPath reports on the run's requests to one route.
+func (run *Run) RequestPath(path string) (*api.RequestPathReply, error) {
+	service := run.Measurement.Service
+	s, functions := run.requests()
+	var names []string
+	for _, e := range s.DescribeAll(functions) {
+		names = append(names, e.Endpoint)
+	}
+	matches := endpoint.Match(names, path)
+	switch {
+	case !run.Counted:
+		return nil, advice.Errorf("%s has no net/http or gRPC server that could be probed; see where its time goes with %v", service, advice.Attach)
+	case len(names) == 0:
+		return nil, fmt.Errorf("%s got no request while it was measured; send it some load, or measure for longer", service)
+	case len(matches) == 0:
+		return nil, fmt.Errorf("no request to %.200q came while %s was measured; these did: %s", path, service, present.ListFirst(names))
+	}
+	found := s.Endpoint(matches[0])
+	reply := &api.RequestPathReply{ServiceName: service, Period: run.Period(), Endpoint: s.Describe(found, functions), Notes: run.Notes}
+	if len(matches) > 1 {
+		reply.Warn("%q also matches %s", path, present.ListFirst(matches[1:]))
+	}
+	requests := discovery.Requests(run.Samples.Profile(), run.Own, found.Name, s.SoleHandler(found.Name, found.Handler))
+	requests, spawns := discovery.Through(requests, run.Own)
+	reply.Paths, reply.Bottleneck = run.paths(discovery.Summarise(requests, run.Own), spawns)
+	recommendation := advice.Textf("Its requests were too few or too quick for a sample to catch. Time its handler with %v.", advice.TraceCallees(""))
+	if reply.Bottleneck != nil {
+		recommendation = adviseBottleneck(reply.Bottleneck, reply.Paths[0].FunctionName)
+	}
+	reply.Recommendation = reply.Recommend(recommendation)
+	return reply, nil
+}
+
+// Stop is the part of a profile, in percent, for which the process was stopped. That
+// holds up all its code alike, so no function is to blame.
+type Stop float64
+
+// A stop is worth a warning from notedStop, and is the whole finding from wholeStop.
+const notedStop, wholeStop Stop = 5, 90
+
+// AfterStop is the advice for a process that is stopped.
+const AfterStop = "Let it go on, as `kill -CONT` does after a signal, and measure again."
+
+// StopOf finds for how much of a profile the process was stopped.
+func StopOf(p *callgraph.Profile) Stop {
+	var all, stopped callgraph.Amount
+	for i := range p.Samples {
+		if s := &p.Samples[i]; s.Kind == callgraph.Wall {
+			all.Add(s)
+			if s.State == callgraph.Stopped {
+				stopped.Add(s)
+			}
+		}
+	}
+	pct, _, _ := stopped.Share(&all)
+	return Stop(pct)
+}
+
+// Whole reports whether the stop is all that there is to say of the profile.
+func (s Stop) Whole() bool { return s >= wholeStop }
+
+// Finding says the stop as a sentence.
+func (s Stop) Finding() string { return "The " + s.String() + "." }
+
+func (s Stop) String() string {
+	return fmt.Sprintf("process was stopped for %.0f%% of the time, by a signal, a debugger or a frozen cgroup", float64(s))
 }

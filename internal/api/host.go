@@ -49,3 +49,30 @@ type Process struct {
 	Executable string `json:"executable"`
 	GoVersion  string `json:"go_version,omitempty"`
 }
+
+// CheckHost tries each feature that probe needs, on probe's own process.
+var CheckHost = define[Empty, DoctorReply](advice.OpDoctor, access.Read)
+
+// DoctorReply says what this kernel and these privileges allow.
+type DoctorReply struct {
+	Kernel string  `json:"kernel"`
+	Arch   string  `json:"arch"`
+	Store  string  `json:"store"`
+	Checks []Check `json:"checks"`
+	Notes
+}
+
+// Check is one thing that probe needs, and whether it has it.
+type Check struct {
+	Name   string `json:"name"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"`
+}
+
+// SQLReply is the result of `probe sql`, which is no operation.
+type SQLReply struct {
+	Columns []string `json:"columns"`
+	Rows    [][]any  `json:"rows"`
+	Omitted int      `json:"omitted,omitempty"`
+	Notes
+}
