@@ -2,7 +2,8 @@
 // inlined calls and types, from Go's pclntab, from DWARF and from the symbol
 // table. Every byte of the file is untrusted.
 //
-// Files named go*.go read what only Go programs have, and debug*.go read DWARF.
+// Files named pclntab*.go read Go's function table, go*.go what else only Go programs
+// have, and debug*.go DWARF.
 package dwarf
 
 import (
@@ -17,8 +18,6 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/probe/probe/internal/dwarf/pclntab"
 )
 
 // The reasons for which Open refuses a file.
@@ -60,8 +59,8 @@ type Binary struct {
 	elf         elfFile
 	debug       debugFiles
 	budget      *Budget
-	relocations []relocation   // sorted by address
-	pclntab     *pclntab.Table // nil if absent or unreadable
+	relocations []relocation // sorted by address
+	pclntab     *funcTable   // nil if absent or unreadable
 	layout      Layout
 
 	funcs   []Func

@@ -8,8 +8,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-
-	"github.com/probe/probe/internal/dwarf/pclntab"
 )
 
 // GoInfo is what a Go program records of its build. Other build systems and
@@ -26,7 +24,7 @@ type GoInfo struct {
 // The minor releases of Go 1 that are wholly supported, and tested.
 const (
 	OldestGo = 18
-	NewestGo = pclntab.NewestGo
+	NewestGo = 27
 )
 
 // Minor returns N for a Version such as "go1.N.3" or "devel go1.N-abcdef", or 0.

@@ -6,12 +6,7 @@ import (
 	"sort"
 )
 
-const (
-	maxInlinedCalls = 1 << 17 // in one function
-	maxEntryDepth   = 1024    // of entries, and so of inlined calls, inside one another
-
-	unknownFunction = "?" // as the Go runtime names a frame that it cannot read
-)
+const maxEntryDepth = 1024 // of entries, and so of inlined calls, inside one another
 
 // declaration is what DWARF says of a function, wherever its code is.
 type declaration struct {

@@ -15,7 +15,7 @@ type Func struct {
 	Flags      FuncFlags
 
 	namePending bool   // Name is still the symbol; see nativeNames
-	record      uint32 // pclntab.Func.Record, or 0 if the pclntab has no tables for it
+	record      uint32 // its offset in funcTable.records, or 0 if the pclntab has no tables for it
 }
 
 // FuncFlags says how a function differs from ordinary Go code.

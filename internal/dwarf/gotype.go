@@ -144,7 +144,7 @@ func (t *Type) Fields() ([]Field, error) {
 // field's offset. Go 1.19 has the same pclntab, so it is recognised by a function
 // that came with its memory limit.
 func (b *Binary) fieldOffsetShift() int {
-	if b.pclntab.HasStartLines || len(b.Lookup("runtime.(*gcControllerState).memoryLimitHeapGoal")) > 0 {
+	if b.pclntab.hasStartLines || len(b.Lookup("runtime.(*gcControllerState).memoryLimitHeapGoal")) > 0 {
 		return 0
 	}
 	return 1

@@ -47,15 +47,6 @@ var smallText = Range{0x1000, 0x1040}
 
 const smallData = 0x2000
 
-// The formats, as runtime/symtab.go has defined them.
-const (
-	magicGo12, magicGo116, magicGo118, magicGo120 = 0xfffffffb, 0xfffffffa, 0xfffffff0, 0xfffffff1
-	pclntabHeaderSize, oldHeaderSize              = 72, 16
-	// Positions in the module data, in words.
-	modFuncNames, modMinPC, modText, modWords = 1, 20, 22, 48
-	oldModIndex, oldModShift                  = 3, 10
-)
-
 // smallProgram returns the data segment of a program of two functions, "main.f"
 // with a frame of 24 bytes on line 7 of "f.go", and "main.g". It has the module
 // data and then the table, as the release with that magic number wrote them.

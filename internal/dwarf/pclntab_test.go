@@ -15,7 +15,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/probe/probe/internal/dwarf/pclntab"
 	"github.com/probe/probe/internal/fixture"
 )
 
@@ -486,11 +485,11 @@ func TestRelocationsCannotLeadTheModuleDataOutOfTheFile(t *testing.T) {
 	const header, nowhere = smallData + 8*modWords, 0x9000
 	for name, relocations := range map[string][]relocation{
 		"its first word": {{smallData, nowhere}},
-		"all of it":      {{nowhere, header}, {nowhere + 8*modFuncNames, header + pclntabHeaderSize}},
+		"all of it":      {{nowhere, header}, {nowhere + 8*modFuncNames, header + headerSize}},
 	} {
 		b, _ := readSmall(smallProgram(magicGo120))
 		b.relocations = relocations
-		if funcs, err := b.readGo(); !errors.Is(err, pclntab.ErrNotFound) {
+		if funcs, err := b.readGo(); !errors.Is(err, errNoTable) {
 			t.Errorf("%s: got %+v, %v", name, funcs, err)
 		}
 	}

@@ -1,14 +1,27 @@
 package dwarf
 
-import "github.com/probe/probe/internal/dwarf/pclntab"
-
-// Answers from DWARF take the same form as those from the pclntab.
-type (
-	// Frame is one function's place in a stack.
-	Frame = pclntab.Frame
-	// InlinedCall is a call whose callee was compiled into a function.
-	InlinedCall = pclntab.InlinedCall
+const (
+	maxInlinedCalls = 1 << 17 // in one function
+	unknownFunction = "?"     // as the Go runtime names a frame that it cannot read
 )
+
+// Frame is one function's place in a stack.
+type Frame struct {
+	Function, File string
+	Line           int // 0 if unknown
+	StartLine      int // as Position gives it
+	Inlined        bool
+	Wrapper        bool
+}
+
+// InlinedCall is a call whose callee was compiled into a function.
+type InlinedCall struct {
+	Function, File string // the callee's
+	StartLine      int    // the callee's declaration; before Go 1.20, the lowest line of this copy
+	Wrapper        bool
+	Parent         int // the index of the call that this one is in, always a lower one, or -1
+	CallLine       int // in the parent
+}
 
 // Frames returns the functions that the instruction at pc is part of, innermost
 // first, or nil if there is none. For a return address, pass the one before it.
@@ -18,7 +31,7 @@ func (b *Binary) Frames(pc Addr) []Frame {
 	case f == nil:
 		return nil
 	case f.record != 0:
-		return b.pclntab.Frames(f.inPclntab(), uint64(pc))
+		return b.pclntab.frames(f, pc)
 	}
 	return b.dwarfBody(f).frames(f, pc)
 }
@@ -27,7 +40,7 @@ func (b *Binary) Frames(pc Addr) []Frame {
 // Go 1.20, a function with no prologue gives the line of its first instruction.
 func (b *Binary) Position(f *Func) (file string, line int) {
 	if f.record != 0 {
-		return b.pclntab.Position(f.inPclntab())
+		return b.pclntab.position(f)
 	}
 	body := b.dwarfBody(f)
 	return body.file, body.line
@@ -36,43 +49,20 @@ func (b *Binary) Position(f *Func) (file string, line int) {
 // InlinedCalls returns the calls that were inlined into f, at any depth.
 func (b *Binary) InlinedCalls(f *Func) []InlinedCall {
 	if f.record != 0 {
-		return b.pclntab.InlinedCalls(f.inPclntab())
+		return b.pclntab.inlinedCalls(f)
 	}
 	return b.dwarfBody(f).inlinedCalls()
-}
-
-// SPDelta returns how far below its value at f's entry the stack pointer is just
-// before the instruction at pc runs. Only the pclntab has this.
-func (b *Binary) SPDelta(f *Func, pc Addr) (int, bool) {
-	if f.record == 0 {
-		return 0, false
-	}
-	return b.pclntab.SPDelta(f.inPclntab(), uint64(pc))
-}
-
-// ArgFrame describes f's parameters. Only the pclntab has this.
-func (b *Binary) ArgFrame(f *Func) (pclntab.ArgFrame, bool) {
-	if f.record == 0 {
-		return pclntab.ArgFrame{}, false
-	}
-	return b.pclntab.ArgFrame(f.inPclntab())
-}
-
-// LastLines appends to dst the highest line of f's own code, and then that of each
-// of its InlinedCalls, of which there are count. A line is 0 if it is unknown.
-func (b *Binary) LastLines(dst []int32, f *Func, count int) []int32 {
-	dst = append(dst, make([]int32, 1+count)...)
-	if f.record != 0 {
-		b.pclntab.LastLines(f.inPclntab(), dst[len(dst)-1-count:])
-	}
-	return dst
 }
 
 // Locator finds the source of many instructions of one function. It is a cursor,
 // so each goroutine needs its own.
 type Locator struct {
-	body    *dwarfBody // nil for a function in the pclntab
-	pclntab pclntab.Locator
+	body *dwarfBody // nil for a function in the pclntab, which has the rest
+
+	table        *funcTable
+	f            *Func
+	index, lines pcTable
+	calls        int // how many InlinedCalls returns, or -1 until that is needed
 }
 
 // Locator returns a Locator for f.
@@ -85,7 +75,8 @@ func (b *Binary) locator(f *Func) Locator {
 	if f.record == 0 {
 		return Locator{body: b.dwarfBody(f)}
 	}
-	return Locator{pclntab: b.pclntab.Locator(f.inPclntab())}
+	t := b.pclntab
+	return Locator{table: t, f: f, index: t.inlineIndex(f), lines: t.pcTable(f, recordLine), calls: -1}
 }
 
 // At returns the innermost inlined call that the instruction at pc is part of,
@@ -95,5 +86,12 @@ func (l *Locator) At(pc Addr) (inlined int, line int) {
 	if l.body != nil {
 		return l.body.callAt(pc), l.body.lineAt(pc).line
 	}
-	return l.pclntab.At(uint64(pc))
+	inlined = max(-1, int(l.index.at(pc)))
+	if inlined >= 0 && l.calls < 0 {
+		l.calls = l.table.inlineCount(l.f)
+	}
+	if inlined >= 0 && inlined >= l.calls {
+		return -1, 0
+	}
+	return inlined, max(0, int(l.lines.at(pc)))
 }

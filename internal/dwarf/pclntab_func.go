@@ -1,4 +1,4 @@
-package pclntab
+package dwarf
 
 import "strings"
 
@@ -32,66 +32,49 @@ const (
 	flagAssembly
 )
 
-// Func is a function in the table. Table's methods need only its Entry, End and
-// Record, and take no function whose Record is 0.
-type Func struct {
-	Name       string
-	Entry, End uint64 // End is just past the last instruction, before any padding
-	// Record locates its tables. It is 0 for C code that Go's linker linked
-	// itself, which has none.
-	Record uint32
-
-	Wrapper  bool // the runtime leaves it out of tracebacks
-	Assembly bool
-	TopFrame bool // a stack ends here
-	SPWrite  bool // it changes the stack pointer in ways that SPDelta does not describe
-}
-
-// Len returns an upper bound on the number of functions.
-func (t *Table) Len() int { return t.count }
-
-// EachFunc visits the functions in order of address. After an error, the table is
-// damaged and what was visited must be discarded.
-func (t *Table) EachFunc(visit func(Func)) error {
+// funcs returns the functions in order of address.
+func (t *funcTable) funcs() ([]Func, error) {
+	// The spare room saves a copy when the few C functions of a cgo program are added.
+	funcs := make([]Func, 0, t.count+t.count/32)
 	// Each function has its own name, so only damage makes them sum to more.
 	nameBudget := 2 * len(t.names)
 	for i := range t.count {
 		f := t.funcAt(i)
-		f.Name = t.name(le.Uint32(t.records[int(f.Record)+recordName:]))
+		f.Name = t.name(t.field(&f, recordName))
 		nameBudget -= len(f.Name)
 		switch {
 		case nameBudget < 0:
-			return errDamaged
+			return nil, errDamagedTable
 		case t.isGoCode(&f):
 			t.trimPadding(&f)
 			t.readFlags(&f)
-			visit(f)
+			funcs = append(funcs, f)
 		case f.Name == "" || f.Entry == f.End:
 		case strings.HasPrefix(f.Name, "go:"), strings.HasPrefix(f.Name, "go."): // the linker's markers
-		default:
-			f.Record = 0
-			visit(f)
+		default: // C code that Go's linker linked itself, which has no tables
+			f.Flags, f.record = FuncNative, 0
+			funcs = append(funcs, f)
 		}
 	}
-	return nil
+	return funcs, nil
 }
 
 // entry returns the address of function i, or for t.count the end of the last.
-func (t *Table) entry(i int) uint64 { return t.text + uint64(le.Uint32(t.records[8*i:])) }
+func (t *funcTable) entry(i int) Addr { return t.text + Addr(le.Uint32(t.records[8*i:])) }
 
 // funcAt returns what the index says of function i. Its End includes padding.
-func (t *Table) funcAt(i int) Func {
-	return Func{Entry: t.entry(i), End: t.entry(i + 1), Record: le.Uint32(t.records[8*i+4:])}
+func (t *funcTable) funcAt(i int) Func {
+	return Func{Entry: t.entry(i), End: t.entry(i + 1), record: le.Uint32(t.records[8*i+4:])}
 }
 
 // checkRecords checks that every record is whole, and finds the ID of wrappers.
 // That varies by release, but is the highest in all of them.
-func (t *Table) checkRecords() error {
+func (t *funcTable) checkRecords() error {
 	for i := range t.count {
 		f := t.funcAt(i)
-		record := slice(t.records, uint64(f.Record), uint64(t.recordSize))
-		if record == nil || f.Record == 0 || f.End < f.Entry || t.text+uint64(le.Uint32(record)) != f.Entry {
-			return errDamaged
+		record := slice(t.records, uint64(f.record), uint64(t.recordSize))
+		if record == nil || f.record == 0 || f.End < f.Entry || t.text+Addr(le.Uint32(record)) != f.Entry {
+			return errDamagedTable
 		}
 		if id := t.tail(&f, tailFuncID); id > t.wrapperID && t.isGoCode(&f) {
 			t.wrapperID = id
@@ -101,13 +84,13 @@ func (t *Table) checkRecords() error {
 }
 
 // isGoCode reports whether f has a name, code and a table of frame sizes.
-func (t *Table) isGoCode(f *Func) bool {
+func (t *funcTable) isGoCode(f *Func) bool {
 	name := int(t.field(f, recordName))
 	return name < len(t.names) && t.names[name] != 0 && f.Entry < f.End && t.field(f, recordSP) != 0
 }
 
 // trimPadding moves f's End from the next function back to where its tables stop.
-func (t *Table) trimPadding(f *Func) {
+func (t *funcTable) trimPadding(f *Func) {
 	sp := t.pcTable(f, recordSP)
 	for sp.next() {
 	}
@@ -116,34 +99,36 @@ func (t *Table) trimPadding(f *Func) {
 	}
 }
 
-func (t *Table) readFlags(f *Func) {
+func (t *funcTable) readFlags(f *Func) {
 	bits := t.tail(f, tailFlags)
-	f.Wrapper = t.isWrapper(t.tail(f, tailFuncID))
-	f.TopFrame, f.SPWrite, f.Assembly = bits&flagTopFrame != 0, bits&flagSPWrite != 0, bits&flagAssembly != 0
-	if t.Old {
+	f.Flags = FuncWrapper.when(t.isWrapper(t.tail(f, tailFuncID))) |
+		FuncTopFrame.when(bits&flagTopFrame != 0) |
+		FuncSPWrite.when(bits&flagSPWrite != 0) |
+		FuncAssembly.when(bits&flagAssembly != 0)
+	if t.old {
 		t.inferOldFlags(f)
 	}
 }
 
-func (t *Table) isWrapper(id byte) bool { return id != 0 && id == t.wrapperID }
+func (t *funcTable) isWrapper(id byte) bool { return id != 0 && id == t.wrapperID }
 
 // field returns the word at a position in f's record, or 0 if that is outside
 // the table.
-func (t *Table) field(f *Func, position int) uint32 {
-	if word := slice(t.records, uint64(f.Record)+uint64(position), 4); word != nil {
+func (t *funcTable) field(f *Func, position int) uint32 {
+	if word := slice(t.records, uint64(f.record)+uint64(position), 4); word != nil {
 		return le.Uint32(word)
 	}
 	return 0
 }
 
 // tail returns one of the bytes that end f's record.
-func (t *Table) tail(f *Func, back int) byte { return t.records[int(f.Record)+t.recordSize-back] }
+func (t *funcTable) tail(f *Func, back int) byte { return t.records[int(f.record)+t.recordSize-back] }
 
 // noFuncData is the offset of funcdata that a function does not have.
 const noFuncData = ^uint32(0)
 
 // funcDataOffset returns where in t.funcData one kind of f's funcdata starts.
-func (t *Table) funcDataOffset(f *Func, kind int) uint32 {
+func (t *funcTable) funcDataOffset(f *Func, kind int) uint32 {
 	if int(t.tail(f, tailFuncDataCount)) <= kind {
 		return noFuncData
 	}

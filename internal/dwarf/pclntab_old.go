@@ -1,4 +1,4 @@
-package pclntab
+package dwarf
 
 import (
 	"slices"
@@ -20,72 +20,72 @@ const (
 
 // oldTable is a table whose records have yet to be rewritten.
 type oldTable struct {
-	Table
-	image          Image
-	index, base    uint64 // of the pairs of entry and offset, and what the offsets are from
+	funcTable
+	binary         *Binary
+	index, base    Addr // of the pairs of entry and offset, and what the offsets are from
 	oldRecordSize  uint64
 	inlineTreeSlot int // among a function's funcdata
 }
 
-func readGo116Table(image Image, header uint64, data []byte, text uint64) (*Table, error) {
-	t := oldTable{Table: Table{text: text, quantum: uint64(data[headerQuantum])}, image: image, oldRecordSize: 44, inlineTreeSlot: funcdataInlineTree}
+func (b *Binary) readGo116Table(header Addr, data []byte, text Addr) (*funcTable, error) {
+	t := oldTable{funcTable: funcTable{text: text, quantum: Addr(data[headerQuantum])}, binary: b, oldRecordSize: 44, inlineTreeSlot: funcdataInlineTree}
 	if err := t.splitParts(data, oldHeaderParts); err != nil {
 		return nil, err
 	}
-	t.index = header + uint64(len(data)-len(t.records))
+	t.index = header + Addr(len(data)-len(t.records))
 	t.base = t.index
 	return t.convert()
 }
 
-func readGo12Table(image Image, header uint64, data []byte, text uint64) (*Table, error) {
+func (b *Binary) readGo12Table(header Addr, data []byte, text Addr) (*funcTable, error) {
 	if len(data) < oldHeaderSize {
-		return nil, errDamaged
+		return nil, errDamagedTable
 	}
-	count, quantum := le.Uint64(data[headerFuncCount:]), uint64(data[headerQuantum])
+	count, quantum := le.Uint64(data[headerFuncCount:]), Addr(data[headerQuantum])
 	// The index ends with the last function's end, and the offset of the files.
 	files := slice(data, oldHeaderSize+16*count+8, 4)
 	if quantum == 0 || count == 0 || count >= uint64(len(data)/16) || files == nil || int(le.Uint32(files)) > len(data) {
-		return nil, errDamaged
+		return nil, errDamagedTable
 	}
-	if err := checkSize(count, len(data)); err != nil {
+	if err := checkTableSize(count, len(data)); err != nil {
 		return nil, err
 	}
-	t := oldTable{image: image, index: header + oldHeaderSize, base: header, oldRecordSize: 40, inlineTreeSlot: funcdataInlineTree + 1}
-	t.Table = Table{text: text, quantum: quantum, count: int(count), names: string(data), mixedNames: true}
+	t := oldTable{binary: b, index: header + oldHeaderSize, base: header, oldRecordSize: 40, inlineTreeSlot: funcdataInlineTree + 1}
+	t.funcTable = funcTable{text: text, quantum: quantum, count: int(count), names: string(data), mixedNames: true}
 	t.unitFiles, t.files, t.values = data[le.Uint32(files):], t.names, data
 	return t.convert()
 }
 
 // convert returns the table with its inlined calls, if those decode.
-func (t *oldTable) convert() (*Table, error) {
-	t.Old, t.recordSize = true, recordSizeGo118
+func (t *oldTable) convert() (*funcTable, error) {
+	t.old, t.recordSize = true, recordSizeGo118
 	table, err := t.rewrite(true)
 	if err == nil && !table.tryFuncData(table.funcData) {
-		t.Warning = "its inlined calls are in the form of Go 1.12 or older, so their code counts as the caller's; rebuild it with Go 1.18 or later"
+		t.warning = "its inlined calls are in the form of Go 1.12 or older, so their code counts as the caller's; rebuild it with Go 1.18 or later"
 		return t.rewrite(false)
 	}
 	return table, err
 }
 
 // rewrite returns the table with records of Go 1.18.
-func (t *oldTable) rewrite(withInlines bool) (*Table, error) {
-	table, size := t.Table, t.oldRecordSize
-	var trees Segment // the one that holds the inline trees
+func (t *oldTable) rewrite(withInlines bool) (*funcTable, error) {
+	table, size := t.funcTable, t.oldRecordSize
+	var trees *segment // the one that holds the inline trees
 	records := make([]byte, 8*(t.count+1))
 	for i := 0; ; i++ {
-		entry, ok := t.image.Pointer(t.index + uint64(16*i))
+		entry, ok := t.binary.Pointer(t.index + Addr(16*i))
 		if !ok || entry-t.text >= 1<<32-1 {
-			return nil, errDamaged
+			return nil, errDamagedTable
 		}
 		le.PutUint32(records[8*i:], uint32(entry-t.text))
 		if i == t.count {
 			break
 		}
-		offset, _ := t.image.Pointer(t.index + uint64(16*i+8))
+		offset, _ := t.binary.Pointer(t.index + Addr(16*i+8))
 		at := t.base + offset
-		old := bytesFrom(t.image, at)
-		if own, _ := t.image.Pointer(at); uint64(len(old)) < size || own != entry {
-			return nil, errDamaged
+		old := t.binary.bytesFrom(at)
+		if own, _ := t.binary.Pointer(at); uint64(len(old)) < size || own != entry {
+			return nil, errDamagedTable
 		}
 		le.PutUint32(records[8*i+4:], uint32(len(records)))
 
@@ -101,16 +101,16 @@ func (t *oldTable) rewrite(withInlines bool) (*Table, error) {
 			copy(record[recordSizeGo118-tailFuncID:], old[size-tailFuncID:][:2])
 		}
 		if withInlines && pcdata > pcdataInlineIndex && funcdata > t.inlineTreeSlot {
-			pointers := (at + size + 4*pcdata + 7) &^ 7
-			tree, _ := t.image.Pointer(pointers + uint64(8*t.inlineTreeSlot))
-			if trees.Data == nil && tree != 0 {
-				trees = t.image.SegmentAt(tree)
+			pointers := (at + Addr(size+4*pcdata) + 7) &^ 7
+			tree, _ := t.binary.Pointer(pointers + Addr(8*t.inlineTreeSlot))
+			if trees == nil && tree != 0 {
+				trees = t.binary.segmentAt(tree)
 			}
-			if tree-trees.Start < uint64(min(len(trees.Data), 1<<31)) {
+			if trees != nil && tree-trees.addr < Addr(min(len(trees.data), 1<<31)) {
 				le.PutUint32(record[recordPCDataCount:], pcdataInlineIndex+1)
 				copy(record[recordSizeGo118+4*pcdataInlineIndex:], slice(old, size+4*pcdataInlineIndex, 4))
-				le.PutUint32(record[len(record)-4:], uint32(tree-trees.Start))
-				record[recordSizeGo118-tailFuncDataCount], table.funcData = funcdataInlineTree+1, trees.Data
+				le.PutUint32(record[len(record)-4:], uint32(tree-trees.addr))
+				record[recordSizeGo118-tailFuncDataCount], table.funcData = funcdataInlineTree+1, trees.data
 			}
 		}
 		records = append(records, record[:]...)
@@ -128,15 +128,15 @@ var stackSwitchers = []string{
 }
 
 // inferOldFlags adds the flags that old records lack, by f's name and file.
-func (t *Table) inferOldFlags(f *Func) {
-	file, _ := t.Position(f)
+func (t *funcTable) inferOldFlags(f *Func) {
+	file, _ := t.position(f)
 	isAssembly := strings.HasSuffix(file, ".s")
-	f.Assembly = f.Assembly || isAssembly
+	f.Flags |= FuncAssembly.when(isAssembly)
 	switch name, ok := strings.CutPrefix(f.Name, "runtime."); {
 	case !ok:
 	case name == "goexit", name == "mstart", name == "rt0_go":
-		f.TopFrame = true
+		f.Flags |= FuncTopFrame
 	case isAssembly && slices.Contains(stackSwitchers, name):
-		f.SPWrite = true
+		f.Flags |= FuncSPWrite
 	}
 }

@@ -1,4 +1,4 @@
-package pclntab
+package dwarf
 
 const (
 	pcdataInlineIndex  = 2 // abi.PCDATA_InlTreeIndex
@@ -7,32 +7,19 @@ const (
 	inlineNodeSizeGo118 = 20
 	inlineNodeSizeGo120 = 16
 
-	maxInlinedCalls = 1 << 17 // in one function
-	maxInlineDepth  = 256
-
-	// unknownFunction names a damaged node, as the runtime would.
-	unknownFunction = "?"
+	maxInlineDepth = 256
 )
-
-// InlinedCall is a call whose callee was compiled into a function.
-type InlinedCall struct {
-	Function, File string // the callee's
-	StartLine      int    // the callee's declaration; before Go 1.20, the lowest line of this copy
-	Wrapper        bool
-	Parent         int // the index of the call that this one is in, always a lower one, or -1
-	CallLine       int // in the parent
-}
 
 // inlineNode is the runtime's inlinedCall.
 type inlineNode struct {
 	name      uint32
 	funcID    byte
-	startLine int    // 0 before Go 1.20
-	site      uint64 // an instruction whose position is that of the call
+	startLine int  // 0 before Go 1.20
+	site      Addr // an instruction whose position is that of the call
 }
 
 // inlineIndex opens the table that says which node each instruction is from.
-func (t *Table) inlineIndex(f *Func) pcTable {
+func (t *funcTable) inlineIndex(f *Func) pcTable {
 	if t.field(f, recordPCDataCount) <= pcdataInlineIndex {
 		return pcTable{}
 	}
@@ -40,10 +27,10 @@ func (t *Table) inlineIndex(f *Func) pcTable {
 }
 
 // inlineNode returns node i of f, unless it is missing or makes no sense.
-func (t *Table) inlineNode(f *Func, i int32) (inlineNode, bool) {
+func (t *funcTable) inlineNode(f *Func, i int32) (inlineNode, bool) {
 	offset := t.funcDataOffset(f, funcdataInlineTree)
 	size := uint64(inlineNodeSizeGo118)
-	if t.HasStartLines {
+	if t.hasStartLines {
 		size = inlineNodeSizeGo120
 	}
 	data := slice(t.funcData, uint64(offset)+uint64(uint32(i))*size, size)
@@ -51,10 +38,10 @@ func (t *Table) inlineNode(f *Func, i int32) (inlineNode, bool) {
 		return inlineNode{}, false
 	}
 	var n inlineNode
-	if t.HasStartLines {
-		n = inlineNode{funcID: data[0], name: le.Uint32(data[4:]), site: uint64(le.Uint32(data[8:])), startLine: int(le.Uint32(data[12:]))}
+	if t.hasStartLines {
+		n = inlineNode{funcID: data[0], name: le.Uint32(data[4:]), site: Addr(le.Uint32(data[8:])), startLine: int(le.Uint32(data[12:]))}
 	} else {
-		n = inlineNode{funcID: data[2], name: le.Uint32(data[12:]), site: uint64(le.Uint32(data[16:]))}
+		n = inlineNode{funcID: data[2], name: le.Uint32(data[12:]), site: Addr(le.Uint32(data[16:]))}
 	}
 	n.site += f.Entry
 	startsName := int(n.name) < len(t.names) && (n.name == 0 || t.mixedNames || t.names[n.name-1] == 0)
@@ -63,7 +50,7 @@ func (t *Table) inlineNode(f *Func, i int32) (inlineNode, bool) {
 
 // tryFuncData keeps data as the base of funcdata offsets if inline trees decode
 // from there: the first node of each must be a call from the function itself.
-func (t *Table) tryFuncData(data []byte) bool {
+func (t *funcTable) tryFuncData(data []byte) bool {
 	const enough = 64
 	t.funcData = data
 	confirmed, named := 0, false
@@ -90,7 +77,7 @@ func (t *Table) tryFuncData(data []byte) bool {
 
 // inlineCount returns the size of f's tree, or 0 if it has none that can be read.
 // The size is not stored, but code refers to every node.
-func (t *Table) inlineCount(f *Func) int {
+func (t *funcTable) inlineCount(f *Func) int {
 	last := int32(-1)
 	for index := t.inlineIndex(f); index.next(); {
 		last = max(last, index.value)
@@ -101,8 +88,8 @@ func (t *Table) inlineCount(f *Func) int {
 	return int(last) + 1
 }
 
-// InlinedCalls returns the calls that were inlined into f, at any depth.
-func (t *Table) InlinedCalls(f *Func) []InlinedCall {
+// inlinedCalls returns the calls that were inlined into f, at any depth.
+func (t *funcTable) inlinedCalls(f *Func) []InlinedCall {
 	count := t.inlineCount(f)
 	if count == 0 {
 		return nil
@@ -131,7 +118,7 @@ func (t *Table) InlinedCalls(f *Func) []InlinedCall {
 		}
 		start = run.end
 	}
-	if !t.HasStartLines {
+	if !t.hasStartLines {
 		estimateStartLines(calls, index, lines)
 	}
 	return calls

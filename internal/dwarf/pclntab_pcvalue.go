@@ -1,4 +1,4 @@
-package pclntab
+package dwarf
 
 import (
 	"cmp"
@@ -7,9 +7,12 @@ import (
 )
 
 // SPDelta returns how far below its value at f's entry the stack pointer is just
-// before the instruction at pc runs.
-func (t *Table) SPDelta(f *Func, pc uint64) (int, bool) {
-	table := t.pcTable(f, recordSP)
+// before the instruction at pc runs. Only the pclntab has this.
+func (b *Binary) SPDelta(f *Func, pc Addr) (int, bool) {
+	if f.record == 0 {
+		return 0, false
+	}
+	table := b.pclntab.pcTable(f, recordSP)
 	delta := table.at(pc)
 	return int(max(delta, 0)), delta >= 0
 }
@@ -20,15 +23,15 @@ func (t *Table) SPDelta(f *Func, pc uint64) (int, bool) {
 type pcTable struct {
 	data    []byte
 	code    Range
-	quantum uint64
+	quantum Addr
 
 	read       int
-	start, end uint64 // of the current run
+	start, end Addr // of the current run
 	value      int32
 }
 
 // pcTable opens the table whose offset is at a position in f's record.
-func (t *Table) pcTable(f *Func, position int) pcTable {
+func (t *funcTable) pcTable(f *Func, position int) pcTable {
 	c := pcTable{code: Range{f.Entry, f.End}, quantum: t.quantum}
 	if offset := t.field(f, position); offset != 0 && int(offset) < len(t.values) {
 		c.data = t.values[offset:]
@@ -50,7 +53,7 @@ func (c *pcTable) next() bool {
 	// Nearly every pair is two bytes.
 	if pair := c.data[c.read:]; len(pair) >= 2 && pair[0]-1 < 0x7f && pair[1]-1 < 0x7f {
 		c.read += 2
-		c.start, c.end = c.end, min(c.end+uint64(pair[1])*c.quantum, c.code.End)
+		c.start, c.end = c.end, min(c.end+Addr(pair[1])*c.quantum, c.code.End)
 		c.value += int32(pair[0]>>1) ^ -int32(pair[0]&1)
 		return true
 	}
@@ -63,14 +66,14 @@ func (c *pcTable) next() bool {
 		return false
 	}
 	c.read += n + m
-	c.start, c.end = c.end, c.end+min(length*c.quantum, c.code.End-c.end)
+	c.start, c.end = c.end, c.end+min(Addr(length)*c.quantum, c.code.End-c.end)
 	c.value += int32(change)
 	return true
 }
 
 // at returns the value at pc, or -1 if there is none. It reads on from the
 // current run unless pc is before that.
-func (c *pcTable) at(pc uint64) int32 {
+func (c *pcTable) at(pc Addr) int32 {
 	if pc < c.code.Start || pc >= c.code.End {
 		return -1
 	}
@@ -89,7 +92,7 @@ func (c *pcTable) at(pc uint64) int32 {
 type pcRuns []pcRun
 
 type pcRun struct {
-	end   uint64
+	end   Addr
 	value int32
 }
 
@@ -105,8 +108,8 @@ func (c pcTable) appendRuns(runs pcRuns) pcRuns {
 }
 
 // at returns the value at pc, or -1 past the last run.
-func (r pcRuns) at(pc uint64) int32 {
-	i, _ := slices.BinarySearchFunc(r, pc+1, func(run pcRun, end uint64) int { return cmp.Compare(run.end, end) })
+func (r pcRuns) at(pc Addr) int32 {
+	i, _ := slices.BinarySearchFunc(r, pc+1, func(run pcRun, end Addr) int { return cmp.Compare(run.end, end) })
 	if i == len(r) {
 		return -1
 	}

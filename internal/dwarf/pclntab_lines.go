@@ -1,23 +1,14 @@
-package pclntab
+package dwarf
 
-// Frame is one function's place in a stack.
-type Frame struct {
-	Function, File string
-	Line           int // 0 if unknown
-	StartLine      int // as Position gives it
-	Inlined        bool
-	Wrapper        bool
-}
-
-// Frames returns the functions that f's instruction at pc is part of, innermost
+// frames returns the functions that f's instruction at pc is part of, innermost
 // first.
-func (t *Table) Frames(f *Func, pc uint64) []Frame {
+func (t *funcTable) frames(f *Func, pc Addr) []Frame {
 	files, lines, index := t.pcTable(f, recordFile), t.pcTable(f, recordLine), t.inlineIndex(f)
 	var frames []Frame
 	var calls []InlinedCall
 	i := index.at(pc)
-	if i >= 0 && !t.HasStartLines {
-		calls = t.InlinedCalls(f)
+	if i >= 0 && !t.hasStartLines {
+		calls = t.inlinedCalls(f)
 	}
 	for i >= 0 && len(frames) < maxInlineDepth {
 		node, ok := t.inlineNode(f, i)
@@ -38,16 +29,15 @@ func (t *Table) Frames(f *Func, pc uint64) []Frame {
 		pc, i = node.site, parent
 	}
 	outer := Frame{Function: t.name(t.field(f, recordName)), Wrapper: t.isWrapper(t.tail(f, tailFuncID))}
-	outer.File, outer.StartLine = t.Position(f)
+	outer.File, outer.StartLine = t.position(f)
 	if i < 0 { // otherwise the position at pc is that of an unknown callee
 		outer.File, outer.Line = t.fileName(f, files.at(pc)), max(0, int(lines.at(pc)))
 	}
 	return append(frames, outer)
 }
 
-// Position returns where f is declared. Before Go 1.20, a function with no
-// prologue gives the line of its first instruction.
-func (t *Table) Position(f *Func) (file string, line int) {
+// position returns where f is declared.
+func (t *funcTable) position(f *Func) (file string, line int) {
 	// A function without a prologue can start with inlined code.
 	pc, index := f.Entry, t.inlineIndex(f)
 	for range maxInlineDepth {
@@ -59,15 +49,20 @@ func (t *Table) Position(f *Func) (file string, line int) {
 	}
 	files, lines := t.pcTable(f, recordFile), t.pcTable(f, recordLine)
 	file = t.fileName(f, files.at(pc))
-	if t.HasStartLines {
+	if t.hasStartLines {
 		return file, int(t.field(f, recordStartLine))
 	}
 	return file, max(0, int(lines.at(pc)))
 }
 
-// LastLines raises last[0] to the highest line of f's own code, and last[1+i] to
-// that of its inlined call i.
-func (t *Table) LastLines(f *Func, last []int32) {
+// LastLines appends to dst the highest line of f's own code, and then that of each
+// of its InlinedCalls, of which there are count. A line is 0 if it is unknown.
+func (b *Binary) LastLines(dst []int32, f *Func, count int) []int32 {
+	dst = append(dst, make([]int32, 1+count)...)
+	if f.record == 0 {
+		return dst
+	}
+	t, last := b.pclntab, dst[len(dst)-1-count:]
 	index, files := t.inlineIndex(f), t.pcTable(f, recordFile)
 	// Initialisers and line directives bring several files into one function.
 	ownFile := int32(-1)
@@ -83,30 +78,5 @@ func (t *Table) LastLines(f *Func, last []int32) {
 			last[i] = lines.value
 		}
 	}
-}
-
-// Locator is a cursor that finds the source of many instructions of one function.
-type Locator struct {
-	table        *Table
-	f            Func
-	index, lines pcTable
-	calls        int // how many InlinedCalls returns, or -1 until that is needed
-}
-
-// Locator returns a Locator for f.
-func (t *Table) Locator(f *Func) Locator {
-	return Locator{table: t, f: *f, index: t.inlineIndex(f), lines: t.pcTable(f, recordLine), calls: -1}
-}
-
-// At returns the innermost inlined call that the instruction at pc is part of, as
-// an index into InlinedCalls or -1, and its line there, or 0.
-func (l *Locator) At(pc uint64) (inlined, line int) {
-	inlined = max(-1, int(l.index.at(pc)))
-	if inlined >= 0 && l.calls < 0 {
-		l.calls = l.table.inlineCount(&l.f)
-	}
-	if inlined >= 0 && inlined >= l.calls {
-		return -1, 0
-	}
-	return inlined, max(0, int(l.lines.at(pc)))
+	return dst
 }

@@ -1,4 +1,4 @@
-package pclntab
+package dwarf
 
 // ArgFrame is what the runtime knows of a function's parameters, in order to
 // move stacks and to print tracebacks.
@@ -17,8 +17,12 @@ type ArgFrame struct {
 }
 
 // ArgFrame describes f's parameters, unless their size is unknown, as it is for
-// some assembly.
-func (t *Table) ArgFrame(f *Func) (ArgFrame, bool) {
+// some assembly. Only the pclntab has this.
+func (b *Binary) ArgFrame(f *Func) (ArgFrame, bool) {
+	if f.record == 0 {
+		return ArgFrame{}, false
+	}
+	t := b.pclntab
 	// The encoding is described at TraceArgsMaxLen in internal/abi/type.go.
 	const (
 		funcdataArgInfo                         = 5
