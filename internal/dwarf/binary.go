@@ -45,11 +45,12 @@ const (
 // Binary is an executable or a shared library, mapped into memory. Its methods
 // are safe for concurrent use, up to Close.
 type Binary struct {
-	Path     string
-	BuildID  string  // 32 hex digits that differ if code, offsets or debug data do
-	Arch     string  // "amd64" or "arm64"
-	HasDWARF bool    // the sections are there, though they may not decode
-	Go       *GoInfo // nil unless this is a Go program
+	Path       string
+	BuildID    string  // 32 hex digits that differ if code, offsets or debug data do
+	Arch       string  // "amd64" or "arm64"
+	EntryPoint Addr    // where the program starts
+	HasDWARF   bool    // the sections are there, though they may not decode
+	Go         *GoInfo // nil unless this is a Go program
 
 	file     *os.File // nil if data is on the heap
 	data     []byte

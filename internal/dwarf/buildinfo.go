@@ -60,8 +60,8 @@ func (b *Binary) readBuildInfo() *GoInfo {
 		modules, _ = cutLengthPrefixed(rest, maxBuildInfo)
 	} else {
 		// From Go 1.13 to 1.17, the header ends with the addresses of two strings.
-		version = b.goString(Addr(le.Uint64(record[buildInfoHeaderSize-16:])), maxVersion)
-		modules = b.goString(Addr(le.Uint64(record[buildInfoHeaderSize-8:])), maxBuildInfo)
+		_, version, _ = b.sliceAt(Addr(le.Uint64(record[buildInfoHeaderSize-16:])), 1, maxVersion)
+		_, modules, _ = b.sliceAt(Addr(le.Uint64(record[buildInfoHeaderSize-8:])), 1, maxBuildInfo)
 	}
 	info.Version = string(version)
 	if info.Minor() > NewestGo {
@@ -81,15 +81,6 @@ func (b *Binary) readBuildInfo() *GoInfo {
 		info.Settings[s.Key] = s.Value
 	}
 	return info
-}
-
-// goString returns the text of the string variable at a, or nil.
-func (b *Binary) goString(a Addr, limit Addr) []byte {
-	text, _ := b.Pointer(a)
-	if size, _ := b.Pointer(a + 8); size <= limit {
-		return b.Bytes(text, int(size))
-	}
-	return nil
 }
 
 func (b *Binary) findBuildInfo() []byte {

@@ -1,6 +1,7 @@
 package dwarf
 
 import (
+	"cmp"
 	stddwarf "debug/dwarf"
 	"errors"
 	"fmt"
@@ -53,7 +54,7 @@ func (s *SignatureReader) Read(f *Func) (sig Signature, err error) {
 	if err != nil {
 		return sig, err
 	}
-	_, children, err := s.entry(offset, true)
+	_, children, err := s.entryAndChildren(offset)
 	if err != nil {
 		return sig, err
 	}
@@ -62,7 +63,7 @@ func (s *SignatureReader) Read(f *Func) (sig Signature, err error) {
 			continue
 		}
 		if origin, ok := child.Val(stddwarf.AttrAbstractOrigin).(stddwarf.Offset); ok {
-			if child, _, err = s.entry(origin, false); err != nil {
+			if child, err = s.entry(origin, nil); err != nil {
 				return sig, err
 			}
 		}
@@ -94,12 +95,7 @@ func (s *SignatureReader) find(f *Func) (stddwarf.Offset, error) {
 	}
 	if s.funcs[unit] == nil {
 		funcs := map[Addr]stddwarf.Offset{}
-		r := s.info.Reader()
-		r.Seek(unit.entry.Offset)
-		if _, err := r.Next(); err != nil {
-			return 0, err
-		}
-		err := s.eachChild(r, func(e *stddwarf.Entry) {
+		_, err := s.entry(unit.entry.Offset, func(e *stddwarf.Entry) {
 			if entry, ok := e.Val(stddwarf.AttrLowpc).(uint64); ok && e.Tag == stddwarf.TagSubprogram {
 				funcs[Addr(entry)] = e.Offset
 			}
@@ -116,16 +112,23 @@ func (s *SignatureReader) find(f *Func) (stddwarf.Offset, error) {
 	return offset, nil
 }
 
-// eachChild visits the children of the entry that r has just returned.
-func (s *SignatureReader) eachChild(r *stddwarf.Reader, visit func(*stddwarf.Entry)) error {
+// entry reads an entry, and gives its children to visit unless that is nil.
+func (s *SignatureReader) entry(offset stddwarf.Offset, visit func(*stddwarf.Entry)) (*stddwarf.Entry, error) {
+	r := s.info.Reader()
+	r.Seek(offset)
+	parent, err := r.Next()
+	if parent == nil {
+		return nil, cmp.Or(err, errors.New("a DWARF entry refers past the last one"))
+	}
+	if visit == nil || !parent.Children {
+		return parent, nil
+	}
 	depth := 0
 	for range s.info.infoSize {
 		e, err := r.Next()
 		switch {
-		case e == nil || err != nil:
-			return err
-		case e.Tag == 0 && depth == 0:
-			return nil
+		case e == nil, e.Tag == 0 && depth == 0:
+			return parent, err
 		case e.Tag == 0:
 			depth--
 		case depth == 0:
@@ -135,23 +138,15 @@ func (s *SignatureReader) eachChild(r *stddwarf.Reader, visit func(*stddwarf.Ent
 			depth++
 		}
 	}
-	return errors.New("DWARF's entries do not end")
+	return nil, errors.New("DWARF's entries do not end")
 }
 
-func (s *SignatureReader) entry(offset stddwarf.Offset, withChildren bool) (e *stddwarf.Entry, children []*stddwarf.Entry, err error) {
-	r := s.info.Reader()
-	r.Seek(offset)
-	e, err = r.Next()
-	if err == nil && e == nil {
-		err = errors.New("a DWARF entry refers past the last one")
-	}
-	if err == nil && withChildren && e.Children {
-		err = s.eachChild(r, func(child *stddwarf.Entry) {
-			if len(children) <= maxFields {
-				children = append(children, child)
-			}
-		})
-	}
+func (s *SignatureReader) entryAndChildren(offset stddwarf.Offset) (e *stddwarf.Entry, children []*stddwarf.Entry, err error) {
+	e, err = s.entry(offset, func(child *stddwarf.Entry) {
+		if len(children) <= maxFields {
+			children = append(children, child)
+		}
+	})
 	return e, children, err
 }
 
@@ -185,7 +180,7 @@ func (s *SignatureReader) typeOf(e *stddwarf.Entry, attribute stddwarf.Attr, ref
 }
 
 func (s *SignatureReader) readType(offset stddwarf.Offset, references, depth int) (*VarType, error) {
-	e, children, err := s.entry(offset, true)
+	e, children, err := s.entryAndChildren(offset)
 	if err != nil {
 		return nil, err
 	}

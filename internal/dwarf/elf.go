@@ -62,7 +62,7 @@ func (b *Binary) readELF() error {
 	if err != nil {
 		return err
 	}
-	b.Arch = "amd64"
+	b.Arch, b.EntryPoint = "amd64", Addr(header.Entry)
 	if elf.Machine(header.Machine) == elf.EM_AARCH64 {
 		b.Arch = "arm64"
 	}

@@ -20,11 +20,13 @@ const (
 	typeFields     = 56 // a slice, of name, type and offset
 	typeMethods    = 56 // of an interface: a slice of name and type offsets
 
-	structFieldSize  = 24
-	typeKindMask     = 1<<5 - 1
-	uncommonTypeSize = 16
-	typeHasUncommon  = 1 << 0
-	typeExtraStar    = 1 << 1 // the name is stored as that of the pointer type
+	structFieldSize     = 24
+	interfaceMethodSize = 8
+	concreteMethodSize  = 16
+	typeKindMask        = 1<<5 - 1
+	uncommonTypeSize    = 16
+	typeHasUncommon     = 1 << 0
+	typeExtraStar       = 1 << 1 // the name is stored as that of the pointer type
 
 	maxFields  = 1 << 16
 	maxMethods = 1 << 12
@@ -113,18 +115,12 @@ func (t *Type) Fields() ([]Field, error) {
 	}
 	damaged := func() error { return fmt.Errorf("the descriptor of type %q at %#x is damaged", t.Name, t.Addr) }
 	b := t.binary
-	array, _ := b.Pointer(t.Addr + typeFields)
-	length := b.Bytes(t.Addr+typeFields+8, 8)
-	if length == nil || le.Uint64(length) > maxFields {
-		return nil, damaged()
-	}
-	count := int(le.Uint64(length))
-	data := b.Bytes(array, count*structFieldSize)
-	if data == nil && count > 0 {
+	array, data, ok := b.sliceAt(t.Addr+typeFields, structFieldSize, maxFields)
+	if !ok {
 		return nil, damaged()
 	}
 	shift := b.fieldOffsetShift()
-	fields := make([]Field, count)
+	fields := make([]Field, len(data)/structFieldSize)
 	nameBudget := 4 * maxNameSize
 	for i := range fields {
 		at := array + Addr(i*structFieldSize)

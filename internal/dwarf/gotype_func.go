@@ -12,11 +12,11 @@ import (
 // themselves (abi.Method): four 32-bit offsets, of a name, a type and two
 // functions, of which the name must be that of the second function.
 func (b *Binary) MethodTypes() map[Addr]*Type {
-	const recordSize, funcAlignment = 16, 16
+	const funcAlignment = 16
 	types, text := b.layout.Types, b.layout.Text
 	data := b.Bytes(types.Start, int(types.End-types.Start))
 	found := map[Addr]*Type{}
-	for i := 0; i+recordSize <= len(data); i += 4 {
+	for i := 0; i+concreteMethodSize <= len(data); i += 4 {
 		name, funcType, code := le.Uint32(data[i:]), le.Uint32(data[i+4:]), le.Uint32(data[i+12:])
 		entry := text.Start + Addr(code)
 		if code == 0 || entry%funcAlignment != 0 || funcType%8 != 0 || !text.Contains(entry) ||

@@ -1,6 +1,7 @@
 package dwarf
 
 import (
+	"bytes"
 	"cmp"
 	"debug/elf"
 	"slices"
@@ -51,7 +52,7 @@ func (b *Binary) readImports() []Import {
 		tables[0] = s.data // a static program applies these itself
 	}
 	symbols, names := b.dynamicTable(elf.DT_SYMTAB), b.dynamicTable(elf.DT_STRTAB)
-	var resolvers map[Addr]string
+	var resolvers map[Addr]nativeSymbol
 	var imports []Import
 	nameBudget := 2 * len(b.data) // many relocations can name one symbol
 	for _, table := range tables {
@@ -69,9 +70,9 @@ func (b *Binary) readImports() []Import {
 				}
 			case indirect:
 				if resolvers == nil {
-					resolvers = b.resolverNames()
+					resolvers = b.resolvers()
 				}
-				name = resolvers[Addr(le.Uint64(table[16:]))]
+				name = resolvers[Addr(le.Uint64(table[16:]))].name
 			}
 			nameBudget -= len(name)
 			if name != "" {
@@ -85,9 +86,9 @@ func (b *Binary) readImports() []Import {
 	return imports
 }
 
-// resolverNames returns the name of each IFUNC resolver, by address. A resolver
+// resolvers returns the symbol of each IFUNC resolver, by address. A resolver
 // chooses an implementation at load time, and has the name of the result: memcpy.
-func (b *Binary) resolverNames() map[Addr]string {
+func (b *Binary) resolvers() map[Addr]nativeSymbol {
 	const maxResolvers, maxName = 1 << 14, 256
 	best := map[Addr]nativeSymbol{}
 	for s := range b.symbols() {
@@ -99,9 +100,81 @@ func (b *Binary) resolverNames() map[Addr]string {
 			best[s.Start] = candidate
 		}
 	}
-	names := make(map[Addr]string, len(best))
-	for at, s := range best {
-		names[at] = s.name
+	return best
+}
+
+var pltSections = []string{".plt", ".plt.sec", ".plt.got", ".iplt"}
+
+// plt returns the sections that hold stubs.
+func (b *Binary) plt() []Range {
+	var ranges []Range
+	for _, name := range pltSections {
+		if s := b.elf.section(name); s != nil {
+			if r := (Range{s.addr, s.addr + Addr(len(s.data))}); b.isCode(r) {
+				ranges = append(ranges, r)
+			}
+		}
 	}
-	return names
+	return ranges
+}
+
+// findStubs reads which slot each stub jumps through. Counting entries would
+// not do: their order and size differ by linker and by hardening option.
+func (b *Binary) findStubs(imports []Import) {
+	decode, step, longest := stubAMD64, Addr(8), Addr(16)
+	if b.Arch == "arm64" {
+		decode, step, longest = stubARM64, 4, 24
+	}
+	for _, section := range b.plt() {
+		code := b.Bytes(section.Start, int(section.End-section.Start))
+		var previous *Range
+		for at := Addr(0); at < Addr(len(code)); at += step {
+			pc := section.Start + at
+			slot, size := decode(code[at:], pc)
+			if size == 0 {
+				continue
+			}
+			if previous != nil {
+				previous.End = min(previous.End, pc)
+			}
+			if i, ok := slices.BinarySearchFunc(imports, slot, func(im Import, slot Addr) int { return cmp.Compare(im.Slot, slot) }); ok {
+				previous = &imports[i].Stub
+				*previous = Range{pc, pc + min(longest, section.End-pc)}
+			}
+			at += (size - 1) / step * step
+		}
+	}
+}
+
+// stubAMD64 returns the slot of the stub that code starts with, and how many
+// bytes told that. The size is 0 if it is no stub.
+func stubAMD64(code []byte, pc Addr) (slot, size Addr) {
+	rest := bytes.TrimPrefix(code, []byte{0xf3, 0x0f, 0x1e, 0xfa}) // endbr64
+	if len(rest) >= 6 && rest[0] == 0x41 && rest[1] == 0xbb {
+		rest = rest[6:] // mov $index, %r11d, as mold writes
+	}
+	rest = bytes.TrimPrefix(rest, []byte{0xf2}) // bnd
+	if len(rest) < 6 || rest[0] != 0xff || rest[1] != 0x25 {
+		return 0, 0
+	}
+	size = Addr(len(code) - len(rest) + 6) // up to the end of jmp *slot(%rip)
+	return pc + size + Addr(int32(le.Uint32(rest[2:]))), size
+}
+
+// stubARM64 is stubAMD64 for `adrp x16, page; ldr x17, [x16, offset]`.
+func stubARM64(code []byte, pc Addr) (slot, size Addr) {
+	const btiC = 0xd503245f
+	if len(code) >= 4 && le.Uint32(code) == btiC {
+		code, pc, size = code[4:], pc+4, 4
+	}
+	if len(code) < 8 {
+		return 0, 0
+	}
+	adrp, ldr := le.Uint32(code), le.Uint32(code[4:])
+	if adrp&0x9f00001f != 0x90000010 || ldr&0xffc003ff != 0xf9400211 {
+		return 0, 0
+	}
+	// The signed count of pages has its high 19 bits at bit 5, and its low 2 at bit 29.
+	pages := int64(int32(adrp<<8)>>13)<<2 | int64(adrp>>29&3)
+	return pc&^0xfff + Addr(pages<<12) + Addr(ldr>>10&0xfff)*8, size + 8
 }

@@ -22,11 +22,8 @@ type nativeNames struct {
 
 func nativeFunc(symbol string, code Range) Func {
 	name, fragment := cutCloneSuffixes(symbol)
-	f := Func{Name: symbol, Entry: code.Start, End: code.End, Flags: FuncNative, namePending: symbol == "" || name != symbol || isMangled(name)}
-	if fragment {
-		f.Flags |= FuncFragment
-	}
-	return f
+	pending := symbol == "" || name != symbol || isMangled(name)
+	return Func{Name: symbol, Entry: code.Start, End: code.End, Flags: FuncNative | FuncFragment.when(fragment), namePending: pending}
 }
 
 // finishName gives f its final name. The caller holds the lock.

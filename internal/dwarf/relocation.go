@@ -29,6 +29,18 @@ func (b *Binary) Pointer(a Addr) (Addr, bool) {
 	return Addr(le.Uint64(word)), true
 }
 
+// sliceAt follows the header of a Go slice or string at a to its elements. It fails
+// if they are more than limit, or are not all in the file.
+func (b *Binary) sliceAt(a Addr, elemSize, limit int) (array Addr, data []byte, ok bool) {
+	array, _ = b.Pointer(a)
+	length, ok := b.Pointer(a + 8)
+	if !ok || length > Addr(limit) {
+		return 0, nil, false
+	}
+	data = b.Bytes(array, int(length)*elemSize)
+	return array, data, data != nil || length == 0
+}
+
 // Pointers yields the address and value of each aligned word of r that is not
 // zero, as Pointer would read it. It yields nothing unless r is in the file.
 func (b *Binary) Pointers(r Range) iter.Seq2[Addr, Addr] {

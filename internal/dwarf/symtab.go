@@ -135,10 +135,9 @@ func (b *Binary) symbolFuncs() (funcs []Func, unsized map[Addr]string) {
 			unsized[s.Start] = cmp.Or(unsized[s.Start], s.name)
 		case !goText.Contains(s.Start):
 			funcs = append(funcs, nativeFunc(s.name, s.Range))
-		case strings.HasSuffix(s.name, ".abi0"): // assembly, or a wrapper with its calling convention
-			funcs = append(funcs, Func{Name: s.name, Entry: s.Start, End: s.End, Flags: FuncAssembly})
 		default:
-			funcs = append(funcs, Func{Name: s.name, Entry: s.Start, End: s.End})
+			isAssembly := strings.HasSuffix(s.name, ".abi0") // or a wrapper with its calling convention
+			funcs = append(funcs, Func{Name: s.name, Entry: s.Start, End: s.End, Flags: FuncAssembly.when(isAssembly)})
 		}
 	}
 	return funcs, unsized

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -18,6 +19,18 @@ const ContainerPrefix = "container:"
 // Container returns the 64 hex digits of the ID of the innermost container that
 // the process is in, or "" if its cgroups name none.
 func (p *Process) Container() string { return containerOf(p.PID) }
+
+// Hostname returns the HOSTNAME with which the process was started, or "". Container
+// runtimes set it to the container's own host name.
+func (p *Process) Hostname() string {
+	environment, _ := os.ReadFile(p.file("environ"))
+	for variable := range bytes.SplitSeq(environment, []byte{0}) {
+		if name, found := bytes.CutPrefix(variable, []byte("HOSTNAME=")); found {
+			return string(name)
+		}
+	}
+	return ""
+}
 
 func containerOf(pid int) string {
 	cgroups, _ := os.ReadFile(threadFile(pid, "cgroup"))

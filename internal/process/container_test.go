@@ -79,7 +79,7 @@ func TestFindInRealCgroups(t *testing.T) {
 
 			for _, given := range []string{id, id[:40], strings.ToUpper(id), "containerd://" + id} {
 				p := must(findAny(ContainerPrefix + given))
-				parent := must(readStatus(p.PID))["PPid"]
+				parent := must(readStatus(procFile(p.PID, "status")))["PPid"]
 				if p.Path != exe || parent != strconv.Itoa(wrapper.PID) || p.Container() != id || !slices.Equal(Named(ContainerPrefix+given), []int{p.PID}) {
 					t.Errorf("%s is %+v, a child of %s in %q", given, p, parent, p.Container())
 				}

@@ -110,3 +110,15 @@ var interpreters = regexp.MustCompile(`^(sh|ash|bash|dash|zsh|ksh|fish|busybox|[
 // Interpreted reports whether the process's executable is a shell or another
 // well-known interpreter, so that the program the user means is a script.
 func (p *Process) Interpreted() bool { return interpreters.MatchString(filepath.Base(p.Path)) }
+
+// Name returns the file name of the process's executable, or of a link beside that
+// by which it was started: Debian's redis-server is a link to redis-check-rdb.
+func (p *Process) Name() string {
+	comm, _ := os.ReadFile(procFile(p.PID, "comm"))
+	if name := strings.TrimSuffix(string(comm), "\n"); name != "" && !strings.Contains(name, "/") {
+		if target, err := os.Readlink(p.file("root") + filepath.Join(filepath.Dir(p.Path), name)); err == nil && target == filepath.Base(p.Path) {
+			return name
+		}
+	}
+	return filepath.Base(p.Path)
+}

@@ -37,19 +37,14 @@ func (p *Process) Image() (*Image, error) {
 	// The kernel tells a program where its entry point was loaded, and the ELF
 	// header says where it was linked. The difference is the bias, whatever a
 	// linker or packaging tool did to the segments.
-	const entryField = 24 // e_entry in Elf64_Ehdr
-	var linked [8]byte
 	loaded, err := p.loadedEntry()
-	if err == nil {
-		_, err = f.ReadAt(linked[:], entryField)
-	}
 	if err != nil {
 		bin.Close()
 		root.close()
 		return nil, err
 	}
 	im := &Image{
-		Binary: bin, Process: p, bias: bias(loaded - binary.LittleEndian.Uint64(linked[:])),
+		Binary: bin, Process: p, bias: bias(loaded) - bias(bin.EntryPoint),
 		libraries: libraries{process: p, root: root, options: options, files: map[fileID]*dwarf.Binary{}},
 	}
 	// Its own headers place the executable, even if it has copied its code to huge pages.
@@ -66,17 +61,30 @@ func (p *Process) Image() (*Image, error) {
 }
 
 // Close closes the executable and every module.
-func (im *Image) Close() error {
+func (im *Image) Close() (err error) {
 	im.modules.mu.Lock()
 	im.modules.frozen = true
 	im.modules.mu.Unlock()
-	return errors.Join(im.libraries.close(), im.Binary.Close())
+
+	l := &im.libraries
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, bin := range l.files {
+		err = errors.Join(err, bin.Close())
+	}
+	l.files = nil
+	l.root.close()
+	return errors.Join(err, im.Binary.Close())
 }
 
 // Release is Binary.Release for the executable and every module.
 func (im *Image) Release() {
-	im.libraries.release()
 	im.Binary.Release()
+	im.libraries.mu.Lock()
+	defer im.libraries.mu.Unlock()
+	for _, bin := range im.libraries.files {
+		bin.Release()
+	}
 }
 
 func (p *Process) loadedEntry() (uint64, error) {

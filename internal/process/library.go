@@ -132,22 +132,3 @@ func (im *Image) LibraryWarnings() []string {
 	slices.Sort(all)
 	return all[:min(len(all), maxLibraryWarnings)]
 }
-
-func (l *libraries) release() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, bin := range l.files {
-		bin.Release()
-	}
-}
-
-func (l *libraries) close() (err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, bin := range l.files {
-		err = errors.Join(err, bin.Close())
-	}
-	l.files = nil
-	l.root.close()
-	return err
-}

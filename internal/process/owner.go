@@ -51,8 +51,7 @@ type credentials struct {
 }
 
 func readCredentials(statusFile string) (credentials, error) {
-	data, err := os.ReadFile(statusFile)
-	status := parseStatus(data)
+	status, err := readStatus(statusFile)
 	permitted, listed := status["CapPrm"]
 	return credentials{commonID(status["Uid"]), commonID(status["Gid"]), !listed || strings.Trim(permitted, "0") != ""}, err
 }

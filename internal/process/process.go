@@ -51,9 +51,9 @@ const pfKthread = 0x00200000
 
 // Open returns the process with the given pid. A thread's id stands for its process.
 func Open(pid int) (*Process, error) {
-	status, err := readStatus(pid)
+	status, err := readStatus(procFile(pid, "status"))
 	if err != nil {
-		return nil, err
+		return nil, describe(pid, err)
 	}
 	if tgid, err := strconv.Atoi(status["Tgid"]); err == nil {
 		pid = tgid
@@ -178,9 +178,9 @@ func (p *Process) Namespace() (Namespace, error) {
 	if err := unix.Stat(p.file("ns/pid"), &st); err != nil {
 		return Namespace{}, describe(p.PID, err)
 	}
-	status, err := readStatus(p.PID)
+	status, err := readStatus(procFile(p.PID, "status"))
 	if err != nil {
-		return Namespace{}, err
+		return Namespace{}, describe(p.PID, err)
 	}
 	// Inside the kernel a device number is the major above 20 bits of minor.
 	ns := Namespace{Dev: uint64(unix.Major(st.Dev))<<20 | uint64(unix.Minor(st.Dev)), Ino: st.Ino, PID: uint32(p.PID)}
@@ -224,21 +224,15 @@ func readStat(pid int) ([]string, error) {
 	return fields, nil
 }
 
-func readStatus(pid int) (map[string]string, error) {
-	data, err := os.ReadFile(procFile(pid, "status"))
-	if err != nil {
-		return nil, describe(pid, err)
-	}
-	return parseStatus(data), nil
-}
-
-func parseStatus(data []byte) map[string]string {
+// readStatus reads the status file of a process or a thread.
+func readStatus(path string) (map[string]string, error) {
+	data, err := os.ReadFile(path)
 	status := map[string]string{}
 	for line := range strings.Lines(string(data)) {
 		key, value, _ := strings.Cut(line, ":")
 		status[key] = strings.TrimSpace(value)
 	}
-	return status
+	return status, err
 }
 
 // describe turns the errno of an operation on a process into advice.

@@ -110,7 +110,7 @@ func runChild(ctx context.Context, req request, env []string, user *syscall.Cred
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: user}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second
-	stderr := &prefixBuffer{limit: maxMessage}
+	stderr := &prefixBuffer{}
 	cmd.Stderr = stderr
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
@@ -167,14 +167,11 @@ func readReplies(r io.Reader, limit int64) (sum *reply, err error) {
 	return sum, nil
 }
 
-// prefixBuffer keeps the first bytes written to it.
-type prefixBuffer struct {
-	kept  []byte
-	limit int
-}
+// prefixBuffer keeps the first maxMessage bytes written to it.
+type prefixBuffer struct{ kept []byte }
 
 func (h *prefixBuffer) Write(p []byte) (int, error) {
-	h.kept = append(h.kept, p[:min(len(p), h.limit-len(h.kept))]...)
+	h.kept = append(h.kept, p[:min(len(p), maxMessage-len(h.kept))]...)
 	return len(p), nil
 }
 

@@ -2,7 +2,6 @@ package source
 
 import (
 	"fmt"
-	"go/types"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,8 +50,7 @@ func followValues(req request, l *lister, code *flowInput) (r reply) {
 		complete: withDeps, partial: map[string]bool{},
 	}
 	f.program.CreatePackage(k.checked["unsafe"], nil, nil, true)
-	for i, pkg := range code.packages {
-		c := &checkedPackage{listedPackage: pkg.listedPackage, files: pkg.files, syntaxError: pkg.syntaxError, info: &types.Info{}}
+	for i, c := range code.packages {
 		code.packages[i] = nil
 		bodies := c.own || withDeps && isFollowed(c.ImportPath)
 		k.check(c, bodies)

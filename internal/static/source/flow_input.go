@@ -4,6 +4,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -80,7 +81,7 @@ func (k *flowInput) keep(fset *token.FileSet, c *checkedPackage, linked map[stri
 			c.files[i], _ = parser.ParseFile(fset, "", atomicValue, parser.SkipObjectResolution)
 		}
 	}
-	k.packages = append(k.packages, &checkedPackage{listedPackage: c.listedPackage, files: c.files, syntaxError: c.syntaxError})
+	k.packages = append(k.packages, &checkedPackage{listedPackage: c.listedPackage, files: c.files, syntaxError: c.syntaxError, info: &types.Info{}})
 
 	switch {
 	case !k.ownCodeFits():

@@ -8,23 +8,29 @@ type dispatch struct {
 	method  *types.Func
 }
 
+// eachMethod visits the methods of the concrete types that a scope declares,
+// promoted ones included.
+func eachMethod(scope *types.Scope, visit func(*types.Named, types.Object)) {
+	for _, name := range scope.Names() {
+		declared, isType := scope.Lookup(name).(*types.TypeName)
+		if !isType || declared.IsAlias() {
+			continue
+		}
+		if named, ok := declared.Type().(*types.Named); ok && !types.IsInterface(named) {
+			for method := range types.NewMethodSet(types.NewPointer(named)).Methods() {
+				visit(named, method.Obj())
+			}
+		}
+	}
+}
+
 // addMethodSets records which of the concrete types in a scope, and in those
 // inside it, have each method.
 func (l *lister) addMethodSets(scope *types.Scope) {
-	for _, name := range scope.Names() {
-		declared, ok := scope.Lookup(name).(*types.TypeName)
-		if !ok || declared.IsAlias() {
-			continue
-		}
-		named, ok := declared.Type().(*types.Named)
-		if !ok || types.IsInterface(named) {
-			continue
-		}
-		for method := range types.NewMethodSet(types.NewPointer(named)).Methods() {
-			id := method.Obj().Id()
-			l.byMethodID[id] = append(l.byMethodID[id], named)
-		}
-	}
+	eachMethod(scope, func(named *types.Named, method types.Object) {
+		id := method.Id()
+		l.byMethodID[id] = append(l.byMethodID[id], named)
+	})
 	for child := range scope.Children() {
 		l.addMethodSets(child)
 	}

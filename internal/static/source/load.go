@@ -57,7 +57,7 @@ func goList(req request, deps bool, patterns ...string) ([]*listedPackage, error
 	if cmd.Err != nil {
 		return nil, errors.New("the go command is not on PATH, nor in the usual places")
 	}
-	stderr := &prefixBuffer{limit: maxMessage}
+	stderr := &prefixBuffer{}
 	cmd.Dir, cmd.Stderr = req.Dir, stderr
 	out, err := cmd.Output()
 	if err != nil {

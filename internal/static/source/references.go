@@ -77,17 +77,9 @@ func (g *referenceGraph) add(from, to string) {
 }
 
 func (g *referenceGraph) addImplementers(pkg *types.Package) {
-	for _, name := range pkg.Scope().Names() {
-		declared, ok := pkg.Scope().Lookup(name).(*types.TypeName)
-		if !ok {
-			continue
-		}
-		if named, ok := declared.Type().(*types.Named); ok && !types.IsInterface(named) {
-			for method := range types.NewMethodSet(types.NewPointer(named)).Methods() {
-				g.implementers[method.Obj().Name()] = append(g.implementers[method.Obj().Name()], named)
-			}
-		}
-	}
+	eachMethod(pkg.Scope(), func(named *types.Named, method types.Object) {
+		g.implementers[method.Name()] = append(g.implementers[method.Name()], named)
+	})
 	g.own[pkg.Path()] = true
 }
 
