@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,7 +12,8 @@ import (
 	"github.com/probe/probe/internal/fixture"
 )
 
-// startAgent starts one of a colony on this machine, and waits until it is known there.
+// startAgent starts an agent of a colony on this machine, and waits until the colony has
+// the functions of what it watches.
 func (d *served) startAgent(t *testing.T, host, settings string, args ...string) *served {
 	t.Helper()
 	sh := newShell(t)
@@ -22,7 +24,7 @@ func (d *served) startAgent(t *testing.T, host, settings string, args ...string)
 	root := d.as(t, 0)
 	fixture.Eventually(t, "the colony knows the agent", func() bool {
 		reply, _ := attempt[api.ServicesReply](t, root, "services")
-		return strings.Contains(fmt.Sprint(reply.Services), host)
+		return slices.ContainsFunc(reply.Services, func(s api.Service) bool { return s.Functions > 0 && strings.Contains(fmt.Sprint(s.Hosts), host) })
 	})
 	return agent
 }

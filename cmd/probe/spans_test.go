@@ -132,6 +132,7 @@ func TestRequestsThatProbesAndSpansBothSawCountOnce(t *testing.T) {
 	})
 	payment.Ask(t, "flush", nil)
 	var page map[string]float64
+	defer func() { t.Logf("after %v requests, the metrics are %v", requests, page) }()
 	fixture.Eventually(t, "both sources have counted every request", func() bool {
 		page = d.metrics(t)
 		return page[fmt.Sprintf(series, "count", "probes", "")] == requests && page[fmt.Sprintf(series, "count", "spans", "")] == requests
@@ -141,7 +142,7 @@ func TestRequestsThatProbesAndSpansBothSawCountOnce(t *testing.T) {
 		t.Errorf("%v of %v requests were quick, and all took %v s", quick, requests, sum)
 	}
 	if page[`probe_cpu_samples_total{service="till"}`] == 0 || page["probe_accepted_spans_total"] != requests {
-		t.Errorf("the metrics are %v", page)
+		t.Error("the metrics have no CPU samples, or another number of spans")
 	}
 	d.passesPromtool(t)
 	if response, text := d.request(t, "GET /metrics", nil); response.StatusCode != 200 || strings.Contains(text, "till") {
