@@ -220,11 +220,6 @@ func CheckIndex(index *static.Index) error {
 			return fmt.Errorf("edge %d is of the kind %d, and the last is %d", i, e.Kind, maxEdgeKind)
 		}
 	}
-	return checkAnnotations(index)
-}
-
-// checkAnnotations is CheckIndex for the texts, routes and tests.
-func checkAnnotations(index *static.Index) error {
 	var keys []int32
 	for _, t := range index.Texts {
 		keys = append(keys, t.Function)
@@ -242,3 +237,6 @@ func checkAnnotations(index *static.Index) error {
 	}
 	return nil
 }
+
+// MaxSkew is how far an agent's clock may be from its colony's.
+const MaxSkew = 5 * time.Minute

@@ -151,3 +151,46 @@ type Stamp string
 
 // Same reports whether it is certain that nothing was written between two stamps.
 func (s Stamp) Same(other Stamp) bool { return s != "" && s == other }
+
+// Table is the result of a user's query.
+type Table struct {
+	Columns []string
+	// Rows holds values that encoding/json accepts: nil, bool, string, integers,
+	// finite floats, json.Number, []any and map[string]any.
+	Rows    [][]any
+	Omitted int // rows past the limit
+}
+
+// Extract says which rows of the documented tables to export.
+type Extract struct {
+	Service, BuildID string
+	Host             string // if not empty, narrows the tables that have hosts
+	From             time.Time
+	// Window is how far back from the last measurement call_graph's shares reach.
+	Window time.Duration
+	// Focus, if not nil, keeps the stacks that hold one of these functions, and
+	// Functions the rows that are about those in such stacks.
+	Focus, Functions []string
+	Tables           []string
+}
+
+// Deferred is a write that waits in the spool. Storing it twice changes nothing.
+type Deferred struct {
+	Flush *Flush `json:"flush,omitempty"`
+	// Owner is the uid of the measured process, if the store has yet to record it.
+	Owner *int `json:"owner,omitempty"`
+
+	Index       *static.Index `json:"index,omitempty"`
+	SearchIndex []byte        `json:"search_index,omitempty"`
+}
+
+type impatientKey struct{}
+
+// Impatient returns a context under which a busy store gives ErrBusy in seconds, and not
+// in a minute. It is for callers who can do without the store, or use its spool.
+func Impatient(ctx context.Context) context.Context {
+	return context.WithValue(ctx, impatientKey{}, true)
+}
+
+// IsImpatient reports whether ctx comes from Impatient.
+func IsImpatient(ctx context.Context) bool { return ctx.Value(impatientKey{}) != nil }

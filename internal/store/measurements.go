@@ -118,13 +118,23 @@ func MergeRemoteCalls(parts []callgraph.RemoteCall) (calls []callgraph.RemoteCal
 		maps.Copy(c.Latency, part.Latency)
 		c.Matched, c.Errors = c.Matched+part.Matched, c.Errors+part.Errors
 		c.Total, c.Served, c.Max = c.Total+part.Total, c.Served+part.Served, max(c.Max, part.Max)
-		if part.LastSeen.After(c.LastSeen) {
-			c.LastSeen = part.LastSeen
-		}
+		c.LastSeen = callgraph.Later(c.LastSeen, part.LastSeen)
 	}
 	slices.SortFunc(calls, func(a, b callgraph.RemoteCall) int {
 		return cmp.Or(cmp.Compare(b.Total, a.Total), cmp.Compare(a.CalleeService, b.CalleeService), cmp.Compare(a.CalleeEndpoint, b.CalleeEndpoint),
 			cmp.Compare(a.CallerEndpoint, b.CallerEndpoint), cmp.Compare(a.CallerFunction, b.CallerFunction))
 	})
 	return calls
+}
+
+// IsOfSpans reports whether a build ID is the one under which spans are stored.
+func IsOfSpans(buildID string) bool { return buildID == SpanBuild.ID }
+
+// HostsOf returns the hosts of some measurements, sorted and each once.
+func HostsOf(measurements []Measurement) (hosts []string) {
+	for _, m := range measurements {
+		hosts = append(hosts, m.Host)
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
 }

@@ -15,7 +15,6 @@ type Overlap struct {
 }
 
 // Add takes a period. They must come oldest first.
-
 func (o *Overlap) Add(origin Origin, from, to time.Time) {
 	beyond := func(end *time.Time) time.Duration {
 		begin := callgraph.Later(from, *end)

@@ -2,6 +2,8 @@ package store
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -47,4 +49,24 @@ func SortEdges(edges []static.Edge) {
 	slices.SortFunc(edges, func(a, b static.Edge) int {
 		return cmp.Or(cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Callee, b.Callee), cmp.Compare(a.Kind, b.Kind))
 	})
+}
+
+// ServiceNames returns the names of some services, in their order.
+func ServiceNames(services []Service) (names []string) {
+	for _, s := range services {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+// ListServices reads a database's services. One that was never written has none.
+func ListServices(ctx context.Context, db Database) (services []Service, err error) {
+	err = db.Read(ctx, func(tx Reader) (err error) {
+		services, err = tx.Services()
+		return err
+	})
+	if errors.Is(err, ErrEmpty) {
+		return nil, nil
+	}
+	return services, err
 }

@@ -22,52 +22,42 @@ func (b *batch) putBusy(f *attempt) {
 func (s *session) Activity(scope store.Scope) (map[string]store.Activity, error) {
 	activity := map[string]store.Activity{}
 	if scope.Service == "" || scope.BuildID == "" {
-		return activity, nil
+		return activity, s.err()
 	}
 	// Here a period that ends exactly at From counts.
 	scope = store.Scope{Service: scope.Service, BuildID: scope.BuildID, From: scope.From.Add(-time.Microsecond)}
-	b, err := s.boundsOf(scope)
-	if err != nil {
-		return nil, err
-	}
-	latest, err := s.numbers(fmt.Sprintf("SELECT measurement FROM measurements WHERE %s AND to_time > %d AND to_time >= %d GROUP BY measurement ORDER BY max(to_time) DESC, measurement LIMIT %d",
+	b := s.boundsOf(scope)
+	latest := s.numbers(fmt.Sprintf("SELECT measurement FROM measurements WHERE %s AND to_time > %d AND to_time >= %d GROUP BY measurement ORDER BY max(to_time) DESC, measurement LIMIT %d",
 		serviceCondition(scope), b.from, b.kept, store.RecentMeasurements))
-	if err != nil || len(latest) == 0 {
-		return activity, err
+	if len(latest) == 0 {
+		return activity, s.err()
 	}
 	raise := func(name string, share, errorRate float64) {
 		old := activity[name]
 		activity[name] = store.Activity{Share: max(old.Share, share), ErrorRate: max(old.ErrorRate, errorRate)}
 	}
 
-	busy, err := s.snapshots(store.Scope{Service: scope.Service, BuildID: scope.BuildID}, busySnapshot, latest...)
-	if err != nil {
-		return nil, err
-	}
+	busy := s.snapshots(store.Scope{Service: scope.Service, BuildID: scope.BuildID}, busySnapshot, latest...)
 	for _, snap := range busy {
 		for range snap.length() {
 			raise(snap.text(), snap.float(), 0)
 		}
 	}
-	cumulative, err := s.snapshots(scope, timingSnapshot, latest...)
-	if err != nil {
-		return nil, err
-	}
+	cumulative := s.snapshots(scope, timingSnapshot, latest...)
 	for _, snap := range cumulative {
 		if t, _ := snap.timing(snap.from, snap.to); snap.inScope && t.Errors > 0 && t.Checked > 0 {
 			raise(t.Function, 0, float64(t.Errors)/float64(t.Checked))
 		}
 	}
-	if err := s.checkSnapshots(append(busy, cumulative...)); err != nil {
-		return nil, err
+	s.checkSnapshots(append(busy, cumulative...))
+	sel := s.selectPeriods(scope, timingPeriod, latest...)
+	if sel.count == 0 {
+		return activity, s.err()
 	}
-	sel, err := s.selectPeriods(scope, timingPeriod, latest...)
-	if err != nil || sel.count == 0 {
-		return activity, err
-	}
-	return activity, s.each(fmt.Sprintf(`SELECT function_name, sum(errors) / sum(checked)
+	s.each(fmt.Sprintf(`SELECT function_name, sum(errors) / sum(checked)
 		FROM (SELECT flush, function_name, errors, checked FROM timings WHERE %s) AS t
 		ALL INNER JOIN (SELECT flush, measurement FROM flushes WHERE %s) AS f USING (flush)
 		GROUP BY measurement, function_name HAVING sum(errors) > 0 AND sum(checked) > 0`, sel.raw(), sel.flushes()),
 		func(r *row) { raise(r.text(), 0, r.float()) })
+	return activity, s.err()
 }

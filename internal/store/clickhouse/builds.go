@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"fmt"
 
+	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/static"
 	"github.com/probe/probe/internal/store"
 )
@@ -19,17 +20,15 @@ func (w *rows) build(b *build, version int64, gone bool) *rows {
 		bool(b.HasDWARF).text(b.SourceDir, b.SourceStamp).int(int64(b.Generation), int64(b.Functions), b.index, b.search, b.documents)
 }
 
-func (s *session) putBuild(b *build) error {
-	return s.insert((&rows{table: "builds"}).build(b, s.ids.next(), false))
+func (s *session) putBuild(b *build) {
+	s.insert((&rows{table: "builds"}).build(b, s.ids.next(), false))
 }
 
 // builds returns the builds that meet a condition on the column build, keyed by that column.
-func (s *session) builds(where string) (map[int64]build, error) {
-	if err := s.publishIndex(); err != nil {
-		return nil, err
-	}
+func (s *session) builds(where string) map[int64]build {
+	s.publishIndex()
 	all := map[int64]build{}
-	return all, s.each(`SELECT build, is_gone, build_id, path, arch, go_version, module, main_package, own_prefix, own_code, has_dwarf, source_dir, source_stamp,
+	s.each(`SELECT build, is_gone, build_id, path, arch, go_version, module, main_package, own_prefix, own_code, has_dwarf, source_dir, source_stamp,
 		generation, function_count, index_attempt, search_attempt, documents_attempt
 		FROM builds WHERE `+where+` ORDER BY version DESC LIMIT 1 BY build`, func(r *row) {
 		key, gone := r.int(), r.bool()
@@ -45,35 +44,32 @@ func (s *session) builds(where string) (map[int64]build, error) {
 			all[key] = b
 		}
 	})
+	return all
 }
 
 // findBuild returns a build, which is zero if it is not stored.
-func (s *session) findBuild(id string) (build, error) {
-	all, err := s.builds(fmt.Sprintf("build = %d", keyOf(id)))
-	return all[keyOf(id)], err
+func (s *session) findBuild(id string) build {
+	return s.builds(fmt.Sprintf("build = %d", keyOf(id)))[keyOf(id)]
 }
 
-func (s *session) needBuild(id string) (build, error) {
-	b, err := s.findBuild(id)
-	if err == nil && b.ID == "" {
-		err = s.fail(fmt.Errorf("build %q is not stored", id))
+func (s *session) needBuild(id string) build {
+	b := s.findBuild(id)
+	if b.ID == "" {
+		s.check(fmt.Errorf("build %q is not stored", id))
 	}
-	return b, err
+	return b
 }
 
 func (s *session) Build(id string) (record store.BuildRecord, found bool, err error) {
-	b, err := s.findBuild(id)
-	if err != nil || b.ID == "" {
-		return record, false, err
+	b := s.findBuild(id)
+	if b.ID == "" {
+		return record, false, s.err()
 	}
-	uses, err := s.serviceBuilds(fmt.Sprintf("build = %d", keyOf(id)))
-	for i, u := range uses {
+	for i, u := range s.serviceBuilds(fmt.Sprintf("build = %d", keyOf(id))) {
 		if i == 0 || u.first.Before(b.FirstSeen) {
 			b.FirstSeen = u.first
 		}
-		if u.last.After(b.LastSeen) {
-			b.LastSeen = u.last
-		}
+		b.LastSeen = callgraph.Later(b.LastSeen, u.last)
 	}
-	return b.BuildRecord, err == nil, err
+	return b.BuildRecord, s.err() == nil, s.err()
 }

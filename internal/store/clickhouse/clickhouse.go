@@ -8,6 +8,7 @@ package clickhouse
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -69,9 +70,14 @@ func New(opts Options) (*DB, error) {
 func (*DB) RetainInterval() time.Duration { return 5 * time.Minute }
 
 // session is one call of Read or Write.
+//
+// It keeps its first error. After that it sends no statement, and its queries have no
+// rows. So only the exported methods return an error, and each must end by asking err for
+// it. Whatever changes the DB, which outlasts the session, must ask first too.
 type session struct {
 	*DB
-	ctx context.Context
+	ctx    context.Context
+	failed atomic.Pointer[error]
 
 	locked     bool        // it holds DB.writing
 	watermarks *watermarks // read when first needed
@@ -79,6 +85,29 @@ type session struct {
 	// two appear together.
 	indexed *build
 }
+
+func (s *session) err() error {
+	if err := s.failed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// check fails the session if err is its first error, and adds the database's name to it.
+func (s *session) check(err error) {
+	if err != nil {
+		s.failed.CompareAndSwap(nil, new(fmt.Errorf("ClickHouse at %s: %w", s.client, err)))
+	}
+}
+
+// fail is check, and returns the session's error.
+func (s *session) fail(err error) error {
+	s.check(err)
+	return s.err()
+}
+
+// fork returns a session for a step whose failure must not stop the others.
+func (s *session) fork() *session { return &session{DB: s.DB, ctx: s.ctx} }
 
 // Read runs fn beside any other readers and the writer. An empty database is no error.
 func (db *DB) Read(ctx context.Context, fn func(store.Reader) error) error {
@@ -102,7 +131,8 @@ func (db *DB) Write(ctx context.Context, fn func(store.Writer) error) error {
 	if err := fn(s); err != nil {
 		return err
 	}
-	return s.publishIndex()
+	s.publishIndex()
+	return s.err()
 }
 
 func (s *session) lock() error {
@@ -117,3 +147,28 @@ func (s *session) unlock() {
 		s.writing.Release(1)
 	}
 }
+
+// IsFile is false.
+func (*DB) IsFile() bool { return false }
+
+// Query fails: a server has a client of its own for that.
+func (*DB) Query(context.Context, string, int) (*store.Table, error) {
+	return nil, fmt.Errorf("%w; to run SQL on ClickHouse, use its own client", store.ErrNotFile)
+}
+
+// Parquet fails. An export copies its rows into a temporary file first.
+func (*DB) Parquet(context.Context, store.Extract) (map[string][]byte, error) {
+	return nil, store.ErrNotFile
+}
+
+// Spool fails. A server is never busy, so it has no spool.
+func (*DB) Spool(store.Deferred) error { return store.ErrNotFile }
+
+// SpoolPath is empty.
+func (*DB) SpoolPath() string { return "" }
+
+// SetAside is empty.
+func (*DB) SetAside() []string { return nil }
+
+// Stamp is empty: to learn of other writers would cost as much as to read again.
+func (*DB) Stamp() store.Stamp { return "" }

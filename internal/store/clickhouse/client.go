@@ -99,11 +99,8 @@ func (c *client) String() string {
 	return u.String()
 }
 
-// fail adds the database's name to an error.
-func (c *client) fail(err error) error { return fmt.Errorf("ClickHouse at %s: %w", c, err) }
-
-// post sends one statement, which is in params or else is the body.
-func (c *client) post(ctx context.Context, params url.Values, body []byte) ([]byte, error) {
+// send sends one statement, which is in params or else is the body.
+func (c *client) send(ctx context.Context, params url.Values, body []byte) ([]byte, error) {
 	if settings := c.settings.Load(); settings != nil {
 		maps.Copy(params, *settings)
 	}
@@ -114,7 +111,7 @@ func (c *client) post(ctx context.Context, params url.Values, body []byte) ([]by
 	u.Path, u.RawQuery = "/", params.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, u.String(), bytes.NewReader(body))
 	if err != nil {
-		return nil, c.fail(err)
+		return nil, err
 	}
 	if c.user != "" || c.password != "" {
 		request.SetBasicAuth(cmp.Or(c.user, "default"), c.password)
@@ -131,7 +128,7 @@ func (c *client) post(ctx context.Context, params url.Values, body []byte) ([]by
 	case err == nil:
 		err = serverError(reply, answer.String())
 	case ctx.Err() != nil && !errors.Is(context.Cause(ctx), errSlow):
-		return nil, c.fail(ctx.Err())
+		return nil, ctx.Err()
 	default:
 		if inner := (*url.Error)(nil); errors.As(err, &inner) {
 			err = inner.Err
@@ -139,7 +136,7 @@ func (c *client) post(ctx context.Context, params url.Values, body []byte) ([]by
 		err = unavailable(err.Error())
 	}
 	c.failures.Add(1)
-	return nil, c.fail(err)
+	return nil, err
 }
 
 func unavailable(detail string) error {
@@ -169,66 +166,61 @@ func serverError(reply *http.Response, text string) error {
 	return errors.New(text)
 }
 
-// run sends a statement that carries no rows, and returns the answer.
-func (s *session) run(sql string) ([]byte, error) {
+// post is send for a session.
+func (s *session) post(params url.Values, body []byte) []byte {
+	if s.err() != nil {
+		return nil
+	}
+	answer, err := s.send(s.ctx, params, body)
+	s.check(err)
+	return answer
+}
+
+// exec sends a statement that carries no rows, and returns the answer.
+func (s *session) exec(sql string) []byte {
 	params := url.Values{"database": {s.database}, "max_bytes_before_external_group_by": {strconv.Itoa(groupMemory)}}
 	if len(sql) >= usualQuerySize {
 		params.Set("max_query_size", strconv.Itoa(len(sql)+1))
 	}
-	return s.post(s.ctx, params, []byte(sql))
-}
-
-func (s *session) exec(sql string) error {
-	_, err := s.run(sql)
-	return err
+	return s.post(params, []byte(sql))
 }
 
 // each calls fn with each row of a query. fn must read every column.
-func (s *session) each(sql string, fn func(*row)) error {
-	answer, err := s.run(sql + " FORMAT RowBinary")
-	if err != nil {
-		return err
-	}
-	r := row{rest: answer}
+func (s *session) each(sql string, fn func(*row)) {
+	r := row{rest: s.exec(sql + " FORMAT RowBinary")}
 	for len(r.rest) > 0 && r.err == nil {
 		fn(&r)
 	}
 	if r.err != nil {
-		return s.fail(fmt.Errorf("the answer to %.60q: %w", sql, r.err))
+		s.check(fmt.Errorf("the answer to %.60q: %w", sql, r.err))
 	}
-	return nil
 }
 
 // numbers returns the one column of a query, which is an Int64.
-func (s *session) numbers(sql string) (all []int64, err error) {
-	err = s.each(sql, func(r *row) { all = append(all, r.int()) })
-	return all, err
+func (s *session) numbers(sql string) (all []int64) {
+	s.each(sql, func(r *row) { all = append(all, r.int()) })
+	return all
 }
 
 // insert adds rows to several tables at once. After an error any of the rows may
 // be there, now or a little later: 18.16 takes a request that was cut between two
 // rows for a whole one.
-func (s *session) insert(tables ...*rows) error {
-	var steps []func() error
+func (s *session) insert(tables ...*rows) {
+	var group sync.WaitGroup
 	for _, t := range tables {
 		if len(t.data) > 0 {
-			steps = append(steps, func() error {
-				params := url.Values{"database": {s.database}, "query": {insertInto(t.table) + " FORMAT RowBinary"}}
-				_, err := s.post(s.ctx, params, t.data)
-				return err
-			})
+			params := url.Values{"database": {s.database}, "query": {insertInto(t.table) + " FORMAT RowBinary"}}
+			group.Go(func() { s.post(params, t.data) })
 		}
 	}
-	return concurrently(steps...)
+	group.Wait()
 }
 
-// concurrently runs steps at the same time, and returns the error of the first that has one.
-func concurrently(steps ...func() error) error {
-	errs := make([]error, len(steps))
+// concurrently runs steps at the same time, and waits for them.
+func concurrently(steps ...func()) {
 	var group sync.WaitGroup
-	for i, step := range steps {
-		group.Go(func() { errs[i] = step() })
+	for _, step := range steps {
+		group.Go(step)
 	}
 	group.Wait()
-	return cmp.Or(errs...)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"time"
 
@@ -48,7 +49,7 @@ type batch struct {
 
 func (s *session) AddFlushes(flushes []*store.Flush) (added []bool, err error) {
 	if len(flushes) == 0 {
-		return nil, nil
+		return nil, s.err()
 	}
 	outer := s.ctx
 	ctx, cancel := context.WithTimeoutCause(outer, attemptLimit, errSlow)
@@ -67,10 +68,7 @@ func (s *session) AddFlushes(flushes []*store.Flush) (added []bool, err error) {
 		}
 	}
 	s.cache.refresh(s.failures.Load(), attempts[0].id/idWeek)
-	known, err := s.readProgress(attempts)
-	if err != nil {
-		return nil, err
-	}
+	known := s.readProgress(attempts)
 
 	b := newBatch(&s.cache)
 	added = make([]bool, len(flushes))
@@ -91,9 +89,7 @@ func (s *session) AddFlushes(flushes []*store.Flush) (added []bool, err error) {
 		b.add(f)
 		added[i], latest[f.measurement] = true, f
 	}
-	if err := s.putServices(begun); err != nil {
-		return nil, err
-	}
+	s.putServices(begun)
 	if err := s.insertBatch(b, latest, known); err != nil {
 		return nil, err
 	}
@@ -118,10 +114,7 @@ func (s *session) insertBatch(b *batch, latest map[int64]*attempt, known map[int
 	for _, of := range allSeries {
 		first = append(first, b.series[of])
 	}
-	if err := s.insert(first...); err != nil {
-		return err
-	}
-	b.stacks.markWritten()
+	s.insert(first...)
 
 	// These need no commit, because a second copy changes nothing. Waits name stacks,
 	// so they come after those.
@@ -129,12 +122,12 @@ func (s *session) insertBatch(b *batch, latest map[int64]*attempt, known map[int
 	for id, f := range latest {
 		measurements.measurement(&f.Measurement, f.id, known[id])
 	}
-	if err := s.insert(measurements, &b.snapshots, &b.links); err != nil {
+	s.insert(measurements, &b.snapshots, &b.links)
+	s.insert(&b.commit)
+	if err := s.err(); err != nil {
 		return err
 	}
-	if err := s.insert(&b.commit); err != nil {
-		return err
-	}
+	maps.Copy(s.cache.content, b.stacks.added)
 	for id, f := range latest {
 		if f.Sequence == known[id].tried {
 			s.cache.committed[id] = f.id

@@ -32,10 +32,10 @@ type periodKey struct {
 }
 
 // openHistory returns nil if no period of the kind is in scope.
-func (s *session) openHistory(scope store.Scope, kind uint8) (*history, error) {
-	sel, err := s.selectPeriods(scope, kind)
-	if err != nil || sel.count == 0 {
-		return nil, err
+func (s *session) openHistory(scope store.Scope, kind uint8) *history {
+	sel := s.selectPeriods(scope, kind)
+	if sel.count == 0 {
+		return nil
 	}
 	h := &history{session: s, sel: sel, merged: sel.count > maxPeriods, builds: map[int64]string{}, sources: map[int64]store.Origin{}}
 	sel.fineFrom = (sel.lastFrom/minuteMicros - fineMinutes) / slotMinutes * slotMinutes
@@ -44,26 +44,27 @@ func (s *session) openHistory(scope store.Scope, kind uint8) (*history, error) {
 			sel.minutes[i].whole = false
 		}
 	}
-	return h, concurrently(func() error {
-		return s.each("SELECT DISTINCT build, build_id FROM service_builds WHERE "+sel.owner, func(r *row) {
+	concurrently(func() {
+		s.each("SELECT DISTINCT build, build_id FROM service_builds WHERE "+sel.owner, func(r *row) {
 			key := r.int()
 			h.builds[key] = r.text()
 		})
-	}, func() error {
+	}, func() {
 		if h.merged {
-			return nil
+			return
 		}
-		return s.each(fmt.Sprintf("SELECT flush, measurement, host, pid FROM flushes WHERE %s AND flush IN (SELECT flush FROM periods WHERE kind = %d AND %s)",
+		s.each(fmt.Sprintf("SELECT flush, measurement, host, pid FROM flushes WHERE %s AND flush IN (SELECT flush FROM periods WHERE kind = %d AND %s)",
 			sel.flushes(), kind, sel.raw()), func(r *row) {
 			flush := r.int()
 			h.sources[flush] = store.Origin{Measurement: r.int(), Host: r.text(), PID: int(r.int())}
 		})
 	})
+	return h
 }
 
 // read calls fn with the rows of a series that meet a condition, in an order. The
 // row is left at its first key.
-func (h *history) read(of *series, where, order string, fn func(key periodKey, from, to time.Time, r *row)) error {
+func (h *history) read(of *series, where, order string, fn func(key periodKey, from, to time.Time, r *row)) {
 	query := fmt.Sprintf("SELECT build, flush, toInt64(ordinal), %s FROM %s WHERE %s AND %s", of.columns(), of.table, where, h.sel.raw())
 	if h.merged {
 		query = fmt.Sprintf(`SELECT build, if(%[1]s >= %[2]d, %[1]s, intDiv(%[1]s, %[3]d) * %[3]d) AS first_minute, toInt64(0), %[4]s
@@ -76,7 +77,7 @@ func (h *history) read(of *series, where, order string, fn func(key periodKey, f
 		}
 		query += " ORDER BY " + order
 	}
-	return h.each(query, func(r *row) { fn(periodKey{r.int(), r.int(), r.int()}, r.time(), r.time(), r) })
+	h.each(query, func(r *row) { fn(periodKey{r.int(), r.int(), r.int()}, r.time(), r.time(), r) })
 }
 
 func (h *history) origin(key periodKey, spanned time.Duration) store.Origin {

@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/static"
@@ -17,21 +18,16 @@ var staticTables = []string{"build_functions", "build_edges", "build_texts", "bu
 const searchChunkBytes = 4096
 
 // insertStatic inserts the rows of an attempt, which nothing reads until a build names it.
-func (s *session) insertStatic(attempt int64, tables ...*rows) error {
-	if err := s.insert((&rows{table: "build_attempts"}).int(attempt)); err != nil {
-		return err
-	}
-	return s.insert(tables...)
+func (s *session) insertStatic(attempt int64, tables ...*rows) {
+	s.insert((&rows{table: "build_attempts"}).int(attempt))
+	s.insert(tables...)
 }
 
 func (s *session) PutIndex(index *static.Index) error {
 	if err := store.CheckIndex(index); err != nil {
 		return s.fail(err)
 	}
-	old, err := s.findBuild(index.Build.ID)
-	if err != nil {
-		return err
-	}
+	old := s.findBuild(index.Build.ID)
 	id := s.ids.next()
 	functions, edges := &rows{table: "build_functions"}, &rows{table: "build_edges"}
 	texts, routes, tests := &rows{table: "build_texts"}, &rows{table: "build_routes"}, &rows{table: "build_tests"}
@@ -50,51 +46,42 @@ func (s *session) PutIndex(index *static.Index) error {
 	for i, t := range index.Tests {
 		tests.int(id).int32(int32(i)).text(t.Package, t.Name, t.File).int(int64(t.Line)).length(len(t.Calls)).int32(t.Calls...)
 	}
-	if err := s.insertStatic(id, functions, edges, texts, routes, tests); err != nil {
-		return err
-	}
+	s.insertStatic(id, functions, edges, texts, routes, tests)
 	s.indexed = &build{BuildRecord: store.BuildRecord{Build: index.Build, Generation: old.Generation + 1, Functions: len(index.Functions)}, index: id}
-	return nil
+	return s.err()
 }
 
 // publishIndex makes the last PutIndex visible.
-func (s *session) publishIndex() error {
-	b := s.indexed
-	if b == nil {
-		return nil
+func (s *session) publishIndex() {
+	if b := s.indexed; b != nil {
+		s.indexed = nil
+		s.putBuild(b)
 	}
-	s.indexed = nil
-	return s.putBuild(b)
 }
 
 func (s *session) PutSearchIndex(buildID string, content []byte) error {
 	b := s.indexed
 	if b == nil || b.ID != buildID {
-		stored, err := s.needBuild(buildID)
-		if err != nil {
-			return err
-		}
-		b = &stored
+		b = new(s.needBuild(buildID))
 	}
 	id, parts := s.ids.next(), &rows{table: "build_search"}
 	for i, part := range slices.Collect(slices.Chunk(content, searchChunkBytes)) {
 		parts.int(id).int32(int32(i)).blob(part)
 	}
-	if err := s.insertStatic(id, parts); err != nil {
-		return err
-	}
+	s.insertStatic(id, parts)
 	b.search, s.indexed = id, b
-	return s.publishIndex()
+	s.publishIndex()
+	return s.err()
 }
 
 func (s *session) SearchIndex(buildID string) (content []byte, err error) {
-	b, err := s.findBuild(buildID)
-	if err != nil || b.search == 0 {
-		return nil, err
+	b := s.findBuild(buildID)
+	if b.search == 0 {
+		return nil, s.err()
 	}
-	err = s.each(fmt.Sprintf("SELECT content FROM build_search WHERE attempt = %d ORDER BY place", b.search),
+	s.each(fmt.Sprintf("SELECT content FROM build_search WHERE attempt = %d ORDER BY place", b.search),
 		func(r *row) { content = append(content, r.blob()...) })
-	return content, err
+	return content, s.err()
 }
 
 // indexReader fills in parts of one build's index.
@@ -104,21 +91,22 @@ type indexReader struct {
 	index static.Index
 }
 
-func (s *session) readIndex(buildID string, parts ...func(*indexReader) error) (*static.Index, error) {
-	b, err := s.findBuild(buildID)
+func (s *session) readIndex(buildID string, parts ...func(*indexReader)) *static.Index {
+	b := s.findBuild(buildID)
 	x := &indexReader{session: s, from: b, index: static.Index{Build: b.Build}}
-	if err != nil || !b.Indexed {
-		return &x.index, err
+	if !b.Indexed {
+		return &x.index
 	}
-	var steps []func() error
+	var group sync.WaitGroup
 	for _, part := range parts {
-		steps = append(steps, func() error { return part(x) })
+		group.Go(func() { part(x) })
 	}
-	return &x.index, concurrently(steps...)
+	group.Wait()
+	return &x.index
 }
 
-func (x *indexReader) inOrder(columns, table string, fn func(*row)) error {
-	return x.each(fmt.Sprintf("SELECT %s FROM %s WHERE attempt = %d ORDER BY place", columns, table, x.from.index), fn)
+func (x *indexReader) inOrder(columns, table string, fn func(*row)) {
+	x.each(fmt.Sprintf("SELECT %s FROM %s WHERE attempt = %d ORDER BY place", columns, table, x.from.index), fn)
 }
 
 // function reads a reference to one of the build's functions.
@@ -130,77 +118,73 @@ func (x *indexReader) function(r *row) int32 {
 	return key
 }
 
-func (x *indexReader) functions() error {
+func (x *indexReader) functions() {
 	var last static.Function
-	err := x.inOrder("function_name, package_name, file_path, line_number, end_line, entry_offset, flags", "build_functions", func(r *row) {
+	x.inOrder("function_name, package_name, file_path, line_number, end_line, entry_offset, flags", "build_functions", func(r *row) {
 		last = static.Function{
 			Name: r.text(), Package: r.textLike(last.Package), File: r.textLike(last.File), Line: int(r.int()), EndLine: int(r.int()),
 			Offset: dwarf.Offset(r.int()), Flags: static.Flags(r.int32()),
 		}
 		x.index.Functions = append(x.index.Functions, last)
 	})
-	if err == nil && len(x.index.Functions) != x.from.Functions {
-		return x.fail(fmt.Errorf("it has %d of the %d functions of build %q; index the build again", len(x.index.Functions), x.from.Functions, x.from.ID))
+	if len(x.index.Functions) != x.from.Functions {
+		x.check(fmt.Errorf("it has %d of the %d functions of build %q; index the build again", len(x.index.Functions), x.from.Functions, x.from.ID))
 	}
-	return err
 }
 
-func (x *indexReader) edges() error { return x.edgesWhere("1") }
+func (x *indexReader) edges() { x.edgesWhere("1") }
 
-func (x *indexReader) edgesWhere(condition string) error {
-	err := x.each(fmt.Sprintf("SELECT caller, callee, kind, origin, line_number, targets FROM build_edges WHERE attempt = %d AND %s", x.from.index, condition), func(r *row) {
+func (x *indexReader) edgesWhere(condition string) {
+	x.each(fmt.Sprintf("SELECT caller, callee, kind, origin, line_number, targets FROM build_edges WHERE attempt = %d AND %s", x.from.index, condition), func(r *row) {
 		x.index.Edges = append(x.index.Edges, static.Edge{
 			Caller: x.function(r), Callee: x.function(r), Kind: static.EdgeKind(r.byte()), Origin: static.Origin(r.byte()), Line: r.int32(), Targets: uint16(r.int32()),
 		})
 	})
 	store.SortEdges(x.index.Edges)
-	return err
 }
 
-func (x *indexReader) routes() error {
-	return x.inOrder("method, pattern, handler, framework", "build_routes", func(r *row) {
+func (x *indexReader) routes() {
+	x.inOrder("method, pattern, handler, framework", "build_routes", func(r *row) {
 		x.index.Routes = append(x.index.Routes, static.Route{Method: r.text(), Pattern: r.text(), Handler: x.function(r), Framework: r.text()})
 	})
 }
 
-func (x *indexReader) tests() error {
-	return x.inOrder("package_name, test_name, file_path, line_number, callees", "build_tests", func(r *row) {
+func (x *indexReader) tests() {
+	x.inOrder("package_name, test_name, file_path, line_number, callees", "build_tests", func(r *row) {
 		x.index.Tests = append(x.index.Tests, static.Test{
 			Package: r.text(), Name: r.text(), File: r.text(), Line: int(r.int()), Calls: array(r, func() int32 { return x.function(r) }),
 		})
 	})
 }
 
-func (x *indexReader) texts() error {
-	return x.inOrder("function_key, doc, signature, literals", "build_texts", func(r *row) {
+func (x *indexReader) texts() {
+	x.inOrder("function_key, doc, signature, literals", "build_texts", func(r *row) {
 		x.index.Texts = append(x.index.Texts, static.Text{Function: x.function(r), Doc: r.text(), Signature: r.text(), Literals: array(r, r.text)})
 	})
 }
 
 func (s *session) Functions(buildID string) ([]static.Function, error) {
-	index, err := s.readIndex(buildID, (*indexReader).functions)
-	return index.Functions, err
+	return s.readIndex(buildID, (*indexReader).functions).Functions, s.err()
 }
 
 func (s *session) EdgesOf(buildID string, functions []int32) ([]static.Edge, error) {
 	if len(functions) == 0 {
-		return nil, nil
+		return nil, s.err()
 	}
-	index, err := s.readIndex(buildID, func(x *indexReader) error {
-		return x.edgesWhere(anyOf([]string{in("caller", functions), in("callee", functions)}))
+	index := s.readIndex(buildID, func(x *indexReader) {
+		x.edgesWhere(anyOf([]string{in("caller", functions), in("callee", functions)}))
 	})
-	return index.Edges, err
+	return index.Edges, s.err()
 }
 
 func (s *session) Routes(buildID string) ([]static.Route, error) {
-	index, err := s.readIndex(buildID, (*indexReader).routes)
-	return index.Routes, err
+	return s.readIndex(buildID, (*indexReader).routes).Routes, s.err()
 }
 
 func (s *session) Graph(buildID string) (*static.Index, error) {
-	return s.readIndex(buildID, (*indexReader).functions, (*indexReader).edges, (*indexReader).routes, (*indexReader).tests)
+	return s.readIndex(buildID, (*indexReader).functions, (*indexReader).edges, (*indexReader).routes, (*indexReader).tests), s.err()
 }
 
 func (s *session) Index(buildID string) (*static.Index, error) {
-	return s.readIndex(buildID, (*indexReader).functions, (*indexReader).edges, (*indexReader).routes, (*indexReader).tests, (*indexReader).texts)
+	return s.readIndex(buildID, (*indexReader).functions, (*indexReader).edges, (*indexReader).routes, (*indexReader).tests, (*indexReader).texts), s.err()
 }

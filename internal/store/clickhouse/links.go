@@ -30,16 +30,13 @@ func (b *batch) addLinks(f *attempt) {
 }
 
 func (s *session) RemoteCalls(scope store.Scope) ([]callgraph.RemoteCall, error) {
-	b, err := s.boundsOf(scope)
-	if err != nil {
-		return nil, err
-	}
+	b := s.boundsOf(scope)
 	since := func(t int64) string { return fmt.Sprintf("end_hour >= %d AND end_time >= %d", t/hourMicros, t) }
 	from := max(b.from, s.watermarks.linksBefore, -math.MaxInt64+clockSkew)
 	calling := fmt.Sprintf("caller = %d AND %s AND end_hour <= %d AND end_time < %d", keyOf(scope.Service), since(from), b.to/hourMicros, b.to)
-	weight, err := s.leastWeight(calling)
-	if err != nil || weight == 0 {
-		return nil, err
+	weight := s.leastWeight(calling)
+	if weight == 0 {
+		return nil, s.err()
 	}
 	low := fmt.Sprintf(" AND link_id <= %d", math.MaxInt64/weight)
 	calling += low
@@ -47,7 +44,7 @@ func (s *session) RemoteCalls(scope store.Scope) ([]callgraph.RemoteCall, error)
 
 	// An end that was sent twice counts once, which is also why links need no commit.
 	var parts []callgraph.RemoteCall
-	err = s.each(fmt.Sprintf(`SELECT endpoint, function_name, callee, callee_endpoint, bucket, sum(%[1]s), count(),
+	s.each(fmt.Sprintf(`SELECT endpoint, function_name, callee, callee_endpoint, bucket, sum(%[1]s), count(),
 			sum(toFloat64(%[1]s) * duration_ns), sum(toFloat64(%[1]s) * least(duration_ns, served_ns)), max(duration_ns),
 			sumIf(%[1]s, callee_failed), max(end_time)
 		FROM (SELECT link_id, endpoint, function_name, end_time, duration_ns, bucket, weight
@@ -62,15 +59,15 @@ func (s *session) RemoteCalls(scope store.Scope) ([]callgraph.RemoteCall, error)
 			Max: time.Duration(r.int()), Errors: r.int(), LastSeen: r.time(),
 		})
 	})
-	return store.MergeRemoteCalls(parts), err
+	return store.MergeRemoteCalls(parts), s.err()
 }
 
 // leastWeight returns the least callgraph.Link.Weight that leaves about maxLinks or
 // fewer of those that meet a condition, or 0 if none does. Sampling keeps the links with
 // low IDs, so they are counted by the number of bits in the ID.
-func (s *session) leastWeight(where string) (weight int64, err error) {
+func (s *session) leastWeight(where string) (weight int64) {
 	var total int64
-	err = s.each("SELECT toInt64(floor(log2(greatest(link_id, 1)))) AS top_bit, count() FROM links WHERE "+where+" GROUP BY top_bit ORDER BY top_bit", func(r *row) {
+	s.each("SELECT toInt64(floor(log2(greatest(link_id, 1)))) AS top_bit, count() FROM links WHERE "+where+" GROUP BY top_bit ORDER BY top_bit", func(r *row) {
 		bit, n := r.int(), r.int()
 		total += n
 		if total <= maxLinks || weight == 0 {
@@ -79,5 +76,5 @@ func (s *session) leastWeight(where string) (weight int64, err error) {
 			weight = 1 << (63 - min(bit, 62))
 		}
 	})
-	return weight, err
+	return weight
 }

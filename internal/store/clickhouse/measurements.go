@@ -17,19 +17,18 @@ func (w *rows) measurement(m *store.Measurement, version int64, p *progress) *ro
 }
 
 func (s *session) BeginMeasurement(m store.Measurement) (id int64, err error) {
-	if _, err := s.needBuild(m.BuildID); err != nil {
-		return 0, err
-	}
+	s.needBuild(m.BuildID)
 	id = keyOf(m.Service, m.Key)
-	stored, err := s.numbers(fmt.Sprintf("SELECT version FROM measurements WHERE service = %d AND measurement = %d LIMIT 1", keyOf(m.Service), id))
-	if err != nil || len(stored) > 0 {
-		return id, err
+	stored := s.numbers(fmt.Sprintf("SELECT version FROM measurements WHERE service = %d AND measurement = %d LIMIT 1", keyOf(m.Service), id))
+	if len(stored) > 0 {
+		return id, s.err()
 	}
 	if m.To.Before(m.From) {
 		m.To = m.From
 	}
 	version := s.ids.next()
-	return id, s.insert((&rows{table: "measurements"}).measurement(&m, version, &progress{began: version}))
+	s.insert((&rows{table: "measurements"}).measurement(&m, version, &progress{began: version}))
+	return id, s.err()
 }
 
 func (s *session) Measurements(scope store.Scope) ([]store.Measurement, error) {
@@ -37,18 +36,15 @@ func (s *session) Measurements(scope store.Scope) ([]store.Measurement, error) {
 	if scope.BuildID == "" {
 		where = "kind != " + quote(store.Spans)
 	}
-	return s.measurements(scope, where, "")
+	return s.measurements(scope, where, ""), s.err()
 }
 
 // measurements returns those in scope that meet a condition: the newest first, and
 // those of spans last.
-func (s *session) measurements(scope store.Scope, where, limit string) (all []store.Measurement, err error) {
-	b, err := s.boundsOf(scope)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) measurements(scope store.Scope, where, limit string) (all []store.Measurement) {
+	b := s.boundsOf(scope)
 	// A measurement only grows, so if any version of it is in scope then its newest is.
-	err = s.each(fmt.Sprintf(`SELECT measurement, measurement_key, service_name, host, build_id, kind, pid, from_time, to_time,
+	s.each(fmt.Sprintf(`SELECT measurement, measurement_key, service_name, host, build_id, kind, pid, from_time, to_time,
 		cpu_hz, wall_hz, samples_taken, samples_lost, run_key, process_started FROM measurements WHERE %s AND %s AND %s
 		ORDER BY kind = %s, from_time DESC, began DESC, version DESC LIMIT 1 BY measurement %s`,
 		serviceCondition(scope)+sourceTerms(scope), b.where(), where, quote(store.Spans), limit), func(r *row) {
@@ -61,32 +57,32 @@ func (s *session) measurements(scope store.Scope, where, limit string) (all []st
 		}
 		all = append(all, m)
 	})
-	return all, err
+	return all
 }
 
 // narrow limits a scope to one service and one build, if it selects anything.
-func (s *session) narrow(scope store.Scope) (narrowed store.Scope, found bool, err error) {
+func (s *session) narrow(scope store.Scope) (narrowed store.Scope, found bool) {
 	if scope.Service != "" && scope.BuildID != "" {
-		return scope, true, nil
+		return scope, true
 	}
 	among := scope
 	if scope.Measurement != 0 { // its periods may reach past its own times
 		among = store.Scope{Service: scope.Service, BuildID: scope.BuildID, Measurement: scope.Measurement}
 	}
-	newest, err := s.measurements(among, "1", "LIMIT 1")
-	if err != nil || len(newest) == 0 {
-		return scope, false, err
+	newest := s.measurements(among, "1", "LIMIT 1")
+	if len(newest) == 0 {
+		return scope, false
 	}
 	scope.Service, scope.BuildID = newest[0].Service, newest[0].BuildID
-	return scope, true, nil
+	return scope, true
 }
 
 // narrowService limits a scope to one service, and leaves its builds open.
-func (s *session) narrowService(scope store.Scope) (narrowed store.Scope, found bool, err error) {
+func (s *session) narrowService(scope store.Scope) (narrowed store.Scope, found bool) {
 	if scope.Service != "" {
-		return scope, true, nil
+		return scope, true
 	}
-	narrowed, found, err = s.narrow(scope)
+	narrowed, found = s.narrow(scope)
 	narrowed.BuildID = scope.BuildID
-	return narrowed, found, err
+	return narrowed, found
 }

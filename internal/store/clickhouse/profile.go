@@ -34,38 +34,30 @@ func (b *batch) addProfile(f *attempt, p *callgraph.Profile, withWaits bool) {
 
 func (s *session) Profile(scope store.Scope) (*callgraph.Profile, error) {
 	p := new(callgraph.Profile)
-	scope, found, err := s.narrow(scope)
+	scope, found := s.narrow(scope)
 	if !found {
-		return p, err
+		return p, s.err()
 	}
-	sel, err := s.selectPeriods(scope, profilePeriod)
-	if err != nil || sel.count == 0 {
-		return p, err
+	sel := s.selectPeriods(scope, profilePeriod)
+	if sel.count == 0 {
+		return p, s.err()
 	}
 	stacks, thinner := store.Numbering{}, callgraph.Thinner{Budget: store.ProfileBytes}
 	var waits []*snapshot
-	err = concurrently(func() error {
-		return s.each(fmt.Sprintf("SELECT %s FROM %s WHERE kind = %d GROUP BY kind", periods.sums(), sel.rowsOf(periods), profilePeriod),
+	concurrently(func() {
+		s.each(fmt.Sprintf("SELECT %s FROM %s WHERE kind = %d GROUP BY kind", periods.sums(), sel.rowsOf(periods), profilePeriod),
 			func(r *row) { p.From, p.To, p.Measured = r.time(), r.time(), r.period().measured })
-	}, func() error {
-		return s.each(fmt.Sprintf("SELECT %[1]s, %[2]s FROM %[3]s GROUP BY %[1]s ORDER BY %[1]s", samples.keyNames(), samples.list("%[3]s(%[1]s)", ""), sel.rowsOf(samples)),
+	}, func() {
+		s.each(fmt.Sprintf("SELECT %[1]s, %[2]s FROM %[3]s GROUP BY %[1]s ORDER BY %[1]s", samples.keyNames(), samples.list("%[3]s(%[1]s)", ""), sel.rowsOf(samples)),
 			func(r *row) { thinner.Add(r.sample()) })
-	}, func() (err error) {
-		waits, err = s.snapshots(scope, waitsSnapshot)
-		return err
+	}, func() {
+		waits = s.snapshots(scope, waitsSnapshot)
 	})
-	if err != nil {
-		return nil, err
-	}
 	p.Samples = stacks.Samples(thinner.Items())
 	p.Thinned, p.Waits = thinner.Thinned, mergeWaits(waits, scope.To, stacks)
-	if err := s.checkSnapshots(waits); err != nil {
-		return nil, err
-	}
-	if err := s.readStacks(p, scope.BuildID, stacks); err != nil {
-		return nil, err
-	}
-	return p, nil
+	s.checkSnapshots(waits)
+	s.readStacks(p, scope.BuildID, stacks)
+	return p, s.err()
 }
 
 // usualDepth stands for the depth of a stack, which the rows of samples do not tell.
@@ -98,12 +90,8 @@ func mergeWaits(snapshots []*snapshot, until time.Time, stacks store.Numbering) 
 		if snap.inScope {
 			end = snap.to
 		}
-		if snap.measuredSince.After(began[snap.Host]) {
-			began[snap.Host] = snap.measuredSince
-		}
-		if end.After(ended[snap.Host]) {
-			ended[snap.Host] = end
-		}
+		began[snap.Host] = callgraph.Later(began[snap.Host], snap.measuredSince)
+		ended[snap.Host] = callgraph.Later(ended[snap.Host], end)
 	}
 	maps.DeleteFunc(newest, func(_ store.Origin, snap *snapshot) bool {
 		beside := snap.to.After(began[snap.Host]) && snap.to.After(ended[snap.Host].Add(-store.WaitsLast))

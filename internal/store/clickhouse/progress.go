@@ -24,7 +24,7 @@ func (p *progress) try(f *attempt) {
 
 // readProgress returns the progress of those of the flushes' measurements that are
 // stored, each settled as far as it is committed.
-func (s *session) readProgress(flushes []*attempt) (map[int64]*progress, error) {
+func (s *session) readProgress(flushes []*attempt) map[int64]*progress {
 	var services, measurements, unconfirmed []int64
 	for _, f := range flushes {
 		services, measurements = append(services, f.service), append(measurements, f.measurement)
@@ -32,7 +32,7 @@ func (s *session) readProgress(flushes []*attempt) (map[int64]*progress, error) 
 	known := map[int64]*progress{}
 	type idRange struct{ first, last int64 }
 	unconfirmedIDs := map[int64]idRange{} // by service
-	err := s.each(`SELECT service, measurement, version, began, settled, tried, tried_since,
+	s.each(`SELECT service, measurement, version, began, settled, tried, tried_since,
 		to_time >= ifNull((SELECT argMax(data_before, version) FROM cutoffs), 0) FROM measurements WHERE `+
 		in("service", services)+" AND "+in("measurement", measurements)+" ORDER BY version DESC LIMIT 1 BY measurement", func(r *row) {
 		service, id, version := r.int(), r.int(), r.int()
@@ -49,18 +49,19 @@ func (s *session) readProgress(flushes []*attempt) (map[int64]*progress, error) 
 			unconfirmedIDs[service], unconfirmed = idRange{min(ids.first, p.triedSince), max(ids.last, version)}, append(unconfirmed, id)
 		}
 	})
-	if err != nil || len(unconfirmed) == 0 {
-		return known, err
+	if len(unconfirmed) == 0 {
+		return known
 	}
 	var ranges []string
 	for service, ids := range unconfirmedIDs {
 		ranges = append(ranges, fmt.Sprintf("service = %d AND flush BETWEEN %d AND %d", service, ids.first, ids.last))
 	}
-	return known, s.each("SELECT measurement, max(sequence) FROM flushes WHERE "+anyOf(ranges)+" AND "+in("measurement", unconfirmed)+" GROUP BY measurement", func(r *row) {
+	s.each("SELECT measurement, max(sequence) FROM flushes WHERE "+anyOf(ranges)+" AND "+in("measurement", unconfirmed)+" GROUP BY measurement", func(r *row) {
 		if p, sequence := known[r.int()], r.int(); p != nil {
 			p.settled = max(p.settled, sequence)
 		}
 	})
+	return known
 }
 
 // writeCache is what this process remembers having stored. Forgetting it costs only time.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/probe/probe/internal/store"
@@ -16,10 +17,10 @@ func (s *session) Retain(now time.Time, keep time.Duration) error {
 		return s.fail(fmt.Errorf("a retention of %v would delete everything; give a positive one", keep))
 	}
 	cutoff, linksCutoff := now.Add(-keep), now.Add(-min(keep, store.KeepLinks))
-	err := s.insert((&rows{table: "cutoffs"}).byte(0).int(s.ids.next()).time(cutoff, linksCutoff))
-	if err == nil {
-		err = s.expireBuilds(cutoff)
-	}
+	hiding := s.fork()
+	hiding.insert((&rows{table: "cutoffs"}).byte(0).int(s.ids.next()).time(cutoff, linksCutoff))
+	hiding.expireBuilds(cutoff)
+	err := hiding.err()
 	if errors.Is(err, ErrUnavailable) {
 		return err
 	}
@@ -30,8 +31,7 @@ func (s *session) Retain(now time.Time, keep time.Duration) error {
 		return err
 	}
 	// No failure stops the next step: with a full disk, only dropDays can work.
-	s.watermarks = nil
-	err = cmp.Or(err, s.dropDays(cutoff, linksCutoff), s.rollUp(limit), s.sweep(now, cutoff, limit))
+	err = cmp.Or(err, s.dropDays(cutoff, linksCutoff), s.fork().rollUp(limit), s.fork().sweep(now, cutoff, limit))
 	s.watermarks = nil
 	s.retaining.Release(1)
 	return cmp.Or(err, s.lock())
@@ -40,17 +40,11 @@ func (s *session) Retain(now time.Time, keep time.Duration) error {
 // expireBuilds forgets that a service had a build, if it was last seen with it
 // before cutoff and no measurement of it is left. A build is deleted once no service
 // has it, and a service's owner once the service has no build.
-func (s *session) expireBuilds(cutoff time.Time) error {
-	uses, err := s.serviceBuilds("1")
-	if err != nil {
-		return err
-	}
+func (s *session) expireBuilds(cutoff time.Time) {
+	uses := s.serviceBuilds("1")
 	measured := map[serviceBuildKey]bool{}
-	err = s.each(fmt.Sprintf("SELECT DISTINCT service, build FROM measurements WHERE to_time >= %d", cutoff.UnixMicro()),
+	s.each(fmt.Sprintf("SELECT DISTINCT service, build FROM measurements WHERE to_time >= %d", cutoff.UnixMicro()),
 		func(r *row) { measured[serviceBuildKey{r.int(), r.int()}] = true })
-	if err != nil {
-		return err
-	}
 	var stale []serviceBuild
 	services, builds := map[int64]bool{}, map[int64]bool{} // that stay
 	for key := range measured {
@@ -77,10 +71,8 @@ func (s *session) expireBuilds(cutoff time.Time) error {
 		}
 	}
 	// The rows of service_builds are written last, so that the next call finds what a failure leaves.
-	if err := s.insert(buildRows, ownerRows); err != nil {
-		return err
-	}
-	return s.insert(serviceRows)
+	s.insert(buildRows, ownerRows)
+	s.insert(serviceRows)
 }
 
 // dropDays drops the partitions that hold only what is hidden. Rows are partitioned
@@ -107,17 +99,70 @@ func (s *session) dropDays(cutoff, linksCutoff time.Time) error {
 // column divided by a size. They are found by a row of each, because system.parts would
 // need a grant of its own.
 func (s *session) dropBefore(table, column string, size, firstKept int64) error {
+	s = s.fork()
 	dropped := []int64{firstKept}
 	for {
 		// A replica may still show one that has been dropped.
-		found, err := s.numbers(fmt.Sprintf("SELECT intDiv(%[2]s, %[3]d) AS number FROM %[1]s WHERE %[2]s < %[4]d AND number NOT IN (%[5]s) LIMIT 1",
+		found := s.numbers(fmt.Sprintf("SELECT intDiv(%[2]s, %[3]d) AS number FROM %[1]s WHERE %[2]s < %[4]d AND number NOT IN (%[5]s) LIMIT 1",
 			table, column, size, firstKept*size, commaList(dropped)))
-		if err != nil || len(found) == 0 {
-			return err
+		if len(found) == 0 {
+			return s.err()
 		}
-		if err := s.exec(fmt.Sprintf("ALTER TABLE %s DROP PARTITION %d", table, found[0])); err != nil {
-			return err
-		}
+		s.exec(fmt.Sprintf("ALTER TABLE %s DROP PARTITION %d", table, found[0]))
 		dropped = append(dropped, found[0])
+	}
+}
+
+const (
+	// sweepEvery is how often single rows are deleted, which rewrites their parts.
+	sweepEvery = time.Hour
+	// sweepIDs is how many IDs one deletion names. The server parses it again later,
+	// with its own limits, and a replicated table takes no subquery.
+	sweepIDs = 5000
+)
+
+// sweep deletes what nothing reads from the tables that have no partitions. It
+// spares what was written since limit, which may be unfinished. The server carries
+// the deletions out in the background.
+func (s *session) sweep(now, cutoff time.Time, limit int64) error {
+	if now.Sub(s.lastSweep).Abs() < sweepEvery {
+		return s.err()
+	}
+	for _, of := range []struct{ table, key, kept, from string }{
+		{"snapshots", "measurement", fmt.Sprintf("max(to_time) >= %d", cutoff.UnixMicro()), "measurements"},
+		{"measurements", "measurement", fmt.Sprintf("max(to_time) >= %d", cutoff.UnixMicro()), "measurements"},
+		{"builds", "build", "argMax(is_gone, version) = 0", "builds"},
+		{"service_builds", "build", "argMax(is_gone, version) = 0", "builds"},
+	} {
+		dead := s.numbers(fmt.Sprintf("SELECT DISTINCT %[1]s FROM %[2]s WHERE %[1]s NOT IN (SELECT %[1]s FROM %[3]s GROUP BY %[1]s HAVING %[4]s OR max(version) >= %[5]d)",
+			of.key, of.table, of.from, of.kept, limit))
+		s.delete(of.table, of.key, dead, fmt.Sprintf("version < %d", limit))
+	}
+	s.sweepStatic(limit)
+	if s.err() == nil {
+		s.lastSweep = now
+	}
+	return s.err()
+}
+
+// sweepStatic deletes the attempts that no build names, and the vectors that only they used.
+func (s *session) sweepStatic(limit int64) {
+	const named = `(SELECT arrayJoin(attempts) FROM (
+		SELECT argMax([index_attempt, search_attempt, documents_attempt], version) AS attempts FROM builds GROUP BY build))`
+	dead := s.numbers(fmt.Sprintf("SELECT attempt FROM build_attempts WHERE attempt < %d AND attempt NOT IN %s", limit, named))
+	if len(dead) == 0 {
+		return
+	}
+	unused := s.numbers(fmt.Sprintf("SELECT DISTINCT text_hash FROM embeddings WHERE text_hash NOT IN (SELECT text_hash FROM build_documents WHERE attempt >= %d OR attempt IN %s)", limit, named))
+	s.delete("embeddings", "text_hash", unused, "1")
+	for _, table := range append(slices.Clone(staticTables), "build_attempts") {
+		s.delete(table, "attempt", dead, "1")
+	}
+}
+
+// delete deletes the rows that have one of some IDs in a column and meet a condition.
+func (s *session) delete(table, column string, ids []int64, where string) {
+	for some := range slices.Chunk(ids, sweepIDs) {
+		s.exec(fmt.Sprintf("ALTER TABLE %s DELETE WHERE %s IN (%s) AND %s", table, column, commaList(some), where))
 	}
 }

@@ -25,27 +25,19 @@ func (s *session) closeBatches(now time.Time) int64 {
 
 // rollUp sums the batches before limit that are not yet rolled up, the oldest first.
 func (s *session) rollUp(limit int64) error {
-	h, err := s.readWatermarks()
-	if err != nil {
-		return err
-	}
-	batches, err := s.numbers(fmt.Sprintf("SELECT DISTINCT intDiv(flush, %[1]d) * %[1]d AS first_id FROM flushes WHERE flush >= %d AND flush < %d ORDER BY first_id",
+	h := s.readWatermarks()
+	batches := s.numbers(fmt.Sprintf("SELECT DISTINCT intDiv(flush, %[1]d) * %[1]d AS first_id FROM flushes WHERE flush >= %d AND flush < %d ORDER BY first_id",
 		batchIDs, h.rolledBefore, limit))
-	if err != nil {
-		return err
-	}
 	for _, batch := range batches {
-		if err := s.rollBatch(batch); err != nil {
-			return err
-		}
+		s.rollBatch(batch)
 	}
-	return nil
+	return s.err()
 }
 
-func (s *session) rollBatch(batch int64) error {
+func (s *session) rollBatch(batch int64) {
 	var groups [][]int64
 	var size int64
-	err := s.each(fmt.Sprintf("SELECT service, sum(row_count) FROM flushes WHERE flush >= %d AND flush < %d GROUP BY service ORDER BY service", batch, batch+batchIDs), func(r *row) {
+	s.each(fmt.Sprintf("SELECT service, sum(row_count) FROM flushes WHERE flush >= %d AND flush < %d GROUP BY service ORDER BY service", batch, batch+batchIDs), func(r *row) {
 		service, n := r.int(), r.int()
 		size += n
 		if groups == nil || size > statementRows {
@@ -53,9 +45,6 @@ func (s *session) rollBatch(batch int64) error {
 		}
 		groups[len(groups)-1] = append(groups[len(groups)-1], service)
 	})
-	if err != nil {
-		return err
-	}
 	run := s.ids.next()
 	for _, group := range groups {
 		services := fmt.Sprintf("service BETWEEN %d AND %d AND ", group[0], group[len(group)-1])
@@ -63,18 +52,14 @@ func (s *session) rollBatch(batch int64) error {
 		raw := fmt.Sprint(services, before, batch, " AND ", committedFlushes(fmt.Sprint(services, before, batch-duplicateSpan)))
 		byMinute := fmt.Sprintf("%s minutes = 1 AND batch = %d AND run = %d", services, batch, run)
 		for _, of := range allSeries {
-			sum := func(minutes int, table, where string) error {
-				return s.exec(fmt.Sprintf(`%s SELECT service, build, toInt64(%d) AS its_batch, toInt64(%d) AS its_run, toUInt8(%d) AS its_minutes,
+			sum := func(minutes int, table, where string) {
+				s.exec(fmt.Sprintf(`%s SELECT service, build, toInt64(%d) AS its_batch, toInt64(%d) AS its_run, toUInt8(%d) AS its_minutes,
 					intDiv(from_time, %d) AS its_step, %s FROM %s WHERE %s GROUP BY service, build, its_step, %s`,
 					insertInto(of.rolled()), batch, run, minutes, minutes*minuteMicros, of.sums(), table, where, of.keyNames()))
 			}
-			if err := sum(1, of.table, raw); err != nil {
-				return err
-			}
-			if err := sum(slotMinutes, of.rolled(), byMinute); err != nil {
-				return err
-			}
+			sum(1, of.table, raw)
+			sum(slotMinutes, of.rolled(), byMinute)
 		}
 	}
-	return s.insert((&rows{table: "rollups"}).int(batch, run))
+	s.insert((&rows{table: "rollups"}).int(batch, run))
 }

@@ -21,28 +21,26 @@ type watermarks struct {
 	rolledBefore            int64 // the flushes with lower IDs are rolled up
 }
 
-func (s *session) readWatermarks() (*watermarks, error) {
+func (s *session) readWatermarks() *watermarks {
 	if s.watermarks != nil {
-		return s.watermarks, nil
+		return s.watermarks
 	}
 	h := &watermarks{dataBefore: -math.MaxInt64, linksBefore: -math.MaxInt64}
-	err := concurrently(func() error {
-		return s.each("SELECT data_before, links_before FROM cutoffs ORDER BY version DESC LIMIT 1",
+	concurrently(func() {
+		s.each("SELECT data_before, links_before FROM cutoffs ORDER BY version DESC LIMIT 1",
 			func(r *row) { h.dataBefore, h.linksBefore = r.int(), r.int() })
-	}, func() error {
-		return s.each("SELECT batch FROM rollups ORDER BY batch DESC LIMIT 1", func(r *row) { h.rolledBefore = r.int() + batchIDs })
+	}, func() {
+		s.each("SELECT batch FROM rollups ORDER BY batch DESC LIMIT 1", func(r *row) { h.rolledBefore = r.int() + batchIDs })
 	})
-	if err == nil {
-		s.watermarks = h
-	}
-	return h, err
+	s.watermarks = h
+	return h
 }
 
 // bounds are the times of a scope, and the cutoff of retention.
 type bounds struct{ from, to, kept int64 }
 
-func (s *session) boundsOf(scope store.Scope) (bounds, error) {
-	h, err := s.readWatermarks()
+func (s *session) boundsOf(scope store.Scope) bounds {
+	h := s.readWatermarks()
 	b := bounds{from: -math.MaxInt64, to: math.MaxInt64, kept: h.dataBefore}
 	if !scope.From.IsZero() {
 		b.from = scope.From.UnixMicro()
@@ -50,7 +48,7 @@ func (s *session) boundsOf(scope store.Scope) (bounds, error) {
 	if !scope.To.IsZero() {
 		b.to = scope.To.UnixMicro()
 	}
-	return b, err
+	return b
 }
 
 // admit reports whether a period, which may have zero length, is in scope.
@@ -96,11 +94,8 @@ type selection struct {
 
 // selectPeriods finds the periods of a kind in a scope that names its service.
 // Any measurements that are given limit it further.
-func (s *session) selectPeriods(scope store.Scope, kind uint8, measurements ...int64) (*selection, error) {
-	b, err := s.boundsOf(scope)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) selectPeriods(scope store.Scope, kind uint8, measurements ...int64) *selection {
+	b := s.boundsOf(scope)
 	sel := &selection{
 		bounds: b, owner: serviceCondition(scope), source: sourceTerms(scope), rolledBefore: s.watermarks.rolledBefore,
 		lastFrom: math.MinInt64, lastFlush: math.MaxInt64, fineFrom: math.MaxInt64,
@@ -109,7 +104,7 @@ func (s *session) selectPeriods(scope store.Scope, kind uint8, measurements ...i
 		sel.source += " AND " + in("measurement", measurements)
 	}
 	rolled := fmt.Sprintf("%s AND %s AND kind = %d", sel.owner, sel.committedRuns(), kind)
-	err = s.each(fmt.Sprintf(`SELECT step, min(from_time), max(last_from), min(first_to), max(to_time), sum(period_count), min(first_flush), max(last_flush)
+	s.each(fmt.Sprintf(`SELECT step, min(from_time), max(last_from), min(first_to), max(to_time), sum(period_count), min(first_flush), max(last_flush)
 		FROM rolled_periods WHERE minutes = 1 AND %[1]s
 		AND intDiv(step, %[2]d) IN (SELECT step FROM rolled_periods WHERE minutes = %[2]d AND %[1]s AND %[3]s) GROUP BY step ORDER BY step`,
 		rolled, slotMinutes, b.overlapping()), func(r *row) {
@@ -123,15 +118,12 @@ func (s *session) selectPeriods(scope store.Scope, kind uint8, measurements ...i
 		}
 		sel.minutes = append(sel.minutes, m)
 	})
-	if err != nil {
-		return nil, err
-	}
 	lastFlush := sel.rolledBefore
-	err = s.each(fmt.Sprintf("SELECT toInt64(count()), max(from_time), max(flush) FROM periods WHERE kind = %d AND %s GROUP BY kind", kind, sel.raw()), func(r *row) {
+	s.each(fmt.Sprintf("SELECT toInt64(count()), max(from_time), max(flush) FROM periods WHERE kind = %d AND %s GROUP BY kind", kind, sel.raw()), func(r *row) {
 		sel.count, sel.lastFrom, lastFlush = sel.count+r.int(), max(sel.lastFrom, r.int()), max(lastFlush, r.int())
 	})
 	sel.lastFlush = lastFlush
-	return sel, err
+	return sel
 }
 
 func serviceCondition(scope store.Scope) string {

@@ -31,7 +31,7 @@ func TestOnAServer(t *testing.T) {
 	if err := db.Write(t.Context(), func(store.Writer) error { return nil }); err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = s.exec("DROP DATABASE " + db.database) }()
+	defer func() { s.fork().exec("DROP DATABASE " + db.database) }()
 
 	t.Run("OldDaysAreDropped", func(t *testing.T) {
 		first := now
@@ -56,7 +56,7 @@ func TestOnAServer(t *testing.T) {
 		}
 		// The last two flushes are on a Tuesday and a Saturday, and weeks begin on Thursdays.
 		for table, want := range map[string]int64{"flushes": 2, "rollups": 2, "samples": 2, "rolled_samples": 4, "links": 1, "stacks": 2, "frames": 2} {
-			if got, err := s.numbers("SELECT count() FROM " + table); err != nil || got[0] != want {
+			if got, err := s.numbers("SELECT count() FROM "+table), s.err(); err != nil || got[0] != want {
 				t.Errorf("%s has %v rows, want %d (%v)", table, got, want, err)
 			}
 		}
@@ -72,7 +72,8 @@ func TestOnAServer(t *testing.T) {
 			text = append(text, byte(b), '\\', byte(b), '\'')
 		}
 		var got string
-		if err := s.each("SELECT "+quote(string(text)), func(r *row) { got = r.text() }); err != nil || got != store.Storable(string(text)) {
+		s.each("SELECT "+quote(string(text)), func(r *row) { got = r.text() })
+		if err := s.err(); err != nil || got != store.Storable(string(text)) {
 			t.Errorf("got %q (%v)", got, err)
 		}
 	})
@@ -80,16 +81,25 @@ func TestOnAServer(t *testing.T) {
 	t.Run("SumsMayOutgrowTheServersMemory", func(t *testing.T) {
 		const groups, size = 250_000, 4000 // 1 GB in all
 		got, err := s.numbers(fmt.Sprintf(`SELECT toInt64(sum(length(text))) FROM (SELECT max(materialize(%s)) AS text FROM numbers(%d) GROUP BY number)
-			SETTINGS max_memory_usage = 900000000, max_block_size = 4096`, quote(strings.Repeat("x", size)), groups))
+			SETTINGS max_memory_usage = 900000000, max_block_size = 4096`, quote(strings.Repeat("x", size)), groups)), s.err()
 		if want := int64(groups * size); err != nil || got[0] != want {
 			t.Errorf("got %v, want %d (%v)", got, want, err)
 		}
 	})
 
 	t.Run("AnErrorAfterManyRowsIsSeen", func(t *testing.T) {
-		_, err := s.numbers("SELECT number + throwIf(number = 900000) FROM numbers(1000000)")
-		if err == nil || !strings.Contains(err.Error(), "throwIf") {
+		s.numbers("SELECT number + throwIf(number = 900000) FROM numbers(1000000)")
+		if err := s.err(); err == nil || !strings.Contains(err.Error(), "throwIf") {
 			t.Errorf("got %v", err)
+		}
+	})
+
+	t.Run("AFailedSessionSendsNothing", func(t *testing.T) {
+		failed, other := s.fork(), s.fork()
+		failed.exec("SELECT throwIf(1)")
+		failed.exec("DROP TABLE links")
+		if got := other.numbers("SELECT count() FROM links"); failed.err() == nil || len(got) != 1 {
+			t.Errorf("after the error %v, links has %v rows (%v)", failed.err(), got, other.err())
 		}
 	})
 }

@@ -27,8 +27,8 @@ func (w *rows) serviceBuild(u *serviceBuild, gone bool) *rows {
 }
 
 // serviceBuilds returns the rows that meet a condition on service and build, most recently seen first.
-func (s *session) serviceBuilds(where string) (all []serviceBuild, err error) {
-	err = s.each(`SELECT is_gone, service, build, version, service_name, build_id, executable, first_seen, last_seen
+func (s *session) serviceBuilds(where string) (all []serviceBuild) {
+	s.each(`SELECT is_gone, service, build, version, service_name, build_id, executable, first_seen, last_seen
 		FROM service_builds WHERE `+where+` ORDER BY version DESC LIMIT 1 BY service, build`, func(r *row) {
 		gone := r.bool()
 		u := serviceBuild{serviceBuildKey{r.int(), r.int()}, r.int(), r.text(), r.text(), r.text(), r.time(), r.time()}
@@ -37,7 +37,7 @@ func (s *session) serviceBuilds(where string) (all []serviceBuild, err error) {
 		}
 	})
 	slices.SortFunc(all, func(a, b serviceBuild) int { return cmp.Or(b.last.Compare(a.last), cmp.Compare(b.version, a.version)) })
-	return all, err
+	return all
 }
 
 func (u *serviceBuild) ofSpans() bool { return u.buildID == store.SpanBuild.ID }
@@ -57,33 +57,29 @@ type serviceSeen struct {
 }
 
 func (s *session) PutService(name string, build static.Build, now time.Time) error {
-	return s.putServices([]serviceSeen{{name, build, now}})
+	s.putServices([]serviceSeen{{name, build, now}})
+	return s.err()
 }
 
-func (s *session) putServices(seen []serviceSeen) error {
+func (s *session) putServices(seen []serviceSeen) {
 	var keys []int64
 	for _, one := range seen {
 		switch {
 		case one.service == "":
-			return s.fail(errors.New("a service needs a name"))
+			s.check(errors.New("a service needs a name"))
+			return
 		case one.build.ID == "":
-			return s.fail(errors.New("a build needs an ID"))
+			s.check(errors.New("a build needs an ID"))
+			return
 		}
 		keys = append(keys, keyOf(one.build.ID))
 	}
 	if len(keys) == 0 {
-		return nil
+		return
 	}
-	builds, err := s.builds(in("build", keys))
-	if err != nil {
-		return err
-	}
-	stored, err := s.serviceBuilds(in("build", keys))
-	if err != nil {
-		return err
-	}
+	builds := s.builds(in("build", keys))
 	uses := map[serviceBuildKey]serviceBuild{}
-	for _, u := range stored {
+	for _, u := range s.serviceBuilds(in("build", keys)) {
 		uses[u.serviceBuildKey] = u
 	}
 	buildRows, serviceRows := &rows{table: "builds"}, &rows{table: "service_builds"}
@@ -102,14 +98,13 @@ func (s *session) putServices(seen []serviceSeen) error {
 		uses[u.serviceBuildKey] = u
 		serviceRows.serviceBuild(&u, false)
 	}
-	if err := s.insert(buildRows); err != nil {
-		return err
-	}
-	return s.insert(serviceRows)
+	s.insert(buildRows)
+	s.insert(serviceRows)
 }
 
 func (s *session) SetOwner(service string, uid int) error {
-	return s.insert((&rows{table: "service_owners"}).int(keyOf(service), s.ids.next(), int64(max(uid, -1))))
+	s.insert((&rows{table: "service_owners"}).int(keyOf(service), s.ids.next(), int64(max(uid, -1))))
+	return s.err()
 }
 
 func (s *session) Services() ([]store.Service, error) {
@@ -117,10 +112,8 @@ func (s *session) Services() ([]store.Service, error) {
 	var builds map[int64]build
 	newest, counts := map[int64]*serviceBuild{}, map[int64]int{}
 	measured, owners := map[int64]store.Service{}, map[int64]int{}
-	err := concurrently(func() (err error) {
-		if uses, err = s.serviceBuilds("1"); err != nil {
-			return err
-		}
+	concurrently(func() {
+		uses = s.serviceBuilds("1")
 		for i := range uses {
 			u := &uses[i]
 			if old := newest[u.service]; old == nil || old.ofSpans() {
@@ -134,26 +127,19 @@ func (s *session) Services() ([]store.Service, error) {
 		for _, u := range newest {
 			keys[u.build] = true
 		}
-		builds, err = s.builds(in("build", slices.Collect(maps.Keys(keys))))
-		return err
-	}, func() error {
-		h, err := s.readWatermarks()
-		if err != nil {
-			return err
-		}
-		return s.each(fmt.Sprintf("SELECT service, toInt64(uniqExact(measurement)), max(to_time) FROM measurements WHERE to_time >= %d GROUP BY service", h.dataBefore), func(r *row) {
+		builds = s.builds(in("build", slices.Collect(maps.Keys(keys))))
+	}, func() {
+		h := s.readWatermarks()
+		s.each(fmt.Sprintf("SELECT service, toInt64(uniqExact(measurement)), max(to_time) FROM measurements WHERE to_time >= %d GROUP BY service", h.dataBefore), func(r *row) {
 			service := r.int()
 			measured[service] = store.Service{Measurements: int(r.int()), LastMeasured: r.time()}
 		})
-	}, func() error {
-		return s.each("SELECT service, argMax(uid, version) FROM service_owners GROUP BY service", func(r *row) {
+	}, func() {
+		s.each("SELECT service, argMax(uid, version) FROM service_owners GROUP BY service", func(r *row) {
 			service := r.int()
 			owners[service] = int(r.int())
 		})
 	})
-	if err != nil {
-		return nil, err
-	}
 	var services []store.Service
 	for i := range uses {
 		if u := &uses[i]; newest[u.service] == u {
@@ -166,19 +152,16 @@ func (s *session) Services() ([]store.Service, error) {
 			services = append(services, service)
 		}
 	}
-	return services, nil
+	return services, s.err()
 }
 
 func (s *session) Builds(service string) ([]store.BuildRecord, error) {
 	where := fmt.Sprintf("service = %d", keyOf(service))
-	uses, err := s.serviceBuilds(where)
-	if err != nil || len(uses) == 0 {
-		return nil, err
+	uses := s.serviceBuilds(where)
+	if len(uses) == 0 {
+		return nil, s.err()
 	}
-	builds, err := s.builds("build IN (SELECT build FROM service_builds WHERE " + where + ")")
-	if err != nil {
-		return nil, err
-	}
+	builds := s.builds("build IN (SELECT build FROM service_builds WHERE " + where + ")")
 	var records, spans []store.BuildRecord
 	for _, u := range uses {
 		if u.ofSpans() {
@@ -187,5 +170,5 @@ func (s *session) Builds(service string) ([]store.BuildRecord, error) {
 			records = append(records, u.record(builds))
 		}
 	}
-	return append(records, spans...), nil
+	return append(records, spans...), s.err()
 }

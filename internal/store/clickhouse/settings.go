@@ -43,16 +43,16 @@ var neededSettings = map[string]string{
 
 // negotiateSettings finds which of the needed settings can be sent, since a server refuses
 // a statement with one that it does not know. Every user may read system.settings.
-func (s *session) negotiateSettings() error {
+func (s *session) negotiateSettings() {
 	s.settings.Store(nil) // the server may have been replaced by an older one
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(neededSettings)) {
 		names = append(names, quote(name))
 	}
 	// Older releases lack the columns type and readonly.
-	answer, err := s.post(s.ctx, url.Values{}, []byte("SELECT * FROM system.settings WHERE name IN ("+strings.Join(names, ", ")+") FORMAT TSKV"))
-	if err != nil {
-		return err
+	answer := s.post(url.Values{}, []byte("SELECT * FROM system.settings WHERE name IN ("+strings.Join(names, ", ")+") FORMAT TSKV"))
+	if s.err() != nil {
+		return
 	}
 	settings := url.Values{}
 	var fixed []string
@@ -80,5 +80,4 @@ func (s *session) negotiateSettings() error {
 	}
 	s.fixedSettings = text
 	s.settings.Store(&settings)
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/store"
 )
 
@@ -21,9 +22,7 @@ func (b *batch) putSlowCalls(f *attempt) {
 		for _, callee := range c.Callees {
 			content.text(callee.Function).bool(callee.Inlined).int(callee.Calls, int64(callee.Duration))
 		}
-		if c.Start.After(last) {
-			last = c.Start
-		}
+		last = callgraph.Later(last, c.Start)
 	}
 	b.putSnapshot(f, slowCallsSnapshot, "", f.Measurement.From, last, content)
 }
@@ -39,18 +38,12 @@ func (r *row) slowCall() store.SlowCall {
 }
 
 func (s *session) SlowCalls(scope store.Scope, function string, limit int) (calls []store.SlowCall, err error) {
-	scope, found, err := s.narrow(scope)
+	scope, found := s.narrow(scope)
 	if !found {
-		return nil, err
+		return nil, s.err()
 	}
-	b, err := s.boundsOf(scope)
-	if err != nil {
-		return nil, err
-	}
-	snapshots, err := s.snapshots(scope, slowCallsSnapshot)
-	if err != nil {
-		return nil, err
-	}
+	b := s.boundsOf(scope)
+	snapshots := s.snapshots(scope, slowCallsSnapshot)
 	stored := store.Storable(function)
 	for _, snap := range snapshots {
 		for _, c := range array(&snap.row, snap.slowCall) {
@@ -63,5 +56,6 @@ func (s *session) SlowCalls(scope store.Scope, function string, limit int) (call
 	slices.SortStableFunc(calls, func(a, b store.SlowCall) int {
 		return cmp.Or(cmp.Compare(b.Duration, a.Duration), a.Start.Compare(b.Start))
 	})
-	return calls[:min(len(calls), max(limit, 0))], s.checkSnapshots(snapshots)
+	s.checkSnapshots(snapshots)
+	return calls[:min(len(calls), max(limit, 0))], s.err()
 }

@@ -1,7 +1,6 @@
 package clickhouse
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
@@ -36,16 +35,13 @@ func (b *batch) putSnapshot(f *attempt, kind uint8, name string, from, to time.T
 
 // snapshots returns the current ones of a kind that do not end before the scope
 // begins. Any measurements that are given limit them further.
-func (s *session) snapshots(scope store.Scope, kind uint8, measurements ...int64) (all []*snapshot, err error) {
-	b, err := s.boundsOf(scope)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) snapshots(scope store.Scope, kind uint8, measurements ...int64) (all []*snapshot) {
+	b := s.boundsOf(scope)
 	where := serviceCondition(scope) + sourceTerms(scope)
 	if len(measurements) > 0 {
 		where += " AND " + in("measurement", measurements)
 	}
-	err = s.each(fmt.Sprintf(`SELECT measurement, build_id, host, pid, version, measured_since, from_time, to_time, content FROM snapshots
+	s.each(fmt.Sprintf(`SELECT measurement, build_id, host, pid, version, measured_since, from_time, to_time, content FROM snapshots
 		WHERE %s AND kind = %d AND to_time >= %d ORDER BY version DESC LIMIT 1 BY measurement, name`, where, kind, max(b.from, b.kept)), func(r *row) {
 		snap := &snapshot{
 			Origin:  store.Origin{Measurement: r.int(), BuildID: r.text(), Host: r.text(), PID: int(r.int())},
@@ -54,16 +50,14 @@ func (s *session) snapshots(scope store.Scope, kind uint8, measurements ...int64
 		snap.inScope = b.admit(snap.from.UnixMicro(), snap.to.UnixMicro())
 		all = append(all, snap)
 	})
-	return all, err
+	return all
 }
 
 // checkSnapshots reports any content that could not be read.
-func (s *session) checkSnapshots(all []*snapshot) (err error) {
+func (s *session) checkSnapshots(all []*snapshot) {
 	for _, snap := range all {
-		err = cmp.Or(err, snap.err)
+		if snap.err != nil {
+			s.check(fmt.Errorf("a row of snapshots: %w", snap.err))
+		}
 	}
-	if err != nil {
-		return s.fail(fmt.Errorf("a row of snapshots: %w", err))
-	}
-	return nil
 }

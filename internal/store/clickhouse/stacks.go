@@ -46,19 +46,14 @@ func (n *newStacks) claim(id int64) bool {
 	return !found
 }
 
-func (n *newStacks) markWritten() { maps.Copy(n.cache.content, n.added) }
-
 // readStacks fills in the stacks and frames of p. One that the server has lost,
 // as it can when its power fails, becomes a callgraph.CutFrame.
-func (s *session) readStacks(p *callgraph.Profile, buildID string, stacks store.Numbering) error {
+func (s *session) readStacks(p *callgraph.Profile, buildID string, stacks store.Numbering) {
 	if len(stacks) == 0 {
-		return nil
+		return
 	}
 	frameIDs := make([][]int64, len(stacks))
-	missing, err := s.lookUp("stacks", "frame_ids", buildID, stacks, func(index int32, r *row) { frameIDs[index] = array(r, r.int) })
-	if err != nil {
-		return err
-	}
+	missing := s.lookUp("stacks", "frame_ids", buildID, stacks, func(index int32, r *row) { frameIDs[index] = array(r, r.int) })
 	frames := store.Numbering{}
 	p.Stacks = make([][]int32, len(stacks))
 	for i, ids := range frameIDs {
@@ -71,24 +66,23 @@ func (s *session) readStacks(p *callgraph.Profile, buildID string, stacks store.
 		}
 	}
 	p.Frames = slices.Repeat([]callgraph.Frame{{Function: callgraph.CutFrame}}, len(frames))
-	more, err := s.lookUp("frames", "function_name, file_path, line_number, start_line, is_inlined, address, module, module_id", buildID, frames, func(index int32, r *row) {
+	more := s.lookUp("frames", "function_name, file_path, line_number, start_line, is_inlined, address, module, module_id", buildID, frames, func(index int32, r *row) {
 		p.Frames[index] = callgraph.Frame{
 			Function: r.text(), File: r.text(), Line: int(r.int()), StartLine: int(r.int()),
 			Inlined: r.bool(), Address: uint64(r.int()), Module: r.text(), ModuleID: r.text(),
 		}
 	})
-	if err == nil && missing+more > 0 {
+	if s.err() == nil && missing+more > 0 {
 		s.log("ClickHouse at %s has lost stacks of build %q; they are shown as %s", s.client, buildID, callgraph.CutFrame)
 	}
-	return err
 }
 
 // lookUp calls fn with the index and the columns of the row of each ID.
-func (s *session) lookUp(table, columns, buildID string, ids store.Numbering, fn func(int32, *row)) (missing int, err error) {
+func (s *session) lookUp(table, columns, buildID string, ids store.Numbering, fn func(int32, *row)) (missing int) {
 	missing = len(ids)
-	err = s.each(fmt.Sprintf("SELECT id, %s FROM %s WHERE build = %d AND %s LIMIT 1 BY id", columns, table, keyOf(buildID), in("id", slices.Collect(maps.Keys(ids)))), func(r *row) {
+	s.each(fmt.Sprintf("SELECT id, %s FROM %s WHERE build = %d AND %s LIMIT 1 BY id", columns, table, keyOf(buildID), in("id", slices.Collect(maps.Keys(ids)))), func(r *row) {
 		missing--
 		fn(ids[r.int()], r)
 	})
-	return missing, err
+	return missing
 }

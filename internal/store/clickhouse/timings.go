@@ -51,35 +51,29 @@ func (r *row) callee() callgraph.TimedCallee {
 }
 
 func (s *session) Timings(scope store.Scope) ([]store.TimingPeriod, error) {
-	scope, found, err := s.narrow(scope)
+	scope, found := s.narrow(scope)
 	if !found {
-		return nil, err
+		return nil, s.err()
 	}
-	return s.timings(scope, true)
+	return s.timings(scope, true), s.err()
 }
 
 func (s *session) TimingHistory(scope store.Scope) ([]store.TimingPeriod, error) {
-	scope, found, err := s.narrowService(scope)
+	scope, found := s.narrowService(scope)
 	if !found {
-		return nil, err
+		return nil, s.err()
 	}
-	all, err := s.timings(scope, false)
+	all := s.timings(scope, false)
 	for i := range all {
 		all[i].Time, all[i].Callees = nil, nil
 	}
-	return all, err
+	return all, s.err()
 }
 
-func (s *session) timings(scope store.Scope, withCallees bool) ([]store.TimingPeriod, error) {
-	all, err := s.periodicTimings(scope, withCallees)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) timings(scope store.Scope, withCallees bool) []store.TimingPeriod {
+	all := s.periodicTimings(scope, withCallees)
 	// Cumulative timings are few, and are never merged.
-	snapshots, err := s.snapshots(scope, timingSnapshot)
-	if err != nil {
-		return nil, err
-	}
+	snapshots := s.snapshots(scope, timingSnapshot)
 	for _, snap := range snapshots {
 		if snap.inScope {
 			t, _ := snap.timing(snap.from, snap.to)
@@ -91,32 +85,33 @@ func (s *session) timings(scope store.Scope, withCallees bool) ([]store.TimingPe
 		return cmp.Or(a.From.Compare(b.From), cmp.Compare(a.Measurement, b.Measurement), cmp.Compare(a.Function, b.Function),
 			cmp.Compare(a.BuildID, b.BuildID), a.To.Compare(b.To))
 	})
-	return all, s.checkSnapshots(snapshots)
+	s.checkSnapshots(snapshots)
+	return all
 }
 
-func (s *session) periodicTimings(scope store.Scope, withCallees bool) (all []store.TimingPeriod, err error) {
-	h, err := s.openHistory(scope, timingPeriod)
-	if h == nil || err != nil {
-		return nil, err
+func (s *session) periodicTimings(scope store.Scope, withCallees bool) (all []store.TimingPeriod) {
+	h := s.openHistory(scope, timingPeriod)
+	if h == nil {
+		return nil
 	}
 	type timingKey struct {
 		periodKey
 		function string
 	}
 	position := map[timingKey]int{}
-	err = h.read(timings, "1", "", func(key periodKey, from, to time.Time, r *row) {
+	h.read(timings, "1", "", func(key periodKey, from, to time.Time, r *row) {
 		t, spanned := r.timing(from, to)
 		position[timingKey{key, t.Function}] = len(all)
 		all = append(all, store.TimingPeriod{Origin: h.origin(key, spanned), Timing: t})
 	})
-	if err != nil || !withCallees {
-		return all, err
+	if !withCallees {
+		return all
 	}
-	err = h.read(callees, "1", "place", func(key periodKey, _, _ time.Time, r *row) {
+	h.read(callees, "1", "place", func(key periodKey, _, _ time.Time, r *row) {
 		i, found := position[timingKey{key, r.text()}]
 		if c := r.callee(); found {
 			all[i].Callees = append(all[i].Callees, c)
 		}
 	})
-	return all, err
+	return all
 }

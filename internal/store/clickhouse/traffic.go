@@ -26,33 +26,33 @@ func (b *batch) addTraffic(f *attempt, t *callgraph.Traffic) {
 }
 
 func (s *session) Traffic(scope store.Scope) ([]store.TrafficPeriod, error) {
-	scope, found, err := s.narrowService(scope)
+	scope, found := s.narrowService(scope)
 	if !found {
-		return nil, err
+		return nil, s.err()
 	}
-	h, err := s.openHistory(scope, trafficPeriod)
-	if h == nil || err != nil {
-		return nil, err
+	h := s.openHistory(scope, trafficPeriod)
+	if h == nil {
+		return nil, s.err()
 	}
 	type endpointKey struct {
 		periodKey
 		name string
 	}
 	all, served, ended := map[periodKey]store.TrafficPeriod{}, map[periodKey][]callgraph.Endpoint{}, map[endpointKey]callgraph.Endpoint{}
-	err = concurrently(func() error {
-		return h.read(periods, fmt.Sprintf("kind = %d", trafficPeriod), "", func(key periodKey, from, to time.Time, r *row) {
+	concurrently(func() {
+		h.read(periods, fmt.Sprintf("kind = %d", trafficPeriod), "", func(key periodKey, from, to time.Time, r *row) {
 			p := r.period()
 			all[key] = store.TrafficPeriod{Origin: h.origin(key, p.spanned), Traffic: callgraph.Traffic{From: from, To: to, Measured: p.measured, Lost: p.lost}}
 		})
-	}, func() error {
-		return h.read(endpoints, "1", "", func(key periodKey, _, _ time.Time, r *row) {
+	}, func() {
+		h.read(endpoints, "1", "", func(key periodKey, _, _ time.Time, r *row) {
 			served[key] = append(served[key], callgraph.Endpoint{
 				Name: r.text(), Errors: r.int(), Total: r.duration(), Unobserved: r.int(), Variance: r.int(), Surplus: r.int(),
 				InFlight: r.int(), Max: r.duration(), Handler: r.text(), Latency: r.histogram(),
 			})
 		})
-	}, func() error {
-		return h.read(outcomes, "1", "place", func(period periodKey, _, _ time.Time, r *row) {
+	}, func() {
+		h.read(outcomes, "1", "place", func(period periodKey, _, _ time.Time, r *row) {
 			key, isPanic := endpointKey{period, r.text()}, r.bool()
 			p := callgraph.Panic{Type: r.text(), Function: r.text(), File: r.text(), Line: int(r.int()), Count: r.int()}
 			r.int() // place
@@ -67,9 +67,6 @@ func (s *session) Traffic(scope store.Scope) ([]store.TrafficPeriod, error) {
 			ended[key] = e
 		})
 	})
-	if err != nil {
-		return nil, err
-	}
 	var result []store.TrafficPeriod
 	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b periodKey) int {
 		return cmp.Or(all[a].From.Compare(all[b].From), cmp.Compare(a.major, b.major), cmp.Compare(a.minor, b.minor), cmp.Compare(a.build, b.build))
@@ -84,5 +81,5 @@ func (s *session) Traffic(scope store.Scope) ([]store.TrafficPeriod, error) {
 		}
 		result = append(result, p)
 	}
-	return result, nil
+	return result, s.err()
 }

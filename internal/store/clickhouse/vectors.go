@@ -9,26 +9,25 @@ import (
 )
 
 func (s *session) PutDocuments(buildID string, documents []store.Document) error {
-	b, err := s.needBuild(buildID)
-	if err != nil {
-		return err
-	}
+	b := s.needBuild(buildID)
 	b.documents = s.ids.next()
 	all := &rows{table: "build_documents"}
 	for _, d := range documents {
 		all.int(b.documents).int32(d.Function).int(d.Hash)
 	}
-	if err := s.insertStatic(b.documents, all); err != nil {
-		return err
-	}
-	return s.putBuild(&b)
+	s.insertStatic(b.documents, all)
+	s.putBuild(&b)
+	return s.err()
 }
 
-func (s *session) Embedded(model string) (map[int64]bool, error) { return s.embedded(model, "1") }
+func (s *session) Embedded(model string) (map[int64]bool, error) {
+	return s.embedded(model, "1"), s.err()
+}
 
-func (s *session) embedded(model, where string) (map[int64]bool, error) {
+func (s *session) embedded(model, where string) map[int64]bool {
 	hashes := map[int64]bool{}
-	return hashes, s.each("SELECT text_hash FROM embeddings WHERE model = "+quote(model)+" AND "+where, func(r *row) { hashes[r.int()] = true })
+	s.each("SELECT text_hash FROM embeddings WHERE model = "+quote(model)+" AND "+where, func(r *row) { hashes[r.int()] = true })
+	return hashes
 }
 
 func (s *session) AddEmbeddings(model string, embeddings []store.Embedding) error {
@@ -36,10 +35,7 @@ func (s *session) AddEmbeddings(model string, embeddings []store.Embedding) erro
 	for _, e := range embeddings {
 		hashes = append(hashes, e.Hash)
 	}
-	stored, err := s.embedded(model, in("text_hash", hashes))
-	if err != nil {
-		return err
-	}
+	stored := s.embedded(model, in("text_hash", hashes))
 	fresh := &rows{table: "embeddings"}
 	for _, e := range embeddings {
 		if !stored[e.Hash] {
@@ -50,7 +46,8 @@ func (s *session) AddEmbeddings(model string, embeddings []store.Embedding) erro
 			}
 		}
 	}
-	return s.insert(fresh)
+	s.insert(fresh)
+	return s.err()
 }
 
 func norm(vector []float32) float64 {
@@ -62,20 +59,20 @@ func norm(vector []float32) float64 {
 }
 
 func (s *session) Coverage(buildID, model string) (documents, embedded int, err error) {
-	b, err := s.findBuild(buildID)
-	if err != nil || b.documents == 0 {
-		return 0, 0, err
+	b := s.findBuild(buildID)
+	if b.documents == 0 {
+		return 0, 0, s.err()
 	}
-	err = s.each(fmt.Sprintf(`SELECT count(), countIf(text_hash IN (SELECT text_hash FROM embeddings WHERE model = %s))
+	s.each(fmt.Sprintf(`SELECT count(), countIf(text_hash IN (SELECT text_hash FROM embeddings WHERE model = %s))
 		FROM build_documents WHERE attempt = %d`, quote(model), b.documents), func(r *row) { documents, embedded = int(r.int()), int(r.int()) })
-	return documents, embedded, err
+	return documents, embedded, s.err()
 }
 
 func (s *session) Nearest(buildID, model string, vector []float32, limit int) (nearest []store.Neighbour, err error) {
-	b, err := s.findBuild(buildID)
+	b := s.findBuild(buildID)
 	length := norm(vector)
-	if err != nil || b.documents == 0 || length == 0 || limit <= 0 {
-		return nil, err
+	if b.documents == 0 || length == 0 || limit <= 0 {
+		return nil, s.err()
 	}
 	var unit []byte
 	for _, x := range vector {
@@ -83,10 +80,10 @@ func (s *session) Nearest(buildID, model string, vector []float32, limit int) (n
 	}
 	// arrayMap copies the constant for each row of a block, so blocks are kept small.
 	documents := fmt.Sprintf("FROM build_documents WHERE attempt = %d", b.documents)
-	err = s.each(fmt.Sprintf(`SELECT function_key, similarity FROM (SELECT function_key, text_hash %[1]s) AS d
+	s.each(fmt.Sprintf(`SELECT function_key, similarity FROM (SELECT function_key, text_hash %[1]s) AS d
 		ALL INNER JOIN (SELECT text_hash, max(arraySum(arrayMap((x, y) -> x * y, vector, [%[2]s])) / norm) AS similarity FROM embeddings
 			WHERE model = %[3]s AND norm > 0 AND text_hash IN (SELECT text_hash %[1]s) GROUP BY text_hash) AS e USING (text_hash)
 		WHERE similarity > 0 ORDER BY similarity DESC, function_key LIMIT %[4]d SETTINGS max_block_size = 1024`, documents, unit[1:], quote(model), limit),
 		func(r *row) { nearest = append(nearest, store.Neighbour{Function: r.int32(), Similarity: r.float()}) })
-	return nearest, err
+	return nearest, s.err()
 }

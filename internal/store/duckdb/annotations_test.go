@@ -66,11 +66,11 @@ func TestActivityIsOfOneServiceAndBuild(t *testing.T) {
 	s := newStore(t)
 	write(t, s, func(tx *Tx) {
 		id := begin(t, tx, "shop", "b", noon)
-		check(t, tx.PutBusy(id, map[string]float64{"gone": 1}))
-		check(t, tx.PutBusy(id, map[string]float64{"busy": 0.5}))
-		check(t, tx.PutTimings(id, []callgraph.Timing{{Function: "busy", Checked: 4, Errors: 1}, {Function: "fine", Checked: 4}}))
-		check(t, tx.PutBusy(begin(t, tx, "shop", "older", noon), map[string]float64{"old": 1}))
-		check(t, tx.PutBusy(begin(t, tx, "other", "b", noon), map[string]float64{"other": 1}))
+		tx.putBusy(id, map[string]float64{"gone": 1})
+		tx.putBusy(id, map[string]float64{"busy": 0.5})
+		tx.putTimings(id, []callgraph.Timing{{Function: "busy", Checked: 4, Errors: 1}, {Function: "fine", Checked: 4}})
+		tx.putBusy(begin(t, tx, "shop", "older", noon), map[string]float64{"old": 1})
+		tx.putBusy(begin(t, tx, "other", "b", noon), map[string]float64{"other": 1})
 	})
 	read(t, s, func(tx *Tx) {
 		same(t, "activity", must(tx.Activity(store.Scope{Service: "shop", BuildID: "b"})), map[string]store.Activity{"busy": {Share: 0.5, ErrorRate: 0.25}})

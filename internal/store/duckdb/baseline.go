@@ -35,7 +35,7 @@ func (b *baseline) p95() driver.Value {
 // baselines merges, for each endpoint of each new period, the service's periods on the
 // same host that ended in the day before that began. A view that did so for each row
 // would take seconds.
-func (tx *Tx) baselines(id int64, periods []*callgraph.Traffic) ([]map[string]*baseline, error) {
+func (tx *Tx) baselines(id int64, periods []*callgraph.Traffic) []map[string]*baseline {
 	all := make([]map[string]*baseline, len(periods))
 	var starts []time.Time
 	for i, t := range periods {
@@ -48,7 +48,7 @@ func (tx *Tx) baselines(id int64, periods []*callgraph.Traffic) ([]map[string]*b
 		}
 	}
 	if len(starts) == 0 {
-		return all, nil
+		return all
 	}
 	// covering returns the baselines of periods[first:] that include an endpoint's period.
 	var buf []*baseline
@@ -72,7 +72,7 @@ func (tx *Tx) baselines(id int64, periods []*callgraph.Traffic) ([]map[string]*b
 			}
 		}
 	}
-	return all, tx.each(`SELECT endpoint, to_time, max_ns, latency FROM endpoint_traffic JOIN (
+	tx.each(`SELECT endpoint, to_time, max_ns, latency FROM endpoint_traffic JOIN (
 		SELECT traffic_id, t.to_time FROM traffic t JOIN measurements m USING (measurement_id)
 		JOIN measurements own ON own.measurement_id = ? AND own.service_name = m.service_name AND own.host = m.host
 			AND (own.kind = 'spans') = (m.kind = 'spans')
@@ -86,4 +86,5 @@ func (tx *Tx) baselines(id int64, periods []*callgraph.Traffic) ([]map[string]*b
 				})
 			}
 		})
+	return all
 }

@@ -35,7 +35,7 @@ func filled(b *testing.B, flushes int) (s *Store, id int64) {
 		p := randomProfile(uint64(seed), 2000)
 		write(b, s, func(tx *Tx) {
 			for range 10 {
-				check(b, tx.AddProfile(id, p))
+				tx.addProfile(id, p)
 			}
 		})
 	}
@@ -55,9 +55,9 @@ func BenchmarkFlush(b *testing.B) {
 					stack[0] = round % int32(len(p.Frames))
 				}
 				write(b, s, func(tx *Tx) {
-					check(b, tx.AddProfile(id, p))
-					check(b, tx.PutTimings(id, timings))
-					check(b, tx.updateMeasurement(id, &store.Measurement{To: time.Now(), Taken: int64(round)}, 1))
+					tx.addProfile(id, p)
+					tx.putTimings(id, timings)
+					tx.updateMeasurement(id, &store.Measurement{To: time.Now(), Taken: int64(round)}, 1)
 				})
 			})
 		})
@@ -82,7 +82,7 @@ func BenchmarkRead(b *testing.B) {
 	run("Services", func(tx *Tx) { must(tx.Services()) })
 	run("Functions", func(tx *Tx) { must(tx.Functions("b1")) })
 	run("EdgesOf", func(tx *Tx) { must(tx.EdgesOf("b1", []int32{7, 30_000})) })
-	run("Edges", func(tx *Tx) { must(tx.Edges("b1")) })
+	run("Edges", func(tx *Tx) { key, build := tx.findBuild("b1"); tx.edges(key, build, "true"); check(b, tx.err()) })
 	run("Profile", func(tx *Tx) { must(tx.Profile(store.Scope{})) })
 	b.Run("Parquet", func(b *testing.B) {
 		measure(b, s, func() {

@@ -37,7 +37,7 @@ type Tx struct {
 	*instance
 	conn        *duckdb.Conn
 	scratch     *os.File // nil unless it is exporting
-	failed      error    // the first error, after which nothing may be committed
+	failed      error    // the first error; see statement.go
 	staleStacks bool     // Retain has deleted samples, whose stacks may have no other use
 	unfinished  bool     // a write has begun and has not reached its checkpoint
 }
@@ -76,7 +76,7 @@ func (p *pool) openAsIs(ctx context.Context, path string, mode mode) (tx *Tx, ve
 	if err := checkHeader(path); err != nil {
 		return nil, 0, err
 	}
-	if tx, err = p.connect(ctx, path, mode); err != nil {
+	if tx, err = p.connect(ctx, path, path, mode); err != nil {
 		return nil, 0, err
 	}
 	if version, err = tx.version(); err != nil {
@@ -86,13 +86,9 @@ func (p *pool) openAsIs(ctx context.Context, path string, mode mode) (tx *Tx, ve
 	return tx, version, nil
 }
 
-// connect attaches the database at path to an instance from the pool.
-func (p *pool) connect(ctx context.Context, path string, mode mode) (*Tx, error) {
-	return p.connectAs(ctx, path, path, mode)
-}
-
-// connectAs attaches a file in the place of the store at path.
-func (p *pool) connectAs(ctx context.Context, path, file string, mode mode) (*Tx, error) {
+// connect attaches a file, which is the store at path or a copy of it, to an instance
+// from the pool.
+func (p *pool) connect(ctx context.Context, path, file string, mode mode) (*Tx, error) {
 	in, err := p.get(path, file, mode)
 	if err != nil {
 		return nil, err
@@ -135,8 +131,8 @@ func (p *pool) connectAs(ctx context.Context, path, file string, mode mode) (*Tx
 }
 
 // limitMemory gives the rest of a transaction the memory limit of another mode.
-func (tx *Tx) limitMemory(mode mode) error {
-	return tx.exec("SET memory_limit = '" + memoryLimits[mode] + "'")
+func (tx *Tx) limitMemory(mode mode) {
+	tx.exec("SET memory_limit = '" + memoryLimits[mode] + "'")
 }
 
 // close lets go of the file, and discards whatever was not committed.
@@ -157,18 +153,14 @@ func (tx *Tx) close() {
 func (tx *Tx) transact(fn func(*Tx) error) error {
 	defer removeEmptyLog(tx.path)
 	tx.unfinished = true
-	if err := tx.exec("BEGIN"); err != nil {
-		return err
-	}
+	tx.exec("BEGIN")
 	if err := fn(tx); err != nil {
 		return err
 	}
-	if tx.failed != nil {
-		return tx.failed
-	}
 	// An interrupted commit would leave the caller unsure of its outcome.
 	tx.ctx = context.WithoutCancel(tx.ctx)
-	if err := tx.exec("COMMIT"); err != nil {
+	tx.exec("COMMIT")
+	if err := tx.err(); err != nil {
 		return err
 	}
 	// The commit is safe in the log. If there is no room to fold the log into

@@ -49,7 +49,7 @@ func watch(b *testing.B, s *Store, shop *service, id int64, from time.Time, hour
 		writing += cpuTime(b, func() {
 			write(b, s, func(tx *Tx) {
 				p.add(b, tx, id)
-				check(b, tx.PutBusy(id, busy))
+				tx.putBusy(id, busy)
 				check(b, tx.PutService("shop", static.Build{ID: "b"}, p.profile.To))
 			})
 		})

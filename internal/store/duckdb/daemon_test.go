@@ -121,10 +121,10 @@ func serve(t testing.TB, tx *Tx, service, build string, from time.Time) int64 {
 }
 
 func (p period) add(t testing.TB, tx *Tx, id int64) {
-	check(t, tx.AddProfile(id, p.profile))
-	check(t, tx.AddTraffic(id, p.traffic))
-	check(t, tx.AddTimings(id, p.timings))
-	check(t, tx.updateMeasurement(id, &store.Measurement{To: p.profile.To, Taken: 1}, 1))
+	tx.addProfile(id, p.profile)
+	tx.addTraffic(id, p.traffic)
+	tx.addTimings(id, p.timings)
+	tx.updateMeasurement(id, &store.Measurement{To: p.profile.To, Taken: 1}, 1)
 }
 
 func TestPeriodsComeBackAcrossBuilds(t *testing.T) {
@@ -136,7 +136,7 @@ func TestPeriodsComeBackAcrossBuilds(t *testing.T) {
 	write(t, s, func(tx *Tx) {
 		first.add(t, tx, serve(t, tx, "cart", "b1", at(-9)))
 		old, id := serve(t, tx, "shop", "b1", at(0)), serve(t, tx, "shop", "b2", at(60))
-		check(t, tx.AddTraffic(id, &quiet))
+		tx.addTraffic(id, &quiet)
 		second.add(t, tx, id)
 		first.add(t, tx, old)
 	})
@@ -170,7 +170,7 @@ func TestSamplesDifferByLabelAndByWhatTheyAwait(t *testing.T) {
 		p.Samples = append(p.Samples, s)
 	}
 	write(t, newStore(t), func(tx *Tx) {
-		check(t, tx.AddProfile(begin(t, tx, "shop", "b", noon), p))
+		tx.addProfile(begin(t, tx, "shop", "b", noon), p)
 		got := spelled(must(tx.Profile(store.Scope{})))
 		same(t, "samples", got, spelled(p))
 		same(t, "their number", len(got), 6)
@@ -181,10 +181,10 @@ func TestEndpointBaselineIsThatOfTheDaysMergedRequests(t *testing.T) {
 	t.Parallel()
 	s := newStore(t)
 	add := func(tx *Tx, id int64, from time.Duration, name string, latency time.Duration, calls int64) {
-		check(t, tx.AddTraffic(id, &callgraph.Traffic{
+		tx.addTraffic(id, &callgraph.Traffic{
 			From: noon.Add(from), To: noon.Add(from + time.Minute), Measured: 30 * time.Second,
 			Endpoints: []callgraph.Endpoint{{Name: name, Latency: callgraph.Histogram{callgraph.BucketOf(latency): calls}, Max: latency, Errors: calls / 4}},
-		}))
+		})
 	}
 	// Each of these is the midpoint of its bucket.
 	fast, slow := callgraph.BucketOf(time.Millisecond).Mid(), callgraph.BucketOf(time.Second).Mid()
@@ -212,13 +212,13 @@ func TestViewsHaveARowForEachPeriodAndFollowTheWindow(t *testing.T) {
 		id := serve(t, tx, "shop", "b", noon)
 		for i, ns := range []int64{100, 30, 10} {
 			from := at(2400 * i)
-			check(t, tx.AddTimings(id, []callgraph.Timing{{
+			tx.addTimings(id, []callgraph.Timing{{
 				Function: "a", From: from, To: from.Add(time.Minute), Calls: ns, Checked: ns, Errors: 7,
 				Latency: callgraph.Histogram{5: 1}, Time: callgraph.Histogram{5: 100},
 				Callees: []callgraph.TimedCallee{{Function: "b", Time: callgraph.Histogram{5: ns}}},
-			}}))
+			}})
 		}
-		check(t, tx.updateMeasurement(id, &store.Measurement{To: at(5000)}, 1))
+		tx.updateMeasurement(id, &store.Measurement{To: at(5000)}, 1)
 		same(t, "activity", must(tx.Activity(store.Scope{Service: "shop", BuildID: "b", From: at(100)})), map[string]store.Activity{"a": {ErrorRate: 14.0 / 40}})
 	})
 	same(t, "periods", rowsOf(t, s, `SELECT calls FROM function_metrics ORDER BY "timestamp"`), [][]any{{int64(100)}, {int64(30)}, {int64(10)}})

@@ -59,7 +59,7 @@ func TestStacksTooLargeForMemoryAreStoredReadAndMerged(t *testing.T) {
 	const stacks, depth = 13_000, 1000 // 52 MB in a column, which is more than a writer may hold
 	s, p := newStore(t), deepProfile(1, stacks, depth)
 	want := callTimes(p)
-	write(t, s, func(tx *Tx) { check(t, tx.AddProfile(serve(t, tx, "shop", "b", noon), p.Split(p.Size()/2)...)) })
+	write(t, s, func(tx *Tx) { tx.addProfile(serve(t, tx, "shop", "b", noon), p.Split(p.Size()/2)...) })
 	same(t, "stored", rowsOf(t, s, "SELECT count(*), sum(len(stack))::BIGINT FROM stack_samples"), [][]any{{int64(stacks), int64(stacks * depth)}})
 	same(t, "the view", viewedCallTimes(t, s), want)
 	read(t, s, func(tx *Tx) {
@@ -85,12 +85,12 @@ func TestKeysOfExpiredFramesAreUsedAgain(t *testing.T) {
 	write(t, s, func(tx *Tx) {
 		old := randomProfile(2, 100)
 		old.From, old.To = noon.Add(-40*day), noon.Add(-40*day)
-		check(t, tx.AddProfile(begin(t, tx, "gone", "old", old.From), old))
-		check(t, tx.AddProfile(begin(t, tx, "tool", "kept", noon), small))
+		tx.addProfile(begin(t, tx, "gone", "old", old.From), old)
+		tx.addProfile(begin(t, tx, "tool", "kept", noon), small)
 	})
 	retain(t, s, noon, 30*day)
 	last := rowsOf(t, s, "SELECT max(frame_key) FROM frames")
-	write(t, s, func(tx *Tx) { check(t, tx.AddProfile(begin(t, tx, "shop", "b", noon), later)) })
+	write(t, s, func(tx *Tx) { tx.addProfile(begin(t, tx, "shop", "b", noon), later) })
 	same(t, "the last key", rowsOf(t, s, "SELECT max(frame_key) FROM frames"), last)
 	same(t, "stacks", rowsOf(t, s, "SELECT array_to_string(stack, ' ') FROM stack_samples WHERE service_name = 'shop' ORDER BY 1"), [][]any{{"main a b"}, {"main c"}})
 	read(t, s, func(tx *Tx) {
@@ -100,7 +100,7 @@ func TestKeysOfExpiredFramesAreUsedAgain(t *testing.T) {
 
 func TestRunningOutOfMemoryIsToldInOurOwnWords(t *testing.T) {
 	t.Parallel()
-	err := newStore(t).write(t.Context(), func(tx *Tx) error { return tx.exec("SELECT list(range) FROM range(100000000)") })
+	err := newStore(t).write(t.Context(), func(tx *Tx) error { tx.exec("SELECT list(range) FROM range(100000000)"); return tx.err() })
 	if !errors.Is(err, store.ErrMemory) || strings.ContainsAny(err.Error(), "\n(") {
 		t.Errorf("got %v", err)
 	}
@@ -109,11 +109,11 @@ func TestRunningOutOfMemoryIsToldInOurOwnWords(t *testing.T) {
 func TestNamingStacksTakesLittleMemoryAmongManyFrames(t *testing.T) {
 	t.Parallel()
 	s := newStore(t)
-	write(t, s, func(tx *Tx) { check(t, tx.AddProfile(begin(t, tx, "shop", "b", noon), randomProfile(1, 4000))) })
+	write(t, s, func(tx *Tx) { tx.addProfile(begin(t, tx, "shop", "b", noon), randomProfile(1, 4000)) })
 	read(t, s, func(tx *Tx) {
-		check(t, tx.exec("SET max_temp_directory_size = '1MB'"))
+		check(t, tx.run("SET max_temp_directory_size = '1MB'"))
 		for _, condition := range []string{"service_name = 'shop' AND timestamp > '2020-01-01'", "NOT list_contains(stack, 'main.absent')"} {
-			same(t, condition, must(tx.number("SELECT count(*) FILTER (leaf = stack[-1]) FROM stack_samples WHERE "+condition)), 4000)
+			same(t, condition, tx.number("SELECT count(*) FILTER (leaf = stack[-1]) FROM stack_samples WHERE "+condition), 4000)
 		}
 	})
 }

@@ -154,7 +154,7 @@ func TestStoreHasOnlyTheRightsOfItsUser(t *testing.T) {
 
 	s := New(Options{Path: filepath.Join(home, "data", "probe.duckdb"), As: asNobody})
 	for range 2 {
-		write(t, s, func(tx *Tx) { check(t, tx.AddProfile(begin(t, tx, "shop", "b", noon), randomProfile(1, 50))) })
+		write(t, s, func(tx *Tx) { tx.addProfile(begin(t, tx, "shop", "b", noon), randomProfile(1, 50)) })
 	}
 	for name := range snapshot(t, home) {
 		if stat := must(os.Stat(filepath.Join(home, name))).Sys().(*syscall.Stat_t); stat.Uid != nobody || stat.Gid != nobody {

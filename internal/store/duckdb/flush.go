@@ -1,8 +1,6 @@
 package duckdb
 
 import (
-	"errors"
-
 	"github.com/probe/probe/internal/callgraph"
 	"github.com/probe/probe/internal/store"
 )
@@ -16,9 +14,7 @@ func (tx *Tx) AddFlushes(flushes []*store.Flush) (added []bool, err error) {
 		rows += f.Rows()
 	}
 	if len(flushes) > 1 && rows > fewRows {
-		if err := tx.limitMemory(querying); err != nil {
-			return nil, err
-		}
+		tx.limitMemory(querying)
 	}
 	added = make([]bool, len(flushes))
 	for i, f := range flushes {
@@ -32,10 +28,10 @@ func (tx *Tx) AddFlushes(flushes []*store.Flush) (added []bool, err error) {
 func (tx *Tx) addFlush(f *store.Flush) (added bool, err error) {
 	m := &f.Measurement
 	var id, last int64
-	err = tx.each("SELECT measurement_id, last_sequence FROM measurements WHERE measurement_key = ? AND service_name = ?",
+	tx.each("SELECT measurement_id, last_sequence FROM measurements WHERE measurement_key = ? AND service_name = ?",
 		[]any{m.Key, m.Service}, func(r *row) { id, last = r.int(), r.int() })
-	if err != nil || id != 0 && f.Sequence <= last {
-		return false, err
+	if id != 0 && f.Sequence <= last {
+		return false, tx.err()
 	}
 	if id == 0 {
 		if err := tx.PutService(m.Service, f.Build, m.From); err != nil {
@@ -45,17 +41,22 @@ func (tx *Tx) addFlush(f *store.Flush) (added bool, err error) {
 			return false, err
 		}
 	}
-	if err := tx.addPeriods(id, f.Periods); err != nil {
-		return false, err
-	}
-	err = errors.Join(tx.addLinks(id, f.Links), tx.PutTimings(id, f.Timings), tx.PutSlowCalls(id, f.SlowCalls), tx.PutBusy(id, f.Busy))
-	if err != nil {
-		return false, err
-	}
-	return true, tx.updateMeasurement(id, m, f.Sequence)
+	tx.addPeriods(id, f.Periods)
+	tx.addLinks(id, f.Links)
+	tx.putTimings(id, f.Timings)
+	tx.putSlowCalls(id, f.SlowCalls)
+	tx.putBusy(id, f.Busy)
+	tx.updateMeasurement(id, m, f.Sequence)
+	return true, tx.err()
 }
 
-func (tx *Tx) addPeriods(id int64, periods []store.Period) error {
+// updateMeasurement sets the end of a measurement and its totals so far.
+func (tx *Tx) updateMeasurement(id int64, m *store.Measurement, sequence int64) {
+	tx.exec("UPDATE measurements SET to_time = ?, samples_taken = ?, samples_lost = ?, last_sequence = ? WHERE measurement_id = ?",
+		m.To, m.Taken, m.Lost, sequence, id)
+}
+
+func (tx *Tx) addPeriods(id int64, periods []store.Period) {
 	var profiles []*callgraph.Profile
 	var traffic []*callgraph.Traffic
 	var timings []callgraph.Timing
@@ -68,11 +69,7 @@ func (tx *Tx) addPeriods(id int64, periods []store.Period) error {
 		}
 		timings = append(timings, p.Timings...)
 	}
-	if err := tx.AddProfile(id, profiles...); err != nil {
-		return err
-	}
-	if err := tx.AddTraffic(id, traffic...); err != nil {
-		return err
-	}
-	return tx.AddTimings(id, timings)
+	tx.addProfile(id, profiles...)
+	tx.addTraffic(id, traffic...)
+	tx.addTimings(id, timings)
 }

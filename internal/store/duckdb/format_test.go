@@ -17,28 +17,29 @@ import (
 func format1(t *testing.T, p *callgraph.Profile) []byte {
 	path, pool := absentStore(t).opts.Path, new(pool)
 	defer pool.drain()
-	tx := must(pool.connect(t.Context(), path, writing))
+	tx := must(pool.connect(t.Context(), path, path, writing))
 	check(t, tx.runScripts("migrations/001_*.sql"))
-	check(t, tx.exec(`INSERT INTO probe_format VALUES (1);
+	check(t, tx.run(`INSERT INTO probe_format VALUES (1);
 		INSERT INTO builds VALUES (1, 'old', '', '', '', '', '', '', false, '', '', 0, 0);
 		INSERT INTO service_builds VALUES ('tool', 1, '2026-01-01', '2026-01-01', 1, '');
 		INSERT INTO measurements VALUES (1, 'tool', '', 1, 'attach', 7, '2026-01-01', '2026-01-02', 0, 0, 0, 0, 'key', 1);
 		INSERT INTO flushes VALUES (1, 1, '2026-01-01', '2026-01-02', 1, ?)`, len(p.Samples)))
 	frameIDs, stackIDs := store.ContentIDs(1, p)
-	check(t, tx.appendRows("frames", len(p.Frames), func(i int, buf []driver.Value) []driver.Value {
+	tx.appendRows("frames", len(p.Frames), func(i int, buf []driver.Value) []driver.Value {
 		return append(buf, 1, frameIDs[i], p.Frames[i].Function, "", p.Frames[i].Line, 0, false, 0, "", "")
-	}))
-	check(t, tx.appendRows("stacks", len(p.Stacks), func(i int, buf []driver.Value) []driver.Value {
+	})
+	tx.appendRows("stacks", len(p.Stacks), func(i int, buf []driver.Value) []driver.Value {
 		var ids []any
 		for _, frame := range p.Stacks[i] {
 			ids = append(ids, frameIDs[frame])
 		}
 		return append(buf, 1, stackIDs[int32(i)], ids)
-	}))
-	check(t, tx.appendRows("samples", len(p.Samples), func(i int, buf []driver.Value) []driver.Value {
+	})
+	tx.appendRows("samples", len(p.Samples), func(i int, buf []driver.Value) []driver.Value {
 		return sampleRow(buf, 1, &p.Samples[i], stackIDs[p.Samples[i].Stack], 0)
-	}))
-	check(t, tx.exec("CHECKPOINT"))
+	})
+	tx.exec("CHECKPOINT")
+	check(t, tx.err())
 	tx.close()
 	return must(os.ReadFile(path))
 }
@@ -80,8 +81,8 @@ func TestKillDuringMigrationLosesNothing(t *testing.T) {
 		write(t, s, func(tx *Tx) {
 			same(t, "the profile", callTimes(must(tx.Profile(store.Scope{Service: "tool"}))), want)
 			// A stack that was stored before is known again.
-			check(t, tx.AddProfile(1, p.Split(p.Size() / 100)[0]))
-			same(t, "stacks", must(tx.number("SELECT count(*) FROM stacks WHERE build_key = 1")), int64(len(p.Stacks)))
+			tx.addProfile(1, p.Split(p.Size() / 100)[0])
+			same(t, "stacks", tx.number("SELECT count(*) FROM stacks WHERE build_key = 1"), int64(len(p.Stacks)))
 		})
 	}
 }
@@ -90,7 +91,7 @@ func TestMigrationThatIsOnlyInTheLogIsRecovered(t *testing.T) {
 	t.Parallel()
 	p, s := deepProfile(1, 100, 50), absentStore(t)
 	check(t, os.WriteFile(s.opts.Path, format1(t, p), 0o600))
-	tx := must(s.pool.connect(t.Context(), s.opts.Path, writing))
+	tx := must(s.pool.connect(t.Context(), s.opts.Path, s.opts.Path, writing))
 	check(t, tx.run("SET debug_checkpoint_abort = 'before_header'"))
 	if tx.migrate(1) == nil {
 		t.Fatal("the checkpoint was not cut short")

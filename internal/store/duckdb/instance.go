@@ -3,6 +3,8 @@ package duckdb
 import (
 	"net/url"
 	"os"
+	"path/filepath"
+	"strings"
 	"sync/atomic"
 
 	"github.com/duckdb/duckdb-go/v2"
@@ -18,7 +20,7 @@ const maxUses = 64
 type instance struct {
 	connector *duckdb.Connector
 	path      string // the only database that it may attach
-	spill     string // the directory for what does not fit in memory; see spill.go
+	spill     string // the directory for what does not fit in memory
 	usesLeft  int    // after the present one
 }
 
@@ -67,4 +69,28 @@ func (p *pool) get(path, file string, mode mode) (*instance, error) {
 		in.usesLeft = maxUses - 1
 	}
 	return in, nil
+}
+
+// DuckDB would let every user read the files that it spills to. So each transaction
+// has a private directory for them, which is removed when it ends.
+
+func spillPrefix(path string) string { return "." + filepath.Base(path) + ".spill-" }
+
+// makeSpill makes such a directory. It prefers the store's own disk, because the usual
+// place for temporary files may be in memory.
+func makeSpill(path string) (dir string, err error) {
+	if dir, err = os.MkdirTemp(filepath.Dir(path), spillPrefix(path)); err != nil {
+		return os.MkdirTemp("", spillPrefix(path))
+	}
+	return dir, nil
+}
+
+// removeSpills removes those that killed processes left. The caller is the store's only user.
+func removeSpills(path string) {
+	files, _ := os.ReadDir(filepath.Dir(path))
+	for _, file := range files {
+		if file.IsDir() && strings.HasPrefix(file.Name(), spillPrefix(path)) {
+			_ = os.RemoveAll(filepath.Join(filepath.Dir(path), file.Name()))
+		}
+	}
 }

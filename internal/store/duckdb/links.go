@@ -9,8 +9,8 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-func (tx *Tx) addLinks(id int64, links []callgraph.Link) error {
-	return tx.appendRows("links", len(links), func(i int, buf []driver.Value) []driver.Value {
+func (tx *Tx) addLinks(id int64, links []callgraph.Link) {
+	tx.appendRows("links", len(links), func(i int, buf []driver.Value) []driver.Value {
 		l := &links[i]
 		return append(buf, id, l.ID, l.Served, l.End.UTC(), int64(l.Duration), int64(callgraph.BucketOf(l.Duration)), l.Endpoint, l.Function, l.Failed, l.Weight)
 	})
@@ -18,7 +18,7 @@ func (tx *Tx) addLinks(id int64, links []callgraph.Link) error {
 
 func (tx *Tx) RemoteCalls(scope store.Scope) ([]callgraph.RemoteCall, error) {
 	var parts []callgraph.RemoteCall
-	err := tx.each(`SELECT caller_endpoint, caller_function, callee_service, callee_endpoint, bucket, sum(weight)::BIGINT, count(*),
+	tx.each(`SELECT caller_endpoint, caller_function, callee_service, callee_endpoint, bucket, sum(weight)::BIGINT, count(*),
 		sum(weight::DOUBLE * duration_ns), sum(weight::DOUBLE * served_ns), max(duration_ns), sum(if(failed, weight, 0))::BIGINT, max(end_time)
 		FROM linked_calls($2::TIMESTAMP) WHERE caller_service = $1 AND end_time < $3 GROUP BY ALL`,
 		[]any{scope.Service, scope.From, cmp.Or(scope.To, endOfTime)}, func(r *row) {
@@ -28,7 +28,7 @@ func (tx *Tx) RemoteCalls(scope store.Scope) ([]callgraph.RemoteCall, error) {
 				Max: time.Duration(r.int()), Errors: r.int(), LastSeen: r.time(),
 			})
 		})
-	return store.MergeRemoteCalls(parts), err
+	return store.MergeRemoteCalls(parts), tx.err()
 }
 
 var endOfTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)

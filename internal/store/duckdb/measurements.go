@@ -36,40 +36,34 @@ func scopeCondition(s store.Scope, period string) (condition string, args []any)
 const newestMeasurementFirst = "m.from_time DESC, m.measurement_id DESC"
 
 // narrow limits a scope to one service and one build.
-func (tx *Tx) narrow(s store.Scope) (store.Scope, error) {
+func (tx *Tx) narrow(s store.Scope) store.Scope {
 	if s.Measurement != 0 || s.Service != "" && s.BuildID != "" {
-		return s, nil
+		return s
 	}
 	where, args := scopeCondition(s, "m")
 	s.Measurement = -1 // selects nothing
-	err := tx.each("SELECT service_name, build_id FROM measurements m JOIN builds USING (build_key) WHERE "+
+	tx.each("SELECT service_name, build_id FROM measurements m JOIN builds USING (build_key) WHERE "+
 		where+" ORDER BY kind = 'spans', "+newestMeasurementFirst+" LIMIT 1", args,
 		func(r *row) { s.Service, s.BuildID, s.Measurement = r.text(), r.text(), 0 })
-	return s, err
+	return s
 }
 
 // narrowService limits a scope to one service, and leaves its builds open.
-func (tx *Tx) narrowService(s store.Scope) (store.Scope, error) {
+func (tx *Tx) narrowService(s store.Scope) store.Scope {
 	if s.Service != "" {
-		return s, nil
+		return s
 	}
-	narrowed, err := tx.narrow(s)
+	narrowed := tx.narrow(s)
 	narrowed.BuildID = s.BuildID
-	return narrowed, err
+	return narrowed
 }
 
 func (tx *Tx) BeginMeasurement(m store.Measurement) (id int64, err error) {
-	key, _, err := tx.findBuild(m.BuildID)
-	if err != nil {
-		return 0, err
-	}
+	key, _ := tx.findBuild(m.BuildID)
 	if key == 0 {
 		return 0, tx.fail(fmt.Errorf("build %q is not stored", m.BuildID))
 	}
-	last, err := tx.number("SELECT max(measurement_id) FROM measurements")
-	if err != nil {
-		return 0, err
-	}
+	last := tx.number("SELECT max(measurement_id) FROM measurements")
 	if m.To.Before(m.From) {
 		m.To = m.From
 	}
@@ -77,29 +71,21 @@ func (tx *Tx) BeginMeasurement(m store.Measurement) (id int64, err error) {
 	if !m.Started.IsZero() {
 		started = m.Started
 	}
-	return last + 1, tx.exec(`INSERT INTO measurements (measurement_id, service_name, host, build_key, kind, pid, from_time, to_time,
+	tx.exec(`INSERT INTO measurements (measurement_id, service_name, host, build_key, kind, pid, from_time, to_time,
 		cpu_hz, wall_hz, samples_taken, samples_lost, measurement_key, last_sequence, run_key, process_started)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?::TIMESTAMP)`,
 		last+1, m.Service, m.Host, key, m.Kind, m.PID, m.From, m.To, m.CPUHz, m.WallHz, m.Taken, m.Lost, m.Key, m.Run, started)
+	return last + 1, tx.err()
 }
 
-// updateMeasurement sets the end of a measurement and its totals so far.
-func (tx *Tx) updateMeasurement(id int64, m *store.Measurement, sequence int64) error {
-	return tx.exec("UPDATE measurements SET to_time = ?, samples_taken = ?, samples_lost = ?, last_sequence = ? WHERE measurement_id = ?",
-		m.To, m.Taken, m.Lost, sequence, id)
-}
-
-// buildOf returns the key of a measurement's build.
-func (tx *Tx) buildOf(id int64) (int32, error) {
-	key, err := tx.number("SELECT build_key::BIGINT FROM measurements WHERE measurement_id = ?", id)
-	if err == nil && key == 0 {
-		return 0, tx.noMeasurement(id)
+// buildOf returns the key of a measurement's build. It fails the transaction if the
+// measurement is not stored.
+func (tx *Tx) buildOf(id int64) int32 {
+	key := tx.number("SELECT build_key::BIGINT FROM measurements WHERE measurement_id = ?", id)
+	if key == 0 {
+		tx.check(fmt.Errorf("measurement %d is not stored; was the store removed while it ran?", id))
 	}
-	return int32(key), err
-}
-
-func (tx *Tx) noMeasurement(id int64) error {
-	return tx.fail(fmt.Errorf("measurement %d is not stored; was the store removed while it ran?", id))
+	return int32(key)
 }
 
 func (tx *Tx) Measurements(scope store.Scope) ([]store.Measurement, error) {
@@ -108,7 +94,7 @@ func (tx *Tx) Measurements(scope store.Scope) ([]store.Measurement, error) {
 	if scope.BuildID == "" {
 		where += " AND kind <> 'spans'"
 	}
-	err := tx.each(`SELECT measurement_id, measurement_key, service_name, host, build_id, kind, pid, from_time, to_time,
+	tx.each(`SELECT measurement_id, measurement_key, service_name, host, build_id, kind, pid, from_time, to_time,
 		cpu_hz, wall_hz, samples_taken, samples_lost, run_key, process_started
 		FROM measurements m JOIN builds USING (build_key) WHERE `+where+` ORDER BY `+newestMeasurementFirst, args, func(r *row) {
 		all = append(all, store.Measurement{
@@ -117,5 +103,5 @@ func (tx *Tx) Measurements(scope store.Scope) ([]store.Measurement, error) {
 			Run: r.text(), Started: r.time(),
 		})
 	})
-	return all, err
+	return all, tx.err()
 }

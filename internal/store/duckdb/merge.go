@@ -15,12 +15,10 @@ const mergeRows, readGroups = 25_000, 120_000
 // mergedSamples adds up the samples of the flushes that a condition selects. rows is
 // the number of those samples. It makes about atOnce sums at a time, and thins them if
 // they would take over ProfileBytes.
-func (tx *Tx) mergedSamples(flushes string, args []any, rows, atOnce int64) (items []callgraph.Item, thinned bool, err error) {
+func (tx *Tx) mergedSamples(flushes string, args []any, rows, atOnce int64) (items []callgraph.Item, thinned bool) {
 	sums := rows
 	if rows > atOnce {
-		if sums, err = tx.number("SELECT approx_count_distinct(hash("+sampleKey+")) FROM samples WHERE "+flushes, args...); err != nil {
-			return nil, false, err
-		}
+		sums = tx.number("SELECT approx_count_distinct(hash("+sampleKey+")) FROM samples WHERE "+flushes, args...)
 	}
 	thinner := callgraph.Thinner{Budget: store.ProfileBytes}
 	for part, parts := int64(0), sums/atOnce+1; part < parts; part++ {
@@ -28,29 +26,25 @@ func (tx *Tx) mergedSamples(flushes string, args []any, rows, atOnce int64) (ite
 		if parts > 1 {
 			where += " AND " + inPartition("xor(stack_id, awaited_id // 2)", part, parts)
 		}
-		if items, err = tx.appendSums(items[:0], where, args); err != nil {
-			return nil, false, err
-		}
-		if err := tx.describeStacks(items); err != nil {
-			return nil, false, err
-		}
+		items = tx.appendSums(items[:0], where, args)
+		tx.describeStacks(items)
 		for _, it := range items {
 			thinner.Add(it)
 		}
 	}
 	items = thinner.Items()
-	return items, thinner.Thinned, nil
+	return items, thinner.Thinned
 }
 
 // appendSums appends the sums of the samples that a condition selects, in a fixed order.
-func (tx *Tx) appendSums(items []callgraph.Item, where string, args []any) ([]callgraph.Item, error) {
+func (tx *Tx) appendSums(items []callgraph.Item, where string, args []any) []callgraph.Item {
 	texts := map[string]string{} // a few recur in every row
 	text := func(r *row) string {
 		s := r.text()
 		texts[s] = cmp.Or(texts[s], s)
 		return texts[s]
 	}
-	err := tx.each("SELECT "+sampleKey+", "+sampleSums+" FROM samples WHERE "+where+" GROUP BY ALL ORDER BY "+sampleKey, args, func(r *row) {
+	tx.each("SELECT "+sampleKey+", "+sampleSums+" FROM samples WHERE "+where+" GROUP BY ALL ORDER BY "+sampleKey, args, func(r *row) {
 		var it callgraph.Item
 		it.Kind, it.StackID, it.State = callgraph.Kind(next[uint8](r)), r.int(), callgraph.State(text(r))
 		it.Endpoint, it.Slow = text(r), next[bool](r)
@@ -60,13 +54,13 @@ func (tx *Tx) appendSums(items []callgraph.Item, where string, args []any) ([]ca
 		}
 		items = append(items, it)
 	})
-	return items, err
+	return items
 }
 
 // describeStacks gives items what a callgraph.Thinner needs to know of their stacks.
-func (tx *Tx) describeStacks(items []callgraph.Item) error {
+func (tx *Tx) describeStacks(items []callgraph.Item) {
 	if len(items) == 0 {
-		return nil
+		return
 	}
 	type shape struct {
 		depth    int32
@@ -76,7 +70,7 @@ func (tx *Tx) describeStacks(items []callgraph.Item) error {
 	for i := range items {
 		shapes[items[i].StackID], shapes[items[i].AwaitedID] = shape{}, shape{}
 	}
-	err := tx.each("SELECT stack_id, depth, likeness FROM stacks WHERE stack_id IN "+unnested("?"), []any{commaList(maps.Keys(shapes))}, func(r *row) {
+	tx.each("SELECT stack_id, depth, likeness FROM stacks WHERE stack_id IN "+unnested("?"), []any{commaList(maps.Keys(shapes))}, func(r *row) {
 		id := r.int()
 		shapes[id] = shape{next[int32](r), callgraph.Likeness(r.int())}
 	})
@@ -84,5 +78,4 @@ func (tx *Tx) describeStacks(items []callgraph.Item) error {
 		own, awaited := shapes[items[i].StackID], shapes[items[i].AwaitedID]
 		items[i].Frames, items[i].Likeness = int(own.depth+awaited.depth), own.likeness.With(awaited.likeness)
 	}
-	return err
 }

@@ -36,7 +36,7 @@ func (p *pool) openMigratedCopy(ctx context.Context, path string, mode mode) (*T
 		p.migratedCopy.Store(current)
 	}
 	defer runtime.KeepAlive(current) // its file closes once it is unreachable
-	return p.connectAs(ctx, path, fmt.Sprintf("/proc/self/fd/%d", current.file.Fd()), mode)
+	return p.connect(ctx, path, fmt.Sprintf("/proc/self/fd/%d", current.file.Fd()), mode)
 }
 
 func (p *pool) migrateCopy(ctx context.Context, path string) (*os.File, error) {

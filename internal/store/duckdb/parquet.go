@@ -51,27 +51,20 @@ func (s *Store) Parquet(ctx context.Context, x store.Extract) (files map[string]
 			{"contribution_window", "to_microseconds(?::BIGINT)", x.Window.Microseconds()},
 			{"focus", `from_json(?, '["VARCHAR"]')`, list(x.Focus)}, {"functions", `from_json(?, '["VARCHAR"]')`, list(x.Functions)},
 		} {
-			if err := tx.exec("SET VARIABLE "+variable.name+" = (SELECT "+variable.value+")", variable.arg); err != nil {
-				return err
-			}
+			tx.exec("SET VARIABLE "+variable.name+" = (SELECT "+variable.value+")", variable.arg)
 		}
 		// A row group is made in memory, and only without an order can its bytes be bounded.
-		if err := tx.exec(`SET preserve_insertion_order = false; CREATE TEMP MACRO wanted(name) AS getvariable('functions') IS NULL OR list_contains(getvariable('functions'), name)`); err != nil {
-			return err
-		}
+		tx.exec(`SET preserve_insertion_order = false; CREATE TEMP MACRO wanted(name) AS getvariable('functions') IS NULL OR list_contains(getvariable('functions'), name)`)
 		for _, table := range x.Tables {
 			condition, known := extracts[table]
 			if !known {
 				return fmt.Errorf("there is no table %q to export", table)
 			}
-			err := tx.exec("COPY (FROM " + table + " WHERE " + condition + ") TO '" + tx.scratch.Name() + "' (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE_BYTES '16MB', USE_TMP_FILE false)")
-			if err != nil {
-				return err
-			}
-			if files[table], err = io.ReadAll(io.NewSectionReader(tx.scratch, 0, 1<<62)); err != nil {
-				return err
-			}
+			tx.exec("COPY (FROM " + table + " WHERE " + condition + ") TO '" + tx.scratch.Name() + "' (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE_BYTES '16MB', USE_TMP_FILE false)")
+			content, err := io.ReadAll(io.NewSectionReader(tx.scratch, 0, 1<<62))
+			tx.check(err)
+			files[table] = content
 		}
-		return nil
+		return tx.err()
 	})
 }

@@ -56,7 +56,8 @@ func flush(s *Store) error {
 		if err != nil {
 			return err
 		}
-		return tx.AddProfile(id, randomProfile(uint64(id), flushSamples))
+		tx.addProfile(id, randomProfile(uint64(id), flushSamples))
+		return tx.err()
 	})
 }
 

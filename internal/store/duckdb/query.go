@@ -24,8 +24,8 @@ func (s *Store) Query(ctx context.Context, sql string, maxRows int) (*store.Tabl
 		if window := s.opts.ContributionWindow; window > 0 {
 			settings = fmt.Sprintf("SET VARIABLE contribution_window = to_microseconds(%d); %s", window.Microseconds(), settings)
 		}
-		if err := tx.exec(settings); err != nil {
-			return err
+		if err := tx.run(settings); err != nil {
+			return tx.fail(err)
 		}
 		if err := tx.checkSelect(sql); err != nil {
 			return err

@@ -21,82 +21,58 @@ func (tx *Tx) Retain(now time.Time, keep time.Duration) error {
 	// This much work fragments the memory of an instance, and only closing it undoes that.
 	tx.usesLeft = 0
 	cutoff := now.Add(-keep)
-	for _, step := range []func(time.Time) error{tx.expireSamples, tx.expireMeasurements, tx.expireBuilds} {
-		if err := step(cutoff); err != nil {
-			return err
-		}
+	tx.expireSamples(cutoff)
+	tx.expireMeasurements(cutoff)
+	tx.expireBuilds(cutoff)
+	tx.exec("DELETE FROM links WHERE end_time < ?", now.Add(-store.KeepLinks))
+	tx.rollUp(now)
+	if tx.staleStacks {
+		tx.sweepStacks()
 	}
-	if err := tx.exec("DELETE FROM links WHERE end_time < ?", now.Add(-store.KeepLinks)); err != nil {
-		return err
-	}
-	if err := tx.rollUp(now); err != nil || !tx.staleStacks {
-		return err
-	}
-	return tx.sweepStacks()
+	return tx.err()
 }
 
 // commitStep stores the writes so far, and frees the memory that they hold.
-func (tx *Tx) commitStep() error {
-	if tx.failed != nil {
-		return tx.failed
+func (tx *Tx) commitStep() {
+	tx.exec("COMMIT; CHECKPOINT; " + releaseMemory + "; BEGIN")
+	if tx.err() == nil {
+		tx.check(createLog(tx.path)) // the checkpoint has removed it
 	}
-	if err := tx.exec("COMMIT; CHECKPOINT; " + releaseMemory + "; BEGIN"); err != nil {
-		return err
-	}
-	return tx.fail(createLog(tx.path)) // the checkpoint has removed it
 }
 
-func (tx *Tx) expireSamples(cutoff time.Time) error {
+func (tx *Tx) expireSamples(cutoff time.Time) {
 	var batches [][]int64
 	var rows int64
-	err := tx.each("SELECT flush_id, sample_rows FROM flushes WHERE to_time < ? ORDER BY flush_id", []any{cutoff}, func(r *row) {
+	tx.each("SELECT flush_id, sample_rows FROM flushes WHERE to_time < ? ORDER BY flush_id", []any{cutoff}, func(r *row) {
 		if batches == nil || rows >= deleteRows {
 			batches, rows = append(batches, nil), 0
 		}
 		batches[len(batches)-1] = append(batches[len(batches)-1], r.int())
 		rows += r.int()
 	})
-	if err != nil || batches == nil {
-		return err
-	}
 	for _, batch := range batches {
-		if err := tx.deleteFrom([]string{"samples", "waits", "flushes"}, "flush_id IN "+unnested("?"), commaList(slices.Values(batch))); err != nil {
-			return err
-		}
-		if err := tx.commitStep(); err != nil {
-			return err
-		}
+		tx.deleteFrom([]string{"samples", "waits", "flushes"}, "flush_id IN "+unnested("?"), commaList(slices.Values(batch)))
+		tx.commitStep()
+		tx.staleStacks = true
 	}
-	tx.staleStacks = true
-	return nil
 }
 
 // sweepStacks deletes the stacks and frames that nothing uses any longer.
-func (tx *Tx) sweepStacks() error {
-	err := tx.sweep("stacks", "stack_id",
+func (tx *Tx) sweepStacks() {
+	tx.sweep("stacks", "stack_id",
 		"SELECT stack_id FROM samples UNION ALL SELECT awaited_id FROM samples WHERE awaited_id <> 0 UNION ALL SELECT stack_id FROM waits")
-	if err != nil {
-		return err
-	}
-	return tx.sweep("frames", "frame_key", "SELECT unnest(frame_keys) FROM stacks")
+	tx.sweep("frames", "frame_key", "SELECT unnest(frame_keys) FROM stacks")
 }
 
 // sweep deletes the rows of a table whose key the query used does not
 // return. It takes a part of the keys at a time.
-func (tx *Tx) sweep(table, key, used string) error {
-	rows, err := tx.number("SELECT count(*) FROM " + table)
-	if err != nil {
-		return err
-	}
-	parts := rows/sweepIDs + 1
+func (tx *Tx) sweep(table, key, used string) {
+	parts := tx.number("SELECT count(*) FROM "+table)/sweepIDs + 1
 	for part := range parts {
-		err := tx.exec(fmt.Sprintf("DELETE FROM %s WHERE %s AND %s NOT IN (SELECT DISTINCT id FROM (%s) AS used(id) WHERE %s)",
+		tx.exec(fmt.Sprintf("DELETE FROM %s WHERE %s AND %s NOT IN (SELECT DISTINCT id FROM (%s) AS used(id) WHERE %s)",
 			table, inPartition(key, part, parts), key, used, inPartition("id", part, parts)))
-		if err != nil {
-			return err
-		}
 	}
-	return tx.commitStep()
+	tx.commitStep()
 }
 
 // inPartition is the condition that a key falls into one of some equal parts.
@@ -104,29 +80,18 @@ func inPartition(hash string, part, parts int64) string {
 	return fmt.Sprintf("abs(%s %% %d) = %d", hash, parts, part)
 }
 
-func (tx *Tx) deleteFrom(tables []string, where string, args ...any) error {
+func (tx *Tx) deleteFrom(tables []string, where string, args ...any) {
 	for _, table := range tables {
-		if err := tx.exec("DELETE FROM "+table+" WHERE "+where, args...); err != nil {
-			return err
-		}
+		tx.exec("DELETE FROM "+table+" WHERE "+where, args...)
 	}
-	return nil
 }
 
-func (tx *Tx) expireMeasurements(cutoff time.Time) error {
-	if err := tx.deleteTimings("to_time < ?", cutoff); err != nil {
-		return err
-	}
-	if err := tx.deleteTraffic("to_time < ?", cutoff); err != nil {
-		return err
-	}
-	if err := tx.exec("DELETE FROM links WHERE end_time < ?", cutoff); err != nil {
-		return err
-	}
-	if err := tx.exec("DELETE FROM slow_calls WHERE start_time < ?", cutoff); err != nil {
-		return err
-	}
-	return tx.deleteFrom([]string{"busy_functions", "slow_calls", "measurements"}, `measurement_id IN (
+func (tx *Tx) expireMeasurements(cutoff time.Time) {
+	tx.deleteTimings("to_time < ?", cutoff)
+	tx.deleteTraffic("to_time < ?", cutoff)
+	tx.exec("DELETE FROM links WHERE end_time < ?", cutoff)
+	tx.exec("DELETE FROM slow_calls WHERE start_time < ?", cutoff)
+	tx.deleteFrom([]string{"busy_functions", "slow_calls", "measurements"}, `measurement_id IN (
 		SELECT measurement_id FROM measurements WHERE to_time < ?
 		EXCEPT SELECT measurement_id FROM flushes
 		EXCEPT SELECT measurement_id FROM timings
@@ -134,53 +99,40 @@ func (tx *Tx) expireMeasurements(cutoff time.Time) error {
 		EXCEPT SELECT measurement_id FROM traffic)`, cutoff)
 }
 
-func (tx *Tx) deleteTraffic(where string, args ...any) error {
-	return tx.deleteFrom([]string{"endpoint_traffic", "traffic"}, "traffic_id IN (SELECT traffic_id FROM traffic WHERE "+where+")", args...)
+func (tx *Tx) deleteTraffic(where string, args ...any) {
+	tx.deleteFrom([]string{"endpoint_traffic", "traffic"}, "traffic_id IN (SELECT traffic_id FROM traffic WHERE "+where+")", args...)
 }
 
 // expireBuilds forgets that a service had a build, if it was last seen with it
 // before cutoff and no measurement of it is left. A build is deleted once no service
 // has it, and a service once it has no build.
-func (tx *Tx) expireBuilds(cutoff time.Time) error {
+func (tx *Tx) expireBuilds(cutoff time.Time) {
 	const stale = `service_builds s WHERE last_seen < ? AND NOT EXISTS (
 		FROM measurements m WHERE m.service_name = s.service_name AND m.build_key = s.build_key)`
 	var keys []int32
-	err := tx.each("SELECT DISTINCT build_key FROM "+stale, []any{cutoff}, func(r *row) { keys = append(keys, next[int32](r)) })
-	if err != nil || keys == nil {
-		return err
+	tx.each("SELECT DISTINCT build_key FROM "+stale, []any{cutoff}, func(r *row) { keys = append(keys, next[int32](r)) })
+	if keys == nil {
+		return
 	}
 	for _, key := range keys {
-		if err := tx.exec("DELETE FROM "+stale+" AND build_key = ?", cutoff, key); err != nil {
-			return err
-		}
-		if err := tx.exec("DELETE FROM service_owners WHERE service_name NOT IN (SELECT service_name FROM service_builds)"); err != nil {
-			return err
-		}
-		users, err := tx.number(`SELECT count(*) FROM (SELECT build_key FROM service_builds UNION ALL SELECT build_key FROM measurements)
+		tx.exec("DELETE FROM "+stale+" AND build_key = ?", cutoff, key)
+		tx.exec("DELETE FROM service_owners WHERE service_name NOT IN (SELECT service_name FROM service_builds)")
+		users := tx.number(`SELECT count(*) FROM (SELECT build_key FROM service_builds UNION ALL SELECT build_key FROM measurements)
 			WHERE build_key = ?`, key)
-		if err == nil && users == 0 {
-			err = tx.deleteFrom(append([]string{"builds", "stacks", "frames"}, indexTables...), "build_key = ?", key)
+		if users == 0 {
+			tx.deleteFrom(append([]string{"builds", "stacks", "frames"}, indexTables...), "build_key = ?", key)
 		}
-		if err != nil {
-			return err
-		}
-		if err := tx.commitStep(); err != nil {
-			return err
-		}
+		tx.commitStep()
 	}
-	return tx.sweepVectors()
+	tx.sweepVectors()
 }
 
-func (tx *Tx) sweepVectors() error {
-	if n, err := tx.number("SELECT count(*) FROM embeddings"); err != nil || n == 0 {
-		return err
+func (tx *Tx) sweepVectors() {
+	if tx.number("SELECT count(*) FROM embeddings") == 0 {
+		return
 	}
 	// The checkpoint merges row groups of vectors, which are large.
-	if err := tx.limitMemory(exporting); err != nil {
-		return err
-	}
-	if err := tx.sweep("embeddings", "text_hash", "SELECT text_hash FROM build_documents"); err != nil {
-		return err
-	}
-	return tx.limitMemory(writing)
+	tx.limitMemory(exporting)
+	tx.sweep("embeddings", "text_hash", "SELECT text_hash FROM build_documents")
+	tx.limitMemory(writing)
 }

@@ -84,7 +84,7 @@ func TestRollingUpInPartsLosesNoSample(t *testing.T) {
 	write(t, s, func(tx *Tx) {
 		id := serve(t, tx, "shop", "b", noon)
 		for range mergeRows/len(p.Samples) + 1 {
-			check(t, tx.AddProfile(id, p))
+			tx.addProfile(id, p)
 		}
 	})
 	before := totalsOf(t, s, "shop")
@@ -118,7 +118,7 @@ func TestExpiredDataLeavesNothingBehind(t *testing.T) {
 		index(tx, "unmeasured", 1, 2)
 		check(t, tx.PutService("tool", static.Build{ID: "unmeasured"}, noon))
 		check(t, tx.SetOwner("shop", 7))
-		check(t, tx.PutBusy(id, map[string]float64{"f": 1}))
+		tx.putBusy(id, map[string]float64{"f": 1})
 		return id
 	}
 	s, want := newStore(t), newStore(t)
@@ -133,7 +133,7 @@ func TestExpiredDataLeavesNothingBehind(t *testing.T) {
 			p := shop.period(long, time.Minute)
 			p.timings[0].Callees = randomTiming(1, "").Callees
 			p.add(t, tx, id)
-			check(t, tx.PutBusy(id, map[string]float64{"f": 1}))
+			tx.putBusy(id, map[string]float64{"f": 1})
 		}
 		check(t, tx.SetOwner("gone", 8))
 	})

@@ -25,7 +25,7 @@ func TestIndexComesBackAndIsReplaced(t *testing.T) {
 	read(t, s, func(tx *Tx) {
 		for _, want := range []*static.Index{other, index} {
 			same(t, "functions", must(tx.Functions(want.Build.ID)), want.Functions)
-			same(t, "edges", must(tx.Edges(want.Build.ID)), want.Edges)
+			same(t, "edges", must(tx.Graph(want.Build.ID)).Edges, want.Edges)
 		}
 		some := []int32{0, 17, 2999}
 		same(t, "some edges", must(tx.EdgesOf("b1", some)), slices.DeleteFunc(slices.Clone(index.Edges), func(e static.Edge) bool {
@@ -37,7 +37,7 @@ func TestIndexComesBackAndIsReplaced(t *testing.T) {
 		if _, found, err := tx.Build("b2"); found || err != nil {
 			t.Errorf("unknown build: found %v, %v", found, err)
 		}
-		same(t, "unknown build's edges", must(tx.Edges("b2")), nil)
+		same(t, "unknown build's edges", must(tx.Graph("b2")).Edges, nil)
 	})
 }
 
@@ -71,14 +71,14 @@ func TestMeasurementAndTimingsComeBack(t *testing.T) {
 	m := store.Measurement{Service: "shop", Host: "h", BuildID: "b", Kind: "trace", PID: 42, From: at(0), CPUHz: 99, WallHz: 49}
 	a, b, later := randomTiming(1, "a"), randomTiming(2, "b"), callgraph.Timing{Function: "a", From: at(100), To: at(101)}
 	write(t, s, func(tx *Tx) {
-		check(t, tx.PutTimings(begin(t, tx, "shop", "b", at(100)), []callgraph.Timing{later}))
+		tx.putTimings(begin(t, tx, "shop", "b", at(100)), []callgraph.Timing{later})
 		m.ID = must(tx.BeginMeasurement(m))
-		check(t, tx.PutTimings(m.ID, []callgraph.Timing{randomTiming(3, "a"), b}))
+		tx.putTimings(m.ID, []callgraph.Timing{randomTiming(3, "a"), b})
 	})
 	m.To, m.Taken, m.Lost = at(30), 7, 1
 	write(t, s, func(tx *Tx) {
-		check(t, tx.PutTimings(m.ID, []callgraph.Timing{a}))
-		check(t, tx.updateMeasurement(m.ID, &m, 1))
+		tx.putTimings(m.ID, []callgraph.Timing{a})
+		tx.updateMeasurement(m.ID, &m, 1)
 	})
 	read(t, s, func(tx *Tx) {
 		same(t, "measurements", must(tx.Measurements(store.Scope{Service: "shop"}))[1:], []store.Measurement{m})
@@ -103,8 +103,8 @@ func TestFlushesMergeAndShareStacks(t *testing.T) {
 	second.From, second.To = at(20), at(28)
 
 	var id int64
-	write(t, s, func(tx *Tx) { id = begin(t, tx, "shop", "b", noon); check(t, tx.AddProfile(id, first)) })
-	write(t, s, func(tx *Tx) { check(t, tx.AddProfile(id, second)) })
+	write(t, s, func(tx *Tx) { id = begin(t, tx, "shop", "b", noon); tx.addProfile(id, first) })
+	write(t, s, func(tx *Tx) { tx.addProfile(id, second) })
 
 	want := spelled(second)
 	first.Waits = nil
@@ -132,7 +132,7 @@ func TestScopesDoNotBlendServicesOrBuilds(t *testing.T) {
 		for i, m := range [][3]string{{"shop", "b1", "one"}, {"shop", "b2", "two"}, {"shop", "b2", "three"}, {"cart", "b2", "four"}} {
 			p := wallProfile(at(100*i), map[string]int64{m[2]: 10})
 			p.Waits = []callgraph.Wait{{Goroutines: i + 1}}
-			check(t, tx.AddProfile(begin(t, tx, m[0], m[1], p.From), p))
+			tx.addProfile(begin(t, tx, m[0], m[1], p.From), p)
 		}
 		begin(t, tx, "shop", "b2", at(250)) // not sampled
 	})
@@ -170,14 +170,17 @@ func TestFailedWriteStoresNothing(t *testing.T) {
 	defer cancel()
 	steps := map[string]func(*Tx) error{
 		"own error":           func(*Tx) error { return stop },
-		"ignored error":       func(tx *Tx) error { _ = tx.AddTraffic(9, &callgraph.Traffic{}); return nil },
-		"unknown measurement": func(tx *Tx) error { return tx.AddProfile(9, randomProfile(1, 2)) },
+		"ignored error":       func(tx *Tx) error { tx.addTraffic(9, &callgraph.Traffic{}); return nil },
+		"unknown measurement": func(tx *Tx) error { tx.addProfile(9, randomProfile(1, 2)); return tx.err() },
 		"unknown build":       func(tx *Tx) error { _, err := tx.BeginMeasurement(store.Measurement{BuildID: "?"}); return err },
-		"bad profile":         func(tx *Tx) error { return tx.AddProfile(1, &callgraph.Profile{Samples: []callgraph.Sample{{}}}) },
+		"bad profile": func(tx *Tx) error {
+			tx.addProfile(1, &callgraph.Profile{Samples: []callgraph.Sample{{}}})
+			return tx.err()
+		},
 		"bad index": func(tx *Tx) error {
 			return tx.PutIndex(&static.Index{Build: static.Build{ID: "b"}, Edges: []static.Edge{{}}})
 		},
-		"then cancelled": func(tx *Tx) error { cancel(); return tx.AddProfile(1, randomProfile(1, 2)) },
+		"then cancelled": func(tx *Tx) error { cancel(); tx.addProfile(1, randomProfile(1, 2)); return tx.err() },
 	}
 	for _, name := range []string{"own error", "ignored error", "unknown measurement", "unknown build", "bad profile", "bad index", "then cancelled"} {
 		if s.write(ctx, func(tx *Tx) error { begin(t, tx, "shop", "b", noon); return steps[name](tx) }) == nil {
@@ -203,11 +206,11 @@ func TestNamesStayText(t *testing.T) {
 		for name := range stored {
 			check(t, tx.PutIndex(&static.Index{Build: static.Build{ID: name, Path: name}, Functions: []static.Function{{Name: name, File: name}}}))
 			id := begin(t, tx, name, name, noon)
-			check(t, tx.AddProfile(id, &callgraph.Profile{
+			tx.addProfile(id, &callgraph.Profile{
 				Frames: []callgraph.Frame{{Function: name}}, Stacks: [][]int32{{0}}, Samples: []callgraph.Sample{{State: callgraph.State(name)}},
-			}))
+			})
 			for range 2 {
-				check(t, tx.PutTimings(id, []callgraph.Timing{{Function: name, Callees: []callgraph.TimedCallee{{Function: name}}}}))
+				tx.putTimings(id, []callgraph.Timing{{Function: name, Callees: []callgraph.TimedCallee{{Function: name}}}})
 			}
 		}
 	})

@@ -67,7 +67,7 @@ func write(t testing.TB, s *Store, fn func(*Tx)) {
 
 func read(t testing.TB, s *Store, fn func(*Tx)) {
 	t.Helper()
-	check(t, s.use(t.Context(), reading, func(tx *Tx) error { fn(tx); return nil }))
+	check(t, s.use(t.Context(), reading, func(tx *Tx) error { fn(tx); return tx.err() }))
 }
 
 func same[T any](t testing.TB, what string, got, want T) {

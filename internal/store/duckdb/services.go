@@ -28,74 +28,66 @@ func (r *row) build() store.BuildRecord {
 }
 
 // findBuild returns a build's key, which is 0 if it is not stored.
-func (tx *Tx) findBuild(id string) (key int32, b store.BuildRecord, err error) {
-	err = tx.each("SELECT build_key, "+buildColumns+", NULL, NULL FROM builds WHERE build_id = ?",
+func (tx *Tx) findBuild(id string) (key int32, b store.BuildRecord) {
+	tx.each("SELECT build_key, "+buildColumns+", NULL, NULL FROM builds WHERE build_id = ?",
 		[]any{id}, func(r *row) { key, b = next[int32](r), r.build() })
-	return key, b, err
+	return key, b
 }
 
 // putBuild stores b under key, or under a new key if that is 0.
-func (tx *Tx) putBuild(key int32, b store.BuildRecord) (int32, error) {
+func (tx *Tx) putBuild(key int32, b store.BuildRecord) int32 {
 	if b.ID == "" {
-		return 0, tx.fail(errors.New("a build needs an ID"))
+		tx.check(errors.New("a build needs an ID"))
+		return 0
 	}
 	if key == 0 {
-		last, err := tx.number("SELECT max(build_key)::BIGINT FROM builds")
-		if err != nil {
-			return 0, err
-		}
-		key = int32(last) + 1
-	} else if err := tx.exec("DELETE FROM builds WHERE build_key = ?", key); err != nil {
-		return 0, err
+		key = int32(tx.number("SELECT max(build_key)::BIGINT FROM builds")) + 1
+	} else {
+		tx.exec("DELETE FROM builds WHERE build_key = ?", key)
 	}
-	return key, tx.exec("INSERT INTO builds (build_key, "+buildColumns+") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+	tx.exec("INSERT INTO builds (build_key, "+buildColumns+") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		key, b.ID, b.Path, b.Arch, b.GoVersion, b.Module, b.MainPackage, b.OwnPrefix, b.OwnCode,
 		b.HasDWARF, b.SourceDir, b.SourceStamp, b.Generation, b.Functions)
+	return key
 }
 
 func (tx *Tx) PutService(name string, build static.Build, now time.Time) error {
 	if name == "" {
 		return tx.fail(errors.New("a service needs a name"))
 	}
-	key, old, err := tx.findBuild(build.ID)
-	if err != nil {
-		return err
-	}
+	key, old := tx.findBuild(build.ID)
 	record := old.Seen(build)
 	if key == 0 || record != old {
-		if key, err = tx.putBuild(key, record); err != nil {
-			return err
-		}
+		key = tx.putBuild(key, record)
 	}
 
 	var sequence, seen int64
-	err = tx.each("SELECT max(sequence), count(*) FILTER (service_name = ? AND build_key = ?) FROM service_builds",
+	tx.each("SELECT max(sequence), count(*) FILTER (service_name = ? AND build_key = ?) FROM service_builds",
 		[]any{name, key}, func(r *row) { sequence, seen = r.int(), r.int() })
-	if err != nil {
-		return err
-	}
 	sql := "INSERT INTO service_builds VALUES ($1, $2, $3, $3, $4, $5)"
 	if seen > 0 {
 		sql = `UPDATE service_builds SET first_seen = least(first_seen, $3), last_seen = greatest(last_seen, $3), sequence = $4, executable = $5
 			WHERE service_name = $1 AND build_key = $2`
 	}
-	return tx.exec(sql, name, key, now, sequence+1, record.Path)
+	tx.exec(sql, name, key, now, sequence+1, record.Path)
+	return tx.err()
 }
 
 func (tx *Tx) SetOwner(service string, uid int) error {
-	old, err := tx.number("SELECT coalesce(max(uid), -1) FROM service_owners WHERE service_name = ?", service)
-	if err != nil || old == int64(uid) {
-		return err
+	old := tx.number("SELECT coalesce(max(uid), -1) FROM service_owners WHERE service_name = ?", service)
+	if old == int64(uid) {
+		return tx.err()
 	}
-	if err := tx.exec("DELETE FROM service_owners WHERE service_name = ?", service); err != nil || uid < 0 {
-		return err
+	tx.exec("DELETE FROM service_owners WHERE service_name = ?", service)
+	if uid >= 0 {
+		tx.exec("INSERT INTO service_owners VALUES (?, ?)", service, uid)
 	}
-	return tx.exec("INSERT INTO service_owners VALUES (?, ?)", service, uid)
+	return tx.err()
 }
 
 func (tx *Tx) Services() ([]store.Service, error) {
 	var services []store.Service
-	err := tx.each(`
+	tx.each(`
 		SELECT service_name, `+buildColumns+`, first_seen, last_seen,
 		       count(*) FILTER (build_id <> 'spans') OVER (PARTITION BY service_name), measured, last_measured, coalesce(uid, -1)
 		FROM `+servicesBuilds+` LEFT JOIN service_owners USING (service_name)
@@ -109,21 +101,21 @@ func (tx *Tx) Services() ([]store.Service, error) {
 			Builds: int(r.int()), Measurements: int(r.int()), LastMeasured: r.time(), Owner: int(r.int()),
 		})
 	})
-	return services, err
+	return services, tx.err()
 }
 
 func (tx *Tx) Builds(service string) ([]store.BuildRecord, error) {
 	var builds []store.BuildRecord
-	err := tx.each(`SELECT `+buildColumns+`, first_seen, last_seen
+	tx.each(`SELECT `+buildColumns+`, first_seen, last_seen
 		FROM `+servicesBuilds+`
 		WHERE service_name = ? ORDER BY build_id = 'spans', last_seen DESC, sequence DESC`,
 		[]any{service}, func(r *row) { builds = append(builds, r.build()) })
-	return builds, err
+	return builds, tx.err()
 }
 
 func (tx *Tx) Build(id string) (build store.BuildRecord, found bool, err error) {
-	err = tx.each(`SELECT `+buildColumns+`, min(first_seen), max(last_seen)
+	tx.each(`SELECT `+buildColumns+`, min(first_seen), max(last_seen)
 		FROM builds LEFT JOIN service_builds USING (build_key) WHERE build_id = ? GROUP BY ALL`,
 		[]any{id}, func(r *row) { build, found = r.build(), true })
-	return build, found, err
+	return build, found, tx.err()
 }

@@ -18,10 +18,10 @@ func TestSlowCallsAreReplacedSelectedAndExpired(t *testing.T) {
 	later := call("main.pay", 7200, 3)
 	write(t, s, func(tx *Tx) {
 		first := begin(t, tx, "shop", "b", noon)
-		check(t, tx.PutSlowCalls(first, []store.SlowCall{call("main.pay", 1, 100)}))
-		check(t, tx.PutSlowCalls(first, []store.SlowCall{call("main.pay", 2, 1), full, call("main.other", 3, 50)}))
-		check(t, tx.PutSlowCalls(begin(t, tx, "shop", "b", at(7190)), []store.SlowCall{later}))
-		check(t, tx.PutSlowCalls(begin(t, tx, "cart", "b", noon), []store.SlowCall{call("main.pay", 1, 70)}))
+		tx.putSlowCalls(first, []store.SlowCall{call("main.pay", 1, 100)})
+		tx.putSlowCalls(first, []store.SlowCall{call("main.pay", 2, 1), full, call("main.other", 3, 50)})
+		tx.putSlowCalls(begin(t, tx, "shop", "b", at(7190)), []store.SlowCall{later})
+		tx.putSlowCalls(begin(t, tx, "cart", "b", noon), []store.SlowCall{call("main.pay", 1, 70)})
 	})
 	read(t, s, func(tx *Tx) {
 		same(t, "the two slowest", must(tx.SlowCalls(store.Scope{Service: "shop"}, "main.pay", 2)), []store.SlowCall{full, later})

@@ -213,7 +213,7 @@ func (tx *Tx) putDeferred(d *store.Deferred) error {
 		if err != nil || stored.Indexed && d.Index.Build.SourceDir == "" {
 			return err
 		}
-		return errors.Join(tx.PutIndex(d.Index), tx.PutSearchIndex(d.Index.Build.ID, d.SearchIndex))
+		return cmp.Or(tx.PutIndex(d.Index), tx.PutSearchIndex(d.Index.Build.ID, d.SearchIndex))
 	}
 	if d.Flush == nil {
 		return nil

@@ -16,7 +16,7 @@ type entry struct{ period, index int32 }
 
 // putStacks stores those of the stacks in use that are new, with their frames.
 // It returns the ID of each stack in use, by its period and its index there.
-func (tx *Tx) putStacks(build int32, periods []*callgraph.Profile) ([]map[int32]int64, error) {
+func (tx *Tx) putStacks(build int32, periods []*callgraph.Profile) []map[int32]int64 {
 	frameIDs, stackIDs, stacks := make([][]int64, len(periods)), make([]map[int32]int64, len(periods)), map[int64]entry{}
 	for i, p := range periods {
 		frameIDs[i], stackIDs[i] = store.ContentIDs(int64(build), p)
@@ -25,12 +25,12 @@ func (tx *Tx) putStacks(build int32, periods []*callgraph.Profile) ([]map[int32]
 		}
 	}
 	if len(stacks) == 0 {
-		return stackIDs, nil
+		return stackIDs
 	}
-	err := tx.each("SELECT stack_id FROM stacks WHERE build_key = $1 AND stack_id IN "+unnested("$2"),
+	tx.each("SELECT stack_id FROM stacks WHERE build_key = $1 AND stack_id IN "+unnested("$2"),
 		[]any{build, commaList(maps.Keys(stacks))}, func(r *row) { delete(stacks, r.int()) })
-	if err != nil || len(stacks) == 0 {
-		return stackIDs, err
+	if len(stacks) == 0 {
+		return stackIDs
 	}
 
 	// The driver takes a list as []any, so each frame's key is put in an interface once.
@@ -46,10 +46,7 @@ func (tx *Tx) putStacks(build int32, periods []*callgraph.Profile) ([]map[int32]
 			}
 		}
 	}
-	keyOf, err := tx.putFrames(build, periods, frames)
-	if err != nil {
-		return nil, err
-	}
+	keyOf := tx.putFrames(build, periods, frames)
 	for period := range keys {
 		for frame := range keys[period] {
 			keys[period][frame] = keyOf[frameIDs[period][frame]]
@@ -57,7 +54,7 @@ func (tx *Tx) putStacks(build int32, periods []*callgraph.Profile) ([]map[int32]
 	}
 	ids := slices.Sorted(maps.Keys(stacks))
 	var list []any
-	return stackIDs, tx.appendRows("stacks", len(ids), func(i int, buf []driver.Value) []driver.Value {
+	tx.appendRows("stacks", len(ids), func(i int, buf []driver.Value) []driver.Value {
 		at := stacks[ids[i]]
 		stack := periods[at.period].Stacks[at.index]
 		list = list[:0]
@@ -66,6 +63,7 @@ func (tx *Tx) putStacks(build int32, periods []*callgraph.Profile) ([]map[int32]
 		}
 		return stackRow(buf, build, ids[i], list, outliners[at.period].Outline(stack))
 	})
+	return stackIDs
 }
 
 func stackRow(buf []driver.Value, build int32, id int64, frameKeys []any, outline callgraph.Outline) []driver.Value {
@@ -77,92 +75,82 @@ func stackRow(buf []driver.Value, build int32, id int64, frameKeys []any, outlin
 }
 
 // putFrames stores those of some frames that are new, and returns the keys of all by their IDs.
-func (tx *Tx) putFrames(build int32, periods []*callgraph.Profile, frames map[int64]entry) (map[int64]int32, error) {
+func (tx *Tx) putFrames(build int32, periods []*callgraph.Profile, frames map[int64]entry) map[int64]int32 {
 	keyOf := make(map[int64]int32, len(frames))
-	err := tx.each("SELECT frame_id, frame_key FROM frames WHERE build_key = $1 AND frame_id IN "+unnested("$2"),
+	tx.each("SELECT frame_id, frame_key FROM frames WHERE build_key = $1 AND frame_id IN "+unnested("$2"),
 		[]any{build, commaList(maps.Keys(frames))}, func(r *row) {
 			id := r.int()
 			keyOf[id] = next[int32](r)
 			delete(frames, id)
 		})
-	if err != nil || len(frames) == 0 {
-		return keyOf, err
+	if len(frames) == 0 {
+		return keyOf
 	}
-	free, err := tx.freeFrameKeys(len(frames))
-	if err != nil {
-		return nil, err
-	}
+	free := tx.freeFrameKeys(len(frames))
 	// The frames of one stack were mostly met one after another, and close keys pack well.
 	ids := slices.SortedFunc(maps.Keys(frames), func(a, b int64) int {
 		return cmp.Or(cmp.Compare(frames[a].period, frames[b].period), cmp.Compare(frames[a].index, frames[b].index))
 	})
-	return keyOf, tx.appendRows("frames", len(ids), func(i int, buf []driver.Value) []driver.Value {
+	tx.appendRows("frames", len(ids), func(i int, buf []driver.Value) []driver.Value {
 		at := frames[ids[i]]
 		f := &periods[at.period].Frames[at.index]
 		keyOf[ids[i]] = free[i]
 		return append(buf, build, ids[i], free[i], f.Function, f.File, int64(f.Line), int64(f.StartLine), f.Inlined, f.Address, f.Module, f.ModuleID)
 	})
+	return keyOf
 }
 
 // freeFrameKeys returns n keys that no frame has. stack_samples keeps a list with a place
 // for every key, so the gaps that retention leaves are filled once they are half of it.
-func (tx *Tx) freeFrameKeys(n int) (keys []int32, err error) {
+func (tx *Tx) freeFrameKeys(n int) (keys []int32) {
 	var used, last int64
-	err = tx.each("SELECT count(*), max(frame_key)::BIGINT FROM frames", nil, func(r *row) { used, last = r.int(), r.int() })
-	if err == nil && last > 2*used {
-		err = tx.each(fmt.Sprintf("SELECT range::INTEGER FROM range(1, %d) ANTI JOIN frames ON frame_key = range ORDER BY range LIMIT %d", last, n),
+	tx.each("SELECT count(*), max(frame_key)::BIGINT FROM frames", nil, func(r *row) { used, last = r.int(), r.int() })
+	if last > 2*used {
+		tx.each(fmt.Sprintf("SELECT range::INTEGER FROM range(1, %d) ANTI JOIN frames ON frame_key = range ORDER BY range LIMIT %d", last, n),
 			nil, func(r *row) { keys = append(keys, next[int32](r)) })
 	}
 	for len(keys) < n {
 		last++
 		keys = append(keys, int32(last))
 	}
-	return keys, err
+	return keys
 }
 
 // readStacks fills in the stacks and frames of p.
-func (tx *Tx) readStacks(p *callgraph.Profile, build int32, stacks store.Numbering) error {
+func (tx *Tx) readStacks(p *callgraph.Profile, build int32, stacks store.Numbering) {
 	if len(stacks) == 0 {
-		return nil
+		return
 	}
 	frames := make(store.Numbering)
 	p.Stacks = make([][]int32, len(stacks))
-	err := tx.lookUp("stacks", "stack_id", "frame_keys", build, stacks, func(index int32, r *row) {
+	tx.lookUp("stacks", "stack_id", "frame_keys", build, stacks, func(index int32, r *row) {
 		p.Stacks[index] = listOf[int32](r)
 		for depth, key := range p.Stacks[index] {
 			p.Stacks[index][depth] = frames.Of(int64(key))
 		}
 	})
-	if err != nil {
-		return err
-	}
 	p.Frames = make([]callgraph.Frame, len(frames))
-	err = tx.lookUp("frames", "frame_key::BIGINT", "function_name, file_path, line_number, start_line, is_inlined, address, module, module_id",
+	tx.lookUp("frames", "frame_key::BIGINT", "function_name, file_path, line_number, start_line, is_inlined, address, module, module_id",
 		build, frames, func(index int32, r *row) {
 			p.Frames[index] = callgraph.Frame{
 				Function: r.text(), File: r.text(), Line: int(r.int()), StartLine: int(r.int()),
 				Inlined: next[bool](r), Address: next[uint64](r), Module: r.text(), ModuleID: r.text(),
 			}
 		})
-	if err != nil {
-		return err
-	}
 	if err := p.Check(); err != nil {
-		return tx.fail(fmt.Errorf("%w: %w", store.ErrDamaged, err))
+		tx.check(fmt.Errorf("%w: %w", store.ErrDamaged, err))
 	}
-	return nil
 }
 
 // lookUp calls fn with the index and the columns of the row of each ID.
-func (tx *Tx) lookUp(table, key, columns string, build int32, ids store.Numbering, fn func(int32, *row)) error {
+func (tx *Tx) lookUp(table, key, columns string, build int32, ids store.Numbering, fn func(int32, *row)) {
 	found := 0
-	err := tx.each("SELECT "+key+", "+columns+" FROM "+table+" WHERE build_key = $1 AND "+key+" IN "+unnested("$2"),
+	tx.each("SELECT "+key+", "+columns+" FROM "+table+" WHERE build_key = $1 AND "+key+" IN "+unnested("$2"),
 		[]any{build, commaList(maps.Keys(ids))}, func(r *row) {
 			found++
 			fn(ids[r.int()], r)
 		})
-	if err == nil && found != len(ids) {
-		return tx.fail(fmt.Errorf("%w: found %d of %d %s", store.ErrDamaged, found, len(ids), table))
+	if found != len(ids) {
+		tx.check(fmt.Errorf("%w: found %d of %d %s", store.ErrDamaged, found, len(ids), table))
 	}
-	return err
 }

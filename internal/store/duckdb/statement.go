@@ -14,27 +14,49 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// fail explains an error and keeps the transaction from being committed.
-func (tx *Tx) fail(err error) error {
-	err = explain(tx.path, err)
+// A transaction keeps its first error. After that its statements do nothing, its queries
+// have no rows, and it cannot be committed. So only the exported methods return an
+// error, and each must end by asking err for it.
+
+func (tx *Tx) err() error { return tx.failed }
+
+// check fails the transaction if err is its first error.
+func (tx *Tx) check(err error) {
 	if tx.failed == nil {
-		tx.failed = err
+		tx.failed = explain(tx.path, err)
 	}
-	return err
+}
+
+// fail is check, and returns the transaction's error.
+func (tx *Tx) fail(err error) error {
+	tx.check(err)
+	return tx.err()
 }
 
 // exec runs a statement of a transaction.
-func (tx *Tx) exec(sql string, args ...any) error { return tx.fail(tx.run(sql, args...)) }
+func (tx *Tx) exec(sql string, args ...any) {
+	if tx.failed == nil {
+		tx.check(tx.run(sql, args...))
+	}
+}
 
 // each runs a query of a transaction, and calls fn with each row.
-func (tx *Tx) each(sql string, args []any, fn func(*row)) error {
-	return tx.fail(tx.scan(sql, args, fn))
+func (tx *Tx) each(sql string, args []any, fn func(*row)) {
+	if tx.failed == nil {
+		tx.check(tx.scan(sql, args, fn))
+	}
 }
 
 // number runs a query for one integer, which is 0 if there is no row.
-func (tx *Tx) number(sql string, args ...any) (n int64, err error) {
-	err = tx.each(sql, args, func(r *row) { n = r.int() })
-	return n, err
+func (tx *Tx) number(sql string, args ...any) (n int64) {
+	tx.each(sql, args, func(r *row) { n = r.int() })
+	return n
+}
+
+// numbers runs a query for one column of integers.
+func (tx *Tx) numbers(sql string, args ...any) (all []int64) {
+	tx.each(sql, args, func(r *row) { all = append(all, r.int()) })
+	return all
 }
 
 // run is exec, but returns DuckDB's error as it is and does not fail the transaction.
@@ -100,13 +122,14 @@ func unnested(parameter string) string {
 const appendedItems = 1 << 18
 
 // appendRows adds n rows to a table. values appends the i'th row to its buffer.
-func (tx *Tx) appendRows(table string, n int, values func(i int, buf []driver.Value) []driver.Value) error {
-	if n == 0 {
-		return nil
+func (tx *Tx) appendRows(table string, n int, values func(i int, buf []driver.Value) []driver.Value) {
+	if n == 0 || tx.failed != nil {
+		return
 	}
 	appender, err := duckdb.NewAppender(tx.conn, "probe", "main", table)
 	if err != nil {
-		return tx.fail(err)
+		tx.check(err)
+		return
 	}
 	var buf []driver.Value
 	for i, held := 0, 0; i < n && err == nil; i++ {
@@ -126,7 +149,7 @@ func (tx *Tx) appendRows(table string, n int, values func(i int, buf []driver.Va
 			held, err = 0, appender.Flush()
 		}
 	}
-	return tx.fail(errors.Join(err, appender.Close(), tx.ctx.Err()))
+	tx.check(errors.Join(err, appender.Close(), tx.ctx.Err()))
 }
 
 // row hands out the columns of a result from left to right. NULL reads as zero.

@@ -12,34 +12,23 @@ import (
 	"github.com/probe/probe/internal/store"
 )
 
-// AddTraffic adds periods to a measurement, even those without a request.
-func (tx *Tx) AddTraffic(id int64, periods ...*callgraph.Traffic) error {
+// addTraffic adds periods to a measurement, even those without a request.
+func (tx *Tx) addTraffic(id int64, periods ...*callgraph.Traffic) {
 	if len(periods) == 0 {
-		return nil
+		return
 	}
-	if _, err := tx.buildOf(id); err != nil {
-		return err
-	}
-	before, err := tx.number("SELECT max(traffic_id) FROM traffic")
-	if err != nil {
-		return err
-	}
+	tx.buildOf(id)
+	before := tx.number("SELECT max(traffic_id) FROM traffic")
 	for some := range slices.Chunk(periods, baselinesAtOnce) {
-		if err := tx.appendTraffic(id, before+1, some); err != nil {
-			return err
-		}
+		tx.appendTraffic(id, before+1, some)
 		before += int64(len(some))
 	}
-	return nil
 }
 
-func (tx *Tx) appendTraffic(id, firstKey int64, periods []*callgraph.Traffic) error {
-	baselines, err := tx.baselines(id, periods)
-	if err != nil {
-		return err
-	}
+func (tx *Tx) appendTraffic(id, firstKey int64, periods []*callgraph.Traffic) {
+	baselines := tx.baselines(id, periods)
 	var endpoints [][]driver.Value
-	err = tx.appendRows("traffic", len(periods), func(i int, buf []driver.Value) []driver.Value {
+	tx.appendRows("traffic", len(periods), func(i int, buf []driver.Value) []driver.Value {
 		t, key := periods[i], firstKey+int64(i)
 		for j := range t.Endpoints {
 			e := &t.Endpoints[j]
@@ -50,10 +39,7 @@ func (tx *Tx) appendTraffic(id, firstKey int64, periods []*callgraph.Traffic) er
 		}
 		return append(buf, key, id, t.From.UTC(), t.To.UTC(), int64(t.Measured), t.Lost)
 	})
-	if err != nil {
-		return err
-	}
-	return tx.appendRows("endpoint_traffic", len(endpoints), func(i int, _ []driver.Value) []driver.Value { return endpoints[i] })
+	tx.appendRows("endpoint_traffic", len(endpoints), func(i int, _ []driver.Value) []driver.Value { return endpoints[i] })
 }
 
 // outcomes returns an endpoint's statuses and panics as JSON.
@@ -74,29 +60,26 @@ func outcomes(e *callgraph.Endpoint) (statuses, panics string) {
 }
 
 func (tx *Tx) Traffic(scope store.Scope) ([]store.TrafficPeriod, error) {
-	scope, err := tx.narrowService(scope)
-	if err != nil {
-		return nil, err
-	}
-	return tx.traffic(scopeCondition(scope, "t"))
+	scope = tx.narrowService(scope)
+	return tx.traffic(scopeCondition(scope, "t")), tx.err()
 }
 
 // traffic reads the periods t, of measurements m, that meet a condition.
-func (tx *Tx) traffic(where string, args []any) ([]store.TrafficPeriod, error) {
+func (tx *Tx) traffic(where string, args []any) []store.TrafficPeriod {
 	from := " FROM traffic t JOIN measurements m USING (measurement_id) JOIN builds USING (build_key) WHERE " + where
 	var periods []store.TrafficPeriod
 	position := make(map[int64]int)
-	err := tx.each("SELECT traffic_id, "+originColumns+", t.from_time, t.to_time, measured_ns, lost"+from+
+	tx.each("SELECT traffic_id, "+originColumns+", t.from_time, t.to_time, measured_ns, lost"+from+
 		" ORDER BY t.from_time, traffic_id", args, func(r *row) {
 		position[r.int()] = len(periods)
 		periods = append(periods, store.TrafficPeriod{Origin: r.origin(), Traffic: callgraph.Traffic{
 			From: r.time(), To: r.time(), Measured: time.Duration(r.int()), Lost: r.int(),
 		}})
 	})
-	if err != nil || len(periods) == 0 {
-		return nil, err
+	if len(periods) == 0 {
+		return nil
 	}
-	err = tx.each(`SELECT traffic_id, endpoint, handler, errors, in_flight, total_ns, max_ns, latency,
+	tx.each(`SELECT traffic_id, endpoint, handler, errors, in_flight, total_ns, max_ns, latency,
 		surplus, unobserved, variance, statuses, panics
 		FROM endpoint_traffic WHERE traffic_id IN (SELECT traffic_id`+from+")", args, func(r *row) {
 		t := &periods[position[r.int()]]
@@ -112,7 +95,7 @@ func (tx *Tx) traffic(where string, args []any) ([]store.TrafficPeriod, error) {
 	for i := range periods {
 		slices.SortFunc(periods[i].Endpoints, func(a, b callgraph.Endpoint) int { return strings.Compare(a.Name, b.Name) })
 	}
-	return periods, err
+	return periods
 }
 
 // decode reads a column of JSON. An empty list or object leaves value as it is.

@@ -44,11 +44,11 @@ func TestCallGraphMergesStaticSampledAndTimedEdges(t *testing.T) {
 	write(t, s, func(tx *Tx) {
 		// Another build, another service and an old measurement must not count.
 		noise := map[string]int64{"a x": 1e6}
-		check(t, tx.AddProfile(begin(t, tx, "shop", "old", at(2*hour-1)), wallProfile(at(9*hour), noise)))
-		check(t, tx.AddProfile(begin(t, tx, "cart", "b", at(9*hour)), wallProfile(at(9*hour), noise)))
+		tx.addProfile(begin(t, tx, "shop", "old", at(2*hour-1)), wallProfile(at(9*hour), noise))
+		tx.addProfile(begin(t, tx, "cart", "b", at(9*hour)), wallProfile(at(9*hour), noise))
 		stale := begin(t, tx, "shop", "b", noon)
-		check(t, tx.AddProfile(stale, wallProfile(noon, noise)))
-		check(t, tx.PutTimings(stale, []callgraph.Timing{randomTiming(9, "b")}))
+		tx.addProfile(stale, wallProfile(noon, noise))
+		tx.putTimings(stale, []callgraph.Timing{randomTiming(9, "b")})
 
 		const a, b, c, d = 0, 1, 2, 3
 		check(t, tx.PutIndex(&static.Index{
@@ -62,11 +62,11 @@ func TestCallGraphMergesStaticSampledAndTimedEdges(t *testing.T) {
 			},
 		}))
 		id := begin(t, tx, "shop", "b", at(2*hour))
-		check(t, tx.AddProfile(id, wallProfile(at(2*hour), map[string]int64{"a b c": 30, "a b": 10, "a c": 20, "r r r c": 30, "t u": 1})))
-		check(t, tx.AddProfile(id, wallProfile(at(2*hour+8), map[string]int64{"a b c": 30, "a": 10, "r r": 10, "[cut] b c": 30})))
+		tx.addProfile(id, wallProfile(at(2*hour), map[string]int64{"a b c": 30, "a b": 10, "a c": 20, "r r r c": 30, "t u": 1}))
+		tx.addProfile(id, wallProfile(at(2*hour+8), map[string]int64{"a b c": 30, "a": 10, "r r": 10, "[cut] b c": 30}))
 		cpu := wallProfile(at(2*hour+16), noise)
 		cpu.Samples[0].Kind = callgraph.CPU
-		check(t, tx.AddProfile(id, cpu))
+		tx.addProfile(id, cpu)
 
 		// Of 100 calls in all, the 95th is in bucket 200. The first timing's own would be in 100.
 		for _, timing := range []callgraph.Timing{
@@ -76,7 +76,7 @@ func TestCallGraphMergesStaticSampledAndTimedEdges(t *testing.T) {
 				{Function: "u", Time: callgraph.Histogram{200: 210}}}},
 		} {
 			timing.Function, timing.From, timing.To = "t", at(2*hour), at(2*hour+60)
-			check(t, tx.PutTimings(begin(t, tx, "shop", "b", timing.From), []callgraph.Timing{timing}))
+			tx.putTimings(begin(t, tx, "shop", "b", timing.From), []callgraph.Timing{timing})
 		}
 	})
 	same(t, "call_graph", rowsOf(t, s, `SELECT caller_name, callee_name, call_type, evidence, avg_contribution_pct, p95_contribution_pct, origin, kind
@@ -123,7 +123,7 @@ func TestSampledSharesOfRandomRecursiveStacks(t *testing.T) {
 	}
 
 	s := newStore(t)
-	write(t, s, func(tx *Tx) { check(t, tx.AddProfile(begin(t, tx, "shop", "b", noon), wallProfile(noon, stacks))) })
+	write(t, s, func(tx *Tx) { tx.addProfile(begin(t, tx, "shop", "b", noon), wallProfile(noon, stacks)) })
 	got := make(map[[2]string]float64)
 	for _, row := range rowsOf(t, s, `SELECT caller_name, coalesce(callee_name, 'self'), contribution_pct
 		FROM sampled_calls WHERE contribution_pct IS NOT NULL`) {
@@ -146,7 +146,7 @@ func TestFunctionMetricsAgreeWithHistogram(t *testing.T) {
 		timings, want = append(timings, timing), append(want, append(row, 3*float64(timing.Calls), 0.8))
 	}
 	s := newStore(t)
-	write(t, s, func(tx *Tx) { check(t, tx.PutTimings(begin(t, tx, "shop", "b", noon), timings)) })
+	write(t, s, func(tx *Tx) { tx.putTimings(begin(t, tx, "shop", "b", noon), timings) })
 	same(t, "metrics", rowsOf(t, s, `SELECT function_id, p50_latency_ms, p95_latency_ms, p99_latency_ms, calls_per_minute, error_rate
 		FROM function_metrics WHERE "timestamp" < now() + INTERVAL 100 YEAR ORDER BY function_name`), want)
 }
