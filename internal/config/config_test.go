@@ -40,6 +40,7 @@ func TestEverySpellingGivesTheSameSettings(t *testing.T) {
 		"dotted key":      strings.Replace(plain, ":\n  budget", ".budget", 1),
 		"empty entry":     strings.Replace(plain, "shop\n", "shop\n  -\n", 1),
 		"stray space":     "\u00a0" + plain,
+		"pasted dash":     strings.Replace(plain, "- ", "-\u00a0", 1),
 		"Latin-1 comment": "\t# Z\xfcrich\n" + plain,
 		"JSON":            `{"own_packages": ["example.com/shop"], "probes": {"budget_pct": 5e-1}}`,
 	} {

@@ -60,6 +60,9 @@ func unknownKey(section, key string) error {
 	}
 	key = fmt.Sprintf("%.80s", key)
 	unknown := fmt.Sprintf("unknown key %q", section+key)
+	if strings.HasPrefix(key, "\u00a0") {
+		return fmt.Errorf("%s, which is indented with a no-break space; use plain spaces", unknown)
+	}
 	section, key = entryNumber.ReplaceAllString(section, ""), strings.ToLower(strings.TrimSpace(key))
 
 	const editCost, sectionCost = 2, 1

@@ -15,7 +15,8 @@ func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"own_package: [a]":                       `line 1: unknown key "own_package"; did you mean own_packages?`,
 		"probes:\n  budget pct: 1":               `line 2: unknown key "probes.budget pct"; did you mean probes.budget_pct?`,
-		"```yaml\nserve:\n```":                   "line 1, which starts with \"```yaml\", is not YAML",
+		"```yaml\nserve:\n```":                   "line 1 is a Markdown fence",
+		"  ```\n  serve:\n  ```":                 "line 1 is a Markdown fence",
 		"Serve:":                                 "did you mean serve?",
 		"serve:\n  watch:\n    - taget: a":       `line 3: unknown key "serve.watch[1].taget"; did you mean serve.watch.target?`,
 		"serve:\nhz: 9":                          `line 2: unknown key "hz"; it is in the wrong section, or wrongly indented: its place is serve.hz`,
@@ -24,7 +25,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"serve:\n  hz: 1\n listen: a\nstore:":    `line 3, which starts with "listen: "`,
 		"serve:\n  hz: *rate\nstore:":            "line 2, which starts with",
 		"\nstor:\n  path: a":                     `line 2: unknown key "stor"`,
-		"serve:\n\u00a0\u00a0hz: 1":              `line 2: unknown key "\u00a0\u00a0hz"; it is in the wrong section, or wrongly indented`,
+		"serve:\n\u00a0\u00a0hz: 1":              `line 2: unknown key "\u00a0\u00a0hz", which is indented with a no-break space`,
 		"serve:\n  hz: 1\n\u00a0 - a":            "line 3 is indented with a tab or a special space",
 		"serve:\n  null: 1":                      `line 2: unknown key "serve.null"`,
 		"probes:\nprobes:":                       "line 2: probes is already set on line 1",

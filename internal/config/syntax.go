@@ -20,6 +20,9 @@ const maxFileBytes = 1 << 20
 var (
 	// plainText undoes what editors, joining files and pasting from a web page leave.
 	plainText = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", ":\u00a0", ": ")
+	// pastedDash matches a no-break space after the dash of a list's entry, which would
+	// make both a part of the value.
+	pastedDash = regexp.MustCompile(`(?m)^( *-)\x{a0}`)
 	// ignored matches comment lines and trailing blanks, in which the parser would
 	// refuse a tab or another encoding.
 	ignored = regexp.MustCompile(`(?m)^[ \t\x{a0}]*#.*|[ \t\x{a0}]+$`)
@@ -38,7 +41,8 @@ func readLines(r io.Reader) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	lines := strings.Split(ignored.ReplaceAllString(plainText.Replace(text), ""), "\n")
+	text = pastedDash.ReplaceAllString(plainText.Replace(text), "$1 ")
+	lines := strings.Split(ignored.ReplaceAllString(text, ""), "\n")
 	for i, line := range lines {
 		if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
 			return nil, fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", i+1)
@@ -87,7 +91,8 @@ var commonMistakes = []struct {
 	pattern *regexp.Regexp
 	advice  string
 }{
-	{regexp.MustCompile(`^ *[^\PZ ]|^ *\t`), "is indented with a tab or a special space, which YAML forbids; use plain spaces"},
+	{regexp.MustCompile("^ *```"), "is a Markdown fence; remove it and its partner"},
+	{regexp.MustCompile(`^ *[^\PZ ]|^ *\t`), "is indented with a tab or a special space, such as a no-break space; use plain spaces"},
 	{regexp.MustCompile(`(: |- |\[|, )\*($|[^\w]|\w+[^\w\s])`), `has a value that starts with *; put it in quotes, like "*"`},
 	{regexp.MustCompile(`: \[[\da-f:]*\]:`), `has an address that starts with [; put it in quotes, like "[::1]:7070"`},
 	{regexp.MustCompile(`^ *[a-z_]+(:\S| *=)`), `is not written as "key: value", with a space after the colon`},
