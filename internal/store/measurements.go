@@ -2,10 +2,10 @@ package store
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/probe/probe/internal/callgraph"
@@ -77,16 +77,22 @@ type Scope struct {
 type IDSet struct{ list string }
 
 // NewIDSet returns the set of some IDs.
-func NewIDSet(ids ...int64) IDSet {
-	list := make([]string, len(ids))
-	for i, id := range ids {
-		list[i] = strconv.FormatInt(id, 10)
-	}
-	return IDSet{strings.Join(list, ",")}
-}
+func NewIDSet(ids ...int64) IDSet { return IDSet{CommaList(slices.Values(ids))} }
 
 // String returns the IDs with commas between them.
 func (s IDSet) String() string { return s.list }
+
+// CommaList joins numbers with commas, for a statement.
+func CommaList[T int32 | int64](numbers iter.Seq[T]) string {
+	var list []byte
+	for n := range numbers {
+		if list != nil {
+			list = append(list, ',')
+		}
+		list = strconv.AppendInt(list, int64(n), 10)
+	}
+	return string(list)
+}
 
 // TrafficPeriod is one stored period of traffic, with where it came from.
 type TrafficPeriod struct {

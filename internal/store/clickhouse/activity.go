@@ -32,25 +32,26 @@ func (s *session) Activity(scope store.Scope) (map[string]store.Activity, error)
 	if len(latest) == 0 {
 		return activity, s.err()
 	}
+	scope.Among = store.NewIDSet(latest...)
 	raise := func(name string, share, errorRate float64) {
 		old := activity[name]
 		activity[name] = store.Activity{Share: max(old.Share, share), ErrorRate: max(old.ErrorRate, errorRate)}
 	}
 
-	busy := s.snapshots(store.Scope{Service: scope.Service, BuildID: scope.BuildID}, busySnapshot, latest...)
+	busy := s.snapshots(store.Scope{Service: scope.Service, BuildID: scope.BuildID, Among: scope.Among}, busySnapshot)
 	for _, snap := range busy {
 		for range snap.length() {
 			raise(snap.text(), snap.float(), 0)
 		}
 	}
-	cumulative := s.snapshots(scope, timingSnapshot, latest...)
+	cumulative := s.snapshots(scope, timingSnapshot)
 	for _, snap := range cumulative {
 		if t, _ := snap.timing(snap.from, snap.to); snap.inScope && t.Errors > 0 && t.Checked > 0 {
 			raise(t.Function, 0, float64(t.Errors)/float64(t.Checked))
 		}
 	}
 	s.checkSnapshots(append(busy, cumulative...))
-	sel := s.selectPeriods(scope, timingPeriod, latest...)
+	sel := s.selectPeriods(scope, timingPeriod)
 	if sel.count == 0 {
 		return activity, s.err()
 	}

@@ -104,7 +104,7 @@ func (s *session) dropBefore(table, column string, size, firstKept int64) error 
 	for {
 		// A replica may still show one that has been dropped.
 		found := s.numbers(fmt.Sprintf("SELECT intDiv(%[2]s, %[3]d) AS number FROM %[1]s WHERE %[2]s < %[4]d AND number NOT IN (%[5]s) LIMIT 1",
-			table, column, size, firstKept*size, commaList(dropped)))
+			table, column, size, firstKept*size, store.CommaList(slices.Values(dropped))))
 		if len(found) == 0 {
 			return s.err()
 		}
@@ -163,6 +163,6 @@ func (s *session) sweepStatic(limit int64) {
 // delete deletes the rows that have one of some IDs in a column and meet a condition.
 func (s *session) delete(table, column string, ids []int64, where string) {
 	for some := range slices.Chunk(ids, sweepIDs) {
-		s.exec(fmt.Sprintf("ALTER TABLE %s DELETE WHERE %s IN (%s) AND %s", table, column, commaList(some), where))
+		s.exec(fmt.Sprintf("ALTER TABLE %s DELETE WHERE %s IN (%s) AND %s", table, column, store.CommaList(slices.Values(some)), where))
 	}
 }

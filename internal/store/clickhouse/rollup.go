@@ -25,9 +25,8 @@ func (s *session) closeBatches(now time.Time) int64 {
 
 // rollUp sums the batches before limit that are not yet rolled up, the oldest first.
 func (s *session) rollUp(limit int64) error {
-	h := s.readWatermarks()
 	batches := s.numbers(fmt.Sprintf("SELECT DISTINCT intDiv(flush, %[1]d) * %[1]d AS first_id FROM flushes WHERE flush >= %d AND flush < %d ORDER BY first_id",
-		batchIDs, h.rolledBefore, limit))
+		batchIDs, s.readWatermarks().rolledBefore, limit))
 	for _, batch := range batches {
 		s.rollBatch(batch)
 	}

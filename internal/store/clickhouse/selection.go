@@ -40,8 +40,7 @@ func (s *session) readWatermarks() *watermarks {
 type bounds struct{ from, to, kept int64 }
 
 func (s *session) boundsOf(scope store.Scope) bounds {
-	h := s.readWatermarks()
-	b := bounds{from: -math.MaxInt64, to: math.MaxInt64, kept: h.dataBefore}
+	b := bounds{from: -math.MaxInt64, to: math.MaxInt64, kept: s.readWatermarks().dataBefore}
 	if !scope.From.IsZero() {
 		b.from = scope.From.UnixMicro()
 	}
@@ -93,15 +92,11 @@ type selection struct {
 }
 
 // selectPeriods finds the periods of a kind in a scope that names its service.
-// Any measurements that are given limit it further.
-func (s *session) selectPeriods(scope store.Scope, kind uint8, measurements ...int64) *selection {
+func (s *session) selectPeriods(scope store.Scope, kind uint8) *selection {
 	b := s.boundsOf(scope)
 	sel := &selection{
 		bounds: b, owner: serviceCondition(scope), source: sourceTerms(scope), rolledBefore: s.watermarks.rolledBefore,
 		lastFrom: math.MinInt64, lastFlush: math.MaxInt64, fineFrom: math.MaxInt64,
-	}
-	if len(measurements) > 0 {
-		sel.source += " AND " + in("measurement", measurements)
 	}
 	rolled := fmt.Sprintf("%s AND %s AND kind = %d", sel.owner, sel.committedRuns(), kind)
 	s.each(fmt.Sprintf(`SELECT step, min(from_time), max(last_from), min(first_to), max(to_time), sum(period_count), min(first_flush), max(last_flush)

@@ -34,13 +34,10 @@ func (b *batch) putSnapshot(f *attempt, kind uint8, name string, from, to time.T
 }
 
 // snapshots returns the current ones of a kind that do not end before the scope
-// begins. Any measurements that are given limit them further.
-func (s *session) snapshots(scope store.Scope, kind uint8, measurements ...int64) (all []*snapshot) {
+// begins.
+func (s *session) snapshots(scope store.Scope, kind uint8) (all []*snapshot) {
 	b := s.boundsOf(scope)
 	where := serviceCondition(scope) + sourceTerms(scope)
-	if len(measurements) > 0 {
-		where += " AND " + in("measurement", measurements)
-	}
 	s.each(fmt.Sprintf(`SELECT measurement, build_id, host, pid, version, measured_since, from_time, to_time, content FROM snapshots
 		WHERE %s AND kind = %d AND to_time >= %d ORDER BY version DESC LIMIT 1 BY measurement, name`, where, kind, max(b.from, b.kept)), func(r *row) {
 		snap := &snapshot{

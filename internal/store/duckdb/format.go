@@ -22,9 +22,6 @@ const formatVersion = 2
 //go:embed migrations/*.sql views/*.sql
 var scripts embed.FS
 
-// conversions finish the migrations that SQL alone cannot, by their formats.
-var conversions = map[int]func(*Tx) error{2: (*Tx).convertStacks}
-
 // version returns the format of the open database, or an error if this probe
 // must leave it alone.
 func (tx *Tx) version() (int, error) {
@@ -47,45 +44,35 @@ func (tx *Tx) version() (int, error) {
 // migrate brings a database from the given format, 0 if it is new, to the present one.
 // It is one transaction, so a crash leaves the old format or the new.
 func (tx *Tx) migrate(from int) error {
-	if err := tx.run("SET memory_limit = '" + memoryLimits[exporting] + "'; BEGIN"); err != nil {
-		return err
-	}
+	tx.limitMemory(exporting)
+	tx.exec("BEGIN")
 	for version := from + 1; version <= formatVersion; version++ {
-		if err := tx.runScripts(fmt.Sprintf("migrations/%03d_*.sql", version)); err != nil {
-			return err
-		}
-		if convert := conversions[version]; convert != nil {
-			if err := convert(tx); err != nil {
-				return err
-			}
+		tx.runScripts(fmt.Sprintf("migrations/%03d_*.sql", version))
+		if version == 2 { // which SQL alone cannot finish
+			tx.convertStacks()
 		}
 	}
-	if err := tx.runScripts("views/*.sql"); err != nil {
-		return err
-	}
-	return tx.run(fmt.Sprintf("DELETE FROM probe_format; INSERT INTO probe_format VALUES (%d); COMMIT; CHECKPOINT; %s", formatVersion, releaseMemory))
+	tx.runScripts("views/*.sql")
+	tx.exec(fmt.Sprintf("DELETE FROM probe_format; INSERT INTO probe_format VALUES (%d); COMMIT; CHECKPOINT; %s", formatVersion, releaseMemory))
+	return tx.failed // withOpen explains it
 }
 
 // runScripts runs those that match a pattern, in the order of their names.
-func (tx *Tx) runScripts(pattern string) error {
+func (tx *Tx) runScripts(pattern string) {
 	names, err := fs.Glob(scripts, pattern)
-	if err != nil {
-		return err
-	}
+	tx.check(err)
 	var script []byte
 	for _, name := range names {
 		text, err := scripts.ReadFile(name)
-		if err != nil {
-			return err
-		}
+		tx.check(err)
 		script = append(append(script, text...), '\n')
 	}
-	return tx.run(string(script))
+	tx.exec(string(script))
 }
 
 // convertStacks moves the stacks of format 1 into the table of format 2, a page at a
 // time. Their IDs stay the same, so the samples need no change.
-func (tx *Tx) convertStacks() error {
+func (tx *Tx) convertStacks() {
 	var names []string
 	var keys []any
 	frames := map[int64]int32{} // indexes into those, by ID
@@ -114,5 +101,4 @@ func (tx *Tx) convertStacks() error {
 		tx.appendRows("stacks", len(rows), func(i int, _ []driver.Value) []driver.Value { return rows[i] })
 	}
 	tx.exec("DROP TABLE format1_stacks")
-	return tx.err()
 }

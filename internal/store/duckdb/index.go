@@ -90,20 +90,16 @@ func (tx *Tx) EdgesOf(buildID string, functions []int32) ([]static.Edge, error) 
 	}
 	key, build := tx.findBuild(buildID)
 	touching := "caller_key IN " + unnested("$2") + " OR callee_key IN " + unnested("$2")
-	return tx.edges(key, build, touching, commaList(slices.Values(functions))), tx.err()
+	return tx.edges(key, build, touching, store.CommaList(slices.Values(functions))), tx.err()
 }
 
 func (tx *Tx) edges(key int32, build store.BuildRecord, condition string, args ...any) (edges []static.Edge) {
 	tx.each(`SELECT caller_key, callee_key, kind, origin, line_number, targets
 		FROM build_edges WHERE build_key = $1 AND (`+condition+`)`, append([]any{key}, args...), func(r *row) {
-		e := static.Edge{
-			Caller: next[int32](r), Callee: next[int32](r),
+		edges = append(edges, static.Edge{
+			Caller: r.functionKey(int64(next[int32](r)), &build), Callee: r.functionKey(int64(next[int32](r)), &build),
 			Kind: static.EdgeKind(next[uint8](r)), Origin: static.Origin(next[uint8](r)), Line: next[int32](r), Targets: next[uint16](r),
-		}
-		if min(e.Caller, e.Callee) < 0 || int(max(e.Caller, e.Callee)) >= build.Functions {
-			r.err = fmt.Errorf("%w: an edge names a function that is not stored", store.ErrDamaged)
-		}
-		edges = append(edges, e)
+		})
 	})
 	store.SortEdges(edges)
 	return edges

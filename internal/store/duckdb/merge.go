@@ -70,7 +70,7 @@ func (tx *Tx) describeStacks(items []callgraph.Item) {
 	for i := range items {
 		shapes[items[i].StackID], shapes[items[i].AwaitedID] = shape{}, shape{}
 	}
-	tx.each("SELECT stack_id, depth, likeness FROM stacks WHERE stack_id IN "+unnested("?"), []any{commaList(maps.Keys(shapes))}, func(r *row) {
+	tx.each("SELECT stack_id, depth, likeness FROM stacks WHERE stack_id IN "+unnested("?"), []any{store.CommaList(maps.Keys(shapes))}, func(r *row) {
 		id := r.int()
 		shapes[id] = shape{next[int32](r), callgraph.Likeness(r.int())}
 	})

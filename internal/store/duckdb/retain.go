@@ -26,8 +26,10 @@ func (tx *Tx) Retain(now time.Time, keep time.Duration) error {
 	tx.expireBuilds(cutoff)
 	tx.exec("DELETE FROM links WHERE end_time < ?", now.Add(-store.KeepLinks))
 	tx.rollUp(now)
-	if tx.staleStacks {
-		tx.sweepStacks()
+	if tx.staleStacks { // then some stacks and frames may have no use any longer
+		tx.sweep("stacks", "stack_id",
+			"SELECT stack_id FROM samples UNION ALL SELECT awaited_id FROM samples WHERE awaited_id <> 0 UNION ALL SELECT stack_id FROM waits")
+		tx.sweep("frames", "frame_key", "SELECT unnest(frame_keys) FROM stacks")
 	}
 	return tx.err()
 }
@@ -51,17 +53,10 @@ func (tx *Tx) expireSamples(cutoff time.Time) {
 		rows += r.int()
 	})
 	for _, batch := range batches {
-		tx.deleteFrom([]string{"samples", "waits", "flushes"}, "flush_id IN "+unnested("?"), commaList(slices.Values(batch)))
+		tx.deleteFrom([]string{"samples", "waits", "flushes"}, "flush_id IN "+unnested("?"), store.CommaList(slices.Values(batch)))
 		tx.commitStep()
 		tx.staleStacks = true
 	}
-}
-
-// sweepStacks deletes the stacks and frames that nothing uses any longer.
-func (tx *Tx) sweepStacks() {
-	tx.sweep("stacks", "stack_id",
-		"SELECT stack_id FROM samples UNION ALL SELECT awaited_id FROM samples WHERE awaited_id <> 0 UNION ALL SELECT stack_id FROM waits")
-	tx.sweep("frames", "frame_key", "SELECT unnest(frame_keys) FROM stacks")
 }
 
 // sweep deletes the rows of a table whose key the query used does not
@@ -109,8 +104,7 @@ func (tx *Tx) deleteTraffic(where string, args ...any) {
 func (tx *Tx) expireBuilds(cutoff time.Time) {
 	const stale = `service_builds s WHERE last_seen < ? AND NOT EXISTS (
 		FROM measurements m WHERE m.service_name = s.service_name AND m.build_key = s.build_key)`
-	var keys []int32
-	tx.each("SELECT DISTINCT build_key FROM "+stale, []any{cutoff}, func(r *row) { keys = append(keys, next[int32](r)) })
+	keys := tx.numbers("SELECT DISTINCT build_key::BIGINT FROM "+stale, cutoff)
 	if keys == nil {
 		return
 	}

@@ -65,7 +65,7 @@ func (tx *Tx) rollUp(now time.Time) {
 // which probes counted the same service's requests. Nothing reads those.
 func (tx *Tx) deleteCountedTwice(before time.Time) {
 	if ids := tx.numbers("SELECT traffic_id FROM counted_twice WHERE to_time < ?", before); ids != nil {
-		tx.deleteTraffic("traffic_id IN "+unnested("?"), commaList(slices.Values(ids)))
+		tx.deleteTraffic("traffic_id IN "+unnested("?"), store.CommaList(slices.Values(ids)))
 	}
 }
 
@@ -80,7 +80,7 @@ func (tx *Tx) mergeFlushes(s slot) {
 		rows += r.int()
 	})
 	merged := tx.number("SELECT max(flush_id) + 1 FROM flushes")
-	old := "flush_id IN (" + commaList(slices.Values(ids)) + ")"
+	old := "flush_id IN (" + store.CommaList(slices.Values(ids)) + ")"
 	items, thinned := tx.mergedSamples(old, nil, rows, mergeRows)
 	tx.staleStacks = tx.staleStacks || thinned
 	tx.appendRows("samples", len(items), func(i int, buf []driver.Value) []driver.Value {
@@ -111,12 +111,12 @@ func (tx *Tx) mergeTraffic(s slot) {
 	ids := tx.numbers("SELECT traffic_id FROM traffic t WHERE "+inSlot+" ORDER BY from_time, traffic_id", s.args()...)
 	var sum callgraph.Traffic
 	for some := range slices.Chunk(ids, mergePeriods) {
-		periods := tx.traffic("traffic_id IN ("+commaList(slices.Values(some))+")", nil)
+		periods := tx.traffic("traffic_id IN ("+store.CommaList(slices.Values(some))+")", nil)
 		for i := range periods {
 			sum.Merge(&periods[i].Traffic)
 		}
 	}
-	tx.deleteTraffic("traffic_id IN (" + commaList(slices.Values(ids)) + ")")
+	tx.deleteTraffic("traffic_id IN (" + store.CommaList(slices.Values(ids)) + ")")
 	tx.addTraffic(s.measurement, &sum)
 }
 
@@ -133,7 +133,7 @@ func (tx *Tx) mergeTimings(s slot) {
 		sum.InFlight, sumOf[key] = t.InFlight, sum
 	})
 	tx.eachCallee(inSlot, s.args(), func(key int64, c callgraph.TimedCallee) { sumOf[key].AddCallee(c) })
-	tx.deleteTimings("timing_id IN "+unnested("?"), commaList(maps.Keys(sumOf)))
+	tx.deleteTimings("timing_id IN "+unnested("?"), store.CommaList(maps.Keys(sumOf)))
 	var merged []callgraph.Timing
 	for _, name := range slices.Sorted(maps.Keys(sums)) {
 		merged = append(merged, *sums[name])

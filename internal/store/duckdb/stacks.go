@@ -28,7 +28,7 @@ func (tx *Tx) putStacks(build int32, periods []*callgraph.Profile) []map[int32]i
 		return stackIDs
 	}
 	tx.each("SELECT stack_id FROM stacks WHERE build_key = $1 AND stack_id IN "+unnested("$2"),
-		[]any{build, commaList(maps.Keys(stacks))}, func(r *row) { delete(stacks, r.int()) })
+		[]any{build, store.CommaList(maps.Keys(stacks))}, func(r *row) { delete(stacks, r.int()) })
 	if len(stacks) == 0 {
 		return stackIDs
 	}
@@ -78,7 +78,7 @@ func stackRow(buf []driver.Value, build int32, id int64, frameKeys []any, outlin
 func (tx *Tx) putFrames(build int32, periods []*callgraph.Profile, frames map[int64]entry) map[int64]int32 {
 	keyOf := make(map[int64]int32, len(frames))
 	tx.each("SELECT frame_id, frame_key FROM frames WHERE build_key = $1 AND frame_id IN "+unnested("$2"),
-		[]any{build, commaList(maps.Keys(frames))}, func(r *row) {
+		[]any{build, store.CommaList(maps.Keys(frames))}, func(r *row) {
 			id := r.int()
 			keyOf[id] = next[int32](r)
 			delete(frames, id)
@@ -146,7 +146,7 @@ func (tx *Tx) readStacks(p *callgraph.Profile, build int32, stacks store.Numberi
 func (tx *Tx) lookUp(table, key, columns string, build int32, ids store.Numbering, fn func(int32, *row)) {
 	found := 0
 	tx.each("SELECT "+key+", "+columns+" FROM "+table+" WHERE build_key = $1 AND "+key+" IN "+unnested("$2"),
-		[]any{build, commaList(maps.Keys(ids))}, func(r *row) {
+		[]any{build, store.CommaList(maps.Keys(ids))}, func(r *row) {
 			found++
 			fn(ids[r.int()], r)
 		})

@@ -1,12 +1,11 @@
 package duckdb
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
-	"iter"
-	"strconv"
 	"time"
 
 	"github.com/duckdb/duckdb-go/v2"
@@ -18,14 +17,11 @@ import (
 // have no rows, and it cannot be committed. So only the exported methods return an
 // error, and each must end by asking err for it.
 
-func (tx *Tx) err() error { return tx.failed }
+// err returns the first error, with the store's path and the next step.
+func (tx *Tx) err() error { return explain(tx.path, tx.failed) }
 
 // check fails the transaction if err is its first error.
-func (tx *Tx) check(err error) {
-	if tx.failed == nil {
-		tx.failed = explain(tx.path, err)
-	}
-}
+func (tx *Tx) check(err error) { tx.failed = cmp.Or(tx.failed, err) }
 
 // fail is check, and returns the transaction's error.
 func (tx *Tx) fail(err error) error {
@@ -99,20 +95,8 @@ func bind(args []any) []driver.NamedValue {
 	return named
 }
 
-// commaList joins numbers into one argument for unnested. DuckDB binds a true
-// list slowly: it spells out every element to name the expression.
-func commaList[T int32 | int64](numbers iter.Seq[T]) string {
-	var list []byte
-	for n := range numbers {
-		if list != nil {
-			list = append(list, ',')
-		}
-		list = strconv.AppendInt(list, int64(n), 10)
-	}
-	return string(list)
-}
-
-// unnested returns a subquery for the numbers in a commaList parameter.
+// unnested returns a subquery for the numbers in a parameter, which is a store.CommaList.
+// DuckDB binds a true list slowly: it spells out every element to name the expression.
 func unnested(parameter string) string {
 	return "(SELECT unnest(string_split(" + parameter + "::VARCHAR, ','))::BIGINT)"
 }
