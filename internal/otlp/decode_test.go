@@ -3,10 +3,12 @@ package otlp
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 	common "go.opentelemetry.io/proto/otlp/common/v1"
@@ -184,5 +186,36 @@ func count(spans []endpoint.Span) {
 		tally := endpoint.NewSpans(time.Second)
 		tally.Add(spans, spans[0].End)
 		tally.Drain(spans[0].End)
+	}
+}
+
+func TestTextThatIsNotUTF8IsNeverReported(t *testing.T) {
+	// The marker becomes invalid bytes after encoding, because the encoders refuse those.
+	const marker, invalid = "@@", "\xff\xc3"
+	cutInARune := "x" + strings.Repeat("é", maxText)
+	for _, text := range []string{"a" + marker, cutInARune} {
+		request := batch(4, "shop", text)
+		group := request.ResourceSpans[0]
+		group.Resource.Attributes = pairs("service.name", "shop", "process.executable.path", text, "host.name", text)
+		spans := group.ScopeSpans[0].Spans
+		spans[0].Name = text
+		spans[1].Attributes = pairs("http.method", "GET", "http.route", "/"+text, "url.path", "/"+text, "code.function.name", text)
+		spans[2].Attributes = pairs("rpc.system", text, "rpc.method", text, "rpc.status_code", text)
+		spans[3].Kind, spans[3].Attributes = tracepb.Span_SPAN_KIND_CLIENT, pairs("code.function.name", text)
+		damage := func(encoded []byte) []byte { return bytes.ReplaceAll(encoded, []byte(marker), []byte(invalid)) }
+		for _, got := range [][]endpoint.Span{
+			must(decodeAll(decodeProtobuf, damage(must(proto.Marshal(request))))),
+			must(decodeAll(decodeJSON, damage(must(protojson.Marshal(request))))),
+		} {
+			for i := range got { // protojson does not write ids in hex
+				got[i].Trace, got[i].ID = [16]byte{1, byte(i)}, [8]byte{1}
+			}
+			tally := endpoint.NewSpans(time.Second)
+			tally.Add(got, got[0].End)
+			reports := tally.Drain(got[0].End)
+			if shown := fmt.Sprintf("%+v", reports); len(summary(reports)) < 3 || !utf8.ValidString(shown) {
+				t.Errorf("%.10q is reported as %q", text, shown)
+			}
+		}
 	}
 }

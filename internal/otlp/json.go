@@ -23,12 +23,7 @@ func decodeJSON(request []byte, each func(*resource, *rawSpan) error) error {
 	text := unsafe.String(unsafe.SliceData(request), len(request)) // which saves a copy of 8 MiB
 	return value(gjson.Parse(strings.TrimSpace(text))).list("resourceSpans", func(group value) error {
 		var a attributes
-		err := group.members(func(key string, v value) error {
-			if key != "resource" {
-				return nil
-			}
-			return v.list("attributes", a.readJSON)
-		})
+		err := group.member("resource", func(v value) error { return v.list("attributes", a.readJSON) })
 		if err != nil {
 			return err
 		}
@@ -54,14 +49,9 @@ func decodeJSON(request []byte, each func(*resource, *rawSpan) error) error {
 
 // scopeName reads the name of the instrumentation from a ScopeSpans.
 func (v value) scopeName() (name string, err error) {
-	err = v.members(func(key string, scope value) error {
-		if key != "scope" {
-			return nil
-		}
-		return scope.members(func(key string, v value) (err error) {
-			if key == "name" {
-				name, err = v.scalar()
-			}
+	err = v.member("scope", func(scope value) error {
+		return scope.member("name", func(v value) (err error) {
+			name, err = v.scalar()
 			return err
 		})
 	})
@@ -91,10 +81,8 @@ func (r *rawSpan) readJSON(key string, v value) (err error) {
 	case "attributes":
 		err = v.elements(r.attributes.readJSON)
 	case "status":
-		err = v.members(func(key string, v value) (err error) {
-			if key == "code" {
-				r.status, err = enum[tracepb.Status_StatusCode](v, tracepb.Status_StatusCode_value)
-			}
+		err = v.member("code", func(v value) (err error) {
+			r.status, err = enum[tracepb.Status_StatusCode](v, tracepb.Status_StatusCode_value)
 			return err
 		})
 	}
@@ -161,4 +149,65 @@ func enum[E ~int32](v value, names map[string]int32) (E, error) {
 	}
 	n, err := v.unsigned()
 	return E(min(n, math.MaxInt32)), err
+}
+
+// value is one valid JSON value. gjson visits its parts in place, so memory does not grow
+// with their number. Decoders that build a tree do not bound that: for a request of 8 MiB
+// of empty spans, protojson holds 794 MiB, encoding/json 602 and the Collector's pdata 581.
+type value gjson.Result
+
+// members visits those of an object's members that are not null.
+func (v value) members(visit func(key string, v value) error) (err error) {
+	if v.Raw[0] != '{' {
+		return fmt.Errorf("%.20q is not an object", v.Raw)
+	}
+	gjson.Result(v).ForEach(func(key, member gjson.Result) bool {
+		if member.Type != gjson.Null {
+			err = visit(key.Str, value(member))
+		}
+		if err != nil {
+			err = fmt.Errorf("%s: %w", key.Str, err)
+		}
+		return err == nil
+	})
+	return err
+}
+
+// elements visits each element of an array.
+func (v value) elements(visit func(value) error) (err error) {
+	if v.Raw[0] != '[' {
+		return fmt.Errorf("%.20q is not an array", v.Raw)
+	}
+	gjson.Result(v).ForEach(func(_, element gjson.Result) bool {
+		err = visit(value(element))
+		return err == nil
+	})
+	return err
+}
+
+// member visits the value of one member of an object.
+func (v value) member(name string, visit func(value) error) error {
+	return v.members(func(key string, v value) error {
+		if key != name {
+			return nil
+		}
+		return visit(v)
+	})
+}
+
+// list visits the elements of one member of an object.
+func (v value) list(name string, visit func(value) error) error {
+	return v.member(name, func(v value) error { return v.elements(visit) })
+}
+
+// scalar returns the start of a string, or a number as it is written. The result is a
+// copy, so that keeping it does not keep the request.
+func (v value) scalar() (string, error) {
+	switch v.Type {
+	case gjson.String:
+		return clip(v.Str), nil
+	case gjson.Number:
+		return clip(v.Raw), nil
+	}
+	return "", fmt.Errorf("%.20q is not a string or a number", v.Raw)
 }
