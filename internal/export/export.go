@@ -92,22 +92,15 @@ type Options struct {
 	Own func(callgraph.Frame) bool
 }
 
+var writers = map[Format]func(io.Writer, *callgraph.Profile, Options) error{
+	SVG: writeSVG, HTML: writeHTML, Pprof: writePprof, Folded: writeFolded, Speedscope: writeSpeedscope,
+}
+
 // Write writes the samples of p that are of opts.Kind. If there are none, it
 // writes nothing and returns an error.
 func Write(w io.Writer, p *callgraph.Profile, opts Options) error {
-	var write func(io.Writer, *callgraph.Profile, Options) error
-	switch opts.Format {
-	case SVG:
-		write = writeSVG
-	case HTML:
-		write = writeHTML
-	case Pprof:
-		write = writePprof
-	case Folded:
-		write = writeFolded
-	case Speedscope:
-		write = writeSpeedscope
-	default:
+	write := writers[opts.Format]
+	if write == nil {
 		return unknownFormat(string(opts.Format))
 	}
 	if err := p.Check(); err != nil {

@@ -92,8 +92,7 @@ func writeSVG(w io.Writer, p *callgraph.Profile, opts Options) error {
 		page.Summary = formatNanos(root.nanos) + " of wall time, summed over goroutines"
 	}
 	if page.Compared {
-		root.compare(opts.Baseline, opts.Kind)
-		root.setEarlier(opts.Earlier)
+		root.compare(opts.Baseline, opts.Kind, opts.Earlier)
 	}
 	if page.Wall || page.Compared {
 		page.Top += legendHeight

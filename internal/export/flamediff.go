@@ -6,50 +6,30 @@ import (
 	"github.com/probe/probe/internal/callgraph"
 )
 
-// compare gives each box the time that its path has in a baseline.
-func (b *box) compare(baseline *callgraph.Profile, kind callgraph.Kind) {
-	names := make([]string, len(baseline.Frames))
-	for i := range baseline.Frames {
-		names[i] = functionName(&baseline.Frames[i])
-	}
-	type step struct {
-		parent *box
-		name   string
-	}
-	below := map[step]*box{}
-	var index func(*box)
-	index = func(parent *box) {
+// compare gives each box the time that its path has in a baseline, and says whether
+// the boxes came before that.
+func (b *box) compare(baseline *callgraph.Profile, kind callgraph.Kind, earlier bool) {
+	boxes := map[pathID]*box{}
+	var index func(*box, pathID)
+	index = func(parent *box, id pathID) {
+		boxes[id], parent.earlier = parent, earlier
 		for _, child := range parent.children {
-			below[step{parent, child.name}] = child
-			index(child)
+			index(child, id.child(nameHash(child.kind, child.name)))
 		}
 	}
-	index(b)
+	index(b, 0)
+	pathOf := paths(baseline)
 	for i := range baseline.Samples {
 		s := &baseline.Samples[i]
 		if s.Kind != kind {
 			continue
 		}
-		at, stack := b, baseline.Stacks[s.Stack]
-		for depth := 0; at != nil; depth++ {
-			at.before += s.Nanos.Total()
-			switch {
-			case depth < len(stack):
-				at = below[step{at, names[stack[depth]]}]
-			case depth == len(stack):
-				at = below[step{at, waitReason(s)}]
-			default:
-				at = nil
+		b.before += s.Nanos.Total()
+		for _, id := range pathOf(s) {
+			if at := boxes[id]; at != nil {
+				at.before += s.Nanos.Total()
 			}
 		}
-	}
-}
-
-// setEarlier says of each box whether it came before its baseline.
-func (b *box) setEarlier(earlier bool) {
-	b.earlier = earlier
-	for _, child := range b.children {
-		child.setEarlier(earlier)
 	}
 }
 

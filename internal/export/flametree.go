@@ -149,10 +149,8 @@ func (b *box) finish() {
 		return cmp.Or(cmp.Compare(y.nanos, x.nanos), cmp.Compare(x.name, y.name))
 	})
 	if omitted := len(b.children) - len(kept); omitted > 0 {
-		kept = append(kept, &box{
-			symbol: &symbol{kind: omittedBox, name: fmt.Sprintf("[%d more]", omitted)},
-			depth:  rest.depth, nanos: rest.nanos, waiting: rest.waiting, count: rest.count,
-		})
+		rest.symbol = &symbol{kind: omittedBox, name: fmt.Sprintf("[%d more]", omitted)}
+		kept = append(kept, new(rest))
 	}
 	b.children = kept
 }

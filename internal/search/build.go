@@ -48,6 +48,7 @@ type termCount struct {
 // Build returns the search index of a program, for Open.
 func Build(x *static.Index) []byte {
 	b := &builder{x: x, names: make([]dwarf.Name, len(x.Functions)), vocabulary: newVocabulary(), identifiers: map[string][]occurrence{}}
+	b.messages.literals = map[string]*literal{}
 	for i, f := range x.Functions {
 		b.names[i] = dwarf.ParseName(f.Name)
 	}
@@ -210,7 +211,7 @@ func (b *builder) addCallees(function int32) {
 
 // endField counts the words gathered in b.text towards a field.
 func (b *builder) endField(f field) {
-	if missing := len(b.terms) - len(b.counts); missing > 0 {
+	if missing := len(b.terms.items) - len(b.counts); missing > 0 {
 		b.counts = append(b.counts, make([]termCount, missing)...)
 		b.postings = append(b.postings, make([]postingList, missing)...)
 	}

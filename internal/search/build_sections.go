@@ -40,15 +40,15 @@ func (b *builder) writeTerms(sections [][]byte) {
 	var terms []string
 	for n, list := range b.postings {
 		if list.len() > 0 {
-			terms = append(terms, b.terms[n])
+			terms = append(terms, b.terms.items[n])
 		}
 	}
 	slices.Sort(terms)
 	postings, mentions := make([][]byte, len(terms)), make([][]byte, len(terms))
 	for i, term := range terms {
-		n := b.numbers[term]
+		n := b.terms.numbers[term]
 		postings[i], b.postings[n] = b.postings[n].byField(), nil
-		if int(n) < len(b.messages.mentions) {
+		if n < len(b.messages.mentions) {
 			mentions[i] = b.messages.mentions[n].bytes
 		}
 	}

@@ -25,9 +25,6 @@ type literal struct {
 func (l *messageList) add(entry int32, text string, v *vocabulary) (terms []int32, fresh bool) {
 	known := l.literals[text]
 	if known == nil {
-		if l.literals == nil {
-			l.literals = map[string]*literal{}
-		}
 		known = l.learn(text, v)
 		l.literals[text] = known
 	}
@@ -48,7 +45,7 @@ func (l *messageList) learn(text string, v *vocabulary) *literal {
 	if count < 2 || len(known.terms) == 0 {
 		return known
 	}
-	l.mentions = append(l.mentions, make([]gapList, len(v.terms)-len(l.mentions))...)
+	l.mentions = append(l.mentions, make([]gapList, len(v.terms.items)-len(l.mentions))...)
 	for _, term := range known.terms {
 		l.mentions[term].add(int32(len(l.messages)))
 	}

@@ -9,9 +9,8 @@ import (
 
 // A vocabulary numbers the terms of a program while its index is built.
 type vocabulary struct {
-	terms   []string
-	numbers map[string]int32 // by term
-	words   map[string]*word // as written
+	terms numbering
+	words map[string]*word // as written
 	// inNames counts the lower-case words of all names, and nameWords is its sum.
 	inNames   map[string]int32
 	nameWords int
@@ -26,7 +25,7 @@ type word struct {
 }
 
 func newVocabulary() *vocabulary {
-	return &vocabulary{numbers: map[string]int32{}, words: map[string]*word{}, inNames: map[string]int32{}}
+	return &vocabulary{words: map[string]*word{}, inNames: map[string]int32{}}
 }
 
 func (v *vocabulary) word(text string) *word {
@@ -39,7 +38,7 @@ func (v *vocabulary) word(text string) *word {
 	} else if len(text) > maxWordBytes {
 		w = &word{term: -1}
 	} else {
-		w = &word{term: v.number(stem(text)), stop: isStop[text]}
+		w = &word{term: int32(v.terms.of(stem(text))), stop: isStop[text]}
 	}
 	v.words[text] = w
 	return w
@@ -52,15 +51,6 @@ func (v *vocabulary) proseTerm(text string) (int32, bool) {
 	}
 	w := v.word(text)
 	return w.term, w.term >= 0 && !w.stop
-}
-
-func (v *vocabulary) number(term string) int32 {
-	n, ok := v.numbers[term]
-	if !ok {
-		n = int32(len(v.terms))
-		v.numbers[term], v.terms = n, append(v.terms, term)
-	}
-	return n
 }
 
 // learn counts the words of a name, which parts uses to split compounds.

@@ -2,6 +2,7 @@ package search
 
 import (
 	"iter"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -181,4 +182,21 @@ func oneEditApart(a, b string) bool {
 	default:
 		return a[i+1:] == b[i+1:] || a[i] == b[i+1] && a[i+1] == b[i] && a[i+2:] == b[i+2:]
 	}
+}
+
+// Keyword is a word that can mean something by itself.
+type Keyword struct {
+	Word string // in lower case
+	Stem string // the same for its other forms
+}
+
+// Keywords returns those of a name, a path or a sentence, in order.
+func Keywords(text string) (keywords []Keyword) {
+	for _, word := range words(text) {
+		word = strings.ToLower(word)
+		if !isStop[word] {
+			keywords = append(keywords, Keyword{word, stem(word)})
+		}
+	}
+	return keywords
 }
