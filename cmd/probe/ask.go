@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -41,7 +39,8 @@ daemon. No model is called: the same evidence always gives the same answer.`,
 func writeAnswer(w io.Writer, r *api.AskReply) {
 	printf(w, "%s", r.ServiceName)
 	if e := r.Endpoint; e != nil {
-		if printf(w, ": %s", e.Endpoint); e.P50LatencyMs != nil {
+		printf(w, ": %s", e.Endpoint)
+		if e.P50LatencyMs != nil {
 			printf(w, ", %s, %s", latencies(e.Latency), requestRate(e.Performance))
 		}
 	}
@@ -51,58 +50,39 @@ func writeAnswer(w io.Writer, r *api.AskReply) {
 
 	path := newTable("PATH", "OF CALLER", "A REQUEST", "ADDED", "SPENT", "WHERE")
 	for i, s := range r.Path {
-		name := label(s.FunctionName)
-		if s.Spawned {
-			name = "go " + name
-		}
-		if s.ServiceName != "" {
-			name = s.ServiceName + ": " + name
-		}
+		name := present.When("%s: ", s.ServiceName) + present.If(s.Spawned, "go ") + label(s.FunctionName)
 		if i > 0 {
 			name = strings.Repeat("  ", i-1) + "└ " + name
 		}
 		if i == 1 && r.PathOmitted > 0 {
 			path.add(fmt.Sprintf("… %d more", r.PathOmitted))
 		}
-		added := duration(s.AddedMs)
-		if s.AddedMs != nil && *s.AddedMs > 0 {
-			added = "+" + added
-		}
-		path.add(name, share(&s.Callee), duration(s.MsPerRequest), added, present.Spent(s.CPUPct, s.WaitReason), place(s.FilePath, s.LineNumber))
+		added := present.If(s.AddedMs != nil && *s.AddedMs > 0, "+") + present.Duration(s.AddedMs)
+		path.add(name, share(&s.Callee), present.Duration(s.MsPerRequest), added, present.Spent(s.CPUPct, s.WaitReason), present.ShortPosition(s.FilePath, s.LineNumber))
 	}
 	path.writeSection(w, 0)
-	hops := newTable("CALL BETWEEN SERVICES", "OF CALLER", "MEAN", "P95", "CALLS MATCHED")
-	for _, h := range r.Hops {
-		hops.add(fmt.Sprintf("%s → %s: %s", h.CallerService, h.CalleeService, h.CalleeEndpoint), percent(&h.ContributionPct),
-			duration(&h.AvgLatencyMs), duration(&h.P95LatencyMs), fmt.Sprint(h.MatchedCalls))
-	}
-	hops.writeSection(w, 0)
+	writeList(w, r.Hops, 0, row{"CALL BETWEEN SERVICES", "OF CALLER", "MEAN", "P95", "CALLS MATCHED"}, func(h api.Hop) row {
+		return row{fmt.Sprintf("%s → %s: %s", h.CallerService, h.CalleeService, h.CalleeEndpoint), present.Percent(&h.ContributionPct),
+			present.Duration(&h.AvgLatencyMs), present.Duration(&h.P95LatencyMs), fmt.Sprint(h.MatchedCalls)}
+	})
 	writePlaces(w, "MATCHES", r.Matches, 0)
 	writeAdvice(w, r.Recommendation)
 }
 
 func writeAnomalies(w io.Writer, r *api.AskReply) {
 	t := newTable("ANOMALY", "NOW", "BEFORE", "DETAIL")
-	in := func(service, name string) string {
-		if len(r.Services) > 1 {
-			return service + ": " + name
-		}
-		return name
-	}
+	in := func(service, name string) string { return present.If(len(r.Services) > 1, service+": ") + name }
 	slower := func(name string, g api.Regression) {
-		t.add(name, "p95 "+duration(&g.CurrentP95Ms), duration(&g.BaselineP95Ms), fmt.Sprintf("%+.0f%% over %d calls", g.RegressionPct, g.Calls))
+		t.add(name, "p95 "+present.Duration(&g.CurrentP95Ms), present.Duration(&g.BaselineP95Ms), fmt.Sprintf("%+.0f%% over %d calls", g.RegressionPct, g.Calls))
 	}
 	failing := func(name string, now float64, before *float64, detail string) {
-		if before != nil {
-			before = new(100 * *before)
-		}
-		t.add(name, percent(new(100*now))+" errors", percent(before), detail)
+		t.add(name, present.Percent(new(100*now))+" errors", present.Percent(present.InPercent(before)), detail)
 	}
 	for _, a := range r.PerformanceAnomalies {
 		slower(in(a.ServiceName, a.Endpoint), a.Regression)
 	}
 	for _, a := range r.ErrorAnomalies {
-		failing(in(a.ServiceName, a.Endpoint), a.ErrorRate, a.BaselineErrorRate, statuses(a.StatusCounts))
+		failing(in(a.ServiceName, a.Endpoint), a.ErrorRate, a.BaselineErrorRate, present.Counts("%s ×%d", ", ", a.StatusCounts))
 	}
 	for _, a := range r.FunctionAnomalies {
 		if name := in(a.ServiceName, label(a.FunctionName)); a.ErrorRate != nil {
@@ -112,12 +92,4 @@ func writeAnomalies(w io.Writer, r *api.AskReply) {
 		}
 	}
 	t.writeSection(w, r.AnomaliesOmitted)
-}
-
-func statuses(counts map[string]int64) string {
-	var parts []string
-	for _, status := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, fmt.Sprintf("%s ×%d", status, counts[status]))
-	}
-	return strings.Join(parts, ", ")
 }

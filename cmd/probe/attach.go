@@ -56,7 +56,8 @@ because --duration has passed, the status is 0.`,
 		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (*launch.Reply, error) {
 			observer := a.observer(req.Duration)
 			observer.Progress = nil // the terminal is the program's
-			if req.Command = args; a.json {
+			req.Command = args
+			if a.json {
 				req.Stdout = os.Stderr
 			}
 			var reply *launch.Reply
@@ -110,13 +111,4 @@ func (a *app) attachFlags(cmd *cobra.Command, req *api.AttachRequest, duration t
 	flags.StringVarP(&a.output, "output", "o", "", "also write the profile to this `file` (.svg, .html, .pprof, .folded or .speedscope.json)")
 	serviceFlag(cmd, &req.Service)
 	sourceFlags(cmd, &req.Source)
-}
-
-func serviceFlag(cmd *cobra.Command, name *string) {
-	cmd.Flags().StringVar(name, "service", "", "the `name` to store it under (default the executable's)")
-}
-
-func sourceFlags(cmd *cobra.Command, source *api.Source) {
-	cmd.Flags().StringVar(&source.Dir, "source", "", "the source's `directory` (default the paths that the binary records)")
-	cmd.Flags().BoolVar(&source.None, "no-source", false, "read only the binary")
 }

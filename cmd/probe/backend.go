@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/probe/probe/internal/access"
@@ -16,14 +17,13 @@ import (
 	"github.com/probe/probe/internal/server"
 )
 
-// backend begins a command's work, and chooses who does it: the daemon or the
+// backend chooses who does a command's work: the daemon or the
 // store that was named, the daemon on the usual socket, or the usual store.
 func (a *app) backend(ctx context.Context) (_ api.Backend, err error) {
-	a.began = true
 	if a.user, err = access.Invoker(); err != nil {
 		return nil, err
 	}
-	settings, err := a.settings(filepath.Join(a.user.ConfigDir(), "probe", "config.yaml"))
+	settings, err := a.loadConfig(a.user, filepath.Join(a.user.ConfigDir(), "probe", "config.yaml"), fs.ErrNotExist, fs.ErrPermission)
 	if err != nil {
 		return nil, err
 	}
@@ -60,44 +60,38 @@ func (a *app) connect(ctx context.Context, client *server.Client) (api.Backend, 
 		return nil, err
 	}
 	a.storePath = status.Store
-	return neighbour{client, a.user}, nil
+	return localDaemon{client, a.user}, nil
 }
 
-// close stores what a local engine still measures.
-func (a *app) close() {
-	if a.local != nil {
-		a.local.Close()
-	}
-}
-
-// neighbour is a daemon on this host, which has another working directory.
-type neighbour struct {
+// localDaemon is the client of a daemon on this host. That has another working directory,
+// so the paths in requests are made absolute.
+type localDaemon struct {
 	*server.Client
 	user access.User
 }
 
 // Call implements api.Backend.
-func (n neighbour) Call(ctx context.Context, name string, request, reply any) (err error) {
+func (d localDaemon) Call(ctx context.Context, name string, request, reply any) (err error) {
 	switch req := request.(type) {
 	case *api.IndexRequest:
-		err = errors.Join(n.resolve(&req.Path), n.resolve(&req.Source.Dir))
+		err = errors.Join(d.resolve(&req.Path), d.resolve(&req.Source.Dir))
 	case *api.AttachRequest:
-		err = n.resolve(&req.Source.Dir)
+		err = d.resolve(&req.Source.Dir)
 	}
 	if err != nil {
 		return err
 	}
-	return n.Client.Call(ctx, name, request, reply)
+	return d.Client.Call(ctx, name, request, reply)
 }
 
 // resolve makes a path absolute. Under sudo the daemon's caller is root, so this
 // also refuses a path that the invoking user cannot read.
-func (n neighbour) resolve(path *string) (err error) {
+func (d localDaemon) resolve(path *string) (err error) {
 	if *path == "" {
 		return nil
 	}
-	if n.user.Credential != nil {
-		if err := checkReadable(n.user, *path); err != nil {
+	if d.user.Credential != nil {
+		if err := checkReadable(d.user, *path); err != nil {
 			return err
 		}
 	}
@@ -115,14 +109,12 @@ func checkReadable(user access.User, path string) error {
 	})
 }
 
-// settings reads the file that --config names, or else the usual one if it is there.
-func (a *app) settings(usual string) (c config.Config, err error) {
-	err = a.user.Do(func() error {
-		c, err = config.Load(cmp.Or(a.config, usual))
-		if a.config == "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
-			c, err = config.Default(), nil
-		}
-		return err
-	})
+// loadConfig reads a configuration with a user's rights. It gives the defaults instead
+// after any of the tolerated errors, unless --config named the file.
+func (a *app) loadConfig(user access.User, usual string, tolerated ...error) (c config.Config, err error) {
+	err = user.Do(func() error { c, err = config.Load(cmp.Or(a.config, usual)); return err })
+	if a.config == "" && slices.ContainsFunc(tolerated, func(kind error) bool { return errors.Is(err, kind) }) {
+		return config.Default(), nil
+	}
 	return c, err
 }

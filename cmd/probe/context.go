@@ -1,8 +1,7 @@
 package main
 
 import (
-	"context"
-	"fmt"
+	"cmp"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -22,10 +21,7 @@ FUNCTION is a linker name such as 'main.(*Server).Pay', or Server.Pay, Pay or
 pay.go:41. A line pasted from a panic, a goroutine dump, pprof, perf or gdb will do too.`,
 		Example: "  probe context handleCheckout\n  probe context pay.go:41 --since 15m",
 		Args:    arguments(1, 1),
-		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (*api.ContextReply, error) {
-			req.Function = args[0]
-			return api.GetFunctionContext.On(ctx, b, req)
-		}, writeContext),
+		RunE:    query(a, api.GetFunctionContext, &req, writeContext, &req.Function),
 	}
 	selectionFlags(cmd, &req.Selection)
 	return cmd
@@ -46,27 +42,16 @@ func writeContext(w io.Writer, r *api.ContextReply) {
 		printf(w, "sampled: %s, on CPU\n", plural(int(r.Samples), "CPU sample"))
 	}
 	if p := r.Performance; p.P50LatencyMs != nil {
-		printf(w, "timed:   %s, %s", latencies(p.Latency), rate(p.CallsPerMinute))
-		if p.ErrorRate != nil {
-			printf(w, ", %.1f%% errors", 100**p.ErrorRate)
-		}
-		fmt.Fprintln(w)
+		printf(w, "timed:   %s, %s%s\n", latencies(p.Latency), present.Rate(p.CallsPerMinute), present.Measured(", %.1f%% errors", present.InPercent(p.ErrorRate)))
 	}
 	writeCallees(w, r.Calls, r.CallsOmitted, r.SelfPct)
 
-	callers := newTable("CALLED BY", "OF ITS TIME", "CALLS IT", "WHERE")
-	for _, c := range r.CalledBy {
-		frequency := possibly(c.PossibleTargets)
-		if c.CallFrequency != nil {
-			frequency = *c.CallFrequency
-		}
-		callers.add(label(c.FunctionName), percent(c.TimePct), frequency, place(c.FilePath, c.LineNumber))
-	}
-	callers.writeSection(w, r.CalledByOmitted)
-	spawns := newTable("STARTS", "AWAITED", "SPENT", "WHERE")
-	for _, c := range r.Spawns {
-		spawns.add(label(c.FunctionName), share(&c), present.Spent(c.CPUPct, c.WaitReason), place(c.FilePath, c.LineNumber))
-	}
-	spawns.writeSection(w, r.SpawnsOmitted)
+	writeList(w, r.CalledBy, r.CalledByOmitted, row{"CALLED BY", "OF ITS TIME", "CALLS IT", "WHERE"}, func(c api.Caller) row {
+		frequency := cmp.Or(present.Measured("%s", c.CallFrequency), possibly(c.PossibleTargets))
+		return row{label(c.FunctionName), present.Percent(c.TimePct), frequency, present.ShortPosition(c.FilePath, c.LineNumber)}
+	})
+	writeList(w, r.Spawns, r.SpawnsOmitted, row{"STARTS", "AWAITED", "SPENT", "WHERE"}, func(c api.Callee) row {
+		return row{label(c.FunctionName), share(&c), present.Spent(c.CPUPct, c.WaitReason), present.ShortPosition(c.FilePath, c.LineNumber)}
+	})
 	writeAdvice(w, r.Recommendation)
 }

@@ -31,10 +31,9 @@ type daemon struct {
 	maintain  func(context.Context)
 	audit     *access.Audit
 	storeName string
-	storeErr  error // why ClickHouse cannot be used yet
-	// An agent has the first, and a colony the second.
-	agent *colony.Agent
-	hub   *colony.Hub
+	storeErr  error         // why ClickHouse cannot be used yet
+	agent     *colony.Agent // if the daemon reports to a colony
+	hub       *colony.Hub   // if it is one
 }
 
 // open makes the parts, and refuses what would fail at every call.
@@ -50,11 +49,7 @@ func (d *daemon) open(ctx context.Context) (err error) {
 	}
 	switch {
 	case s.Colony.URL != "":
-		client, err := s.colonyClient()
-		if err != nil {
-			return err
-		}
-		if d.agent, err = s.newAgent(client, d.record); err != nil {
+		if d.agent, err = s.newAgent(d.record); err != nil {
 			return err
 		}
 		opts.Colony = d.agent
@@ -104,22 +99,23 @@ func (d *daemon) server() *server.Server {
 // run serves until ctx ends or a part fails. Each part stops before the one that it
 // feeds, so that all that was accepted is stored, and all that is stored is reported.
 func (d *daemon) run(ctx context.Context, listeners []net.Listener, receivers []spanReceiver) (err error) {
-	// behind runs fn until the function that it returns is called.
-	behind := func(fn func(context.Context)) (stop func()) {
+	// background runs fn until the function that it returns is called.
+	background := func(fn func(context.Context)) (stop func()) {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		var running sync.WaitGroup
 		running.Go(func() { fn(ctx) })
 		return func() { cancel(); running.Wait() }
 	}
 	if d.agent != nil {
-		defer behind(func(ctx context.Context) { d.agent.Run(ctx, d.engine) })()
+		defer background(func(ctx context.Context) { d.agent.Run(ctx, d.engine) })()
 	}
 	defer d.engine.Close()
 	if receivers != nil {
 		var lost error
-		stop := behind(func(ctx context.Context) { lost = d.engine.Spans.Keep(ctx, logLine) })
+		stop := background(func(ctx context.Context) { lost = d.engine.Spans.Keep(ctx, logLine) })
 		defer func() {
-			if stop(); lost != nil {
+			stop()
+			if lost != nil {
 				err = errors.Join(err, fmt.Errorf("the last spans are lost: %w", lost))
 			}
 		}()

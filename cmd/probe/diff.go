@@ -1,15 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 func (a *app) diffCommand() *cobra.Command {
@@ -49,17 +52,12 @@ The default is @prev @latest.`,
 
 func writeDiff(w io.Writer, r *api.DiffReply) {
 	side := func(p api.Period) string {
-		if p.From.IsZero() {
-			return fmt.Sprintf("build %.12s", p.BuildID)
-		}
-		return fmt.Sprintf("build %.12s at %s", p.BuildID, p.From.Local().Format(time.DateTime))
+		return fmt.Sprintf("build %.12s", p.BuildID) + present.If(!p.From.IsZero(), " at "+p.From.Local().Format(time.DateTime))
 	}
 	printf(w, "%s: %s → %s\n", r.ServiceName, side(r.Old), side(r.Period))
-	means := newTable("MEAN TIME OF", "OLD", "NEW")
-	for _, m := range r.Means {
-		means.add(label(m.Per), duration(&m.OldMeanMs), duration(&m.NewMeanMs))
-	}
-	means.writeSection(w, r.MeansOmitted)
+	writeList(w, r.Means, r.MeansOmitted, row{"MEAN TIME OF", "OLD", "NEW"}, func(m api.UnitChange) row {
+		return row{label(m.Per), present.Duration(&m.OldMeanMs), present.Duration(&m.NewMeanMs)}
+	})
 	writeShifts(w, "SLOWER", "+", r.Regressions, r.RegressionsOmitted)
 	writeShifts(w, "FASTER", "-", r.Improvements, r.ImprovementsOmitted)
 	writePlaces(w, "ADDED", r.Added, r.AddedOmitted)
@@ -67,40 +65,20 @@ func writeDiff(w io.Writer, r *api.DiffReply) {
 	writeCalls(w, "NEW CALL", r.AddedEdges, r.AddedEdgesOmitted)
 	writeCalls(w, "CALL REMOVED", r.RemovedEdges, r.RemovedEdgesOmitted)
 	writeAdvice(w, r.Recommendation)
-	if r.File != "" {
-		printf(w, "Wrote %s.\n", r.File)
-	}
+	wrote(w, r.File)
 }
 
 func writeShifts(w io.Writer, heading, sign string, shifts []api.Shift, left int) {
-	t := newTable(heading, "BY", "OLD", "NEW", "FOR EACH", "IN", "WHERE")
-	for _, s := range shifts {
-		by, in := sign+duration(new(max(s.AddedMs, -s.AddedMs))), "its own code"
-		switch {
-		case s.Inherited:
-			in = "its callees"
-		case s.Call != "":
-			in = label(s.Call)
-		}
-		if s.MarginMs != nil {
-			by += " ±" + duration(s.MarginMs)
-		}
-		t.add(label(s.FunctionName), by, atMost(s.OldAtMost, s.OldMs), atMost(s.NewAtMost, s.NewMs), label(s.Per), in, place(s.FilePath, s.LineNumber))
-	}
-	t.writeSection(w, left)
-}
-
-func atMost(isBound bool, ms float64) string {
-	if isBound {
-		return "≤" + duration(&ms)
-	}
-	return duration(&ms)
+	writeList(w, shifts, left, row{heading, "BY", "OLD", "NEW", "FOR EACH", "IN", "WHERE"}, func(s api.Shift) row {
+		by := sign + present.Duration(new(math.Abs(s.AddedMs))) + present.When(" ±%s", present.Duration(s.MarginMs))
+		in := cmp.Or(present.If(s.Inherited, "its callees"), label(s.Call), "its own code")
+		before, after := present.If(s.OldAtMost, "≤")+present.Duration(&s.OldMs), present.If(s.NewAtMost, "≤")+present.Duration(&s.NewMs)
+		return row{label(s.FunctionName), by, before, after, label(s.Per), in, present.ShortPosition(s.FilePath, s.LineNumber)}
+	})
 }
 
 func writeCalls(w io.Writer, heading string, calls []api.Call, left int) {
-	t := newTable(heading)
-	for _, c := range calls {
-		t.add(label(c.Caller) + " → " + label(c.Callee))
-	}
-	t.writeSection(w, left)
+	writeList(w, calls, left, row{heading}, func(c api.Call) row {
+		return row{label(c.Caller) + " → " + label(c.Callee)}
+	})
 }

@@ -1,12 +1,13 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -14,19 +15,13 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Show what this kernel and these privileges allow",
 		Args:  arguments(0, 0),
-		RunE: operation(a, func(ctx context.Context, b api.Backend, _ []string) (*api.DoctorReply, error) {
-			return api.CheckHost.On(ctx, b, api.Empty{})
-		}, writeChecks),
+		RunE:  query(a, api.CheckHost, &api.Empty{}, writeChecks),
 	}
 }
 
 func writeChecks(w io.Writer, r *api.DoctorReply) {
 	printf(w, "Linux %s on %s\n", r.Kernel, r.Arch)
 	for _, c := range r.Checks {
-		verdict := "no"
-		if c.OK {
-			verdict = "ok"
-		}
-		printf(w, "%s  %-15s  %s\n", verdict, c.Name, c.Detail)
+		printf(w, "%s  %-15s  %s\n", cmp.Or(present.If(c.OK, "ok"), "no"), c.Name, c.Detail)
 	}
 }

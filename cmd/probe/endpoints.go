@@ -1,15 +1,14 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"math"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 func (a *app) endpointsCommand() *cobra.Command {
@@ -19,9 +18,7 @@ func (a *app) endpointsCommand() *cobra.Command {
 		Short:   "List HTTP and gRPC routes with their handlers, traffic, latency and errors",
 		Example: "  probe endpoints\n  probe endpoints --unused --since 7d",
 		Args:    arguments(0, 0),
-		RunE: operation(a, func(ctx context.Context, b api.Backend, _ []string) (*api.EndpointsReply, error) {
-			return api.ListEndpoints.On(ctx, b, req)
-		}, writeEndpoints),
+		RunE:    query(a, api.ListEndpoints, &req, writeEndpoints),
 	}
 	cmd.Flags().BoolVar(&req.Unused, "unused", false, "list only the routes that no counted request took")
 	selectionFlags(cmd, &req.Selection)
@@ -33,40 +30,26 @@ func writeEndpoints(w io.Writer, r *api.EndpointsReply) {
 		printf(w, "No such routes of %s are known.\n", r.ServiceName)
 		return
 	}
-	endpointTable(r.Endpoints).write(w)
-	omitted(w, r.Omitted)
+	endpointTable(r.Endpoints).write(w, r.Omitted)
 	if r.MeasuredPct != nil && *r.MeasuredPct < 90 {
-		printf(w, "Requests were counted for %s of the time, to keep the probes within their budget.\n", percent(r.MeasuredPct))
+		printf(w, "Requests were counted for %s of the time, to keep the probes within their budget.\n", present.Percent(r.MeasuredPct))
 	}
 }
 
 func endpointTable(endpoints []api.Endpoint) *table {
 	t := newTable("ENDPOINT", "REQUESTS", "RATE", "P50", "P95", "P99", "ERRORS", "HANDLER", "NOTE")
 	for _, e := range endpoints {
-		var calls, perMinute, errors, handler string
-		var notes []string
-		if e.TotalCalls != nil {
-			calls = fmt.Sprint(*e.TotalCalls)
-		}
-		if e.CallsPerMinute != nil && *e.CallsPerMinute > 0 || e.ErrorRate != nil {
-			perMinute = requestRate(e.Performance)
-		}
-		if e.ErrorRate != nil {
-			errors = percent(new(100 * *e.ErrorRate))
-		}
+		var handler string
 		if e.Handler != nil {
 			handler = label(e.Handler.FunctionName)
 		}
-		if e.ObservedCalls != nil {
-			calls, notes = "~"+calls, append(notes, fmt.Sprintf("estimated from %d", *e.ObservedCalls))
-		}
-		if e.BaselineP95Ms != nil {
-			notes = append(notes, fmt.Sprintf("p95 rose from %s to %s", duration(e.BaselineP95Ms), duration(e.CurrentP95Ms)))
-		}
-		if e.TotalCalls != nil && 4*e.InFlightCalls > *e.TotalCalls {
-			notes = append(notes, fmt.Sprintf("%d in flight", e.InFlightCalls))
-		}
-		t.add(e.Endpoint, calls, perMinute, duration(e.P50LatencyMs), duration(e.P95LatencyMs), duration(e.P99LatencyMs), errors, handler, strings.Join(notes, ", "))
+		calls := present.If(e.ObservedCalls != nil, "~") + present.Measured("%d", e.TotalCalls)
+		hasRate := e.CallsPerMinute != nil && *e.CallsPerMinute > 0 || e.ErrorRate != nil
+		notes := present.Join(", ", present.Measured("estimated from %d", e.ObservedCalls),
+			present.If(e.BaselineP95Ms != nil, "p95 rose from "+present.Duration(e.BaselineP95Ms)+" to "+present.Duration(e.CurrentP95Ms)),
+			present.If(e.TotalCalls != nil && 4*e.InFlightCalls > *e.TotalCalls, fmt.Sprintf("%d in flight", e.InFlightCalls)))
+		t.add(e.Endpoint, calls, present.If(hasRate, requestRate(e.Performance)),
+			present.Duration(e.P50LatencyMs), present.Duration(e.P95LatencyMs), present.Duration(e.P99LatencyMs), present.Percent(present.InPercent(e.ErrorRate)), handler, notes)
 	}
 	return t
 }
@@ -74,7 +57,7 @@ func endpointTable(endpoints []api.Endpoint) *table {
 // requestRate gives an estimated rate its margin.
 func requestRate(p api.Performance) string {
 	if p.CallsPerMinuteMargin == nil || p.CallsPerMinute == nil || *p.CallsPerMinute == 0 {
-		return rate(p.CallsPerMinute)
+		return present.Rate(p.CallsPerMinute)
 	}
-	return fmt.Sprintf("%s ±%.0f%%", rate(p.CallsPerMinute), math.Ceil(100**p.CallsPerMinuteMargin / *p.CallsPerMinute))
+	return fmt.Sprintf("%s ±%.0f%%", present.Rate(p.CallsPerMinute), math.Ceil(100**p.CallsPerMinuteMargin / *p.CallsPerMinute))
 }

@@ -43,11 +43,7 @@ func (a *app) exportCommand() *cobra.Command {
 				return nil, err
 			}
 			return reply, a.save(&reply.Output)
-		}, func(_ io.Writer, r *api.ExportReply) {
-			if r.File != "" {
-				printf(stderr, "Wrote %s.\n", r.File)
-			}
-		}),
+		}, func(_ io.Writer, r *api.ExportReply) { wrote(stderr, r.File) }),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&req.Format, "format", "", export.FormatNames+" (default by the file's extension, or svg)")

@@ -45,34 +45,6 @@ func TestEscapeLeavesNoControlAndKeepsJSONsMeaning(t *testing.T) {
 	}
 }
 
-func TestThreeDigitsAreShownAndRight(t *testing.T) {
-	random := rand.New(rand.NewPCG(2, 2))
-	values := []float64{0.9994, 0.9996, 9.996, 99.94, 99.96, 100, 999.4}
-	for range 5000 {
-		values = append(values, math.Pow(10, 8.9*random.Float64()-6))
-	}
-	for _, v := range values {
-		text := threeDigits(v)
-		got, err := strconv.ParseFloat(text, 64)
-		check(t, err)
-		want, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'e', 2, 64), 64)
-		if got != want || len(strings.TrimLeft(strings.Replace(text, ".", "", 1), "0")) != 3 {
-			t.Fatalf("%v is shown as %s, want %v", v, text, want)
-		}
-	}
-	if got := threeDigits(0) + " " + threeDigits(12345.6); got != "0 12346" {
-		t.Errorf("got %s", got)
-	}
-}
-
-func TestDurationsTakeTheUnitThatSuitsThem(t *testing.T) {
-	for ms, want := range map[float64]string{0.00025: "250ns", 0.0009996: "1.00µs", 0.0125: "12.5µs", 0.9996: "1.00ms", 190: "190ms", 999.6: "1.00s", 61_000: "61.0s", -12.5: "-12.5ms"} {
-		if got := duration(&ms); got != want {
-			t.Errorf("%v ms is shown as %s, want %s", ms, got, want)
-		}
-	}
-}
-
 func TestHistogramRowsHoldEachCallInItsRange(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 3))
 	for range 300 {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 func (a *app) impactCommand() *cobra.Command {
@@ -53,22 +54,13 @@ func writeImpact(w io.Writer, r *api.ImpactReply) {
 		plural(len(r.Routes)+r.RoutesOmitted, "route"), plural(len(r.Tests)+r.TestsOmitted, "test"))
 	writePlaces(w, "CHANGED", r.Changed, r.ChangedOmitted)
 
-	callers := newTable("CALLERS", "DEPTH", "THROUGH", "WHERE")
-	for _, c := range r.Callers {
-		via := label(c.Via)
-		if c.Possible {
-			via += " (possibly)"
-		}
-		callers.add(label(c.FunctionName), fmt.Sprint(c.Depth), via, place(c.FilePath, c.LineNumber))
-	}
-	callers.writeSection(w, r.CallersOmitted)
+	writeList(w, r.Callers, r.CallersOmitted, row{"CALLERS", "DEPTH", "THROUGH", "WHERE"}, func(c api.Affected) row {
+		via := label(c.Via) + present.If(c.Possible, " (possibly)")
+		return row{label(c.FunctionName), fmt.Sprint(c.Depth), via, present.ShortPosition(c.FilePath, c.LineNumber)}
+	})
 
-	routes := newTable("ROUTES", "HANDLER")
-	for _, route := range r.Routes {
-		routes.add(route.Endpoint, label(route.FunctionName))
-	}
-	routes.writeSection(w, r.RoutesOmitted)
-	if r.TestCommand != "" {
-		printf(w, "\n%s\n", r.TestCommand)
-	}
+	writeList(w, r.Routes, r.RoutesOmitted, row{"ROUTES", "HANDLER"}, func(route api.Route) row {
+		return row{route.Endpoint, label(route.FunctionName)}
+	})
+	printIf(w, "\n%s\n", r.TestCommand)
 }

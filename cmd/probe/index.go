@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
 
@@ -8,23 +9,24 @@ import (
 
 	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/indexer"
+	"github.com/probe/probe/internal/present"
 )
 
 func (a *app) indexCommand() *cobra.Command {
 	var req api.IndexRequest
+	var watch bool
 	cmd := &cobra.Command{
 		Use:     "index BINARY",
 		Short:   "Store a binary's functions and static call graph; needs no privileges",
 		Example: "  probe index ./bin/shop --source .",
 		Args:    arguments(1, 1),
 	}
-	once := operation(a, func(ctx context.Context, b api.Backend, args []string) (*api.IndexReply, error) {
-		req.Path = args[0]
+	once := operation(a, func(ctx context.Context, b api.Backend, _ []string) (*api.IndexReply, error) {
 		a.status.show("indexing " + req.Path)
 		return api.IndexBinary.On(ctx, b, req)
 	}, writeIndex)
-	var watch bool
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		req.Path = args[0]
 		if !watch {
 			return once(cmd, args)
 		}
@@ -32,7 +34,6 @@ func (a *app) indexCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		req.Path = args[0]
 		return indexer.Watch(cmd.Context(), b, a.user, req, func(reply *api.IndexReply, err error) {
 			if err == nil {
 				err = a.reply(reply, func(w io.Writer) { writeIndex(w, reply) })
@@ -49,13 +50,8 @@ func (a *app) indexCommand() *cobra.Command {
 }
 
 func writeIndex(w io.Writer, r *api.IndexReply) {
-	verb, from := "Indexed", "the binary alone"
-	if r.Unchanged {
-		verb = "Already indexed"
-	}
-	if r.SourceDir != "" {
-		from = "the binary and " + r.SourceDir
-	}
+	verb := cmp.Or(present.If(r.Unchanged, "Already indexed"), "Indexed")
+	from := cmp.Or(present.When("the binary and %s", r.SourceDir), "the binary alone")
 	printf(w, "%s %s (build %.12s): %s, from %s.\n", verb, r.ServiceName, r.BuildID, plural(r.Functions, "function"), from)
 	if r.Embedded > 0 {
 		printf(w, "Embedded %s.\n", plural(r.Embedded, "new or changed function"))

@@ -26,7 +26,9 @@ func main() {
 
 	a := &app{}
 	cmd, err := a.root().ExecuteContextC(ctx)
-	a.close()
+	if a.local != nil {
+		a.local.Close() // which stores what it still measures
+	}
 	if err == nil {
 		os.Exit(a.exitStatus)
 	}

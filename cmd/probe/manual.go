@@ -15,7 +15,6 @@ func (a *app) manualCommand() *cobra.Command {
 		Hidden: true,
 		Args:   arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			a.began = true
 			user, err := access.Invoker()
 			if err != nil {
 				return err

@@ -31,7 +31,7 @@ The assistant's client starts this command. It measures through the daemon
 			if onTerminal(os.Stdin) {
 				printf(stderr, "waiting for an MCP client's messages on stdin; Ctrl-D ends\n")
 			}
-			keepVigil()
+			prepareToMeasure()
 			opts := mcp.Options{AllTools: tools == "all", Version: version()}
 			return mcp.ServeStdio(cmd.Context(), b, os.Stdin, stdout, opts)
 		},

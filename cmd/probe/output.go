@@ -68,9 +68,9 @@ func (a *app) writeFile(path string, content []byte) error {
 
 var errNotReplaceable = errors.New("another file cannot take its place")
 
-// replaceFile renames a complete file over an existing one, which a failure
-// therefore leaves as it is. That would lose a link, another owner or a mount, and
-// needs the right to write in the directory.
+// replaceFile renames a complete file over an existing one, so that a failure leaves the
+// old one as it is. It returns errNotReplaceable where that would lose a link, another
+// owner or a mount, or without the right to write in the directory.
 func replaceFile(path string, content []byte) error {
 	var old, next unix.Stat_t
 	if unix.Lstat(path, &old) != nil || old.Mode&unix.S_IFMT != unix.S_IFREG || old.Nlink != 1 {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"io"
 	"strings"
 
@@ -9,6 +8,7 @@ import (
 
 	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/dwarf"
+	"github.com/probe/probe/internal/present"
 )
 
 func (a *app) pathCommand() *cobra.Command {
@@ -18,10 +18,7 @@ func (a *app) pathCommand() *cobra.Command {
 		Short:   "Show how one function comes to call another",
 		Example: "  probe path handleCheckout Charge",
 		Args:    arguments(2, 2),
-		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (*api.PathReply, error) {
-			req.From, req.To = args[0], args[1]
-			return api.FindCallPath.On(ctx, b, req)
-		}, writePaths),
+		RunE:    query(a, api.FindCallPath, &req, writePaths, &req.From, &req.To),
 	}
 	selectionFlags(cmd, &req.Selection)
 	return cmd
@@ -31,8 +28,8 @@ func writePaths(w io.Writer, r *api.PathReply) {
 	if n := r.Neighbours; n != nil {
 		printf(w, "No path leads from %s to %s.\n", dwarf.Abbreviate(n.From.FunctionName), dwarf.Abbreviate(n.To.FunctionName))
 		for _, end := range []api.Surroundings{n.From, n.To} {
-			writePlaces(w, escape(label(end.FunctionName), "")+" CALLS", end.Calls, end.CallsOmitted)
-			writePlaces(w, escape(label(end.FunctionName), "")+" IS CALLED BY", end.CalledBy, end.CalledByOmitted)
+			writePlaces(w, label(end.FunctionName)+" CALLS", end.Calls, end.CallsOmitted)
+			writePlaces(w, label(end.FunctionName)+" IS CALLED BY", end.CalledBy, end.CalledByOmitted)
 		}
 		return
 	}
@@ -43,23 +40,21 @@ func writePaths(w io.Writer, r *api.PathReply) {
 		}
 		for j, s := range path.Steps {
 			if j == 0 {
-				t.add(label(s.FunctionName), "", map[bool]string{true: "seen in samples"}[path.Observed], place(s.FilePath, s.LineNumber))
+				t.add(label(s.FunctionName), "", present.If(path.Observed, "seen in samples"), present.ShortPosition(s.FilePath, s.LineNumber))
 				continue
 			}
 			call := strings.TrimPrefix(s.Kind+", "+s.Evidence, ", ")
 			if s.PossibleTargets > 0 {
 				call = s.Kind + ", " + possibly(s.PossibleTargets)
 			}
-			t.add("→ "+label(s.FunctionName), percent(s.ContributionPct), call, place(s.FilePath, s.LineNumber))
+			t.add("→ "+label(s.FunctionName), present.Percent(s.ContributionPct), call, present.ShortPosition(s.FilePath, s.LineNumber))
 		}
 	}
-	t.write(w)
+	t.write(w, 0)
 }
 
 func writePlaces(w io.Writer, heading string, places []api.Place, left int) {
-	t := newTable(heading, "WHERE")
-	for _, p := range places {
-		t.add(label(p.FunctionName), place(p.FilePath, p.LineNumber))
-	}
-	t.writeSection(w, left)
+	writeList(w, places, left, row{heading, "WHERE"}, func(p api.Place) row {
+		return row{label(p.FunctionName), present.ShortPosition(p.FilePath, p.LineNumber)}
+	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -12,15 +13,12 @@ import (
 
 // observer reports a measurement's progress on stderr.
 func (a *app) observer(planned time.Duration) api.Observer {
-	keepVigil()
+	prepareToMeasure()
 	indexing := "indexing"
 	o := api.Observer{
 		Attached: func(service string, pid int) {
 			indexing = "measured; still indexing (Ctrl-C skips the source)"
-			until := "until Ctrl-C or its exit"
-			if planned > 0 {
-				until = "for " + planned.String()
-			}
+			until := cmp.Or(present.When("for %v", planned), "until Ctrl-C or its exit")
 			a.status.clear()
 			printf(stderr, "attached to %s (%s) %s\n", service, present.Whereabouts(pid, nil), until)
 		},
@@ -43,9 +41,8 @@ func progressText(p api.Progress) string {
 		return fmt.Sprintf("%s  %d CPU samples, %d goroutines", text, p.CPUSamples, p.Goroutines)
 	}
 	for _, r := range p.Timings {
-		if text += fmt.Sprintf("  %s: %d calls", label(r.Function), r.Statistics.TotalCalls); r.Statistics.TimedCalls > 0 {
-			text += ", " + latencies(r.Statistics.Latency)
-		}
+		s := r.Statistics
+		text += fmt.Sprintf("  %s: %d calls", label(r.Function), s.TotalCalls) + present.If(s.TimedCalls > 0, ", "+latencies(s.Latency))
 	}
 	return text
 }

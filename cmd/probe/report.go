@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 
@@ -9,17 +10,9 @@ import (
 )
 
 func writeReport(w io.Writer, r *api.AttachReply) {
-	if printf(w, "%s", r.ServiceName); r.Hosts != nil {
-		printf(w, " (%s)", present.Whereabouts(r.PID, r.Hosts))
-	}
-	printf(w, ": %.1f s", r.To.Sub(r.From).Seconds())
-	if r.CPUCores != nil {
-		printf(w, ", %.2f cores busy", *r.CPUCores)
-	}
-	if r.IdleGoroutines != nil {
-		printf(w, ", %.0f idle %s not shown", *r.IdleGoroutines, r.Runners())
-	}
-	fmt.Fprintln(w)
+	printf(w, "%s%s: %s\n", r.ServiceName, present.If(r.Hosts != nil, " ("+present.Whereabouts(r.PID, r.Hosts)+")"),
+		present.Join(", ", fmt.Sprintf("%.1f s", r.To.Sub(r.From).Seconds()), present.Measured("%.2f cores busy", r.CPUCores),
+			present.Measured("%.0f idle "+r.Runners()+" not shown", r.IdleGoroutines)))
 
 	endpointTable(r.Endpoints).writeSection(w, r.EndpointsOmitted)
 	writeStuck(w, r.Stuck, r.StuckOmitted)
@@ -38,17 +31,13 @@ func writeReport(w io.Writer, r *api.AttachReply) {
 		writeStatistics(w, r.Results)
 	}
 	writeAdvice(w, r.Recommendation)
-	if r.File != "" {
-		printf(w, "Wrote %s.\n", r.File)
-	}
+	wrote(w, r.File)
 }
 
 func writeStuck(w io.Writer, rows []api.Stuck, left int) {
-	stuck := newTable("STUCK", "WAITING", "ON", "FOR", "UNDER", "WHERE")
-	for _, s := range rows {
-		stuck.add(label(s.FunctionName), fmt.Sprint(s.Goroutines), s.WaitReason, "≥ "+duration(&s.WaitedMs), label(s.Under), place(s.FilePath, s.LineNumber))
-	}
-	stuck.writeSection(w, left)
+	writeList(w, rows, left, row{"STUCK", "WAITING", "ON", "FOR", "UNDER", "WHERE"}, func(s api.Stuck) row {
+		return row{label(s.FunctionName), fmt.Sprint(s.Goroutines), s.WaitReason, "≥ " + present.Duration(&s.WaitedMs), label(s.Under), present.ShortPosition(s.FilePath, s.LineNumber)}
+	})
 }
 
 // firstVia returns the first functions that steps leave out, in the order of
@@ -65,8 +54,8 @@ func firstVia(steps []api.PathStep) []string {
 	return nil
 }
 
-// writeVia explains the report's ellipses by the first, which on a request's
-// path often holds the handler's name.
+// writeVia explains the "…" before a step by spelling out the first one. On a request's
+// path, that often holds the handler's name.
 func writeVia(w io.Writer, via []string) {
 	if len(via) == 0 {
 		return
@@ -76,29 +65,18 @@ func writeVia(w io.Writer, via []string) {
 	for ; shown < len(via) && len(text)+len(label(via[shown])) < width; shown++ {
 		text += " → " + label(via[shown])
 	}
-	if shown < len(via) {
-		text += fmt.Sprintf(" → %d more", len(via)-shown)
-	}
-	printf(w, "… skips calls that pass their time on, first %s\n", text)
+	printf(w, "… skips calls that pass their time on, first %s%s\n", text, present.When(" → %d more", len(via)-shown))
 }
 
 // addSteps draws a step after branch, and those below it after indent.
 func addSteps(t *table, s *api.PathStep, branch, indent string) {
-	name, part := label(s.FunctionName), share(&s.Callee)
-	if s.Spawned {
-		name = "go " + name
-	}
-	if len(s.Via) > 0 {
-		name = "… " + name
-	}
-	if s.Goroutines != nil {
-		part = fmt.Sprintf("%.2f at once", *s.Goroutines)
-	}
+	name := present.If(len(s.Via) > 0, "… ") + present.If(s.Spawned, "go ") + label(s.FunctionName)
+	part := cmp.Or(present.Measured("%.2f at once", s.Goroutines), share(&s.Callee))
 	var latency api.Latency
 	if s.Performance != nil {
 		latency = s.Performance.Latency
 	}
-	t.add(branch+name, part, present.Spent(s.CPUPct, s.WaitReason), duration(latency.P50LatencyMs), duration(latency.P95LatencyMs), place(s.FilePath, s.LineNumber))
+	t.add(branch+name, part, present.Spent(s.CPUPct, s.WaitReason), present.Duration(latency.P50LatencyMs), present.Duration(latency.P95LatencyMs), present.ShortPosition(s.FilePath, s.LineNumber))
 	for i := range s.Steps {
 		if i < len(s.Steps)-1 {
 			addSteps(t, &s.Steps[i], indent+"├ ", indent+"│ ")

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +14,7 @@ import (
 	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/dwarf"
 	"github.com/probe/probe/internal/engine"
-	"github.com/probe/probe/internal/timetext"
+	"github.com/probe/probe/internal/present"
 )
 
 // app is the state that all commands share.
@@ -25,8 +23,8 @@ type app struct {
 	db, config string
 	server     string
 	output     string // of -o
-	began      bool
-	exitStatus int // of the program that `probe run` ran
+	began      bool   // the command line was parsed, and the command is running
+	exitStatus int    // of the program that `probe run` ran
 	// These are set by backend.
 	user      access.User
 	storePath string         // empty for a daemon that is reached by TCP
@@ -46,8 +44,9 @@ stores a call graph in which each callee has its share of its caller's wall time
   probe search checkout           find functions by words
   probe context handleCheckout    callers, callees and their shares
   probe export -o flame.svg       draw a flame graph`,
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		PersistentPreRun: func(*cobra.Command, []string) { a.began = true },
+		SilenceErrors:    true,
+		SilenceUsage:     true,
 	}
 	a.versionFlag(root)
 	flags := root.PersistentFlags()
@@ -74,7 +73,7 @@ stores a call graph in which each callee has its share of its caller's wall time
 	return root
 }
 
-// knownTopic refuses help on a command that there is not, for which cobra would
+// knownTopic refuses help on an unknown command, for which cobra would
 // report success.
 func knownTopic(help *cobra.Command, args []string) error {
 	if _, rest, err := help.Root().Find(args); err != nil || len(rest) > 0 {
@@ -87,7 +86,7 @@ type runFunc = func(*cobra.Command, []string) error
 
 // operation makes a command's body from an engine's operation and the printing
 // of its reply as text. A reply that comes with an error is not printed.
-func operation[R api.Noted](a *app, do func(context.Context, api.Backend, []string) (R, error), text func(io.Writer, R)) runFunc {
+func operation[R any](a *app, do func(context.Context, api.Backend, []string) (R, error), text func(io.Writer, R)) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
 		b, err := a.backend(cmd.Context())
 		if err != nil {
@@ -97,8 +96,20 @@ func operation[R api.Noted](a *app, do func(context.Context, api.Backend, []stri
 		if err != nil {
 			return err
 		}
-		return a.reply(reply, func(w io.Writer) { text(w, reply) })
+		return a.reply(any(reply).(api.Noted), func(w io.Writer) { text(w, reply) })
 	}
+}
+
+// query is operation for a command that sends one request, which its flags have filled in.
+// The arguments go to the operands in order, and the last operand takes all that are left.
+func query[Request, Reply any](a *app, op api.Operation[Request, Reply], req *Request, text func(io.Writer, *Reply), operands ...*string) runFunc {
+	return operation(a, func(ctx context.Context, b api.Backend, args []string) (*Reply, error) {
+		for i, arg := range args {
+			operand := operands[min(i, len(operands)-1)]
+			*operand = present.Join(" ", *operand, arg)
+		}
+		return op.On(ctx, b, *req)
+	}, text)
 }
 
 // reply prints a reply's warnings, and then the reply.
@@ -130,46 +141,4 @@ func (a *app) print(reply any, text func(io.Writer)) error {
 	}
 	_, err := io.WriteString(stdout, out.String())
 	return err
-}
-
-// arguments accepts from least to most arguments, or any number from least on
-// if most is negative. Its error repeats the command's usage.
-func arguments(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) < least:
-			return advice.Invalid.Errorf("an argument is missing; the form is `probe %s`", cmd.Use)
-		case most >= 0 && len(args) > most:
-			return advice.Invalid.Errorf("the argument %q is one too many; the form is `probe %s`", args[most], cmd.Use)
-		}
-		return nil
-	}
-}
-
-// notZero refuses 0 for a flag whose zero the engine would take for the default.
-func notZero(name, instead string) runFunc {
-	return func(cmd *cobra.Command, _ []string) error {
-		if cmd.Flag(name).Value.String() == "0" {
-			return advice.Invalid.Errorf("--%s cannot be 0; %s", name, instead)
-		}
-		return nil
-	}
-}
-
-func hostFlag(cmd *cobra.Command, host *string) {
-	cmd.Flags().StringVar(host, "host", "", "at a colony, keep to the host of this `name` (default all)")
-}
-
-// selectionFlags adds the flags that choose stored data.
-func selectionFlags(cmd *cobra.Command, sel *api.Selection) {
-	cmd.Flags().StringVar(&sel.Service, "service", "", "the service's `name` (default the one stored last)")
-	cmd.Flags().StringVar(&sel.Build, "build", "", "a build's `ID`, or its start (default the newest)")
-	hostFlag(cmd, &sel.Host)
-	cmd.Flags().Func("since", "read measurements from this `time` on, as 15m, 2d, yesterday, 00:40 or 2026-01-02T15:04:05Z (default the last measured hour)",
-		func(text string) (err error) {
-			if sel.Since, err = timetext.Time(text, time.Now()); err != nil {
-				return fmt.Errorf("it %w", err)
-			}
-			return nil
-		})
 }

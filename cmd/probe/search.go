@@ -1,14 +1,14 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 func (a *app) searchCommand() *cobra.Command {
@@ -18,17 +18,9 @@ func (a *app) searchCommand() *cobra.Command {
 		Short:   "Find a service's functions by words, or by a line that it logged",
 		Example: "  probe search checkout\n  probe search payment gateway --limit 5\n  probe search 'order 7: card declined'",
 		Args:    arguments(1, -1),
-		RunE: operation(a, func(ctx context.Context, b api.Backend, args []string) (*api.SearchReply, error) {
-			req.Query = strings.Join(args, " ")
-			return api.SearchFunctions.On(ctx, b, req)
-		}, writeSearch),
+		RunE:    query(a, api.SearchFunctions, &req, writeSearch, &req.Query),
 	}
-	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
-		if !cmd.Flags().Changed("limit") {
-			return nil
-		}
-		return notZero("limit", "give the most results to show")(cmd, args)
-	}
+	cmd.PreRunE = notZero("limit", "give the most results to show")
 	cmd.Flags().IntVar(&req.Limit, "limit", 0, "show this many `results` (default 20, at most 50)")
 	cmd.Flags().BoolVar(&req.Explain, "explain", false, "show the parts of each score")
 	selectionFlags(cmd, &req.Selection)
@@ -42,15 +34,11 @@ func writeSearch(w io.Writer, r *api.SearchReply) {
 	}
 	t := newTable("SCORE", "FUNCTION", "WHERE", "WHY")
 	for _, result := range r.Results {
-		t.add(fmt.Sprintf("%.2f", result.Score), label(result.FunctionName), place(result.FilePath, result.LineNumber), result.Reason)
+		t.add(fmt.Sprintf("%.2f", result.Score), label(result.FunctionName), present.ShortPosition(result.FilePath, result.LineNumber), result.Reason)
 		for _, part := range result.Explanation {
-			sign := "+"
-			if part.Multiplies {
-				sign = "×"
-			}
+			sign := cmp.Or(present.If(part.Multiplies, "×"), "+")
 			t.add("", fmt.Sprintf("  %s %.3f %s", sign, part.Value, part.Name))
 		}
 	}
-	t.write(w)
-	omitted(w, r.Omitted)
+	t.write(w, r.Omitted)
 }

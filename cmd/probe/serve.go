@@ -30,7 +30,6 @@ processes, and whatever the configuration grants them. Its store is
 			"  sudo probe serve --watch shop --otlp-grpc 127.0.0.1:4317 --colony https://colony.example.com:7070",
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			a.began = true
 			settings, err := a.daemonSettings(given)
 			if err != nil {
 				return err
@@ -50,7 +49,7 @@ processes, and whatever the configuration grants them. Its store is
 }
 
 func serve(ctx context.Context, s daemonSettings) error {
-	keepVigil()
+	prepareToMeasure()
 
 	var policy *access.Policy
 	if err := s.author.Do(func() (err error) { policy, err = access.NewPolicy(s.Access); return err }); err != nil {

@@ -19,47 +19,43 @@ import (
 
 // clickHouse returns the database that the configuration names.
 func (s *daemonSettings) clickHouse() (*clickhouse.DB, error) {
-	opts := clickhouse.Options{URL: s.Store.ClickHouse, Log: logLine}
-	if path := s.Store.ClickHousePasswordFile; path != "" {
-		text, err := s.readNamed("store.clickhouse_password_file", path, os.ReadFile)
-		if err != nil {
-			return nil, err
-		}
-		opts.Password = strings.TrimRight(string(text), "\r\n")
+	password, err := s.readNamed("store.clickhouse_password_file", s.Store.ClickHousePasswordFile, os.ReadFile)
+	if err != nil {
+		return nil, err
 	}
-	return clickhouse.New(opts)
+	return clickhouse.New(clickhouse.Options{URL: s.Store.ClickHouse, Password: strings.TrimRight(string(password), "\r\n"), Log: logLine})
 }
 
-// readNamed reads the file at a key of the configuration, with its author's rights.
+// readNamed reads the file at a key of the configuration, with its author's rights. It
+// returns nothing if the key is not set.
 func (s *daemonSettings) readNamed(key, path string, read func(string) ([]byte, error)) (content []byte, err error) {
+	if path == "" {
+		return nil, nil
+	}
 	if err := s.author.Do(func() (err error) { content, err = read(path); return err }); err != nil {
 		return nil, advise(s.author, fmt.Errorf("%s: %w", key, err))
 	}
 	return content, nil
 }
 
-// colonyClient returns the client by which the daemon is an agent.
-func (s *daemonSettings) colonyClient() (_ *server.Client, err error) {
-	var token []byte
+// newAgent returns the daemon's end of its connection to a colony.
+func (s *daemonSettings) newAgent(audit func(access.Caller, access.Record)) (*colony.Agent, error) {
+	token, tokenErr := s.readNamed("colony.token_file", s.Colony.TokenFile, access.ReadToken)
+	pem, pemErr := s.readNamed("colony.ca_file", s.Colony.CAFile, os.ReadFile)
+	if err := cmp.Or(tokenErr, pemErr); err != nil {
+		return nil, err
+	}
 	var authorities *x509.CertPool
-	if path := s.Colony.TokenFile; path != "" {
-		if token, err = s.readNamed("colony.token_file", path, access.ReadToken); err != nil {
-			return nil, err
+	if s.Colony.CAFile != "" {
+		authorities = x509.NewCertPool()
+		if !authorities.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("colony.ca_file: %s holds no certificate in PEM", s.Colony.CAFile)
 		}
 	}
-	if path := s.Colony.CAFile; path != "" {
-		pem, err := s.readNamed("colony.ca_file", path, os.ReadFile)
-		if err != nil {
-			return nil, err
-		}
-		if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("colony.ca_file: %s holds no certificate in PEM", path)
-		}
+	client, err := server.NewColonyClient(s.Colony.URL, cmp.Or(string(token), os.Getenv("PROBE_TOKEN")), authorities)
+	if err != nil {
+		return nil, err
 	}
-	return server.NewColonyClient(s.Colony.URL, cmp.Or(string(token), os.Getenv("PROBE_TOKEN")), authorities)
-}
-
-func (s *daemonSettings) newAgent(client *server.Client, audit func(access.Caller, access.Record)) (*colony.Agent, error) {
 	agent, err := colony.NewAgent(colony.AgentOptions{
 		Client: client, Backlog: s.store.path + ".backlog", User: s.store.user, BacklogBytes: int64(s.Colony.BacklogMB * (1 << 20)),
 		Audit: audit, Log: logLine,

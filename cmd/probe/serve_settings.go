@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -26,8 +25,8 @@ type serveFlags struct {
 	colony, otlpHTTP, otlpGRPC string
 }
 
-// file is a path, and the user with whose rights it is opened.
-type file struct {
+// userPath is a path, and the user with whose rights it is opened.
+type userPath struct {
 	path string
 	user access.User
 }
@@ -41,7 +40,7 @@ type daemonSettings struct {
 	config.Config
 	// author opens the tokens and TLS files that the configuration names.
 	author               access.User
-	store, socket, audit file
+	store, socket, audit userPath
 }
 
 func (a *app) daemonSettings(flags serveFlags) (s daemonSettings, err error) {
@@ -59,32 +58,26 @@ func (a *app) daemonSettings(flags serveFlags) (s daemonSettings, err error) {
 	}
 	self := access.Self()
 	// choose takes the first path that is given.
-	choose := func(usual file, given ...file) file {
-		i := slices.IndexFunc(given, func(f file) bool { return f.path != "" })
+	choose := func(usual userPath, given ...userPath) userPath {
+		i := slices.IndexFunc(given, func(f userPath) bool { return f.path != "" })
 		if i < 0 || given[i].path == usual.path {
 			return usual
 		}
 		return given[i]
 	}
 
-	source := choose(file{daemonConfig, self}, file{a.config, invoker})
+	source := choose(userPath{daemonConfig, self}, userPath{a.config, invoker})
 	s.author = source.user
-	err = s.author.Do(func() error {
-		if s.Config, err = config.Load(source.path); a.config == "" && errors.Is(err, fs.ErrNotExist) {
-			s.Config, err = config.Default(), nil
-		}
-		return err
-	})
-	if err != nil {
+	if s.Config, err = a.loadConfig(s.author, daemonConfig, fs.ErrNotExist); err != nil {
 		return s, advise(s.author, err)
 	}
 
-	s.store = choose(file{daemonStore, self}, file{a.db, invoker}, file{os.Getenv("PROBE_DB"), invoker}, file{s.Store.Path, s.author})
+	s.store = choose(userPath{daemonStore, self}, userPath{a.db, invoker}, userPath{os.Getenv("PROBE_DB"), invoker}, userPath{s.Store.Path, s.author})
 	if s.store.path, err = filepath.Abs(s.store.path); err != nil {
 		return s, err
 	}
-	s.socket = choose(file{config.DefaultSocket, self}, file{flags.socket, invoker}, file{os.Getenv("PROBE_SOCKET"), invoker}, file{s.Serve.Socket, s.author})
-	s.audit = choose(file{filepath.Join(filepath.Dir(s.store.path), "audit.log"), s.store.user}, file{s.Access.AuditLog, s.author})
+	s.socket = choose(userPath{config.DefaultSocket, self}, userPath{flags.socket, invoker}, userPath{os.Getenv("PROBE_SOCKET"), invoker}, userPath{s.Serve.Socket, s.author})
+	s.audit = choose(userPath{filepath.Join(filepath.Dir(s.store.path), "audit.log"), s.store.user}, userPath{s.Access.AuditLog, s.author})
 	s.Serve.Listen = cmp.Or(flags.listen, s.Serve.Listen)
 	s.Serve.OTLP.HTTP, s.Serve.OTLP.GRPC = cmp.Or(flags.otlpHTTP, s.Serve.OTLP.HTTP), cmp.Or(flags.otlpGRPC, s.Serve.OTLP.GRPC)
 	s.Colony.URL = cmp.Or(flags.colony, s.Colony.URL)
@@ -95,7 +88,7 @@ func (a *app) daemonSettings(flags serveFlags) (s daemonSettings, err error) {
 		s.Serve.Watch = append(s.Serve.Watch, config.Watch{Target: target, Service: flags.service})
 	}
 
-	// Source is analysed as its owner, and that runs programs.
+	// Analysing source runs programs as its owner, so a user must not name another's.
 	for _, w := range s.Serve.Watch {
 		if author := s.author.Credential; author != nil && w.Source != "" {
 			if owner, err := access.OwnerOf(w.Source); err != nil || owner.Credential == nil || owner.Credential.Uid != author.Uid {

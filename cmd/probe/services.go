@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"time"
@@ -17,9 +16,7 @@ func (a *app) servicesCommand() *cobra.Command {
 		Use:   "services",
 		Short: "List the stored services",
 		Args:  arguments(0, 0),
-		RunE: operation(a, func(ctx context.Context, b api.Backend, _ []string) (*api.ServicesReply, error) {
-			return api.ListServices.On(ctx, b, api.ServicesRequest{})
-		}, writeServices),
+		RunE:  query(a, api.ListServices, &api.ServicesRequest{}, writeServices),
 	}
 }
 
@@ -38,7 +35,7 @@ func writeServices(w io.Writer, r *api.ServicesReply) {
 		}
 		t.add(s.ServiceName, fmt.Sprintf("%.12s", s.BuildID), s.GoVersion, fmt.Sprint(s.Functions), fmt.Sprint(s.Builds), fmt.Sprint(s.Measurements), measured)
 	}
-	if len(t.rows) > 0 {
-		t.write(w)
+	if len(r.Services) > 0 {
+		t.write(w, 0)
 	}
 }

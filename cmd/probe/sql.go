@@ -52,10 +52,8 @@ func (a *app) storeReader() (*engine.Engine, error) {
 }
 
 func writeRows(w io.Writer, r *api.SQLReply) {
-	t := &table{keepEmpty: true}
-	for _, name := range r.Columns {
-		t.headings = append(t.headings, escape(name, ""))
-	}
+	t := newTable(r.Columns...)
+	t.keepEmpty = true
 	for _, row := range r.Rows {
 		cells := make([]string, len(row))
 		for i, value := range row {
@@ -71,6 +69,5 @@ func writeRows(w io.Writer, r *api.SQLReply) {
 		}
 		t.add(cells...)
 	}
-	t.write(w)
-	omitted(w, r.Omitted)
+	t.write(w, r.Omitted)
 }

@@ -9,32 +9,28 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"github.com/probe/probe/internal/present"
 )
 
 // A target chooses its functions' names and its errors' text, so nothing that
 // probe prints may carry a control sequence.
-var stdout, stderr io.Writer = inert{os.Stdout}, inert{os.Stderr}
+var stdout, stderr io.Writer = escapingWriter{os.Stdout}, escapingWriter{os.Stderr}
 
-// inert is a writer that passes text and line breaks, and escapes the rest.
-type inert struct{ io.Writer }
+// escapingWriter passes text and line breaks, and escapes the rest.
+type escapingWriter struct{ io.Writer }
 
-func (w inert) Write(p []byte) (int, error) {
+func (w escapingWriter) Write(p []byte) (int, error) {
 	_, err := io.WriteString(w.Writer, escape(string(p), "\n"))
 	return len(p), err
 }
 
 // escape writes out the characters that a terminal would act on, other than
-// those in keep. Its escapes are JSON's, so that JSON keeps its meaning.
+// those in keep.
 func escape(text, keep string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(keep, r) {
-			fmt.Fprintf(&out, `\u%04x`, r)
-		} else {
-			out.WriteRune(r) // which also replaces invalid UTF-8
-		}
-	}
-	return out.String()
+	return present.Escape(text, func(r rune) bool {
+		return (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(keep, r)
+	})
 }
 
 // printf is Fprintf, except that no string among args can start a new line.
@@ -45,6 +41,13 @@ func printf(w io.Writer, format string, args ...any) {
 		}
 	}
 	fmt.Fprintf(w, format, args...)
+}
+
+// printIf prints a value, unless that is empty or zero.
+func printIf(w io.Writer, format string, value any) {
+	if value != "" && value != 0 {
+		printf(w, format, value)
+	}
 }
 
 // statusLine is a line on stderr that is rewritten in place. It shows only on a
@@ -58,7 +61,8 @@ func (s *statusLine) show(text string) {
 	if err != nil {
 		return
 	}
-	if text = escape(text, ""); width > 1 && utf8.RuneCountInString(text) >= width {
+	text = escape(text, "")
+	if width > 1 && utf8.RuneCountInString(text) >= width {
 		text = string([]rune(text)[:width-1])
 	}
 	fmt.Fprintf(os.Stderr, "\r%s\x1b[K", text)

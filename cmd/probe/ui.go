@@ -48,7 +48,7 @@ func (a *app) serveUI(ctx context.Context, listen string) error {
 		return err
 	}
 	if a.local != nil {
-		keepVigil()
+		prepareToMeasure()
 	}
 
 	token, settings := rand.Text(), config.Default()

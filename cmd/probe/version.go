@@ -37,7 +37,6 @@ func (a *app) versionFlag(root *cobra.Command) {
 }
 
 func (a *app) printVersion() error {
-	a.began = true
 	reply := struct {
 		Version   string `json:"version"`
 		GoVersion string `json:"go_version"`

@@ -16,6 +16,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/present"
 )
 
 var (
@@ -136,7 +137,7 @@ func (page *flamePage) place(b, parent *box, start int64) {
 
 func boxLabel(b *box) string {
 	if b.kind == functionBox {
-		return shortName(b.name)
+		return present.Label(b.name)
 	}
 	return b.name
 }
@@ -168,7 +169,7 @@ func boxClass(b *box) string {
 	case b.kind == omittedBox:
 		return "omitted"
 	}
-	pkg, _, _ := strings.Cut(shortName(b.name), ".")
+	pkg, _, _ := strings.Cut(present.Label(b.name), ".")
 	shade := strconv.Itoa(int(crc32.ChecksumIEEE([]byte(pkg)) % shades))
 	if b.waiting > b.nanos/2 {
 		return "wait" + shade
@@ -178,12 +179,12 @@ func boxClass(b *box) string {
 
 // tooltip returns lines for a box: its name, its figures, and then its source.
 func (page *flamePage) tooltip(b, parent *box) string {
-	figures := []string{formatNanos(b.nanos), formatShare(b.nanos, page.total) + " of total"}
+	figures := []string{formatNanos(b.nanos), present.Share(b.nanos, page.total) + " of total"}
 	if parent != nil {
-		figures = append(figures, formatShare(b.nanos, parent.nanos)+" of parent")
+		figures = append(figures, present.Share(b.nanos, parent.nanos)+" of parent")
 	}
 	if page.Wall && b.kind != reasonBox {
-		figures = append(figures, formatShare(b.waiting, b.nanos)+" waiting")
+		figures = append(figures, present.Share(b.waiting, b.nanos)+" waiting")
 	}
 	if page.Compared && b.kind != omittedBox {
 		figures = append(figures, formatChange(b))
@@ -201,18 +202,6 @@ func (page *flamePage) tooltip(b, parent *box) string {
 		}
 	}
 	return text
-}
-
-// formatShare never rounds a part to nothing or to the whole.
-func formatShare(part, whole int64) string {
-	percent := 100 * float64(part) / float64(whole)
-	switch {
-	case part > 0 && percent < 0.1:
-		return "<0.1%"
-	case part < whole && percent > 99.9:
-		return ">99.9%"
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", percent), ".0") + "%"
 }
 
 func formatNanos(nanos int64) string {

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/present"
 )
 
 // svgBox is a box as an XML parser sees it.
@@ -140,8 +141,8 @@ func TestLabelsDropDirectoriesAndTypeArguments(t *testing.T) {
 		"a.io/b.(*List[map[c.io/d.K]int]).Len": "b.(*List[...]).Len",
 		"[/usr/lib/libc.so.6]":                 "[/usr/lib/libc.so.6]",
 	} {
-		if got := shortName(name); got != want {
-			t.Errorf("shortName(%q) = %q, want %q", name, got, want)
+		if got := present.Label(name); got != want {
+			t.Errorf("present.Label(%q) = %q, want %q", name, got, want)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/probe/probe/internal/callgraph"
+	"github.com/probe/probe/internal/present"
 )
 
 // compare gives each box the time that its path has in a baseline, and says whether
@@ -66,7 +67,7 @@ func formatChange(b *box) string {
 	case now == 0:
 		return "no longer sampled"
 	case now >= old:
-		return formatShare(now-old, now) + " of it is new"
+		return present.Share(now-old, now) + " of it is new"
 	}
-	return formatShare(old-now, old) + " less than before"
+	return present.Share(old-now, old) + " less than before"
 }

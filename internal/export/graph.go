@@ -7,6 +7,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/probe/probe/internal/present"
 )
 
 // Graph is a call graph, as the JSON format has it.
@@ -59,7 +61,7 @@ func WriteGraph(w io.Writer, g *Graph, format Format) error {
 	// Numbers stand for functions, so that no name is ever syntax.
 	numbers := map[string]int{}
 	for i, n := range g.Nodes {
-		label, fill := truncate(shortName(printable(n.FunctionName)), maxText), "#f1f3f6"
+		label, fill := truncate(present.Label(printable(n.FunctionName)), maxText), "#f1f3f6"
 		numbers[n.FunctionName] = i
 		if n.TotalMs != nil {
 			label += "\n" + formatMillis(n.TotalMs) + ", itself " + formatMillis(n.SelfMs)

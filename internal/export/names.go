@@ -6,7 +6,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/probe/probe/internal/callgraph"
-	"github.com/probe/probe/internal/dwarf"
 )
 
 // printable replaces what is not visible text with U+FFFD. The target chooses
@@ -45,12 +44,6 @@ func waitReason(s *callgraph.Sample) string {
 		return ""
 	}
 	return printable(string(s.State))
-}
-
-// shortName returns a function's name for a label.
-func shortName(name string) string {
-	// The linker escapes the dots in an import path's last element.
-	return strings.ReplaceAll(dwarf.ShortName(name), "%2e", ".")
 }
 
 // truncate cuts s to at most limit characters, the last of them an ellipsis.

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/probe/probe/internal/present"
 	"github.com/probe/probe/internal/timetext"
 )
 
@@ -25,17 +26,18 @@ const (
 	text    kind = iota // string
 	count               // int, from 1
 	toggle              // bool
-	period              // time.Duration, above 0 and at most longest
+	period              // time.Duration, above 0 and at most maxPeriod
 	latency             // time.Duration, from 0
 	list                // []string
 )
 
-// longest is the most time that one call may measure for.
-const longest = 600 * time.Second
+// maxPeriod is the most time that one call may measure for.
+const maxPeriod = 600 * time.Second
 
 // param declares an argument.
 type param struct {
 	name     string
+	field    string // of the operation's request, if that has another name
 	kind     kind
 	about    string
 	required bool
@@ -73,7 +75,8 @@ func inputSchema(params []param) json.RawMessage {
 		if p.oneOf != nil {
 			s["enum"] = p.oneOf
 		}
-		if properties[p.name] = s; p.required {
+		properties[p.name] = s
+		if p.required {
 			required = append(required, p.name)
 		}
 	}
@@ -125,7 +128,7 @@ func parseArguments(params []param, sent any) (arguments, error) {
 func namesOf(params []param) string {
 	var names []string
 	for _, p := range params {
-		names = append(names, p.name+map[bool]string{true: " (required)"}[p.required])
+		names = append(names, p.name+present.If(p.required, " (required)"))
 	}
 	return cmp.Or(strings.Join(names, ", "), "none")
 }
@@ -155,13 +158,14 @@ func (p param) parse(value any) (any, error) {
 		if err != nil || d < 0 {
 			return nil, errors.New(`a duration with its unit, such as "500ms", "30s" or "2m"`)
 		}
-		if p.kind == period && (d == 0 || d > longest) {
-			return nil, fmt.Errorf(`above 0s and at most %.0fs, such as "30s"`, longest.Seconds())
+		if p.kind == period && (d == 0 || d > maxPeriod) {
+			return nil, fmt.Errorf(`above 0s and at most %.0fs, such as "30s"`, maxPeriod.Seconds())
 		}
 		return d, nil
 	}
 	if p.oneOf != nil {
-		if word = strings.ToLower(word); !slices.Contains(p.oneOf, word) {
+		word = strings.ToLower(word)
+		if !slices.Contains(p.oneOf, word) {
 			return nil, errors.New("one of " + strings.Join(p.oneOf, ", "))
 		}
 	}
@@ -196,7 +200,7 @@ func parseList(value any) (words []string, err error) {
 			return nil, errors.New("an array of strings")
 		}
 		for word := range strings.FieldsFuncSeq(joined, func(r rune) bool { return r == ',' || r == '\n' }) {
-			if word = strings.TrimSpace(word); word != "" {
+			if word := strings.TrimSpace(word); word != "" {
 				words = append(words, word)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -67,6 +68,27 @@ func TestArgumentsReachTheEngine(t *testing.T) {
 		r, text := callTool(t, session, c[0], json.RawMessage(c[1]))
 		if contains(t, text, c[2]); !r.IsError || got != nil || len(text) > 300 {
 			t.Errorf("%s %.80s was not refused briefly: %s", c[0], c[1], text)
+		}
+	}
+}
+
+// An argument finds its field by name, so a misspelt one would be dropped without a word.
+func TestEveryArgumentSetsAFieldOfTheRequest(t *testing.T) {
+	shapeTheReply := []string{"include_callers", "include_callees", "include_metrics", "wait", "format"}
+	samples := map[kind]any{text: "a", count: 1, toggle: true, period: time.Second, latency: time.Second, list: []string{"a"}}
+	for _, tool := range tools {
+		requestFor := func(args arguments) (sent any) {
+			_ = tool.run(t.Context(), &call{tool: tool, args: args, backend: backendFunc(func(_ context.Context, _ string, request, _ any) error {
+				sent = request
+				return errors.New("seen")
+			})})
+			return sent
+		}
+		for _, p := range tool.params {
+			sent := requestFor(arguments{p.name: samples[p.kind]})
+			if sets := !reflect.DeepEqual(sent, requestFor(nil)); sent == nil || sets == slices.Contains(shapeTheReply, p.name) {
+				t.Errorf("%s with %s sent %+v", tool.name, p.name, sent)
+			}
 		}
 	}
 }

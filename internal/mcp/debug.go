@@ -12,39 +12,36 @@ import (
 // stopLimit bounds the wait for a daemon to stop a session that nobody wants.
 const stopLimit = 20 * time.Second
 
-func attach(ctx context.Context, c *call) (reply, error) {
-	started, err := api.StartSession.On(ctx, c.backend, api.SessionRequest{
-		Service: c.text("service"), Host: c.text("host"), Function: c.text("function"),
-		TimingOptions: api.TimingOptions{
-			Duration: c.duration("duration"), Callees: c.on("callees"), Args: c.on("capture_args"), Every: arg[int](c.args, "sample_rate"),
-			MinDuration: c.duration("min_duration"), MaxDuration: c.duration("max_duration"),
-		},
-	})
+func attach(ctx context.Context, c *call) error {
+	started, err := send(ctx, c, api.StartSession)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c.concerns(started.ServiceName)
 	// These lines are parsed, so they come before any word of the target's.
-	fmt.Fprintf(&c.out, "Session ID: %s\nExpires At: %s\n", inert(started.SessionID), timestamp(started.ExpiresAt))
+	fmt.Fprintf(&c.out, "Session ID: %s\nExpires At: %s\n", escape(started.SessionID), timestamp(started.ExpiresAt))
 
 	// A client that has cancelled will never learn the session's ID.
 	if c.on("wait") || ctx.Err() != nil {
 		r, err := await(ctx, c.backend, started.SessionID)
-		if err != nil {
-			return nil, err
+		if err == nil {
+			c.result(r)
 		}
-		return c.result(r, "summary"), nil
+		return err
 	}
-	stay, release := c.client.hold()
+	connected, release := c.client.hold()
 	go func() {
 		defer release()
-		_, _ = await(stay, c.backend, started.SessionID)
+		_, _ = await(connected, c.backend, started.SessionID)
 	}()
 	c.line("Timing %s in %s (%s).", name(started.Function), started.ServiceName, present.Whereabouts(started.PID, started.Hosts))
-	read := suggest(resultsTool, "session_id", started.SessionID)
+	read := readResults(started.SessionID)
 	c.line("Next: let calls happen, then %s; %s ends it early.", read, detachTool)
-	c.added.NextSteps = []step{read, suggest(detachTool, "session_id", started.SessionID)}
-	return started, nil
+	c.added.NextSteps = []step{read, suggest(detachTool, "to end the session early", "session_id", started.SessionID)}
+	return nil
+}
+
+func readResults(id string) step {
+	return suggest(resultsTool, "to read the results, once calls have happened", "session_id", id)
 }
 
 // await waits for a session's end, and stops the session if ctx ends first.
@@ -59,41 +56,19 @@ func await(ctx context.Context, b api.Backend, id string) (*api.SessionReply, er
 	return r, err
 }
 
-func results(ctx context.Context, c *call) (reply, error) {
-	r, err := api.GetSession.On(ctx, c.backend, api.SessionID{SessionID: c.text("session_id")})
-	if err != nil {
-		return nil, err
-	}
-	return c.result(r, c.text("format")), nil
-}
-
-func detach(ctx context.Context, c *call) (reply, error) {
-	r, err := api.StopSession.On(ctx, c.backend, api.SessionID{SessionID: c.text("session_id")})
-	if err != nil {
-		return nil, err
-	}
-	return c.result(r, "summary"), nil
-}
-
-func listSessions(ctx context.Context, c *call) (reply, error) {
-	status := c.text("status")
-	r, err := api.ListSessions.On(ctx, c.backend, api.SessionsRequest{Service: c.text("service"), Status: status})
-	if err != nil {
-		return nil, err
-	}
+func (c *call) sessions(r *api.SessionsReply) {
 	r.Sessions = keep(r.Sessions, maxFunctions, &r.Omitted)
-	c.rows("Debug sessions, newest first", len(r.Sessions), r.Omitted, wideRoom, func(i int) string {
-		s := r.Sessions[i]
+	writeRows(c, "Debug sessions, newest first", r.Sessions, r.Omitted, wideRoom, func(s api.SessionInfo) string {
 		return entry(s.SessionID, s.Status, fmt.Sprintf("%s in %s (%s)", name(s.Function), s.ServiceName, present.Whereabouts(s.PID, s.Hosts)),
-			"began "+timestamp(s.StartedAt), flag(s.Status == "active", "expires "+timestamp(s.ExpiresAt)))
+			"began "+timestamp(s.StartedAt), present.If(s.Status == "active", "expires "+timestamp(s.ExpiresAt)))
 	})
-	switch {
+	switch status := c.args["status"]; {
 	case len(r.Sessions) > 0:
 	case status == "all":
 		c.remark("There is no debug session. " + attachTool + " starts one.")
 	default:
-		c.remark(fmt.Sprintf("No debug session is %s. %s starts one.", status, attachTool), suggest(sessionsTool, "service", c.text("service"), "status", "all"))
+		c.remark(fmt.Sprintf("No debug session is %s. %s starts one.", status, attachTool))
+		c.next(suggest(sessionsTool, "to list the sessions that have ended too", "service", arg[string](c.args, "service"), "status", "all"))
 	}
 	c.fitInto(wideObjectRoom, part(&r.Sessions, &r.Omitted, 1))
-	return r, nil
 }

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 const instructions = `probe measures live Go services, without rebuilding or restarting them. For "why is X slow or failing?" call coral_investigate first. To go step by step: coral_search_functions, coral_get_function_context (follow the largest share), then coral_attach_uprobe with wait:true.
@@ -42,13 +44,11 @@ const debugSteps = `Find the cause of this in %s: %s
 4. Read the suspect's source. Report the function, its file and line, the measured figures, whether it works or waits, and a fix. Say what was not measured.`
 
 func getDebugPrompt(_ context.Context, request mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
-	symptom, where := strings.TrimSpace(request.Params.Arguments["symptom"]), "a running service (coral_list_services shows them)"
+	symptom, service := strings.TrimSpace(request.Params.Arguments["symptom"]), strings.TrimSpace(request.Params.Arguments["service"])
 	if symptom == "" {
 		return nil, errors.Join(mcp.ErrInvalidParams, errors.New(`give a symptom, such as "checkout is slow"`))
 	}
-	if service := strings.TrimSpace(request.Params.Arguments["service"]); service != "" {
-		where = fmt.Sprintf("the service %q", service)
-	}
+	where := cmp.Or(present.When("the service %q", service), "a running service (coral_list_services shows them)")
 	text := mcp.NewTextContent(fmt.Sprintf(debugSteps, where, symptom))
 	return mcp.NewGetPromptResult(debugPrompt.Description, []mcp.PromptMessage{mcp.NewPromptMessage(mcp.RoleUser, text)}), nil
 }

@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"maps"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -50,7 +48,7 @@ func NewHTTP(backendOf func(context.Context) (b api.Backend, identity string), o
 func (h *HTTP) Close() {
 	h.mu.Lock()
 	h.closed = true
-	for _, s := range slices.Collect(maps.Values(h.sessions)) {
+	for _, s := range h.sessions {
 		h.end(s)
 	}
 	h.mu.Unlock()
@@ -114,14 +112,15 @@ func (h *HTTP) enter(r *http.Request, method mcp.MCPMethod) (s *session, refused
 			return nil, refused
 		}
 	case id == "" && r.Method == http.MethodPost:
-		// This one is in no table. It tells the client to initialize, in the way
-		// that the client's version of the protocol expects.
+		// This session is not kept. The library uses it to tell the client to initialize,
+		// in the way that the client's version of the protocol expects.
 		s = h.newSession(identity, h.opts)
 	case id == "":
 		return nil, &httpError{http.StatusMethodNotAllowed, "this is an MCP endpoint; POST an initialize request to begin"}
 	default:
-		// Another's session looks like none.
-		if s = h.sessions[id]; s == nil || s.identity != identity {
+		// The session of another identity is answered as if there were none.
+		s = h.sessions[id]
+		if s == nil || s.identity != identity {
 			return nil, &httpError{http.StatusNotFound, "there is no such MCP session, or it has expired; initialize a new one"}
 		}
 		// A notification always passes, because it may cancel one of the others.

@@ -48,8 +48,8 @@ func (h *HTTP) newSession(identity string, opts Options) *session {
 	return s
 }
 
-// open adds a session. Many clients never close theirs, so an identity that has
-// its fill gives up the one that has been idle for longest.
+// open adds a session. Many clients never close theirs, so an identity that is at
+// its limit loses the session that has been idle for longest.
 func (h *HTTP) open(identity, tools string) (*session, *httpError) {
 	opts := h.opts
 	switch tools {
@@ -65,7 +65,8 @@ func (h *HTTP) open(identity, tools string) (*session, *httpError) {
 		if s.identity != identity {
 			continue
 		}
-		if own++; s.requests == 0 && (oldest == nil || s.lastUsed.Before(oldest.lastUsed)) {
+		own++
+		if s.requests == 0 && (oldest == nil || s.lastUsed.Before(oldest.lastUsed)) {
 			oldest = s
 		}
 	}
@@ -97,7 +98,7 @@ func (h *HTTP) end(s *session) {
 	}
 }
 
-// onlyID is the library's view of the sessions of a server that has one.
+// onlyID is the library's session manager for a server that has a single session.
 type onlyID string
 
 func (id onlyID) Generate() string { return string(id) }

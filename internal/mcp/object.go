@@ -34,12 +34,9 @@ func (c *call) next(s step) {
 }
 
 // remark explains an empty reply, in the text and in the object.
-func (c *call) remark(text string, steps ...step) {
+func (c *call) remark(text string) {
 	c.line("%s", text)
 	c.added.Remark = text
-	for _, s := range steps {
-		c.next(s)
-	}
 }
 
 // cuttable is a list in an object, with its best rows first.
@@ -63,8 +60,8 @@ func part[T any](rows *[]T, omitted *int, weight int) cuttable {
 	}
 }
 
-// measuredCallees is part for callees, of which one with a large share outlasts the
-// rows of other lists, and one with next to none goes first.
+// measuredCallees is part for callees. While its last row has a small share, it is cut
+// before the other lists, and once that has a large share, after them.
 func measuredCallees(rows *[]api.Callee, omitted *int) cuttable {
 	const largePct, factor = 5, 3
 	list := part(rows, omitted, 1)
@@ -82,8 +79,8 @@ func measuredCallees(rows *[]api.Callee, omitted *int) cuttable {
 // That happens after the text is written, which has room for more rows.
 func (c *call) fitInto(room int, lists ...cuttable) { c.room, c.lists = room, lists }
 
-// object encodes a reply with the call's additions, and cuts its lists until it fits.
-func (c *call) object(r reply) (json.RawMessage, error) {
+// object encodes the reply with the call's additions, and cuts its lists until it fits.
+func (c *call) object() (json.RawMessage, error) {
 	c.added.Now = time.Now().UTC().Truncate(time.Second)
 	c.added.NextSteps = append([]step{}, c.added.NextSteps...)
 	added, err := json.Marshal(c.added)
@@ -91,11 +88,11 @@ func (c *call) object(r reply) (json.RawMessage, error) {
 		return nil, err
 	}
 	for {
-		encoded, err := json.Marshal(r)
+		encoded, err := json.Marshal(c.reply)
 		if err != nil {
 			return nil, err
 		}
-		// Both are objects that have a field.
+		// Both are objects with at least one field, so a comma can take the place of "}{".
 		encoded = append(append(encoded[:len(encoded)-1], ','), added[1:]...)
 		var longest cuttable
 		most := 0

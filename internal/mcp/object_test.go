@@ -71,7 +71,7 @@ func TestObjectAdvisesEveryCallThatTheTextDoes(t *testing.T) {
 		return err
 	})
 	params, advised := map[string][]param{}, 0
-	for _, tool := range tools() {
+	for _, tool := range tools {
 		params[tool.name] = tool.params
 	}
 	for _, b := range []api.Backend{advising, silent} {

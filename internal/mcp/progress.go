@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -17,51 +18,47 @@ const progressInterval = 500 * time.Millisecond
 // reportProgress tells the client what the operations of the returned context
 // are doing, until stop is called.
 //
-// It keeps a beat of its own, since clients time a silent call out, and indexing
-// is silent. Progress is the call's seconds, which the protocol needs to rise.
+// It reports on a timer of its own, because clients time a silent call out and indexing
+// sends no events. The protocol needs a figure that rises, so that is the call's seconds.
 func reportProgress(ctx context.Context, token mcp.ProgressToken) (_ context.Context, stop func()) {
-	var mu sync.Mutex
-	doing, ends := "working", time.Time{}
-	note := func(what string, until time.Time) {
-		mu.Lock()
-		defer mu.Unlock()
-		doing, ends = what, until
+	type state struct {
+		doing string
+		ends  time.Time // zero if that is not known
 	}
+	var latest atomic.Pointer[state]
+	latest.Store(&state{doing: "working"})
 	observer := api.Observer{
-		Indexing: func() { note("indexing the program", time.Time{}) },
-		Running:  func() { note("measuring", time.Time{}) },
+		Indexing: func() { latest.Store(&state{doing: "indexing the program"}) },
+		Running:  func() { latest.Store(&state{doing: "measuring"}) },
 		Progress: func(p api.Progress) {
 			what := "measuring"
 			if len(p.Timings) == 1 {
 				what = fmt.Sprintf("measuring: %d calls so far", p.Timings[0].Statistics.TotalCalls)
 			}
-			note(what, time.Now().Add(p.Duration-p.Elapsed))
+			latest.Store(&state{what, time.Now().Add(p.Duration - p.Elapsed)})
 		},
 	}
 
-	beating, cancel := context.WithCancel(ctx)
-	var beat sync.WaitGroup
-	beat.Go(func() {
-		began, ticker := time.Now(), time.NewTicker(progressInterval)
-		defer ticker.Stop()
+	reporting, cancel := context.WithCancel(ctx)
+	var reporter sync.WaitGroup
+	reporter.Go(func() {
+		began, ticks := time.Now(), time.Tick(progressInterval)
 		for {
 			select {
-			case <-beating.Done():
+			case <-reporting.Done():
 				return
-			case <-ticker.C:
+			case <-ticks:
 			}
-			mu.Lock()
-			now := time.Now()
-			params := map[string]any{"progressToken": token, "progress": now.Sub(began).Seconds(), "message": doing}
-			if ends.After(now) {
-				params["total"] = ends.Sub(began).Seconds()
+			s, now := latest.Load(), time.Now()
+			params := map[string]any{"progressToken": token, "progress": now.Sub(began).Seconds(), "message": s.doing}
+			if s.ends.After(now) {
+				params["total"] = s.ends.Sub(began).Seconds()
 			}
-			mu.Unlock()
-			_ = server.ServerFromContext(ctx).SendNotificationToClient(beating, string(mcp.MethodNotificationProgress), params)
+			_ = server.ServerFromContext(ctx).SendNotificationToClient(reporting, string(mcp.MethodNotificationProgress), params)
 		}
 	})
 	return api.WithObserver(ctx, observer), func() {
 		cancel()
-		beat.Wait()
+		reporter.Wait()
 	}
 }

@@ -7,12 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/probe/probe/internal/advice"
 	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/present"
 )
 
 const (
-	// A summary has so many of the slowest calls, and full text so many callers and callees of each.
+	// briefOutliers is how many of the slowest calls a summary has. textDepth is how many
+	// callers and callees of each the full text has.
 	briefOutliers, textDepth = 3, 3
 	// A summary's object has only the outline of the histogram.
 	histogramRows, briefHistogramRows = 16, 4
@@ -27,34 +29,30 @@ type result struct {
 	OutlierDepth int `json:"outlier_depth,omitempty"`
 }
 
-// result writes a session's results in a format.
-func (c *call) result(session *api.SessionReply, format string) *result {
-	r := &result{SessionReply: *session}
-	c.concerns(r.ServiceName)
+// result writes a session's results, in the format that was asked for.
+func (c *call) result(session *api.SessionReply) {
+	r, format := &result{SessionReply: *session}, cmp.Or(arg[string](c.args, "format"), "summary")
+	c.reply = r
 	r.StopReason, _ = render(r.TextOf(r.StopReason), c.service)
 	full := format == "full"
 	r.fit(full)
 
 	s := r.Statistics
 	c.line("Function: %s in %s", name(r.Function), r.ServiceName)
-	c.line("Status: %s", join(", ", r.Status, fmt.Sprintf("%ss measured", number(s.MeasuredMs/1e3)), r.StopReason))
-	counts := fmt.Sprint(s.TotalCalls)
-	if s.ErrorCalls != nil {
-		counts += fmt.Sprintf(", %d failed", *s.ErrorCalls)
-	}
-	c.line("Total calls: %s", join(", ", counts, when("%d still running", s.InFlightCalls), when("%d ended in a panic or Goexit", s.UnfinishedCalls),
-		flag(s.TimedCalls < s.TotalCalls-s.InFlightCalls-s.UnfinishedCalls, fmt.Sprintf("%d timed", s.TimedCalls)),
-		flag(s.MatchingCalls < s.TimedCalls, fmt.Sprintf("%d within the duration bounds", s.MatchingCalls)), when("%d events lost", s.LostEvents)))
+	c.line("Status: %s", present.Join(", ", r.Status, fmt.Sprintf("%ss measured", present.Number(s.MeasuredMs/1e3)), r.StopReason))
+	c.line("Total calls: %s", present.Join(", ", fmt.Sprint(s.TotalCalls), present.Measured("%d failed", s.ErrorCalls),
+		present.When("%d still running", s.InFlightCalls), present.When("%d ended in a panic or Goexit", s.UnfinishedCalls),
+		present.If(s.TimedCalls < s.TotalCalls-s.InFlightCalls-s.UnfinishedCalls, fmt.Sprintf("%d timed", s.TimedCalls)),
+		present.If(s.MatchingCalls < s.TimedCalls, fmt.Sprintf("%d within the duration bounds", s.MatchingCalls)), present.When("%d events lost", s.LostEvents)))
 	if s.TimedCalls > 0 {
-		c.line("Timed: %s", join(", ", performance(s.Performance), measured("max %sms", s.MaxLatencyMs)))
+		c.line("Timed: %s", present.Join(", ", performance(s.Performance), measured("max %sms", s.MaxLatencyMs)))
 	}
 	if n := len(r.Instances) + r.InstancesOmitted; full {
-		c.rows("By process, slowest first", len(r.Instances), r.InstancesOmitted, wideRoom/4, func(i int) string {
-			in := r.Instances[i]
+		writeRows(c, "By process, slowest first", r.Instances, r.InstancesOmitted, wideRoom/4, func(in api.InstanceResult) string {
 			return entry(present.Whereabouts(in.PID, []string{in.Host}), fmt.Sprintf("%d calls", in.TotalCalls), measured("p95 %sms", in.P95LatencyMs))
 		})
 	} else if n > 1 {
-		c.line("Slowest of %d processes: %s", n, join(", ", "on "+clip(r.Instances[0].Host, 64), measured("p95 %sms", r.Instances[0].P95LatencyMs)))
+		c.line("Slowest of %d processes: %s", n, present.Join(", ", "on "+clip(r.Instances[0].Host, 64), measured("p95 %sms", r.Instances[0].P95LatencyMs)))
 	}
 	if format == "summary" {
 		r.Histogram = mergeBuckets(r.Histogram, briefHistogramRows)
@@ -67,7 +65,7 @@ func (c *call) result(session *api.SessionReply, format string) *result {
 		r.Calls, r.CallsOmitted, r.SelfPct, r.Errors, r.ErrorsOmitted = nil, 0, nil, nil, 0
 		r.SlowOutliers, r.SlowOutliersOmitted, r.OutlierDepth = nil, 0, 0
 		c.fitInto(summaryRoom, part(&r.Instances, &r.InstancesOmitted, 1))
-		return r
+		return
 	}
 
 	room, objectRoom := 1300, summaryRoom
@@ -79,16 +77,15 @@ func (c *call) result(session *api.SessionReply, format string) *result {
 	c.fitInto(objectRoom, measuredCallees(&r.Calls, &r.CallsOmitted), part(&r.SlowOutliers, &r.SlowOutliersOmitted, 1),
 		part(&r.Errors, &r.ErrorsOmitted, 1), part(&r.Instances, &r.InstancesOmitted, 1))
 	c.callees(calleesHeading(r.SelfPct), r.Calls, r.CallsOmitted, room)
-	c.rows("Errors returned", len(r.Errors), r.ErrorsOmitted, room/3, func(i int) string {
-		return entry(errorText(&r.Errors[i].Error), fmt.Sprintf("%d times", r.Errors[i].Count))
+	writeRows(c, "Errors returned", r.Errors, r.ErrorsOmitted, room/3, func(e api.ErrorCount) string {
+		return entry(errorText(&e.Error), fmt.Sprintf("%d times", e.Count))
 	})
-	c.rows("Slowest calls", len(r.SlowOutliers), r.SlowOutliersOmitted, room*2/3, func(i int) string { return outlierText(&r.SlowOutliers[i], full) })
+	writeRows(c, "Slowest calls", r.SlowOutliers, r.SlowOutliersOmitted, room*2/3, func(o api.Outlier) string { return outlierText(&o, full) })
 	if len(r.Calls) > 0 && r.Calls[0].Share() > *cmp.Or(r.SelfPct, new(0.0)) {
-		c.next(suggest(contextTool, "service", c.service, "function", name(r.Calls[0].FunctionName)))
+		c.next(toolCall(advice.Context(r.Calls[0].FunctionName), c.service))
 	} else if r.Status == "active" {
-		c.next(suggest(resultsTool, "session_id", r.SessionID))
+		c.next(readResults(r.SessionID))
 	}
-	return r
 }
 
 // fit cuts the outliers, until the reply names few enough functions.
@@ -108,7 +105,8 @@ func (r *result) fit(full bool) {
 			if !full {
 				o.Stack = keep(o.Stack, 0, &left)
 			}
-			if o.Stack, o.Calls = keep(o.Stack, depth, &left), keep(o.Calls, depth, &left); left > 0 {
+			o.Stack, o.Calls = keep(o.Stack, depth, &left), keep(o.Calls, depth, &left)
+			if left > 0 {
 				r.OutlierDepth = depth
 			}
 			for _, frame := range o.Stack {
@@ -125,33 +123,30 @@ func (r *result) fit(full bool) {
 }
 
 func errorText(e *api.Error) string {
-	return join(" ", cmp.Or(e.Sentinel, e.ErrorType), flag(e.TextIsExample, "for example"), when("%q", clip(e.Text, 120)))
+	return present.Join(" ", cmp.Or(e.Sentinel, e.ErrorType), present.If(e.TextIsExample, "for example"), present.When("%q", clip(e.Text, 120)))
 }
 
 func outlierText(o *api.Outlier, full bool) string {
-	callees, callers := 1, 0
-	if full {
-		callees, callers = textDepth, textDepth
-	}
+	// Unless it is full, fit has left the outlier one callee and no stack.
 	var inside, from []string
-	for _, callee := range o.Calls[:min(len(o.Calls), callees)] {
-		inside = append(inside, fmt.Sprintf("%sms in %s", number(callee.DurationMs), name(callee.FunctionName)))
+	for _, callee := range o.Calls[:min(len(o.Calls), textDepth)] {
+		inside = append(inside, fmt.Sprintf("%sms in %s", present.Number(callee.DurationMs), name(callee.FunctionName)))
 	}
-	for _, frame := range o.Stack[:min(len(o.Stack), callers)] {
+	for _, frame := range o.Stack[:min(len(o.Stack), textDepth)] {
 		from = append(from, name(frame.FunctionName))
 	}
 	var failure string
 	if o.Error != nil {
 		failure = "error " + errorText(o.Error)
 	}
-	return join(" | ", fmt.Sprintf("%sms at %s", number(o.DurationMs), o.Timestamp.UTC().Format("15:04:05.000Z")), flag(full, when("on %s", o.Host)), strings.Join(inside, ", "),
-		failure, when("args %s", valuesText(o.Args)), when("results %s", valuesText(o.Results)), when("called from %s", strings.Join(from, " < ")))
+	return present.Join(" | ", fmt.Sprintf("%sms at %s", present.Number(o.DurationMs), o.Timestamp.UTC().Format("15:04:05.000Z")), present.If(full, present.When("on %s", o.Host)), strings.Join(inside, ", "),
+		failure, present.When("args %s", valuesText(o.Args)), present.When("results %s", valuesText(o.Results)), present.When("called from %s", strings.Join(from, " < ")))
 }
 
 func valuesText(values []api.Value) string {
 	var parts []string
 	for _, v := range values {
-		parts = append(parts, v.Name+"="+cmp.Or(flag(v.Redacted, "(redacted)"), when("(%s)", v.Unavailable), clip(v.Value, 120)))
+		parts = append(parts, v.Name+"="+cmp.Or(present.If(v.Redacted, "(redacted)"), present.When("(%s)", v.Unavailable), clip(v.Value, 120)))
 	}
 	return strings.Join(parts, ", ")
 }
@@ -177,8 +172,8 @@ func mergeBuckets(buckets []api.HistogramBucket, n int) []api.HistogramBucket {
 	return rows
 }
 
-func (p *page) histogram(rows []api.HistogramBucket) {
-	p.rows("Calls by latency", len(rows), 0, wideRoom, func(i int) string {
-		return fmt.Sprintf("%s to %sms: %d", number(rows[i].FromMs), number(rows[i].ToMs), rows[i].Calls)
+func (c *call) histogram(rows []api.HistogramBucket) {
+	writeRows(c, "Calls by latency", rows, 0, wideRoom, func(b api.HistogramBucket) string {
+		return fmt.Sprintf("%s to %sms: %d", present.Number(b.FromMs), present.Number(b.ToMs), b.Calls)
 	})
 }

@@ -24,10 +24,7 @@ func object(properties schema, required []string) schema {
 }
 
 func (s schema) encode() json.RawMessage {
-	encoded, err := json.Marshal(s)
-	if err != nil {
-		panic(err)
-	}
+	encoded, _ := json.Marshal(s) // it holds only strings, booleans, lists and schemas
 	return encoded
 }
 
@@ -37,12 +34,13 @@ func (s schema) encode() json.RawMessage {
 //
 // The libraries' generators refuse a recursive type, or take a nil for absent.
 func outputSchema(replies ...any) json.RawMessage {
-	d := describer{open: map[reflect.Type]bool{}, recursive: map[reflect.Type]bool{}, defs: schema{}}
+	d := describer{open: map[reflect.Type]bool{}, defs: schema{}}
 	all := schema{}
 	var common []string
 	for i, reply := range replies {
 		properties, required := d.fields(reflect.TypeOf(reply))
-		if maps.Copy(all, properties); i == 0 {
+		maps.Copy(all, properties)
+		if i == 0 {
 			common = required
 		}
 		common = slices.DeleteFunc(common, func(name string) bool { return !slices.Contains(required, name) })
@@ -57,10 +55,8 @@ func outputSchema(replies ...any) json.RawMessage {
 }
 
 type describer struct {
-	// open has the structs that are being described, and recursive those of them
-	// that were met again.
-	open, recursive map[reflect.Type]bool
-	defs            schema
+	open map[reflect.Type]bool // the structs that are being described
+	defs schema                // those that hold themselves, by name
 }
 
 func (d *describer) describe(t reflect.Type) schema {
@@ -84,17 +80,19 @@ func (d *describer) describe(t reflect.Type) schema {
 	case kind != reflect.Struct:
 		return schema{}
 	}
+	reference := schema{"$ref": "#/$defs/" + t.Name()}
 	if d.open[t] {
-		d.recursive[t] = true
-	} else {
-		d.open[t] = true
-		s := object(d.fields(t))
-		if d.open[t] = false; !d.recursive[t] {
-			return s
-		}
-		d.defs[t.Name()] = s
+		d.defs[t.Name()] = schema{} // until its description is complete
+		return reference
 	}
-	return schema{"$ref": "#/$defs/" + t.Name()}
+	d.open[t] = true
+	defer delete(d.open, t)
+	s := object(d.fields(t))
+	if d.defs[t.Name()] == nil {
+		return s
+	}
+	d.defs[t.Name()] = s
+	return reference
 }
 
 func nullable(s schema) schema {
@@ -105,30 +103,21 @@ func nullable(s schema) schema {
 	return schema{"anyOf": []schema{s, {"type": "null"}}}
 }
 
-// fields flattens embedded structs, whose fields give way to the outer one's.
+// fields flattens embedded structs. No reply has two fields of one name.
 func (d *describer) fields(t reflect.Type) (properties schema, required []string) {
 	properties = schema{}
-	var embedded []reflect.Type
 	for f := range t.Fields() {
 		name, options, _ := strings.Cut(f.Tag.Get("json"), ",")
 		switch {
 		case f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct:
-			embedded = append(embedded, f.Type)
+			inner, needed := d.fields(f.Type)
+			maps.Copy(properties, inner)
+			required = append(required, needed...)
 		case t == reflect.TypeFor[api.Notes]() && (f.Name == "NextSteps" || f.Name == "Advice"): // which the additions replace
 		case f.IsExported() && name != "-":
 			name = cmp.Or(name, f.Name)
-			if properties[name] = d.describe(f.Type); !strings.Contains(options, "omit") {
-				required = append(required, name)
-			}
-		}
-	}
-	for _, inner := range embedded {
-		more, needed := d.fields(inner)
-		for _, name := range slices.Sorted(maps.Keys(more)) {
-			if properties[name] != nil {
-				continue
-			}
-			if properties[name] = more[name]; slices.Contains(needed, name) {
+			properties[name] = d.describe(f.Type)
+			if !strings.Contains(options, "omit") {
 				required = append(required, name)
 			}
 		}

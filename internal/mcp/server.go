@@ -6,6 +6,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/probe/probe/internal/api"
@@ -28,37 +29,38 @@ type client struct {
 	backend func(context.Context) api.Backend
 
 	mu sync.Mutex
-	// stay lasts while the client is there. Its measurements end with it.
-	stay    context.Context
-	leave   context.CancelFunc
-	closed  bool
-	holding sync.WaitGroup
+	// connected ends when the client goes away, and its measurements end with it.
+	connected  context.Context
+	disconnect context.CancelFunc
+	closed     bool
+	holding    sync.WaitGroup
 }
 
 func newClient(backend func(context.Context) api.Backend) *client {
 	c := &client{backend: backend}
-	c.stay, c.leave = context.WithCancel(context.Background())
+	c.connected, c.disconnect = context.WithCancel(context.Background())
 	return c
 }
 
 // hold returns the context for a measurement, and a function to call when its
 // probes are gone.
-func (c *client) hold() (stay context.Context, release func()) {
+func (c *client) hold() (connected context.Context, release func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
-		return c.stay, func() {}
+		return c.connected, func() {}
 	}
 	c.holding.Add(1)
-	return c.stay, c.holding.Done
+	return c.connected, c.holding.Done
 }
 
 // dropProbes ends the client's measurements. It may come back and begin others.
 func (c *client) dropProbes() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.leave(); !c.closed {
-		c.stay, c.leave = context.WithCancel(context.Background())
+	c.disconnect()
+	if !c.closed {
+		c.connected, c.disconnect = context.WithCancel(context.Background())
 	}
 }
 
@@ -66,10 +68,18 @@ func (c *client) dropProbes() {
 func (c *client) close() {
 	c.mu.Lock()
 	c.closed = true
-	c.leave()
+	c.disconnect()
 	c.mu.Unlock()
 	c.holding.Wait()
 }
+
+// definitions are those of the tools, in their order. Every session shares them.
+var definitions = sync.OnceValue(func() (all []mcp.Tool) {
+	for _, t := range tools {
+		all = append(all, t.definition())
+	}
+	return all
+})
 
 // newServer returns the protocol's server for one client.
 func newServer(c *client, opts Options, more ...server.ServerOption) *server.MCPServer {
@@ -77,9 +87,9 @@ func newServer(c *client, opts Options, more ...server.ServerOption) *server.MCP
 		server.WithToolCapabilities(false), server.WithResourceCapabilities(false, false), server.WithPromptCapabilities(false),
 		server.WithRecovery(), server.WithResourceRecovery(), server.WithInstructions(instructions),
 	)...)
-	for _, t := range tools() {
+	for i, t := range tools {
 		if opts.AllTools || !t.extra {
-			s.AddTool(t.definition, t.handler(c))
+			s.AddTool(definitions()[i], t.handler(c))
 		}
 	}
 	s.AddResource(servicesResource, c.readServices)

@@ -20,9 +20,9 @@ import (
 const (
 	// maxCalls is how many tool calls of one client run at once.
 	maxCalls = 32
-	// lastAnswers is how long queries may go on after the input has ended, so
+	// drainLimit is how long queries may go on after the input has ended, so
 	// that a script piped into the server gets its replies.
-	lastAnswers = 10 * time.Second
+	drainLimit = 10 * time.Second
 )
 
 // ServeStdio serves one client until its input or ctx ends, or out fails. It
@@ -41,7 +41,7 @@ func ServeStdio(ctx context.Context, b api.Backend, in io.Reader, out io.Writer,
 		err := copyMessages(feed, in, replies)
 		close(ended)
 		feed.CloseWithError(err)
-		time.AfterFunc(lastAnswers, stop)
+		time.AfterFunc(drainLimit, stop)
 		c.close()
 	}()
 

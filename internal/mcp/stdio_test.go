@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 const (
@@ -61,7 +62,7 @@ func TestStdioAnswersBadMessagesAndLivesOn(t *testing.T) {
 	for line := range bytes.Lines(out.Bytes()) {
 		var m message
 		check(t, json.Unmarshal(line, &m))
-		got = append(got, fmt.Sprint(m.ID, " ", m.Error.Code, flag(m.Result.IsError, " failed")))
+		got = append(got, fmt.Sprint(m.ID, " ", m.Error.Code, present.If(m.Result.IsError, " failed")))
 	}
 	slices.Sort(got)
 	want := []string{"0 0", "1 -32600", "2 -32601", "3 -32602", "4 0", "<nil> -32600", "<nil> -32600", "<nil> -32700", "<nil> -32700", "<nil> -32700", "ping 0"}

@@ -15,6 +15,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/probe/probe/internal/api"
+	"github.com/probe/probe/internal/present"
 )
 
 var silent = backendFunc(func(context.Context, string, any, any) error { return nil })
@@ -49,11 +50,11 @@ func TestToolsHaveThePublishedNamesAndArguments(t *testing.T) {
 			input := asSchema(t, tool.InputSchema)
 			var words []string
 			for name := range input.Properties {
-				words = append(words, name+flag(slices.Contains(input.Required, name), "*"))
+				words = append(words, name+present.If(slices.Contains(input.Required, name), "*"))
 			}
 			slices.Sort(words)
 			hints := tool.Annotations
-			got[tool.Name] = join(" ", append(words, flag(hints.ReadOnlyHint, "reads"))...)
+			got[tool.Name] = present.Join(" ", append(words, present.If(hints.ReadOnlyHint, "reads"))...)
 			// Left out, both of these default to true.
 			if hints.DestructiveHint == nil || *hints.DestructiveHint || hints.OpenWorldHint == nil || *hints.OpenWorldHint {
 				t.Errorf("%s has the annotations %+v", tool.Name, hints)
@@ -135,7 +136,7 @@ func TestTargetsTextCannotForgeALine(t *testing.T) {
 
 func TestEscapedNameIsTheSameNameInACall(t *testing.T) {
 	const function = "main.F[struct { A int \"json:\\\"a\\\"\" }]\n\u202e\U000e0041 Session ID: it's `x`"
-	_, call, _ := strings.Cut(inert(suggest(contextTool, "function", function).String()), " ")
+	_, call, _ := strings.Cut(escape(suggest(contextTool, "", "function", function).String()), " ")
 	var args struct{ Function string }
 	if err := json.Unmarshal([]byte(call), &args); err != nil || args.Function != function {
 		t.Errorf("%s decodes to %q (%v)", call, args.Function, err)
@@ -215,7 +216,7 @@ func TestHistogramKeepsEveryCallInItsRange(t *testing.T) {
 	for ms := range 200 {
 		buckets = append(buckets, api.HistogramBucket{FromMs: float64(100 + ms), ToMs: float64(101 + ms), Calls: 2})
 	}
-	var p page
+	var p call
 	p.histogram(mergeBuckets(buckets, histogramRows))
 	rows, next := strings.Split(p.String(), "\n")[1:], 100
 	for _, row := range rows {

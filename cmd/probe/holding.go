@@ -6,19 +6,19 @@ import (
 	"syscall"
 )
 
-// keepVigil readies this process to hold probes. They would stay in place while it
-// was suspended, with nothing to enforce their budget; and a reader that has gone
-// must not end it before it has stored what it measured.
-func keepVigil() {
+// prepareToMeasure readies this process to hold probes. It ignores the signals that suspend
+// it, because its probes would stay in place with nothing to enforce their budget. It also
+// ignores SIGPIPE, so that it stores what it measured even if its reader has gone.
+func prepareToMeasure() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTOU, syscall.SIGPIPE)
-	calmSysmon()
+	slowSysmon()
 }
 
-// calmSysmon lets the kernel wake the Go runtime's monitor thread late. After each
+// slowSysmon lets the kernel wake the Go runtime's monitor thread late. After each
 // wake-up of probe's, that thread polls every 20 µs until all is idle again,
 // which was over a quarter of the daemon's CPU time. It is the first thread that
 // the runtime starts, and /proc lists threads by age. A failure costs only that time.
-func calmSysmon() {
+func slowSysmon() {
 	const slackNanos = "5000000"
 	threads, err := os.Open("/proc/self/task")
 	if err != nil {
