@@ -59,9 +59,10 @@ $(WEB_TOOLS): internal/web/package-lock.json
 	cd internal/web && npm ci --silent
 
 lint-web: $(WEB_TOOLS)
-	cd internal/web && node_modules/.bin/tsc --checkJs --strict --noEmit && node_modules/.bin/eslint --max-warnings 0 .
+	cd internal/web && node_modules/.bin/tsc --checkJs --strict --noEmit && node_modules/.bin/eslint --max-warnings 0 . && node format.test.js
 
 web: $(WEB_TOOLS)
+	$(GO) test ./internal/web -update
 	cd internal/web && node build.js
 
 # Needs clang 14, llvm-strip and libbpf's headers.

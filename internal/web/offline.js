@@ -3,7 +3,7 @@ import { h } from "./static/dom.js";
 import { flame } from "./static/flame.js";
 import { themeSwitch } from "./static/theme.js";
 
-/** @type {{title: string, subtitle: string, tree: Tree}} */
+/** @type {{title: string, subtitle: string, tree: api.Tree}} */
 const { title, subtitle, tree } = JSON.parse(document.getElementById("profile")?.textContent ?? "");
 const main = h("main", {}, h("div", { class: "heading" }, h("h1", {}, title), h("span", { class: "muted grow" }, subtitle), themeSwitch()));
 document.body.append(main);

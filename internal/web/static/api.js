@@ -1,10 +1,11 @@
 // The client of POST /v1/OPERATION.
 
 export class Failure extends Error {
-  /** @param {{error: string, status: number, retry_after?: number}} failure status is 0 if nothing answered */
+  /** @param {Omit<advice.Failure, "code"> & {code?: advice.Code | "unreachable", retry_after?: number}} failure "unreachable" is the page's own code, for a call that nothing answered */
   constructor(failure) {
     super(failure.error);
-    this.status = failure.status;
+    this.code = failure.code ?? "failed";
+    this.parts = failure.parts;
     this.retryAfter = failure.retry_after ?? 1;
   }
 }
@@ -17,14 +18,14 @@ export const token = {
   forget: () => sessionStorage.removeItem("token"),
 };
 
-/** @typedef {{event: string, progress?: Progress}} StreamEvent */
+/** @typedef {{event: string, progress?: api.Progress}} StreamEvent */
 
 /**
  * Carries out an operation. With onEvent, the call is streamed. With keepalive, it outlives the page.
  * @template {keyof Replies} Operation
  * @param {Operation} operation @param {object} request
  * @param {{signal?: AbortSignal, onEvent?: (event: StreamEvent) => void, keepalive?: boolean}} [options]
- * @returns {Promise<Replies[Operation] & Notes>}
+ * @returns {Promise<Replies[Operation]>}
  */
 export async function call(operation, request, { signal, onEvent, keepalive } = {}) {
   try {
@@ -36,14 +37,14 @@ export async function call(operation, request, { signal, onEvent, keepalive } = 
         "Content-Type": "application/json", Accept: onEvent ? "application/x-ndjson" : "application/json",
       },
     });
-    if (response.status === 401) dispatchEvent(new Event("unauthenticated"));
-    if (!response.ok) throw new Failure(await response.json().catch(() => ({ error: `the server answered ${response.status}`, status: response.status })));
+    if (!response.ok) throw new Failure(await response.json().catch(() => ({ error: `the server answered ${response.status}` })));
     const reply = await (onEvent && response.body ? readStream(response.body, onEvent) : response.json());
     signal?.throwIfAborted();
     return reply;
   } catch (error) {
+    if (error instanceof Failure && error.code === "unauthenticated") dispatchEvent(new Event("unauthenticated"));
     if (error instanceof Failure || signal?.aborted) throw error;
-    throw new Failure({ error: "check that `probe ui` or the daemon still runs", status: 0 });
+    throw new Failure({ error: "check that `probe ui` or the daemon still runs", code: "unreachable" });
   }
 }
 

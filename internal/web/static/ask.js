@@ -1,12 +1,11 @@
 // The question box, and the view of its answer.
+import { recommendation, warnings } from "./advice.js";
 import { call } from "./api.js";
 import { fill, h } from "./dom.js";
-import { activity, change, dotted, duration, percent, plural, provenance, rate, shortSource, source, visible } from "./format.js";
+import { change, dotted, duration, margin, percent, plural, provenance, rate, shortSource, source, spent, visible } from "./format.js";
 import { badge, functionLink, omitted, panelHead, perMinute, shareBar, table } from "./parts.js";
 import { go, href, selection } from "./route.js";
-import { load, loading, prose, warnings } from "./status.js";
-
-/** @typedef {Replies["Investigate"]} Answer */
+import { load, loading } from "./status.js";
 
 /** @param {string} [question] */
 export function questionBox(question) {
@@ -35,29 +34,29 @@ export function askView({ main, params, signal }) {
     fill(answer,
       h("section", { class: "panel" },
         panelHead("Answer", confidence, h("span", { class: "muted grow right" }, provenance(reply))),
-        findings(reply), h("p", { class: "advice" }, prose(reply.recommendation)), warnings(reply)),
+        findings(reply), recommendation(reply), warnings(reply)),
       path(reply), anomalies(reply),
       reply.matches && h("section", { class: "panel" }, panelHead("Functions that match the words"),
         table(["Function", "Source:wide"], reply.matches.map((m) => [functionLink(m.function_name), shortSource(m)]))));
   });
 }
 
-/** @param {Answer} reply */
+/** @param {api.AskReply} reply */
 function findings({ bottleneck, error_origin: origin, lock_holder: holder, stuck = [] }) {
-  /** @param {string} role @param {Place} place @param {string} detail @param {string} [service] if it is not the one that was asked about */
+  /** @param {string} role @param {api.Place} place @param {string} detail @param {string} [service] if it is not the one that was asked about */
   const finding = (role, place, detail, service) => h("div", { class: "finding" },
     h("span", { class: "label" }, role), functionLink(place.function_name, service),
     h("span", { class: "muted", title: source(place) }, dotted(service && `in ${visible(service)}`, detail, shortSource(place))));
   return [
     origin && finding(origin.panic ? "Panics in" : "The error arises in", origin, visible(dotted(origin.sentinel ?? origin.error_type, origin.text_is_example ? `for example: ${origin.text}` : origin.text))),
-    bottleneck && finding("Bottleneck", bottleneck, dotted(`${percent(bottleneck.path_pct)} of the time`, activity(bottleneck)), bottleneck.service_name),
+    bottleneck && finding("Bottleneck", bottleneck, dotted(`${percent(bottleneck.path_pct)} of the time`, spent(bottleneck)), bottleneck.service_name),
     holder && finding("Likely holder of the lock", holder, "", bottleneck?.service_name),
-    holder?.bottleneck && holder.bottleneck.function_name !== holder.function_name && finding("Its time goes to", holder.bottleneck, activity(holder.bottleneck), bottleneck?.service_name),
+    holder?.bottleneck && holder.bottleneck.function_name !== holder.function_name && finding("Its time goes to", holder.bottleneck, spent(holder.bottleneck), bottleneck?.service_name),
     ...stuck.map((s) => finding("Stuck", s, `${plural(s.goroutines, "goroutine")} on ${visible(s.wait_reason)} for at least ${duration(s.waited_ms)}`, s.service_name)),
   ];
 }
 
-/** @param {Answer} reply */
+/** @param {api.AskReply} reply */
 function path({ path: steps, path_omitted: left, endpoint }) {
   if (!steps?.length) return null;
   /** @param {number} i */
@@ -70,16 +69,16 @@ function path({ path: steps, path_omitted: left, endpoint }) {
       [i > 0 && h("span", { class: "muted" }, "↳ "), functionLink(step.function_name, serviceOf(i)),
         step.spawned && badge("goroutine"), step.service_name && badge(`in ${visible(step.service_name)}`)],
       percent(step.contribution_pct), shareBar(step.contribution_pct, step.cpu_pct),
-      [duration(step.ms_per_request), step.added_ms != null && badge(change(step.added_ms), step.added_ms > 0 ? "bad" : "")], activity(step),
-      h("span", { class: "muted" }, step.evidence, step.margin_pct != null && ` ±${percent(step.margin_pct)}`),
+      [duration(step.ms_per_request), step.added_ms != null && badge(change(step.added_ms), step.added_ms > 0 ? "bad" : "")], spent(step),
+      h("span", { class: "muted" }, step.evidence, step.margin_pct != null && ` ±${margin(step.margin_pct)}%`),
     ])), omitted(left));
 }
 
-/** @param {Answer} reply */
+/** @param {api.AskReply} reply */
 function anomalies(reply) {
   /** @param {{service_name: string, endpoint: string}} a */
   const link = (a) => h("a", { class: "name", href: href("overview", { service: a.service_name, endpoint: a.endpoint }) }, visible(a.endpoint));
-  /** @param {Regression} r */
+  /** @param {api.Regression} r */
   const rise = (r) => `p95 from ${duration(r.baseline_p95_ms)} to ${duration(r.current_p95_ms)}`;
   const rows = [
     ...(reply.performance_anomalies ?? []).map((a) => [link(a), rise(a)]),

@@ -16,13 +16,13 @@ const changeSteps = [0.01, 0.04, 0.15];
  * Adds a flame graph to parent, which must be on the page. It zooms only through
  * zoomTo, so that the URL leads: onZoom is told the ID that the user chose.
  * @param {HTMLElement} parent
- * @param {{tree: Tree, zoom?: string, onZoom: (id: string) => void, linkTo?: (name: string) => string, signal?: AbortSignal}} options
+ * @param {{tree: api.Tree, zoom?: string, onZoom: (id: string) => void, linkTo?: (name: string) => string, signal?: AbortSignal}} options
  */
 export function flame(parent, { tree, zoom, onZoom, linkTo, signal }) {
   let boxes = link(tree), zoomed = boxes.find((box) => box.id === zoom) ?? boxes[0], selected = zoomed;
   /** @type {Map<string, {element: Element, node: Drawn}>} */
   const drawn = new Map();
-  const differential = boxes[0].old_ns !== undefined, hasOwn = tree.symbols.some((symbol) => symbol.own);
+  const differential = boxes[0].old_ns !== undefined, hasOwn = boxes.some((box) => box.symbol.own);
 
   const find = h("input", { id: "find", type: "search", placeholder: "Highlight", "aria-label": "Highlight functions", spellcheck: "false", input: highlight });
   const matched = h("span", { id: "matched", class: "muted", role: "status" });
@@ -151,9 +151,9 @@ export function flame(parent, { tree, zoom, onZoom, linkTo, signal }) {
   draw();
   onResize(canvas, signal, draw);
   return {
-    /** Zooms, in another tree if one is given. It reports whether the server could show more. @param {string | undefined} id @param {Tree} [other] */
+    /** Zooms, in another tree if one is given. It reports whether the server could show more. @param {string | undefined} id @param {api.Tree} [other] */
     zoomTo(id, other) {
-      if (other?.boxes.length) boxes = link(other);
+      if (other?.boxes?.length) boxes = link(other);
       const found = id ? boxes.find((box) => box.id === id) : boxes[0];
       zoomed = found ?? boxes[0];
       if (id !== zoom) selected = zoomed;

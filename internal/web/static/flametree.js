@@ -1,19 +1,20 @@
 // A call tree, and the part of it that is wide enough to draw. It touches no element.
 
-/** @typedef {Omit<TreeBox, "symbol"> & {symbol: TreeSymbol, parent?: Box, children: Box[]}} Box */
+/** @typedef {Omit<api.TreeBox, "symbol"> & {symbol: api.TreeSymbol, parent?: Box, children: Box[]}} Box */
 /** A box as d3-flame-graph takes it. @typedef {{name: string, value: number, children: Drawn[], box: Box, parent?: Drawn}} Drawn */
 
 // Each box costs the browser four elements, so a crowded graph leaves out wider ones too.
 const minPixels = 2, maxDrawn = 1200;
 const charWidth = 7.3, labelPadding = 8;
 
-/** Links a tree's boxes. The first is the root. @param {Tree} tree */
+/** Links a tree's boxes. The first is the root. @param {api.Tree} tree */
 export function link(tree) {
   /** @type {Box[]} */
   const path = [];
-  return tree.boxes.map((flat) => {
+  const symbols = tree.symbols ?? [];
+  return (tree.boxes ?? []).map((flat) => {
     /** @type {Box} */
-    const box = { ...flat, symbol: tree.symbols[flat.symbol], parent: path[flat.depth - 1], children: [] };
+    const box = { ...flat, symbol: symbols[flat.symbol], parent: path[flat.depth - 1], children: [] };
     box.parent?.children.push(box);
     return path[flat.depth] = box;
   });
@@ -69,7 +70,7 @@ function merged(parent, boxes) {
   };
 }
 
-/** The qualifier goes first, because "main.…" says less than "valid…". @param {TreeSymbol} symbol @param {number} pixels */
+/** The qualifier goes first, because "main.…" says less than "valid…". @param {api.TreeSymbol} symbol @param {number} pixels */
 function fit({ label }, pixels) {
   return (label.length * charWidth + labelPadding <= pixels ? label : label.replace(/^[^.[]+\.(\(.*?\)\.)?(?=.)/, "")) || " ";
 }

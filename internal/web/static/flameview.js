@@ -1,11 +1,12 @@
 // The flame graph's page: what to draw, and fetching more of it on a zoom.
+import { warnings } from "./advice.js";
 import { call } from "./api.js";
 import { fill, h } from "./dom.js";
 import { flame } from "./flame.js";
 import { change, duration, provenance, shortName, visible } from "./format.js";
 import { functionLink, omitted, panelHead, table } from "./parts.js";
 import { amended, go, href, selection } from "./route.js";
-import { empty, failure, load, successive, warnings } from "./status.js";
+import { empty, failure, load, successive } from "./status.js";
 
 /** @typedef {import("./route.js").Params} Params */
 
@@ -21,11 +22,11 @@ export function flameView({ main, params, signal: leaving, follow }) {
   fill(main, form, problem, graph);
 
   const request = diff ? { service, host, type, endpoint, focus, old: params.old, new: params.new } : { ...selection(params), type, endpoint, focus, idle: Boolean(params.idle) };
-  /** @type {Map<string | undefined, Tree>} */
+  /** @type {Map<string | undefined, api.Tree>} */
   const trees = new Map();
   /** @type {ReturnType<typeof flame> | undefined} */
   let widget;
-  /** @type {Tree | undefined} */
+  /** @type {api.Tree | undefined} */
   let shown;
 
   /** @param {string | undefined} zoom @param {AbortSignal} signal */
@@ -44,8 +45,8 @@ export function flameView({ main, params, signal: leaving, follow }) {
       const [reply, changes] = await Promise.all([fetchTree(zoom, signal), diff && shifts(params, signal)]);
       fill(caption, reply.old ? [h("div", {}, `Before: ${provenance(reply.old)}`), h("div", {}, `After: ${provenance(reply)}`)] : provenance(reply));
       form.querySelector(`#type-${type ?? reply.kind}`)?.setAttribute("aria-current", "true");
-      fill(graph, changes, reply.boxes.length === 0 && h("section", { class: "panel" }, empty("No samples match", "choose another window or fewer filters, or measure the service with `sudo probe attach PID`")));
-      if (reply.boxes.length > 0) widget = flame(graph, { tree: reply, zoom, signal: leaving, onZoom: (id) => go(amended({ zoom: id })), linkTo: (name) => href("function", { name }) });
+      fill(graph, changes, !reply.boxes?.length && h("section", { class: "panel" }, empty("No samples match", "choose another window or fewer filters, or measure the service with `sudo probe attach PID`")));
+      if (reply.boxes?.length) widget = flame(graph, { tree: reply, zoom, signal: leaving, onZoom: (id) => go(amended({ zoom: id })), linkTo: (name) => href("function", { name }) });
       graph.append(...warnings(reply));
     });
   }
@@ -59,7 +60,7 @@ export function flameView({ main, params, signal: leaving, follow }) {
     // A tree that was fetched for a zoom has nothing beside the way to it.
     const top = [...trees].find(([, tree]) => tree === shown)?.[0];
     /** @param {string | undefined} id */
-    const depth = (id) => (id ? shown?.boxes.find((box) => box.id === id)?.depth ?? -1 : 0);
+    const depth = (id) => (id ? shown?.boxes?.find((box) => box.id === id)?.depth ?? -1 : 0);
     if (depth(zoom) >= depth(top) && !widget.zoomTo(zoom)) return;
     graph.dataset.refining = "";
     try {
@@ -99,7 +100,7 @@ function controls(params, caption) {
 /** The graph colours every change, and this lists those beyond the noise. @param {Params} params @param {AbortSignal} signal */
 async function shifts(params, signal) {
   const reply = await call("CompareMeasurements", { service: params.service, host: params.host, old: params.old, new: params.new }, { signal });
-  const rows = [...reply.regressions, ...reply.improvements].filter((s) => !s.inherited && (!params.endpoint || s.per === params.endpoint));
+  const rows = [...reply.regressions ?? [], ...reply.improvements ?? []].filter((s) => !s.inherited && (!params.endpoint || s.per === params.endpoint));
   return h("section", { id: "shifts", class: "panel" },
     rows.length === 0 ? panelHead("No function changed by more than the noise") :
       table(["Changed by more than the noise", "By:num", "Before:num wide", "After:num wide", "For each:wide"], rows.slice(0, maxShifts).map((s) => [

@@ -1,10 +1,14 @@
 // Figures and names as people read them.
+//
+// digits, duration, percent, margin, shortName and spent repeat rules of internal/present,
+// because the page also applies them to what it works out itself or reads from its URL.
+// Both are tested against internal/present/testdata/cases.json.
 
 /** What stands for a figure that was not measured. */
 export const absent = "–";
 
 /** @param {number} n */
-const digits = (n) => String(n >= 100 ? Math.round(n) : Number(n.toPrecision(3)));
+export const digits = (n) => String(n >= 100 ? Math.round(n) : Number(n.toPrecision(3)));
 
 /** @param {Figure} ms @returns {string} */
 export function duration(ms) {
@@ -26,6 +30,9 @@ export function percent(pct) {
   if (pct > 99.9 && pct < 100) return ">99.9%";
   return `${Number(pct.toFixed(1))}%`;
 }
+
+/** Rounds a margin up, so that it never claims more precision than there is. @param {number} pct */
+export const margin = (pct) => digits(Math.ceil(10 * pct) / 10);
 
 /** @param {Figure} fraction */
 export const rate = (fraction) => percent(fraction == null ? null : 100 * fraction);
@@ -49,7 +56,7 @@ export function span({ from, to }) {
   return `${start} to ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end}`;
 }
 
-/** @param {Period} period */
+/** @param {api.Period} period */
 export const provenance = (period) => dotted(span(period), `build\u00a0${period.build_id.slice(0, 12)}`);
 
 /** @param {...(string | false | null | undefined)} parts */
@@ -58,29 +65,47 @@ export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 /** @param {{file_path?: string, line_number?: number}} place */
 export const source = (place) => visible((place.file_path ?? "") + (place.file_path && place.line_number ? `:${place.line_number}` : ""));
 
-/** The last directory is enough to tell files apart. @param {Place} place */
+/** The last directory is enough to tell files apart. @param {api.Place} place */
 export const shortSource = (place) => source(place).split("/").slice(-2).join("/");
 
 /** Replaces what could end a line, or reorder the text around it. @param {string} text */
 export const visible = (text) => text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, "\ufffd");
 
+// This bounds the time that a hostile name takes.
+const maxIdentifier = 256;
+
 /** Writes [...] for a generic function's type arguments, as probe's text does. @param {string} name */
 function abbreviate(name) {
-  let short = "", depth = 0;
+  let short = "", bracketed = "", depth = 0;
   // A struct's tag is quoted, and can hold any bracket.
   for (const [token] of name.matchAll(/"(?:\\.|[^"\\])*"|[^]/g)) {
-    if (depth === 0) short += token === "[" ? "[...]" : token;
     if (token === "[") depth++;
-    else if (token === "]" && depth > 0) depth--;
+    if (depth === 0) short += token;
+    else bracketed += token;
+    if (token !== "]" || depth === 0) continue;
+    depth--;
+    if (depth > 0) continue;
+    const typeArguments = /\.(\(\*?)?[\p{L}\p{N}_]+$/u.test(short.slice(-maxIdentifier)) && /go\.shape\.|[{/]/.test(bracketed);
+    short += typeArguments ? "[...]" : bracketed;
+    bracketed = "";
   }
-  return depth === 0 && /^[^[ ]+\[.*(go\.shape\.|[{/])/.test(name) ? short : name;
+  return short + bracketed;
 }
 
 /** Drops the directories of a Go import path, but not one that only a version follows. @param {string} name */
-export const shortName = (name) => visible(abbreviate(name).replace(/^(?:[\w.~%+-]+\/(?!v\d+\.))+(?=[\w~%+/-]+\.)/, "").replaceAll("%2e", "."));
+export function shortName(name) {
+  const whole = abbreviate(name), [path] = whole.split("[");
+  // Other languages' names have no import path, and a generated function keeps its own.
+  const directories = /[: ]|^type\.\./.test(path) ? "" : /^.*\/(?!v\d+\.[^/]*$)/s.exec(path)?.[0] ?? "";
+  return visible(whole.slice(directories.length).replaceAll("%2e", "."));
+}
 
-/** Says whether some time was spent working or waiting. @param {{cpu_pct: Figure, wait_reason?: string}} time */
-export function activity({ cpu_pct: cpu, wait_reason: reason }) {
+// The CPU time, in percent, below which only the wait is named.
+const mostlyWaiting = 10;
+
+/** Says how some wall time was spent, or nothing if that is not known. @param {{cpu_pct: Figure, wait_reason?: string}} time */
+export function spent({ cpu_pct: cpu, wait_reason: reason }) {
   if (cpu == null) return "";
-  return cpu >= 50 ? `${percent(cpu)} on CPU` : `${percent(100 - cpu)} waiting${reason ? ` (${visible(reason)})` : ""}`;
+  if (!reason) return "on CPU";
+  return cpu < mostlyWaiting ? `waiting: ${visible(reason)}` : `${cpu.toFixed(0)}% on CPU, rest ${visible(reason)}`;
 }

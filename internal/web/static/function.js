@@ -1,4 +1,5 @@
 // A function's page: its callers and callees, and its latency.
+import { recommendation, warnings } from "./advice.js";
 import { call } from "./api.js";
 import { callGraph } from "./callgraph.js";
 import { fill, h } from "./dom.js";
@@ -6,7 +7,7 @@ import { provenance, shortName, source, visible } from "./format.js";
 import { latencyPanel } from "./latency.js";
 import { badge, panelHead } from "./parts.js";
 import { href, selection } from "./route.js";
-import { load, warnings } from "./status.js";
+import { load } from "./status.js";
 
 /** @param {import("./route.js").Context} context */
 export function functionView({ main, params, signal }) {
@@ -23,9 +24,10 @@ export function functionView({ main, params, signal }) {
       if (latency.element.hidden) {
         latency.element.hidden = false;
         latency.showStored();
+        if (params.at === "trace") document.getElementById("trace")?.focus();
       }
       fill(about, source(reply.function), (reply.endpoints ?? []).map((endpoint) => badge(visible(endpoint))));
-      fill(graph, panelHead("Callers and callees", h("span", { class: "muted grow right" }, provenance(reply))), callGraph(reply), warnings(reply));
+      fill(graph, panelHead("Callers and callees", h("span", { class: "muted grow right" }, provenance(reply))), callGraph(reply), recommendation(reply), warnings(reply));
     });
   }
   latency.element.hidden = true;

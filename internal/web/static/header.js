@@ -19,7 +19,7 @@ export function header() {
     h("span", { class: "brand" }, h("img", { src: "static/icon.svg", alt: "", width: 18, height: 18 }), "probe"),
     service, host, nav, h("span", { class: "grow" }), search.element, period.element, themeSwitch(), period.custom);
 
-  /** @param {Service[] | undefined} services */
+  /** @param {api.Service[] | undefined} services */
   function update(services) {
     const { view, params } = current();
     for (const control of [service, nav, search.element, period.element]) control.hidden = !services || !params.service;

@@ -17,7 +17,7 @@ function position(ms) {
 /** The inverse of position. @param {number} n */
 const start = (n) => 2 ** Math.floor(n / perDoubling) * (1 + n % perDoubling / perDoubling) / 1e6;
 
-/** @param {HTMLElement} parent @param {Bucket[]} buckets the shortest first @param {AbortSignal} signal */
+/** @param {HTMLElement} parent @param {api.HistogramBucket[]} buckets the shortest first @param {AbortSignal} signal */
 export function drawHistogram(parent, buckets, signal) {
   const [low, high] = [position(buckets[0].from_ms), position(buckets[buckets.length - 1].from_ms)];
   const step = 2 ** Math.max(Math.ceil(Math.log2((high - low + 1) / maxBars)), 0);

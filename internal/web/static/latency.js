@@ -1,11 +1,12 @@
 // A function's latency and slow calls, as stored or as a live trace finds them.
+import { said, warnings } from "./advice.js";
 import { call } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count, dotted, duration, moment, plural, rate, shortSource, span, visible } from "./format.js";
+import { count, duration, moment, plural, rate, shortSource, span, visible } from "./format.js";
 import { drawHistogram } from "./histogram.js";
 import { functionLink, panelHead } from "./parts.js";
 import { selection } from "./route.js";
-import { empty, failure, load, successive, warnings } from "./status.js";
+import { empty, failure, load, successive } from "./status.js";
 import { trace } from "./trace.js";
 
 const durations = [10, 30, 60, 300];
@@ -20,7 +21,7 @@ export function latencyPanel(params, leaving, traced) {
   /** @type {AbortController | undefined} */
   let stop;
 
-  /** @param {Statistics} s */
+  /** @param {api.Statistics | api.LatencyReply} s */
   function showFigures(s) {
     fill(figures, Object.entries({
       Calls: count(s.total_calls), "Per minute": count(s.calls_per_minute), p50: duration(s.p50_latency_ms), p95: duration(s.p95_latency_ms),
@@ -28,7 +29,7 @@ export function latencyPanel(params, leaving, traced) {
     }).map(([name, value]) => h("div", {}, h("dt", { class: "label" }, name), h("dd", {}, value))));
   }
 
-  /** @param {Statistics} statistics @param {Pick<Session, "histogram" | "slow_outliers" | "errors"> & Notes} reply */
+  /** @param {api.Statistics | api.LatencyReply} statistics @param {Pick<api.SessionReply, "histogram" | "slow_outliers" | "errors"> & api.Notes} reply */
   function show(statistics, reply) {
     const chart = h("div"), signal = nextChart(), opened = [...body.querySelectorAll("details[open]")].map((d) => d.id), focused = document.activeElement?.closest("details")?.id;
     showFigures(statistics);
@@ -70,7 +71,8 @@ export function latencyPanel(params, leaving, traced) {
         },
         onResults: (session) => show(session.statistics, session),
       });
-      fill(caption, dotted(`Traced ${span(final)}`, final.status === "stopped" && !stop.signal.aborted && `ended early: ${visible(final.stop_reason ?? "")}`));
+      const endedEarly = final.status === "stopped" && !stop.signal.aborted;
+      fill(caption, `Traced ${span(final)}`, endedEarly && [" · ended early. ", ...said(final, final.stop_reason ?? "")]);
       show(final.statistics, final);
       traced();
     } catch (error) {
@@ -86,10 +88,10 @@ export function latencyPanel(params, leaving, traced) {
   return { element, showStored };
 }
 
-/** @param {Returned} e */
+/** @param {api.Error} e */
 const returned = (e) => visible((e.sentinel ?? e.error_type) + (e.text ? `${e.text_is_example ? ", for example" : ""}: ${e.text}` : ""));
 
-/** @param {Outlier[]} calls @param {string[]} opened the IDs of those that stay open */
+/** @param {api.Outlier[]} calls @param {string[]} opened the IDs of those that stay open */
 function slowCalls(calls, opened) {
   return h("div", { class: "slow" }, h("h3", { class: "label" }, "Slowest traced calls"),
     calls.length === 0 && h("p", { class: "muted" }, "Only a trace keeps single calls."),
@@ -100,6 +102,6 @@ function slowCalls(calls, opened) {
           c.error ? h("span", { class: "bad" }, returned(c.error)) : longest && h("span", { class: "muted" }, `${duration(longest.duration_ms)} in ${functionLink(longest.function_name).textContent}`)),
         h("ul", {},
           (c.calls ?? []).map((callee) => h("li", {}, h("span", { class: "muted" }, `${duration(callee.duration_ms)} in `), functionLink(callee.function_name), callee.total_calls > 1 && ` ×${callee.total_calls}`)),
-          c.stack.map((f) => h("li", {}, h("span", { class: "muted" }, "from "), functionLink(f.function_name), h("span", { class: "muted" }, ` ${shortSource(f)}`)))));
+          (c.stack ?? []).map((f) => h("li", {}, h("span", { class: "muted" }, "from "), functionLink(f.function_name), h("span", { class: "muted" }, ` ${shortSource(f)}`)))));
     }));
 }

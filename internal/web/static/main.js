@@ -31,7 +31,7 @@ let leaving = new AbortController();
 let shown;
 /** @type {Map<string, (value: string | undefined) => void>} */
 const followers = new Map();
-/** @type {Service[] | undefined} */
+/** @type {api.Service[] | undefined} */
 let services;
 
 /** Ends the view that is shown, and returns the next one's signal. */
@@ -76,7 +76,7 @@ function route() {
   if (!services) {
     const signal = clear();
     return void load(main, signal, async () => {
-      services = (await call("ListServices", {}, { signal })).services;
+      services = (await call("ListServices", {}, { signal })).services ?? [];
       route();
     });
   }

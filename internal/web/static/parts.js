@@ -43,6 +43,6 @@ export function shareBar(pct, cpuPct) {
   return h("span", { class: "bar", "aria-hidden": "true" }, cpuPct == null ? piece("plain", 100) : [piece("cpu", cpuPct), piece("wait", 100 - cpuPct)]);
 }
 
-/** Gives a rate of requests, and marks an estimate with its margin. @param {Performed} of */
+/** Gives a rate of requests, and marks an estimate with its margin. @param {api.Performance} of */
 export const perMinute = ({ calls_per_minute: n, calls_per_minute_margin: margin }) =>
   (n && margin != null ? `~${count(n)} ±${Math.ceil(100 * margin / n)}%` : count(n));

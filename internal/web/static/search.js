@@ -1,10 +1,11 @@
 // Search as you type: the box in the header, and the view of its results.
+import { warnings } from "./advice.js";
 import { call } from "./api.js";
 import { fill, h } from "./dom.js";
 import { shortSource, source, visible } from "./format.js";
 import { functionLink, omitted } from "./parts.js";
 import { current, go, href, selection } from "./route.js";
-import { empty, load, successive, warnings } from "./status.js";
+import { empty, load, successive } from "./status.js";
 
 // A search waits for a pause in typing. The spacing keeps any typist under the daemon's 100 a minute.
 const pauseMs = 200, spacingMs = 650;
@@ -65,10 +66,10 @@ export function searchView({ main, params, signal: leaving, follow }) {
       signal.throwIfAborted();
       lastSearch = performance.now();
       const reply = await call("SearchFunctions", { ...selection(params), query }, { signal });
-      const focused = list.contains(document.activeElement);
-      fill(summary, `${reply.results.length} for “${visible(query)}”`);
-      fill(list, reply.results.length === 0 ? empty("No function matches", "try fewer words, or other ones") :
-        h("ol", { class: "results" }, reply.results.map((r) => h("li", {},
+      const found = reply.results ?? [], focused = list.contains(document.activeElement);
+      fill(summary, `${found.length} for “${visible(query)}”`);
+      fill(list, found.length === 0 ? empty("No function matches", "try fewer words, or other ones") :
+        h("ol", { class: "results" }, found.map((r) => h("li", {},
           functionLink(r.function_name), h("span", { class: "muted source", title: source(r) }, shortSource(r)), h("span", { class: "muted reason" }, visible(r.reason))))),
       omitted(reply.omitted), warnings(reply));
       if (focused) results()[0]?.focus();

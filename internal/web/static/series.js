@@ -9,15 +9,15 @@ import uPlot from "./vendor/uplot.js";
 
 const percentiles = /** @type {const} */ (["p50", "p95", "p99"]);
 
-/** @param {string} time */
-const seconds = (time) => Date.parse(time) / 1000;
-/** @param {Point} p */
+/** A period may lack its ends, though a point's never does. @param {string | undefined} time */
+const seconds = (time) => Date.parse(time ?? "") / 1000;
+/** @param {api.Point} p */
 const middle = (p) => (seconds(p.from) + seconds(p.to)) / 2;
 
-/** @param {HTMLElement} parent @param {Point[]} points @param {Anomaly | undefined} anomaly @param {AbortSignal} signal */
+/** @param {HTMLElement} parent @param {api.Point[]} points @param {api.EndpointAnomaly | undefined} anomaly @param {AbortSignal} signal */
 export function drawSeries(parent, points, anomaly, signal) {
   // A row without a point breaks the lines.
-  /** @type {{x: number, point?: Point}[]} */
+  /** @type {{x: number, point?: api.Point}[]} */
   const rows = points.flatMap((point) => [...(point.after_gap ? [{ x: seconds(point.from) }] : []), { x: middle(point), point }]).sort((a, b) => a.x - b.x);
   const [first, last] = [seconds(points[0].from), Math.max(...points.map((p) => seconds(p.to)))];
   const readout = parent.appendChild(h("div", { class: "readout", "aria-live": "polite" }));
@@ -63,10 +63,10 @@ export function drawSeries(parent, points, anomaly, signal) {
   });
 }
 
-/** Shades the anomalies, and draws the baseline and each change of build. @param {uPlot} u @param {Point[]} points @param {Anomaly | undefined} anomaly */
+/** Shades the anomalies, and draws the baseline and each change of build. @param {uPlot} u @param {api.Point[]} points @param {api.EndpointAnomaly | undefined} anomaly */
 function drawMarks(u, points, anomaly) {
   const { ctx, bbox } = u, pixel = uPlot.pxRatio;
-  /** @param {string} time */
+  /** @param {string | undefined} time */
   const x = (time) => Math.round(u.valToPos(seconds(time), "x", true));
   /** @param {string} name @param {string} text @param {number[]} ends */
   const rule = (name, text, [x0, y0, x1, y1]) => {

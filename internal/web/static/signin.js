@@ -1,7 +1,7 @@
 // The form that takes a token.
+import { prose } from "./advice.js";
 import { token } from "./api.js";
 import { fill, h } from "./dom.js";
-import { prose } from "./status.js";
 
 /** @param {HTMLElement} main @param {boolean} refused @param {() => void} done */
 export function signIn(main, refused, done) {

@@ -1,34 +1,37 @@
 // What a part of the page shows while it loads, when it is empty, and when it fails.
+import { prose, searchButton, servicesLink } from "./advice.js";
 import { Failure } from "./api.js";
 import { fill, h } from "./dom.js";
-import { visible } from "./format.js";
 
-/** Sets a message's `commands` apart, and makes it a sentence. @param {string} message */
-export function prose(message) {
-  const text = message.split("\n").map(visible).join("\n").replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
-  return (/[.?!]$/.test(text) ? text : `${text}.`).split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
-}
-
-/** @param {string} title @param {string} advice */
-export const empty = (title, advice) => h("div", { class: "state" }, h("strong", {}, title), h("p", {}, prose(advice)));
+/** @param {string} title @param {string} hint */
+export const empty = (title, hint) => h("div", { class: "state" }, h("strong", {}, title), h("p", {}, prose(hint)));
 
 /** @param {string} text */
 export const loading = (text) => h("div", { class: "state loading", role: "status" }, text);
 
-/** @param {Notes} reply */
-export const warnings = (reply) => [...new Set(reply.warnings)].map((warning) => h("p", { class: "note" }, prose(warning)));
-
-/** @type {Record<number, string>} */
-const titles = { 0: "probe does not answer", 403: "Not allowed", 429: "Too many requests for now", 503: "The daemon is stopping" };
+/**
+ * How each kind of failure is shown. A remedy says where to go on, and a final one would only fail again.
+ * @type {Partial<Record<Failure["code"], {title?: string, remedy?: () => import("./dom.js").Child[], final?: boolean}>>}
+ */
+const kinds = {
+  unreachable: { title: "probe does not answer" },
+  invalid: { final: true },
+  denied: { title: "Not allowed", final: true },
+  limited: { title: "Too many requests for now" },
+  empty_store: { title: "Nothing is stored yet" },
+  unknown_function: { title: "There is no such function", remedy: () => ["Find it by words with ", searchButton(), "."] },
+  unknown_service: { title: "There is no such service", remedy: () => ["Choose one from ", servicesLink(), "."] },
+  unknown_process: { title: "There is no such process" },
+};
 
 /** @param {unknown} error @param {() => void} [retry] */
 export function failure(error, retry) {
   if (!(error instanceof Failure)) reportError(error);
-  const status = error instanceof Failure ? error.status : 500;
+  const { code, parts, message } = error instanceof Failure ? error : new Failure({ error: error instanceof Error ? error.message : String(error) });
+  const { title = "That did not work", remedy, final } = kinds[code] ?? {};
   return h("div", { class: "state failure", role: "alert" },
-    h("strong", {}, titles[status] ?? "That did not work"),
-    h("p", {}, prose(error instanceof Error ? error.message : String(error))),
-    retry && status !== 400 && status !== 403 && h("button", { click: retry }, "Try again"));
+    h("strong", {}, title), h("p", {}, prose(parts ?? message)), remedy && h("p", {}, remedy()),
+    retry && !final && h("button", { click: retry }, "Try again"));
 }
 
 /**
@@ -44,8 +47,8 @@ export async function load(element, signal, work) {
     await work();
   } catch (error) {
     if (signal.aborted) return;
-    if (error instanceof Failure && error.status === 429) {
-      fill(element, empty("One moment", `${error.message.replace(/;.*/s, "")}. This will be tried again in ${error.retryAfter} s`));
+    if (error instanceof Failure && error.code === "limited") {
+      fill(element, empty(`This will be tried again in ${error.retryAfter} s`, error.message));
       setTimeout(() => load(element, signal, work), 1000 * error.retryAfter);
     } else {
       fill(element, failure(error, () => load(element, signal, work)));

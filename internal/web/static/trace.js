@@ -6,7 +6,7 @@ const resultsEveryMs = 2000;
 /**
  * Traces a function, and returns the last results.
  * @param {object} request
- * @param {{leaving: AbortSignal, stop: AbortSignal, onStart: () => void, onProgress: (p: Progress) => void, onResults: (s: Session & Notes) => void}} hooks
+ * @param {{leaving: AbortSignal, stop: AbortSignal, onStart: () => void, onProgress: (p: api.Progress) => void, onResults: (s: api.SessionReply) => void}} hooks
  */
 export async function trace(request, { leaving, stop, onStart, onProgress, onResults }) {
   // This call is not cancelled: its reply is the only way to stop what it may have begun.
