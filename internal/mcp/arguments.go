@@ -60,22 +60,18 @@ func arg[T any](args arguments, name string) T {
 }
 
 func inputSchema(params []param) json.RawMessage {
+	type property struct {
+		Type        string   `json:"type"`
+		Items       schema   `json:"items,omitempty"`
+		Description string   `json:"description,omitempty"`
+		Default     any      `json:"default,omitempty"`
+		Enum        []string `json:"enum,omitempty"`
+	}
+	types := map[kind]string{count: "integer", toggle: "boolean", list: "array"}
+	items := map[kind]schema{list: {"type": "string"}}
 	properties, required := schema{}, []string{}
 	for _, p := range params {
-		s := schema{"type": cmp.Or(map[kind]string{count: "integer", toggle: "boolean", list: "array"}[p.kind], "string")}
-		if p.kind == list {
-			s["items"] = schema{"type": "string"}
-		}
-		if p.about != "" {
-			s["description"] = p.about
-		}
-		if p.preset != nil {
-			s["default"] = p.preset
-		}
-		if p.oneOf != nil {
-			s["enum"] = p.oneOf
-		}
-		properties[p.name] = s
+		properties[p.name] = property{cmp.Or(types[p.kind], "string"), items[p.kind], p.about, p.preset, p.oneOf}
 		if p.required {
 			required = append(required, p.name)
 		}

@@ -29,7 +29,8 @@ func Files() map[string]http.Handler {
 	files := map[string]http.Handler{}
 	// Reading embedded files cannot fail.
 	_ = fs.WalkDir(static, "static", func(name string, entry fs.DirEntry, _ error) error {
-		if content, _ := static.ReadFile(name); name == "static/index.html" {
+		content, _ := static.ReadFile(name)
+		if name == "static/index.html" {
 			files["/"] = file(name, content)
 		} else if !entry.IsDir() {
 			files["/"+name] = file(name, content)
