@@ -276,10 +276,11 @@ type StopReason string
 func (r StopReason) Error() string { return string(r) }
 
 // finish stops the instruments, stores the rest and waits for the index. A failure goes
-// into the notes, so that what was measured can still be reported.
+// into the notes, so that what was measured can still be reported. After halt no other
+// goroutine touches the notes.
 func (m *measurement) finish(ctx context.Context) {
 	if err := m.halt(ctx); err != nil {
-		m.fail(err)
+		m.run.Notes.Fail(err)
 		m.index.abandon() // it could not be stored either
 		return
 	}
@@ -288,14 +289,8 @@ func (m *measurement) finish(ctx context.Context) {
 	if err := m.index.err; errors.As(err, new(*panics.Error)) || errors.Is(err, store.ErrBusy) {
 		m.warn("indexing failed: %v", err) // through no fault of the request
 	} else if err != nil {
-		m.fail(fmt.Errorf("the measurement is stored, but indexing failed: %w", err))
+		m.run.Notes.Fail(fmt.Errorf("the measurement is stored, but indexing failed: %w", err))
 	}
-}
-
-func (m *measurement) fail(err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.run.Notes.Fail(err)
 }
 
 // halt stops the instruments and stores the rest.
