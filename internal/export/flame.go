@@ -81,7 +81,7 @@ func writeSVG(w io.Writer, p *callgraph.Profile, opts Options) error {
 	page := flamePage{
 		Title:    truncate(cmp.Or(opts.Title, "Flame graph"), maxText),
 		Subtitle: truncate(opts.Subtitle, maxText),
-		Summary:  formatNanos(root.nanos) + " of CPU time",
+		Summary:  present.Nanos(root.nanos) + " of CPU time",
 		Wall:     opts.Kind == callgraph.Wall,
 		Compared: opts.Baseline != nil,
 		Top:      headerHeight,
@@ -90,7 +90,7 @@ func writeSVG(w io.Writer, p *callgraph.Profile, opts Options) error {
 		total:    root.nanos,
 	}
 	if page.Wall {
-		page.Summary = formatNanos(root.nanos) + " of wall time, summed over goroutines"
+		page.Summary = present.Nanos(root.nanos) + " of wall time, summed over goroutines"
 	}
 	if page.Compared {
 		root.compare(opts.Baseline, opts.Kind, opts.Earlier)
@@ -179,7 +179,7 @@ func boxClass(b *box) string {
 
 // tooltip returns lines for a box: its name, its figures, and then its source.
 func (page *flamePage) tooltip(b, parent *box) string {
-	figures := []string{formatNanos(b.nanos), present.Share(b.nanos, page.total) + " of total"}
+	figures := []string{present.Nanos(b.nanos), present.Share(b.nanos, page.total) + " of total"}
 	if parent != nil {
 		figures = append(figures, present.Share(b.nanos, parent.nanos)+" of parent")
 	}
@@ -202,19 +202,6 @@ func (page *flamePage) tooltip(b, parent *box) string {
 		}
 	}
 	return text
-}
-
-func formatNanos(nanos int64) string {
-	switch n := float64(nanos); {
-	case n >= 3600e9:
-		return fmt.Sprintf("%.2f h", n/3600e9)
-	case n >= 1e9:
-		return fmt.Sprintf("%.2f s", n/1e9)
-	case n >= 1e6:
-		return fmt.Sprintf("%.1f ms", n/1e6)
-	default:
-		return fmt.Sprintf("%.1f µs", n/1e3)
-	}
 }
 
 // xmlText makes lines of text safe as an element's content or an attribute.

@@ -89,7 +89,7 @@ func WriteGraph(w io.Writer, g *Graph, format Format) error {
 	return out.Flush()
 }
 
-func formatMillis(ms *float64) string { return formatNanos(int64(*ms * 1e6)) }
+func formatMillis(ms *float64) string { return present.Nanos(int64(*ms * 1e6)) }
 
 // dotText quotes lines of text. Graphviz reads HTML entities even in quotes.
 func dotText(text string) string {

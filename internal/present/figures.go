@@ -42,6 +42,20 @@ func Duration(ms *float64) string {
 	return Digits(*ms/1e3) + "s"
 }
 
+// Nanos is a time in an exported picture. Summed over goroutines, that can be hours.
+func Nanos(nanos int64) string {
+	switch n := float64(nanos); {
+	case n >= 3600e9:
+		return fmt.Sprintf("%.2f h", n/3600e9)
+	case n >= 1e9:
+		return fmt.Sprintf("%.2f s", n/1e9)
+	case n >= 1e6:
+		return fmt.Sprintf("%.1f ms", n/1e6)
+	default:
+		return fmt.Sprintf("%.1f µs", n/1e3)
+	}
+}
+
 // Rate gives calls a minute in the unit that suits them.
 func Rate(perMinute *float64) string {
 	switch {
