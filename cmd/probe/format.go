@@ -15,7 +15,11 @@ import (
 
 // share formats a callee's share with its margin.
 func share(c *api.Callee) string {
-	return present.Percent(cmp.Or(c.ContributionPct, c.CPUSharePct)) + present.Measured(" ±%.1f", c.MarginPct) + present.If(c.CPUSharePct != nil, " of CPU")
+	var margin string
+	if c.MarginPct != nil {
+		margin = fmt.Sprintf(" ±%.1f", present.RoundUp(*c.MarginPct))
+	}
+	return present.Percent(cmp.Or(c.ContributionPct, c.CPUSharePct)) + margin + present.If(c.CPUSharePct != nil, " of CPU")
 }
 
 func plural(n int, noun string) string {

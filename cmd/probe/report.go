@@ -35,7 +35,7 @@ func writeReport(w io.Writer, r *api.AttachReply) {
 }
 
 func writeStuck(w io.Writer, rows []api.Stuck, left int) {
-	writeList(w, rows, left, row{"STUCK", "WAITING", "ON", "FOR", "UNDER", "WHERE"}, func(s api.Stuck) row {
+	writeList(w, rows, left, row{"STUCK", "WAITING", "ON", "LONGEST", "UNDER", "WHERE"}, func(s api.Stuck) row {
 		return row{label(s.FunctionName), fmt.Sprint(s.Goroutines), s.WaitReason, "≥ " + present.Duration(&s.WaitedMs), label(s.Under), present.ShortPosition(s.FilePath, s.LineNumber)}
 	})
 }

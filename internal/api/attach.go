@@ -129,7 +129,7 @@ type Stuck struct {
 	Under      string `json:"under"`
 	WaitReason string `json:"wait_reason"`
 	Goroutines int    `json:"goroutines"`
-	// WaitedMs is how long probe saw the wait go on. It may have begun earlier.
+	// WaitedMs is how long probe saw the longest of their waits go on. It may have begun earlier.
 	WaitedMs float64 `json:"waited_ms"`
 }
 

@@ -78,7 +78,7 @@ func WriteGraph(w io.Writer, g *Graph, format Format) error {
 		if pct := e.ContributionPct; pct != nil {
 			label := fmt.Sprintf("%.1f%% timed", *pct)
 			if e.MarginPct != nil {
-				label = fmt.Sprintf("%.1f%% ±%.1f", *pct, *e.MarginPct)
+				label = fmt.Sprintf("%.1f%% ±%.1f", *pct, present.RoundUp(*e.MarginPct))
 			}
 			const pctPerPoint = 33 // lines are 1 to 4 points wide
 			look = fmt.Sprintf("label=%s, penwidth=%.1f", dotText(label), 1+*pct/pctPerPoint)

@@ -216,7 +216,7 @@ func (t *evidence) explainTime(over string) {
 	say := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
 	switch change := t.history.Endpoints[t.subject.Endpoint]; {
 	case len(r.Stuck) > 0:
-		say("%s hangs: %d of its goroutines have waited for %.1f s or more.", t.name(), r.Stuck[0].Goroutines, report.WaitedSeconds(r.Stuck[0]))
+		say("%s hangs: %d of its goroutines wait at one line, the longest for %.1f s or more.", t.name(), r.Stuck[0].Goroutines, report.WaitedSeconds(r.Stuck[0]))
 	case change.Slower:
 		say("The p95 of %s rose from %v ms to %v ms.", t.name(), api.InMillis(change.Baseline.P95()), api.InMillis(change.Current.P95()))
 	case change.Judged():

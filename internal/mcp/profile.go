@@ -91,7 +91,7 @@ func (c *call) bottleneck(b *api.Bottleneck) {
 func (c *call) stuck(stuck []api.Stuck, omitted int) {
 	writeRows(c, "Stuck", stuck, omitted, wideRoom/3, func(s api.Stuck) string {
 		return entry(located(s.FunctionName, s.FilePath, s.LineNumber), fmt.Sprintf("%d goroutines", s.Goroutines),
-			fmt.Sprintf("waiting: %s for %ss or more", s.WaitReason, present.Number(s.WaitedMs/1e3)), "under "+name(s.Under))
+			fmt.Sprintf("waiting: %s, the longest for %ss or more", s.WaitReason, present.Number(s.WaitedMs/1e3)), "under "+name(s.Under))
 	})
 }
 

@@ -98,8 +98,11 @@ func Share(part, whole int64) string {
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", pct), ".0") + "%"
 }
 
-// Margin rounds a margin up to tenths, so that it never claims more precision than there is.
-func Margin(pct float64) string { return Number(math.Ceil(10*pct) / 10) }
+// RoundUp rounds a margin up to tenths, so that it never claims more precision than there is.
+func RoundUp(pct float64) float64 { return math.Ceil(10*pct) / 10 }
+
+// Margin is RoundUp for running text.
+func Margin(pct float64) string { return Number(RoundUp(pct)) }
 
 // InPercent turns a fraction, which may be nil, into a percentage.
 func InPercent(fraction *float64) *float64 {

@@ -52,7 +52,7 @@ function findings({ bottleneck, error_origin: origin, lock_holder: holder, stuck
     bottleneck && finding("Bottleneck", bottleneck, dotted(`${percent(bottleneck.path_pct)} of the time`, spent(bottleneck)), bottleneck.service_name),
     holder && finding("Likely holder of the lock", holder, "", bottleneck?.service_name),
     holder?.bottleneck && holder.bottleneck.function_name !== holder.function_name && finding("Its time goes to", holder.bottleneck, spent(holder.bottleneck), bottleneck?.service_name),
-    ...stuck.map((s) => finding("Stuck", s, `${plural(s.goroutines, "goroutine")} on ${visible(s.wait_reason)} for at least ${duration(s.waited_ms)}`, s.service_name)),
+    ...stuck.map((s) => finding("Stuck", s, `${plural(s.goroutines, "goroutine")} on ${visible(s.wait_reason)}, the longest for at least ${duration(s.waited_ms)}`, s.service_name)),
   ];
 }
 
