@@ -23,6 +23,8 @@ func TestDeferredCallsThatOnlySamplesCanNameCountOnce(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
 	timed, pid := startTimed(t)
+	// A thread that waits for a core is sampled wherever it lost it, even in runtime.deferproc.
+	fixture.Favour(t, timed.PID)
 	j := sh.attached(t, "trace", pid, "defersSeveral", "defersMethod", "--callees", "--json", "--duration", "0")
 	var own struct{ Clocks fixture.Clocks }
 	timed.Ask(t, "mixedDefers 80", &own)

@@ -20,6 +20,8 @@ func TestWatchFollowsARestartAndANewBuild(t *testing.T) {
 	// The path is this test's alone, and a log must not pass its escape on.
 	path := newShell(t).path("desk\x1b[31m")
 	d := startServing(t, "serve: {flush_interval: 1h}", "--watch", path, "--service", "front")
+	// Only this line of the log has the path.
+	fixture.Eventually(t, "the daemon has looked for it", func() bool { return strings.Contains(d.stderr.String(), "waiting for") })
 	root := d.as(t, 0)
 	var desk *fixture.Program
 	var builds []string

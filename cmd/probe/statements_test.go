@@ -31,7 +31,7 @@ func TestAskAndContextSayOnlyWhatHolds(t *testing.T) {
 func TestAskSaysThatItsServiceIsStopped(t *testing.T) {
 	t.Parallel()
 	fixture.NeedKernel(t)
-	target := fixture.Start(t, built(t, "stacks", fixture.Default), "leaf")
+	target := fixture.Start(t, built(t, "stacks", fixture.Trimpath), "leaf") // without source to analyse
 	check(t, syscall.Kill(target.PID, syscall.SIGSTOP))
 	answer := ask[api.AskReply](t, newShell(t), "ask", "why is it slow?", "--service", strconv.Itoa(target.PID), "--duration", "1s")
 	contains(t, answer.Recommendation, "The process was stopped", "kill -CONT")
