@@ -17,8 +17,16 @@ const (
 	home   = "main.(*frontend).home"
 )
 
+// parallelUnlessRace gives a fleet the machine to itself under the race detector, where
+// its agents' indexing fills the processors.
+func parallelUnlessRace(t *testing.T) {
+	if !fixture.UnderRace() {
+		t.Parallel()
+	}
+}
+
 func TestFleetOnClickHouse(t *testing.T) {
-	t.Parallel()
+	parallelUnlessRace(t)
 	clickHouse := fixture.StartClickHouse(t)
 	f := startFleet(t, clickHouse)
 	f.startLoad(t)
@@ -36,7 +44,7 @@ func TestFleetOnClickHouse(t *testing.T) {
 
 func TestFleetOnDuckDB(t *testing.T) {
 	fixture.Slow(t)
-	t.Parallel()
+	parallelUnlessRace(t)
 	f := startFleet(t, nil)
 	f.startLoad(t)
 	f.awaitCharges(t, 150)

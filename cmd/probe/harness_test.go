@@ -53,7 +53,7 @@ func runTests(m *testing.M) (err error) {
 var buildProbe = sync.OnceValues(func() (string, error) {
 	// Debugging data would only make the link slower. Race reports need none.
 	flags := []string{"-ldflags=-s -w"}
-	if underRace() {
+	if fixture.UnderRace() {
 		flags = append(flags, "-race")
 	}
 	path := filepath.Join(sharedDir, "probe")

@@ -5,17 +5,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"testing"
 )
-
-// underRace reports whether these tests were built with the race detector. If so,
-// the probe that they run is built with it too.
-func underRace() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
 
 // raceLogs is the directory in which every process of probe's leaves its race reports.
 // An exit status would not do, since a daemon is usually killed.
