@@ -33,8 +33,8 @@ func TestAgentsKeepToTheirOwnRules(t *testing.T) {
 	t.Parallel()
 	colony := startServing(t, colonyAccess, "--listen", "127.0.0.1:0")
 	root := colony.as(t, 0)
-	open, openPID := startDesk(t, fixture.Default, "serve")
-	_, closedPID := startDesk(t, fixture.Default, "serve")
+	open, openPID := startDesk(t, fixture.Default, "doze")
+	_, closedPID := startDesk(t, fixture.Default, "doze")
 	_, hotPID := startDesk(t, fixture.Default, "hot")
 	watch := "serve.watch: [{target: %s, no_uprobes: true}]\n"
 	agent := colony.startAgent(t, "open", fmt.Sprintf(watch, openPID))
@@ -56,7 +56,7 @@ func TestAgentsKeepToTheirOwnRules(t *testing.T) {
 	busy.terminate(t)
 
 	// What a user measures of their own process is not the fleet's business.
-	_, pid := startAs(t, aliceUID, built(t, "desk", fixture.Default), "serve")
+	_, pid := startAs(t, aliceUID, built(t, "desk", fixture.Default), "doze")
 	agent.as(t, aliceUID).run(t, "attach", pid, "--duration", "300ms", "--service", "private")
 	agent.as(t, 0).run(t, "attach", pid, "--duration", "300ms", "--service", "public")
 	var listed string

@@ -76,18 +76,18 @@ func checkSleepWasSeen(t *testing.T, sh shell) {
 
 func TestEachMissingCapabilityIsNamed(t *testing.T) {
 	t.Parallel()
-	_, pid := startDesk(t, fixture.Default, "serve")
+	_, pid := startDesk(t, fixture.Default, "doze")
 	for i, name := range []string{"CAP_BPF", "CAP_PERFMON", "CAP_SYS_PTRACE"} {
 		confined(t, slices.Delete(slices.Clone(leastToMeasure), i, i+1)).refuses(t, 1, briefly(pid), name)
 	}
-	_, hers := startAs(t, aliceUID, built(t, "desk", fixture.Default), "serve")
+	_, hers := startAs(t, aliceUID, built(t, "desk", fixture.Default), "doze")
 	confined(t, leastToMeasure).refuses(t, 1, briefly(hers), "CAP_DAC_READ_SEARCH")
 }
 
 func TestLeastCapabilitiesAreEnough(t *testing.T) {
 	t.Parallel()
 	fixture.NeedKernel(t)
-	_, pid := startAs(t, aliceUID, built(t, "desk", fixture.Default), "serve")
+	_, pid := startAs(t, aliceUID, built(t, "desk", fixture.Default), "doze")
 	// This also lifts the memlock limit that probe inherits, where one applies.
 	check(t, bpf.CheckPrivileges())
 	least := append([]int{unix.CAP_DAC_READ_SEARCH}, leastToMeasure...)
@@ -146,13 +146,13 @@ func TestOnlyADeletedLibraryNeedsCapCheckpointRestore(t *testing.T) {
 
 func TestKernelWithoutBTFIsNamed(t *testing.T) {
 	t.Parallel()
-	_, pid := startDesk(t, fixture.Default, "serve")
+	_, pid := startDesk(t, fixture.Default, "doze")
 	newShell(t).after(t, "mount -t tmpfs none /sys/kernel/btf").refuses(t, 1, briefly(pid), "CONFIG_DEBUG_INFO_BTF")
 }
 
 func TestLowMemlockLimitIsHarmlessOrNamed(t *testing.T) {
 	t.Parallel()
-	_, pid := startDesk(t, fixture.Default, "serve")
+	_, pid := startDesk(t, fixture.Default, "doze")
 	sh := confined(t, []int{unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE}).after(t, "ulimit -l 64")
 	if doctorCheck(t, sh, "locked memory").OK {
 		sh.run(t, briefly(pid)...)
@@ -164,7 +164,7 @@ func TestLowMemlockLimitIsHarmlessOrNamed(t *testing.T) {
 
 func TestDaemonForRootAloneNeedsNoMoreCapabilities(t *testing.T) {
 	t.Parallel()
-	_, pid := startDesk(t, fixture.Default, "serve")
+	_, pid := startDesk(t, fixture.Default, "doze")
 	d := confined(t, forSampling(t)).serves(t, "--watch", pid)
 	root := d.as(t, 0)
 	fixture.Eventually(t, "it is watched", func() bool { return isWatched(t, root) })
@@ -174,7 +174,7 @@ func TestDaemonForRootAloneNeedsNoMoreCapabilities(t *testing.T) {
 
 func TestALackOfDescriptorsIsNamedWhereverItStrikes(t *testing.T) {
 	t.Parallel()
-	_, pid := startDesk(t, fixture.Default, "serve")
+	_, pid := startDesk(t, fixture.Default, "doze")
 	for _, limit := range []string{"12", "20", "32"} {
 		j := newShell(t).after(t, "ulimit -n "+limit).start(t, nil, briefly(pid)...).exits(t, 1)
 		contains(t, j.stderr.String(), "too many open files: probe may have "+limit+"; raise the limit")

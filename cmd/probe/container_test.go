@@ -83,7 +83,7 @@ func TestContainersOfOneImageReportOnlyTheirOwnCalls(t *testing.T) {
 
 func TestDaemonWatchesAContainer(t *testing.T) {
 	t.Parallel()
-	_, target := newShell(t).startContainer(t, newImage(t, "desk"), "serve")
+	_, target := newShell(t).startContainer(t, newImage(t, "desk"), "doze")
 	root := startServing(t, "", "--watch", target).as(t, 0)
 	fixture.Eventually(t, "it is watched", func() bool { return isWatched(t, root) })
 }

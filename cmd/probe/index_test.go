@@ -56,8 +56,8 @@ func TestProgramsWithOneFileNameStayApart(t *testing.T) {
 func TestBuildsDoNotBlend(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
-	_, oldPID := startDesk(t, fixture.Default, "serve")
-	_, newPID := startDesk(t, fixture.Stripped, "serve")
+	_, oldPID := startDesk(t, fixture.Default, "doze")
+	_, newPID := startDesk(t, fixture.Stripped, "doze")
 	old := ask[api.AttachReply](t, sh, "attach", oldPID, "--duration", "1s", "--no-source", "--func", "main.serve")
 	before := ask[api.ContextReply](t, sh, "context", "main.serve")
 	newer := ask[api.AttachReply](t, sh, "attach", newPID, "--duration", "1s", "--no-source", "--no-uprobes")

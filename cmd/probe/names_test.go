@@ -28,7 +28,7 @@ func TestHostileNamesStayText(t *testing.T) {
 	}
 	name, fileName := "main."+rename("renamedByTheTestsOfEscaping", function), rename("renamed_by_the_tests", file)
 	sh := newShell(t)
-	pid := strconv.Itoa(fixture.Start(t, writeExecutable(t, sh.path("desk"), image), "serve").PID)
+	pid := strconv.Itoa(fixture.Start(t, writeExecutable(t, sh.path("desk"), image), "doze").PID)
 
 	inert := func(j *job) string {
 		t.Helper()

@@ -50,7 +50,7 @@ func TestUnitsCapabilitiesAreEnough(t *testing.T) {
 	contains(t, d.receiver(t), lowPort)
 	alice := d.as(t, aliceUID)
 	check(t, os.Chmod(alice.dir, 0o700))
-	desk, pid := startAs(t, aliceUID, writeExecutable(t, alice.path("desk"), readFile(t, built(t, "desk", fixture.Default))), "serve")
+	desk, pid := startAs(t, aliceUID, writeExecutable(t, alice.path("desk"), readFile(t, built(t, "desk", fixture.Default))), "doze")
 	alice.run(t, "index", "desk")
 	j := alice.attached(t, "attach", pid, "--func", "main.serve", "--duration", "0")
 	awaitCustomers(t, desk, 30)

@@ -100,7 +100,7 @@ func TestMissingPrivilegesAskForSudo(t *testing.T) {
 
 func TestUnfitStoresAreLeftAlone(t *testing.T) {
 	t.Parallel()
-	_, pid := startDesk(t, fixture.Default, "serve")
+	_, pid := startDesk(t, fixture.Default, "doze")
 	desk := built(t, "desk", fixture.Default)
 
 	notes := newShell(t)
@@ -124,7 +124,7 @@ func TestUnfitStoresAreLeftAlone(t *testing.T) {
 
 func TestFullDiskLosesNothingStored(t *testing.T) {
 	t.Parallel()
-	_, pid := startDesk(t, fixture.Default, "serve")
+	_, pid := startDesk(t, fixture.Default, "doze")
 	sh, shares := newShell(t), built(t, "shares", fixture.Default)
 
 	// The mount is seen by this thread and what it starts, and ends with the thread.

@@ -82,7 +82,7 @@ func TestReadingAndProbingAreGrantedApart(t *testing.T) {
 	const team = 54400
 	d := startServing(t, fmt.Sprintf("access: {own_processes: false, grants: [{users: [%d], read: [desk]}, {groups: [%d], probe: ['d*k']}]}", aliceUID, team))
 	reader, prober := d.as(t, aliceUID), d.as(t, bobUID, team)
-	desk, pid := startDesk(t, fixture.Default, "serve")
+	desk, pid := startDesk(t, fixture.Default, "doze")
 	if r := decode[api.TraceReply](t, d.tracing(t, prober, desk).interrupt(t)); r.Results[0].Statistics.TotalCalls < 4 {
 		t.Errorf("got %+v", r)
 	}
@@ -108,7 +108,7 @@ func TestUsersWithOneProgramKeepTheirOwnServices(t *testing.T) {
 	d := startServing(t, "")
 	alice, bob, program := d.as(t, aliceUID), d.as(t, bobUID), built(t, "desk", fixture.Default)
 	_, hers := startAs(t, aliceUID, program, "serve")
-	_, his := startAs(t, bobUID, writeExecutable(t, bob.path("desk"), readFile(t, program)), "serve")
+	_, his := startAs(t, bobUID, writeExecutable(t, bob.path("desk"), readFile(t, program)), "doze")
 	alice.run(t, "attach", hers, "--duration", "500ms")
 	before := alice.run(t, "services", "--json").stdout.String()
 	bob.cannotRead(t, "desk")

@@ -52,7 +52,7 @@ func TestEachWrongRequestGetsItsStatus(t *testing.T) {
 	t.Parallel()
 	d := startServing(t, tokenSettings+"serve: {hosts: [probe.example], origins: ['https://app.example']}", "--listen", "127.0.0.1:0")
 	d.as(t, 0).run(t, "index", built(t, "desk", fixture.Default), "--no-source")
-	desk, pid := startDesk(t, fixture.Default, "serve")
+	desk, pid := startDesk(t, fixture.Default, "doze")
 	const list, guess = "POST /v1/ListServices", "Bearer a-wrong-guess"
 	const initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`
 	trace := `{"target":"` + pid + `","functions":["main.serve"],"duration_ns":1000000}`

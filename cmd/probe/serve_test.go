@@ -16,7 +16,7 @@ func TestCommandsGiveTheSameThroughTheDaemon(t *testing.T) {
 	t.Parallel()
 	d := startServing(t, "")
 	root := d.as(t, 0)
-	desk, pid := startDesk(t, fixture.Default, "serve")
+	desk, pid := startDesk(t, fixture.Default, "doze")
 	j := root.attached(t, "attach", pid, "--duration", "0", "--no-source", "--func", "main.serve", "-o", "flame.svg")
 	awaitCustomers(t, desk, 20)
 	contains(t, j.interrupt(t).stdout.String(), "lookUp")
@@ -43,7 +43,7 @@ func TestVanishedClientAndEndedTargetLeaveNoProbe(t *testing.T) {
 	t.Parallel()
 	d := startServing(t, "")
 	alice := d.as(t, aliceUID)
-	desk, _ := startAs(t, aliceUID, built(t, "desk", fixture.Default), "serve")
+	desk, _ := startAs(t, aliceUID, built(t, "desk", fixture.Default), "doze")
 	j := d.tracing(t, alice, desk)
 	if begun := d.audited(t, "TraceFunctions", "attached"); len(begun) != 1 || begun[0].PID != desk.PID || begun[0].CallerPID != j.cmd.Process.Pid || begun[0].Service == "" {
 		t.Errorf("while it runs, the audit log has %+v", begun)
@@ -65,7 +65,7 @@ func TestDaemonEndsInOrderOrByForce(t *testing.T) {
 	t.Parallel()
 	d := startServing(t, "")
 	root := d.as(t, 0)
-	desk, _ := startDesk(t, fixture.Default, "serve")
+	desk, _ := startDesk(t, fixture.Default, "doze")
 	if info, err := os.Lstat(d.socket); err != nil || info.Mode() != fs.ModeSocket|0o666 {
 		t.Errorf("the socket is %v, %v", info, err)
 	}

@@ -40,7 +40,7 @@ func TestSuspendedProbeLosesItsProbesAndSaysSo(t *testing.T) {
 	for name, prepare := range map[string]func(*testing.T) suspension{"stopped group": signalGroup, "frozen cgroup": freezeCgroup} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			desk, pid := startDesk(t, fixture.Default, "serve")
+			desk, pid := startDesk(t, fixture.Default, "doze")
 			sh, how := newShell(t), prepare(t)
 			sh.through = how.through
 			var first, atRemoval int64
@@ -74,7 +74,7 @@ func TestSuspendedProbeLosesItsProbesAndSaysSo(t *testing.T) {
 
 func TestWatchTimesAgainAfterItsDaemonWasStopped(t *testing.T) {
 	t.Parallel()
-	desk, pid := startDesk(t, fixture.Default, "serve")
+	desk, pid := startDesk(t, fixture.Default, "doze")
 	d := startServing(t, "serve: {flush_interval: 500ms}", "--watch", pid)
 	fixture.Eventually(t, "the watch times functions", func() bool { return patched(t, desk.PID) })
 	awaitCustomers(t, desk, 10)

@@ -35,7 +35,7 @@ func ordinaryUser(t *testing.T) (sudo, plain shell) {
 func TestSudoLeavesEveryFileToTheUser(t *testing.T) {
 	t.Parallel()
 	sudo, plain := ordinaryUser(t)
-	_, pid := startDesk(t, fixture.Default, "serve")
+	_, pid := startDesk(t, fixture.Default, "doze")
 	sudo.run(t, "attach", pid, "--duration", "1s", "--no-source", "-o", "flame.svg")
 	sudo.run(t, "export", "-o", "wall.pprof")
 
@@ -56,7 +56,7 @@ func TestSudoLeavesEveryFileToTheUser(t *testing.T) {
 func TestSudoGainsNothingThroughASymlink(t *testing.T) {
 	t.Parallel()
 	sudo, plain := ordinaryUser(t)
-	_, pid := startDesk(t, fixture.Default, "serve")
+	_, pid := startDesk(t, fixture.Default, "doze")
 	desk := built(t, "desk", fixture.Default)
 	sudo.run(t, "attach", pid, "--duration", "300ms", "--no-source")
 

@@ -49,6 +49,7 @@ func figureOn(name string) string {
 }
 
 func TestKeysLeadFromAQuestionToALiveTrace(t *testing.T) {
+	fixture.Slow(t)
 	t.Parallel()
 	fixture.NeedKernel(t)
 	sh, shop := newShell(t), startFavoured(t, built(t, "shop", fixture.Default), "-load", "8", "-for", "10m").PID

@@ -71,6 +71,7 @@ func storeHistory(t *testing.T, path string) {
 
 func TestViewsShowAStoredHistoryAsText(t *testing.T) {
 	fixture.Slow(t)
+	fixture.Slow(t)
 	t.Parallel()
 	sh := shellWithHistory(t)
 	ui, b := sh.startUI(t), fixture.StartBrowser(t)

@@ -153,6 +153,7 @@ func TestWallStackMatchesRuntimeCallers(t *testing.T) {
 
 // Its clocks interrupt every core 20,000 times a second, so it runs alone.
 func TestEverySampleIsKeptOrCountedAsLost(t *testing.T) {
+	fixture.Slow(t)
 	fixture.NeedKernel(t)
 	s := start(t, fixture.Start(t, fixture.Build(t, "stacks", fixture.Stripped), "many").PID, MaxHz, 199)
 	// Far past the product's limit, to reach 50,000 stacks in seconds.

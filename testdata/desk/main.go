@@ -2,6 +2,7 @@
 // it does:
 //
 //	serve  serves a customer every few milliseconds, and ends with its input
+//	doze   serves like that, with next to no computing
 //	hot    calls one function as fast as it can, and ends with its input
 //	count  calls stamp 300 times, prints its user id, and exits with status 3
 //	stay   serves, and prints "terminated" if it gets SIGTERM within a minute
@@ -21,6 +22,7 @@ import (
 var (
 	sink   uint64
 	served int64
+	rounds = 2_000_000 // of mix
 )
 
 // These calls come before main, where only a probe that is there from the start
@@ -34,6 +36,9 @@ func init() {
 func main() {
 	switch os.Args[1] {
 	case "serve":
+		go serveAll()
+	case "doze":
+		rounds /= 20
 		go serveAll()
 	case "hot":
 		go func() {
@@ -96,7 +101,7 @@ func audit() { time.Sleep(4 * time.Millisecond) }
 
 // mix exists only inlined, and makes no call that a probe could time.
 func mix(x uint64) uint64 {
-	for i := 0; i < 2_000_000; i++ {
+	for i := 0; i < rounds; i++ {
 		x = x*6364136223846793005 + 1
 	}
 	return x
