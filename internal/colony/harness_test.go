@@ -21,6 +21,7 @@ import (
 	"github.com/probe/probe/internal/api"
 	"github.com/probe/probe/internal/config"
 	"github.com/probe/probe/internal/engine"
+	"github.com/probe/probe/internal/fixture"
 	"github.com/probe/probe/internal/server"
 )
 
@@ -46,7 +47,7 @@ func check(t testing.TB, err error) {
 
 func eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(fixture.Patience); !condition(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
