@@ -27,7 +27,8 @@ func TestDeferredCallsThatOnlySamplesCanNameCountOnce(t *testing.T) {
 	fixture.Favour(t, timed.PID)
 	j := sh.attached(t, "trace", pid, "defersSeveral", "defersMethod", "--callees", "--json", "--duration", "0")
 	var own struct{ Clocks fixture.Clocks }
-	timed.Ask(t, "mixedDefers 80", &own)
+	// The goroutines move in step, so it takes this long for 10 points to be four standard errors.
+	timed.Ask(t, "mixedDefers 320", &own)
 	for _, r := range decode[api.TraceReply](t, j.interrupt(t)).Results {
 		stored := ask[api.ContextReply](t, sh, "context", r.Function)
 		for _, calls := range [][]api.Callee{r.Calls, stored.Calls} {
@@ -38,7 +39,11 @@ func TestDeferredCallsThatOnlySamplesCanNameCountOnce(t *testing.T) {
 					t.Errorf("got %+v", c)
 				}
 			}
-			if i := slices.IndexFunc(calls, func(c api.Callee) bool { return strings.Contains(c.FunctionName, "defer") && c.Share() >= 0 }); i >= 0 {
+			// A defer statement in a loop does call runtime.deferproc, for moments.
+			standsIn := func(c api.Callee) bool {
+				return strings.Contains(c.FunctionName, "defer") && c.Share() >= 0 && (c.FunctionName != "runtime.deferproc" || c.Share() > 1)
+			}
+			if i := slices.IndexFunc(calls, standsIn); i >= 0 {
 				t.Errorf("%s has the callee %+v", r.Function, calls[i])
 			}
 		}

@@ -40,6 +40,9 @@ func checkStacks(t *testing.T, p *callgraph.Profile, kind callgraph.Kind, functi
 	}
 }
 
+// wallHz gives these tests enough passes in four seconds.
+const wallHz = 149
+
 func stateOf(p *callgraph.Profile, function string) callgraph.State {
 	_, state, _ := p.Breakdown(func(f string) bool { return f == function }).Total.Split()
 	return state
@@ -50,9 +53,9 @@ func TestStacksGoThroughAPluginThatIsLoadedLater(t *testing.T) {
 	t.Parallel()
 	extension := fixture.Build(t, "plugins/extension", builtAs("plugin", "-ldflags=-s -w"))
 	target := fixture.Start(t, fixture.Build(t, "plugins", builtAs("exe")))
-	s := start(t, target.PID, 499, DefaultWallHz)
+	s := start(t, target.PID, 499, wallHz)
 	target.Ask(t, extension, nil)
-	p := checkJob(t, target, s)
+	p := checkJob(t, target, s, wallHz)
 	checkStacks(t, p, callgraph.Wall, "main.there", "main.job", "extension.Wait", "extension.rest", "time.Sleep")
 	if state := stateOf(p, "main.there"); state != callgraph.Sleep {
 		t.Errorf("the sleep in the plugin is %q", state)
@@ -89,12 +92,12 @@ func TestStacksGoFromCIntoAGoLibrary(t *testing.T) {
 			if name != "loaded later" {
 				target.Ask(t, library, nil)
 			}
-			s := start(t, target.PID, 499, 99)
+			s := start(t, target.PID, 499, wallHz)
 			if name == "loaded later" {
 				target.Ask(t, library, nil)
 			}
 			gather(t, s, atLeast(1, callgraph.Wall, "main.background"))
-			p := checkJob(t, target, s)
+			p := checkJob(t, target, s, wallHz)
 			checkStacks(t, p, callgraph.Wall, "main.Wait", "worker", "job", "waits_in_go", "main.Wait", "time.Sleep")
 			checkStacks(t, p, callgraph.CPU, "main.Compute", "worker", "job", "computes_in_go", "main.Compute")
 			if state := stateOf(p, "waits_in_go"); state != callgraph.Sleep {

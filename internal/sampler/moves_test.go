@@ -12,12 +12,16 @@ import (
 
 // checkJob samples a target for a few seconds, and compares the shares of its job's
 // callees with its own clocks. The faults that it is for are off by 15 points or more.
-func checkJob(t *testing.T, target *fixture.Program, s *Sampler) *callgraph.Profile {
+func checkJob(t *testing.T, target *fixture.Program, s *Sampler, wallHz int) *callgraph.Profile {
 	t.Helper()
 	var before, after fixture.Clocks
 	warmUp(t, s)
 	target.Ask(t, "", &before)
-	p := gather(t, s, func(p *callgraph.Profile) bool { return p.Measured > 4*time.Second })
+	// With this many passes, the tolerance is over three standard errors of any share.
+	const passes = 550
+	p := gather(t, s, func(p *callgraph.Profile) bool {
+		return p.Measured > max(4*time.Second, passes*time.Second/time.Duration(wallHz))
+	})
 	target.Ask(t, "", &after)
 	for caller, callees := range after.SharesSince(before) {
 		b := p.Breakdown(func(f string) bool { return f == caller })
@@ -57,7 +61,7 @@ func TestAStackIsNotReusedOnceItsGoroutineHasMoved(t *testing.T) {
 			gather(t, s, func(p *callgraph.Profile) bool {
 				return count(p, callgraph.Wall, "main.short") > 1 && count(p, callgraph.Wall, "main.long") > 1
 			})
-			p := checkJob(t, target, s)
+			p := checkJob(t, target, s, DefaultWallHz)
 			for function, want := range map[string]int{"main.job": 0, "main.repeats": 0, "main.hangs": 1} {
 				if w := waitsIn(p, function); w.Goroutines != want {
 					t.Errorf("%s has the long waits %+v, want %d", function, w, want)
