@@ -54,7 +54,7 @@ var buildProbe = sync.OnceValues(func() (string, error) {
 	// Debugging data would only make the link slower. Race reports need none.
 	flags := []string{"-ldflags=-s -w"}
 	if fixture.UnderRace() {
-		flags = append(flags, "-race")
+		flags = append(flags, raceFlags()...)
 	}
 	path := filepath.Join(sharedDir, "probe")
 	return path, fixture.BuildProbe(path, flags...)

@@ -8,6 +8,20 @@ import (
 	"testing"
 )
 
+// raceFlags build probe with the race detector, but leave the analysis of binaries and source
+// as it is. Checking that makes every test's indexing seven times as slow, and those packages'
+// own tests run under the detector in full.
+func raceFlags() []string {
+	const internal = "github.com/probe/probe/internal/"
+	flags := []string{"-race"}
+	for _, pattern := range []string{
+		internal + "disasm", internal + "dwarf/...", internal + "static/...", internal + "search", "golang.org/x/arch/...", "golang.org/x/tools/...", "go/...",
+	} {
+		flags = append(flags, "-gcflags="+pattern+"=-race=false")
+	}
+	return flags
+}
+
 // raceLogs is the directory in which every process of probe's leaves its race reports.
 // An exit status would not do, since a daemon is usually killed.
 func raceLogs() string { return filepath.Join(sharedDir, "races") }
