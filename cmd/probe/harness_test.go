@@ -282,7 +282,12 @@ func decode[R any](t *testing.T, j *job) (reply R) {
 // ask runs a command with --json, and returns its reply.
 func ask[R any](t *testing.T, s shell, args ...string) R {
 	t.Helper()
-	return decode[R](t, s.run(t, append([]string{"--json"}, args...)...))
+	j := s.run(t, append([]string{"--json"}, args...)...)
+	reply := decode[R](t, j)
+	if noted, ok := any(&reply).(api.Noted); ok && noted.Noted().NextSteps == nil {
+		t.Errorf("the reply has no next_steps: %s", j)
+	}
+	return reply
 }
 
 func (s shell) rows(t *testing.T, query string) [][]any {

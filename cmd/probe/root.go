@@ -116,6 +116,9 @@ func query[Request, Reply any](a *app, op api.Operation[Request, Reply], req *Re
 func (a *app) reply(r api.Noted, text func(io.Writer)) error {
 	a.status.clear()
 	notes := r.Noted()
+	if notes.NextSteps == nil { // sql and run are not operations, whose steps the engine lists
+		notes.ListSteps("")
+	}
 	notes.Advice = nil // the messages are in the command line's words already
 	for _, warning := range notes.Warnings {
 		printf(stderr, "note: %s\n", dwarf.Abbreviate(warning))

@@ -159,6 +159,14 @@ type RequestPathRequest struct {
 	Duration time.Duration `json:"duration_ns"` // zero is ten seconds
 }
 
+// Check refuses a request that is wrong in itself.
+func (req *RequestPathRequest) Check() error {
+	if req.Path == "" {
+		return advice.Invalid.Errorf("name a route, such as /api/checkout")
+	}
+	return CheckMeasuring(req.Duration)
+}
+
 // RequestPathReply says where a route's requests spent their time.
 type RequestPathReply struct {
 	ServiceName string `json:"service_name"`

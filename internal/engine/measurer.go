@@ -47,12 +47,6 @@ func (m measurer) attach(ctx context.Context, permit access.Permit, req api.Atta
 }
 
 func (m measurer) requestPath(ctx context.Context, permit access.Permit, req api.RequestPathRequest) (*api.RequestPathReply, error) {
-	if err := api.CheckMeasuring(req.Duration); err != nil {
-		return nil, err
-	}
-	if req.Path == "" {
-		return nil, advice.Invalid.Errorf("name a route, such as /api/checkout")
-	}
 	attach := api.AttachRequest{Target: req.Service, Host: req.Host, Duration: cmp.Or(req.Duration, api.DefaultMeasuring)}
 	found, err := m.observe(ctx, measure.Subject{Permit: permit, Locate: m.finder.ByService}, attach, true)
 	if err != nil {
