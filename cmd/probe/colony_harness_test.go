@@ -68,7 +68,7 @@ func startFleet(t *testing.T, clickHouse *fixture.ClickHouse) *fleet {
 		hub.Relay(address.Host)
 		settings += "store.clickhouse: " + clickHouse.URL
 	}
-	f.colony = serveOn(t, hub, settings)
+	f.colony = shellOn(t, hub).servesWith(t, settings)
 
 	watches := map[string][]string{}
 	start := func(service, host, port string, args ...string) {
@@ -82,19 +82,27 @@ func startFleet(t *testing.T, clickHouse *fixture.ClickHouse) *fleet {
 	}
 	start("checkout", "api", "80", "-otlp-grpc", "127.0.0.1:4317", "-payment", f.programs["payment@pay"].Greeting, "-stock", f.programs["frontend@web"].Greeting)
 	for name, host := range f.hosts {
-		f.agents[name] = serveOn(t, host, briefWatch+fmt.Sprintf("serve.host_name: %s\ncolony.ca_file: %s\n", name, certificate),
+		// An agent does the same whatever the colony's store is, so one fleet checks them for races.
+		sh := shellOn(t, host)
+		sh.unchecked = clickHouse != nil
+		f.agents[name] = sh.servesWith(t, briefWatch+fmt.Sprintf("serve.host_name: %s\ncolony.ca_file: %s\n", name, certificate),
 			append(watches[name], "--colony", f.colony.url, "--otlp-http", "127.0.0.1:4318", "--otlp-grpc", "127.0.0.1:4317")...)
 	}
 	f.awaitAgents(t)
 	return f
 }
 
-func serveOn(t *testing.T, host *fixture.Host, settings string, args ...string) *served {
+func shellOn(t *testing.T, host *fixture.Host) shell {
 	t.Helper()
 	sh := newShell(t).with("PROBE_TOKEN=" + agentToken)
 	sh.through = host.CommandPrefix()
-	check(t, os.WriteFile(sh.path("daemon.yaml"), []byte(settings), 0o600))
-	return sh.serves(t, append(args, "--config", "daemon.yaml")...)
+	return sh
+}
+
+func (s shell) servesWith(t *testing.T, settings string, args ...string) *served {
+	t.Helper()
+	check(t, os.WriteFile(s.path("daemon.yaml"), []byte(settings), 0o600))
+	return s.serves(t, append(args, "--config", "daemon.yaml")...)
 }
 
 // onThisHost returns a shell on the same store, outside any namespace.

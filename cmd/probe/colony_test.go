@@ -17,16 +17,8 @@ const (
 	home   = "main.(*frontend).home"
 )
 
-// parallelUnlessRace gives a fleet the machine to itself under the race detector, where
-// its agents' indexing fills the processors.
-func parallelUnlessRace(t *testing.T) {
-	if !fixture.UnderRace() {
-		t.Parallel()
-	}
-}
-
 func TestFleetOnClickHouse(t *testing.T) {
-	parallelUnlessRace(t)
+	t.Parallel()
 	clickHouse := fixture.StartClickHouse(t)
 	f := startFleet(t, clickHouse)
 	f.startLoad(t)
@@ -44,7 +36,10 @@ func TestFleetOnClickHouse(t *testing.T) {
 
 func TestFleetOnDuckDB(t *testing.T) {
 	fixture.Slow(t)
-	parallelUnlessRace(t)
+	// Under the race detector, its agents' indexing fills the processors.
+	if !fixture.UnderRace() {
+		t.Parallel()
+	}
 	f := startFleet(t, nil)
 	f.startLoad(t)
 	f.awaitCharges(t, 150)

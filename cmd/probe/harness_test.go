@@ -50,14 +50,12 @@ func runTests(m *testing.M) (err error) {
 	return raceReports()
 }
 
+// withoutDebugData makes a link quicker. Race reports need no such data.
+const withoutDebugData = "-ldflags=-s -w"
+
 var buildProbe = sync.OnceValues(func() (string, error) {
-	// Debugging data would only make the link slower. Race reports need none.
-	flags := []string{"-ldflags=-s -w"}
-	if fixture.UnderRace() {
-		flags = append(flags, raceFlags()...)
-	}
 	path := filepath.Join(sharedDir, "probe")
-	return path, fixture.BuildProbe(path, flags...)
+	return path, fixture.BuildProbe(path, withoutDebugData)
 })
 
 // sharedLocks has a mutex for each name that sharedFile has been given.
@@ -140,6 +138,8 @@ type shell struct {
 	env     []string
 	user    *syscall.Credential // nil is the test's own
 	through []string            // a command that runs probe, such as nsenter
+	// unchecked runs even a server without the race detector.
+	unchecked bool
 }
 
 func newShell(t *testing.T) shell {
@@ -188,7 +188,11 @@ type job struct {
 // start runs probe in the background. If terminal is not nil, it is probe's stderr.
 func (s shell) start(t *testing.T, terminal io.Writer, args ...string) *job {
 	t.Helper()
-	path, err := buildProbe()
+	build := buildProbe
+	if !s.unchecked && (slices.Contains(args, "serve") || slices.Contains(args, "ui")) {
+		build = buildServer
+	}
+	path, err := build()
 	check(t, err)
 	argv := slices.Concat(s.through, []string{path}, args)
 	j := &job{cmd: exec.CommandContext(t.Context(), argv[0], argv[1:]...), done: make(chan struct{})}

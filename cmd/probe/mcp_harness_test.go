@@ -56,7 +56,7 @@ func newAssistant(t *testing.T, transport sdk.Transport) *assistant {
 // assistant starts `probe mcp`, and returns its client and its process.
 func (s shell) assistant(t *testing.T, args ...string) (*assistant, *exec.Cmd) {
 	t.Helper()
-	path, err := buildProbe()
+	path, err := buildServer()
 	check(t, err)
 	cmd := exec.Command(path, append([]string{"mcp"}, args...)...)
 	cmd.Dir, cmd.Env, cmd.Stderr, cmd.SysProcAttr = s.dir, append(os.Environ(), s.env...), os.Stderr, &syscall.SysProcAttr{Credential: s.user}

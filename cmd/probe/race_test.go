@@ -5,12 +5,29 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
+
+	"github.com/probe/probe/internal/fixture"
 )
 
+// buildServer returns the probe that runs as a daemon, an agent, a colony, the page's server or
+// MCP's. It has the race detector if the tests do. The commands that end by themselves run the
+// same engine with less at once, so they are spared the time.
+var buildServer = sync.OnceValues(func() (string, error) {
+	if !fixture.UnderRace() {
+		return buildProbe()
+	}
+	path := filepath.Join(sharedDir, "checked", "probe")
+	if err := os.Mkdir(filepath.Dir(path), 0o755); err != nil {
+		return "", err
+	}
+	return path, fixture.BuildProbe(path, append(raceFlags(), withoutDebugData)...)
+})
+
 // raceFlags build probe with the race detector, but leave the analysis of binaries and source
-// as it is. Checking that makes every test's indexing seven times as slow, and those packages'
-// own tests run under the detector in full.
+// as it is. Checking that makes every test's indexing seven times as slow, and those packages
+// have their own tests of what they do concurrently.
 func raceFlags() []string {
 	const internal = "github.com/probe/probe/internal/"
 	flags := []string{"-race"}

@@ -173,7 +173,7 @@ func TestReceiverOffLoopbackNeedsATokenAndTLS(t *testing.T) {
 	sh.refuses(t, 1, append(serve, "--config", "plain.yaml"), "in the clear")
 
 	certificate, key := fixture.Certificate(t, host.IP)
-	d := serveOn(t, host, settings+fmt.Sprintf("serve.tls: {certificate: %s, key: %s}", certificate, key), serve[1:]...)
+	d := shellOn(t, host).servesWith(t, settings+fmt.Sprintf("serve.tls: {certificate: %s, key: %s}", certificate, key), serve[1:]...)
 	for token, status := range map[string]int{"": 401, "a-wrong-guess": 401, agentToken: 401, readerToken: 200} {
 		request, err := http.NewRequest("POST", "https://"+d.receiver(t)+"/v1/traces", strings.NewReader("{}"))
 		check(t, err)

@@ -48,8 +48,6 @@ type DB struct {
 	lastSweep     time.Time  // guarded by retaining
 }
 
-var _ store.Database = (*DB)(nil)
-
 // New returns a handle without connecting. The database and its tables are
 // created when they are first needed.
 func New(opts Options) (*DB, error) {

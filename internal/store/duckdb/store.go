@@ -42,8 +42,6 @@ type Store struct {
 	spillsRemoved atomic.Bool
 }
 
-var _ store.Database = (*Store)(nil)
-
 // New returns a handle on the store at opts.Path, without touching any file.
 func New(opts Options) *Store {
 	if opts.As == nil {
