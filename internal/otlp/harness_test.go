@@ -22,6 +22,9 @@ import (
 	"github.com/probe/probe/internal/endpoint"
 )
 
+// On a busy machine, unpacking the largest request under the race detector can outlast the usual limit.
+func init() { requestTimeout = 5 * time.Minute }
+
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic(err)

@@ -53,7 +53,7 @@ const (
 	retryAfter      = time.Second
 )
 
-// requestTimeout is how long a request may take to arrive. A test shortens it.
+// requestTimeout is how long a request may take to arrive. Tests change it.
 var requestTimeout = 15 * time.Second
 
 // refusal is the failure of a whole request, in the terms of both transports.
