@@ -44,7 +44,8 @@ func TestContainerIsMeasuredFromOutsideAndFromAnother(t *testing.T) {
 	box = box.with("PROBE_DB="+box.db, "PROBE_SOCKET="+box.path("probe.sock"))
 	_, target := box.startContainer(t, layer, "serve")
 	for _, sh := range []shell{newShell(t), box} {
-		sh.run(t, "attach", target, "--duration", "2s", "--no-source", "--func", "main.serve", "--service", "desk")
+		// At the default rate, audit has no sample in one run of a hundred.
+		sh.run(t, "attach", target, "--duration", "2s", "--hz", "399", "--no-source", "--func", "main.serve", "--service", "desk")
 		r := ask[api.ContextReply](t, sh, "context", "main.serve")
 		between(t, "the p50", r.Performance.P50LatencyMs, 11, 1e5)
 		// It sleeps 12 times as long as audit. What serve computes besides depends on the load.
